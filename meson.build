@@ -1,0 +1,35 @@
+project('corral', 'cpp',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>=1.0',
+  default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2', 'unity_size=100'])
+
+if host_machine.system() != 'linux' or host_machine.cpu_family() != 'x86_64'
+  error('corral supports Linux on x86-64 only: shim/door/ holds assembly for no other machine')
+endif
+
+cpp = meson.get_compiler('cpp')
+fs = import('fs')
+add_project_arguments('-Wshadow', '-Wno-missing-field-initializers',
+                      '-DCORRAL_VERSION="@0@"'.format(meson.project_version()), language: 'cpp')
+root = include_directories('.')
+sanitized = get_option('b_sanitize') != 'none'
+
+cuda_root = get_option('cuda_root')
+if cuda_root == ''
+  nvcc_on_path = find_program('nvcc', required: false)
+  cuda_root = nvcc_on_path.found() ? fs.parent(fs.parent(nvcc_on_path.full_path())) : '/usr/local/cuda'
+endif
+if not fs.exists(cuda_root / 'include/cuda.h')
+  error('no include/cuda.h under @0@: run scripts/setup, or pass -Dcuda_root=DIR'.format(cuda_root))
+endif
+cuda_headers = declare_dependency(compile_args: cuda_root == '/usr' ? [] : ['-isystem' + cuda_root / 'include'])
+cuda_version = cpp.get_define('CUDA_VERSION', prefix: '#include <cuda.h>', dependencies: cuda_headers).to_int()
+if cuda_version < 12000
+  error('the headers under @0@ are older than CUDA 12: run scripts/setup, or pass -Dcuda_root=DIR'.format(cuda_root))
+endif
+
+threads = dependency('threads')
+dl = cpp.find_library('dl')
+
+subdir('tests')

@@ -1,0 +1,2 @@
+subdir('sim')
+subdir('programs')
