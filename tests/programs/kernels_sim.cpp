@@ -1,0 +1,31 @@
+// The scenarios' kernels on the simulator, where a launch carries a description of its effect.
+
+#include "tests/programs/kernels.hpp"
+#include "tests/sim/kernel.hpp"
+
+namespace scenario {
+namespace {
+
+void simulated_kernel() {}
+
+cudaError_t launch_effect(sim::KernelEffect effect, cudaStream_t stream) {
+  void* arguments[] = {&effect};
+  return cudaLaunchKernel(reinterpret_cast<const void*>(simulated_kernel), 1, 1, arguments, sim::effect_follows,
+                          stream);
+}
+
+}  // namespace
+
+cudaError_t launch_nothing(cudaStream_t stream) { return launch_effect({}, stream); }
+
+cudaError_t launch_fill(void* target, std::size_t bytes, unsigned char value, int delay_ms, cudaStream_t stream) {
+  return launch_effect({.delay_ms = delay_ms, .target = target, .bytes = bytes, .value = value}, stream);
+}
+
+cudaError_t launch_until(const volatile int* flag, cudaStream_t stream) {
+  return launch_effect({.until = flag}, stream);
+}
+
+cudaError_t launch_fault(cudaStream_t stream) { return launch_effect({.target = nullptr, .bytes = 1}, stream); }
+
+}  // namespace scenario

@@ -1,0 +1,32 @@
+parity_scenarios = files()
+
+# Tests check source lines and callers in these programs' stacks.
+scenario_args = ['-g', '-fno-optimize-sibling-calls']
+scenario_library = static_library('scenarios', 'main.cpp', parity_scenarios, more_scenarios,
+  cpp_args: scenario_args, include_directories: root, dependencies: [cuda_headers, threads, dl])
+
+scenario_programs = []
+foreach linkage, runtime : {'static': sim_runtime_static, 'shared': sim_runtime_shared}
+  scenario_programs += executable('scenarios-sim-' + linkage, 'kernels_sim.cpp',
+    cpp_args: scenario_args, include_directories: root, link_whole: scenario_library,
+    dependencies: [runtime, sim_driver, threads, dl])
+endforeach
+
+if nvcc.found() and not get_option('gpu_programs').disabled()
+  cuda_libraries = cuda_root / 'lib64'
+  # -L and -l, since Meson would give a library named by its path an rpath, and the stub must never be loaded.
+  gpu_driver = declare_dependency(link_args: ['-L' + cuda_libraries / 'stubs', '-lcuda'], dependencies: cuda_headers)
+  gpu_runtime_static = declare_dependency(link_args: ['-L' + cuda_libraries, '-lcudart_static', '-lrt'],
+    dependencies: [cuda_headers, threads, dl])
+  gpu_runtime_shared = declare_dependency(
+    link_args: ['-L' + cuda_libraries, '-lcudart', '-Wl,-rpath,' + cuda_libraries], dependencies: cuda_headers)
+
+  gpu_kernels = custom_target('gpu-kernels', input: 'kernels.cu', output: 'kernels.o',
+    depend_files: files('kernels.hpp'),
+    command: [nvcc, '-std=c++17', '-O2', '-g', '-Xcompiler', '-fPIC,-fno-optimize-sibling-calls',
+              '-I' + meson.project_source_root(), '-c', '@INPUT@', '-o', '@OUTPUT@'])
+  foreach linkage, runtime : {'static': gpu_runtime_static, 'shared': gpu_runtime_shared}
+    scenario_programs += executable('scenarios-gpu-' + linkage, gpu_kernels,
+      link_whole: scenario_library, link_language: 'cpp', dependencies: [runtime, gpu_driver, threads, dl])
+  endforeach
+endif

@@ -1,0 +1,98 @@
+// The unified address space: allocations inside mappings of whole pages, backed by lazily committed host memory.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "tests/sim/driver/context.hpp"
+#include "tests/sim/driver/free_ranges.hpp"
+#include "tests/sim/machine.hpp"
+
+namespace sim {
+
+constexpr std::size_t page_size = 2 * mebibyte;
+constexpr std::size_t allocation_alignment = 512;
+
+constexpr std::size_t round_up(std::size_t bytes, std::size_t step) { return (bytes + step - 1) / step * step; }
+
+inline void* host_view(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
+inline CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+
+enum class MemoryKind { device, stream_ordered, managed, pinned, imported };
+
+struct Mapping {
+  CUdeviceptr base;
+  std::size_t size;
+  Context* context;
+  MemoryKind kind;
+  std::uint64_t id;
+  bool holds_small_allocations = false;
+  int allocations = 0;
+  /// The memory file behind it, once it is shared with another process.
+  int file = -1;
+  std::uint64_t inode = 0;
+};
+
+struct Allocation {
+  CUdeviceptr base;
+  /// As requested, not rounded.
+  std::size_t size;
+  Mapping* mapping;
+  std::uint64_t id;
+  unsigned host_flags = 0;
+  bool sync_memops = false;
+  /// A free has been accepted, and waits for the GPU.
+  bool leaving = false;
+  int opens = 0;
+
+  MemoryKind kind() const { return mapping->kind; }
+  Context& context() const { return *mapping->context; }
+};
+
+class Memory {
+ public:
+  Memory(int devices, std::size_t bytes_per_device);
+
+  /// Null when memory has run out.
+  Allocation* allocate(Context& context, MemoryKind kind, std::size_t bytes);
+  void release(const Allocation& allocation);
+  void release_all(const Context& context);
+
+  /// The two halves of `allocate`, for memory laid out by another process. A mapping goes with its last allocation.
+  Mapping* map(Context& context, MemoryKind kind, std::size_t bytes);
+  Allocation& place(Mapping& mapping, CUdeviceptr base, std::size_t bytes);
+  Mapping* imported_from(std::uint64_t inode);
+
+  Allocation* containing(CUdeviceptr address);
+  Allocation* starting_at(CUdeviceptr base);
+  /// Whether a kernel may touch the range: the hardware knows pages, not allocations.
+  bool is_mapped(CUdeviceptr address, std::size_t bytes) const;
+  /// Whether the address is the program's own memory, unknown to the driver.
+  bool is_pageable(CUdeviceptr address) const { return address - arena_ >= arena_size_; }
+
+  /// Accounts for device memory, with or without an address. False if it does not fit.
+  bool charge(CUdevice device, std::size_t bytes);
+  void refund(CUdevice device, std::size_t bytes) { used_[device] -= bytes; }
+  std::size_t used(CUdevice device) const { return used_[device]; }
+  std::size_t capacity() const { return capacity_; }
+
+ private:
+  Allocation* allocate_small(Context& context, MemoryKind kind, std::size_t bytes);
+  FreeRanges& small_holes(const Context& context, MemoryKind kind);
+  void unmap(const Mapping& mapping);
+
+  std::size_t capacity_;
+  std::vector<std::size_t> used_;
+  std::size_t arena_size_;
+  CUdeviceptr arena_ = 0;
+  FreeRanges free_pages_;
+  std::map<std::pair<const Context*, MemoryKind>, FreeRanges> small_holes_;
+  std::map<CUdeviceptr, Mapping> mappings_;
+  std::map<CUdeviceptr, Allocation> allocations_;
+  std::uint64_t next_id_ = 1;
+};
+
+}  // namespace sim

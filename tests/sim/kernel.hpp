@@ -1,0 +1,20 @@
+// How a test gives a simulated kernel an effect, since the simulator runs no device code.
+#pragma once
+
+#include <cstddef>
+
+namespace sim {
+
+/// A launch that asks for this much shared memory has a KernelEffect as its first argument. Others do nothing.
+constexpr unsigned effect_follows = 0x51AEFFEC;
+
+/// Stays busy for `delay_ms` and until `*until` is not zero, then fills the target. An unmapped target is a fault.
+struct KernelEffect {
+  int delay_ms = 0;
+  const volatile int* until = nullptr;
+  void* target = nullptr;
+  std::size_t bytes = 0;
+  unsigned char value = 0;
+};
+
+}  // namespace sim
