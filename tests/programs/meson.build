@@ -1,4 +1,6 @@
-parity_scenarios = files()
+parity_scenarios = files(
+  'parity/allocation.cpp', 'parity/capture.cpp', 'parity/contexts.cpp', 'parity/families.cpp', 'parity/ipc.cpp',
+  'parity/observe.cpp', 'parity/pressure.cpp', 'parity/queries.cpp', 'parity/random.cpp', 'parity/waiting.cpp')
 
 # Tests check source lines and callers in these programs' stacks.
 scenario_args = ['-g', '-fno-optimize-sibling-calls']

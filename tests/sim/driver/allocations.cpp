@@ -73,7 +73,9 @@ CUresult free_now(CUdeviceptr address, bool (*accepts)(MemoryKind)) {
 }  // namespace
 
 CUresult free_memory(CUdeviceptr address) {
-  return free_now(address, [](MemoryKind kind) { return kind != MemoryKind::pinned && kind != MemoryKind::imported; });
+  return free_now(address, [](MemoryKind kind) {
+    return kind == MemoryKind::device || kind == MemoryKind::stream_ordered || kind == MemoryKind::managed;
+  });
 }
 
 CUresult allocate_async(CUdeviceptr* address, std::size_t bytes, CUstream handle) {

@@ -116,6 +116,8 @@ const auto& entry_points() {
 
       SIM_LIST(cuArrayCreate, 3020), SIM_LIST(cuArray3DCreate, 3020), SIM_LIST(cuArrayDestroy, 2000),
       SIM_LIST(cuMemGetAllocationGranularity, 10020), SIM_LIST(cuMemCreate, 10020), SIM_LIST(cuMemRelease, 10020),
+      SIM_LIST(cuMemAddressReserve, 10020), SIM_LIST(cuMemAddressFree, 10020), SIM_LIST(cuMemMap, 10020),
+      SIM_LIST(cuMemSetAccess, 10020), SIM_LIST(cuMemUnmap, 10020),
       SIM_LIST(cuModuleLoadData, 2000), SIM_LIST(cuModuleGetFunction, 2000), SIM_LIST(cuModuleUnload, 2000),
       SIM_LIST(cuLibraryLoadData, 12000), SIM_LIST(cuLibraryGetKernel, 12000), SIM_LIST(cuLibraryUnload, 12000),
 

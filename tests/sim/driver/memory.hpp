@@ -21,7 +21,7 @@ constexpr std::size_t round_up(std::size_t bytes, std::size_t step) { return (by
 inline void* host_view(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
 inline CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
 
-enum class MemoryKind { device, stream_ordered, managed, pinned, imported };
+enum class MemoryKind { device, stream_ordered, managed, pinned, imported, reserved_range };
 
 struct Mapping {
   CUdeviceptr base;

@@ -1,4 +1,5 @@
-// The calls that take device memory without giving an address: arrays, modules and cuMemCreate.
+// The calls that take device memory without giving an address: arrays, modules, and cuMemCreate with the
+// ranges that it is mapped to. Contents belong to a range, which is usable whether anything is mapped there or not.
 
 #include <algorithm>
 
@@ -51,6 +52,15 @@ CUresult create_array(CUarray* array, const CUDA_ARRAY3D_DESCRIPTOR& shape) {
   });
 }
 
+CUresult check_range(CUdeviceptr address, std::size_t bytes) {
+  return enter([&] {
+    const Allocation* range = driver().memory.containing(address);
+    const bool reserved =
+        range && range->kind() == MemoryKind::reserved_range && driver().memory.is_mapped(address, bytes);
+    return reserved ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+  });
+}
+
 }  // namespace
 
 extern "C" {
@@ -96,6 +106,34 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, std::size_t bytes, co
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
   return cancel_reservation(reinterpret_cast<const void*>(handle), CUDA_ERROR_INVALID_VALUE);
 }
+
+CUresult cuMemAddressReserve(CUdeviceptr* address, std::size_t bytes, std::size_t, CUdeviceptr, unsigned long long) {
+  return enter_context([&](const Context& context) {
+    if (!address || bytes == 0 || bytes % page_size != 0) return CUDA_ERROR_INVALID_VALUE;
+    const Allocation* range = driver().memory.allocate(*context.owner, MemoryKind::reserved_range, bytes);
+    return range ? answer(address, range->base) : CUDA_ERROR_OUT_OF_MEMORY;
+  });
+}
+
+CUresult cuMemAddressFree(CUdeviceptr address, std::size_t bytes) {
+  return enter([&] {
+    const Allocation* range = driver().memory.starting_at(address);
+    if (!range || range->kind() != MemoryKind::reserved_range || range->size != bytes) return CUDA_ERROR_INVALID_VALUE;
+    driver().memory.release(*range);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuMemMap(CUdeviceptr address, std::size_t bytes, std::size_t, CUmemGenericAllocationHandle,
+                  unsigned long long) {
+  return check_range(address, bytes);
+}
+
+CUresult cuMemSetAccess(CUdeviceptr address, std::size_t bytes, const CUmemAccessDesc*, std::size_t) {
+  return check_range(address, bytes);
+}
+
+CUresult cuMemUnmap(CUdeviceptr address, std::size_t bytes) { return check_range(address, bytes); }
 
 }  // extern "C"
 }  // namespace sim

@@ -1,0 +1,77 @@
+// What parity scenarios share: printing an observation, checking contents, and telling whether a call waited.
+#pragma once
+
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+
+#include <condition_variable>
+#include <cstddef>
+#include <functional>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "tests/programs/kernels.hpp"
+#include "tests/programs/scenario.hpp"
+
+namespace scenario::parity {
+
+constexpr std::size_t kib = 1024;
+constexpr std::size_t mib = 1024 * kib;
+
+/// Prints "what: value", for a status code or a size.
+void show(const std::string& what, long long value);
+
+/// Prints "what: yes" or "what: no".
+void tell(const std::string& what, bool holds);
+
+/// False, after saying that the scenario is skipped, on a machine with one GPU.
+bool has_two_gpus();
+
+inline CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+
+char* allocate(std::size_t bytes);
+
+/// A block with `value` in every byte by the time this returns.
+char* allocate_filled(std::size_t bytes, unsigned char value);
+
+/// Whether every byte is `value`, read through the legacy stream.
+bool holds(const void* block, std::size_t bytes, unsigned char value);
+
+/// Whether the driver describes the allocation around `inside` as starting at `base` and having `bytes` bytes.
+bool has_range(const void* inside, const void* base, std::size_t bytes);
+
+/// A stream that does not synchronise with the legacy one.
+cudaStream_t independent_stream();
+
+/// Runs `body` to its end on a new thread that has chosen device 0.
+void on_another_thread(const std::function<void()>& body);
+
+/// Keeps a stream busy, so that a scenario can ask afterwards whether a call waited for it.
+class BusyStream {
+ public:
+  /// `briefly` suits a call that should wait. `until_destroyed` suits one that should not; so that a call which waits
+  /// after all is reported rather than hung, it gives up after some seconds.
+  enum Length { briefly, until_destroyed };
+
+  explicit BusyStream(Length length, cudaStream_t stream = independent_stream());
+  ~BusyStream();
+
+  /// Makes no CUDA call.
+  bool finished() const;
+
+ private:
+  struct Signals {
+    int stop;
+    unsigned char finished;
+  };
+
+  cudaStream_t stream_;
+  Signals* signals_ = nullptr;
+  std::mutex lock_;
+  std::condition_variable destroyed_changed_;
+  bool destroyed_ = false;
+  std::thread stopper_;
+};
+
+}  // namespace scenario::parity
