@@ -89,7 +89,7 @@ BusyStream::~BusyStream() {
 }
 
 // The read races with the GPU's write on purpose.
-[[gnu::no_sanitize("thread"), gnu::noinline]] bool BusyStream::finished() const {
+__attribute__((no_sanitize("thread"), noinline)) bool BusyStream::finished() const {
   return *static_cast<const volatile unsigned char*>(&signals_->finished) != 0;
 }
 

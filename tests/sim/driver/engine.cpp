@@ -20,7 +20,7 @@ bool must_follow(const Stream& later, const Stream& earlier) {
 }
 
 /// Programs set the flag with a plain store, as they may for a real GPU.
-[[gnu::no_sanitize("thread"), gnu::noinline]] bool is_set(const volatile int* flag) { return *flag != 0; }
+__attribute__((no_sanitize("thread"), noinline)) bool is_set(const volatile int* flag) { return *flag != 0; }
 
 bool all_done(const std::vector<Work>& works) { return std::all_of(works.begin(), works.end(), is_done); }
 
