@@ -15,21 +15,41 @@ add_project_arguments('-Wshadow', '-Wno-missing-field-initializers',
 root = include_directories('.')
 sanitized = get_option('b_sanitize') != 'none'
 
-cuda_root = get_option('cuda_root')
+cuda_root = get_option('toolkit')
 if cuda_root == ''
   nvcc_on_path = find_program('nvcc', required: false)
   cuda_root = nvcc_on_path.found() ? fs.parent(fs.parent(nvcc_on_path.full_path())) : '/usr/local/cuda'
 endif
 if not fs.exists(cuda_root / 'include/cuda.h')
-  error('no include/cuda.h under @0@: run scripts/setup, or pass -Dcuda_root=DIR'.format(cuda_root))
+  error('no include/cuda.h under @0@: run scripts/setup, or pass -Dtoolkit=DIR'.format(cuda_root))
 endif
 cuda_headers = declare_dependency(compile_args: cuda_root == '/usr' ? [] : ['-isystem' + cuda_root / 'include'])
 cuda_version = cpp.get_define('CUDA_VERSION', prefix: '#include <cuda.h>', dependencies: cuda_headers).to_int()
 if cuda_version < 12000
-  error('the headers under @0@ are older than CUDA 12: run scripts/setup, or pass -Dcuda_root=DIR'.format(cuda_root))
+  error('the headers under @0@ are older than CUDA 12: run scripts/setup, or pass -Dtoolkit=DIR'.format(cuda_root))
 endif
 
 threads = dependency('threads')
 dl = cpp.find_library('dl')
 
-subdir('tests')
+json = dependency('nlohmann_json', include_type: 'system')
+
+# Only the headers of these are used: libcorral.so must need no library that a host might lack or have its own of.
+fmt = declare_dependency(
+  dependencies: dependency('fmt', include_type: 'system').partial_dependency(includes: true),
+  compile_args: '-DFMT_HEADER_ONLY')
+spdlog = declare_dependency(
+  dependencies: [dependency('spdlog', include_type: 'system').partial_dependency(includes: true), fmt],
+  compile_args: ['-DSPDLOG_FMT_EXTERNAL', '-DSPDLOG_NO_TLS'])
+
+subdir('pool')
+subdir('report')
+subdir('settings')
+subdir('host')
+subdir('shim')
+
+wants_tests = get_option('tests').require(cuda_version >= 13000, error_message: 'the simulator needs CUDA 13 headers')
+catch2 = dependency('catch2', required: wants_tests, include_type: 'system')
+if catch2.found()
+  subdir('tests')
+endif

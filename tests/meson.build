@@ -1,2 +1,10 @@
+nvcc = find_program(cuda_root / 'bin/nvcc', required: get_option('gpu_programs'))
+
+# For code that only drives tests: it is the compiler's time that counts there.
+quick_to_build = ['optimization=0', 'debug=false', 'unity=on']
+
+subdir('support')
 subdir('sim')
+more_scenarios = []
 subdir('programs')
+subdir('unit')

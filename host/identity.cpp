@@ -1,0 +1,84 @@
+#include "host/identity.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "host/files.hpp"
+#include "host/memory.hpp"
+#include "report/typed_text.hpp"
+
+namespace corral::host {
+namespace {
+
+/// The innermost launcher comes first: torchrun may itself be started by mpirun or srun.
+std::optional<int> first_number(const settings::Surroundings& surroundings, std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    const std::string text = surroundings.variable(name).value_or("");
+    if (const auto number = report::parse_integer<int>(report::trim(text)); number >= 0) return number;
+  }
+  return std::nullopt;
+}
+
+bool has_corral_preloaded(int pid) {
+  const std::string environment = read_file(fmt::format("/proc/{}/environ", pid)).value_or("");
+  const auto entries = report::split(environment, '\0');
+  return std::any_of(entries.begin(), entries.end(), [](std::string_view entry) {
+    return entry.starts_with("LD_PRELOAD=") && entry.find("libcorral") != std::string_view::npos;
+  });
+}
+
+/// The launcher's name for the job; else the oldest preloaded ancestor, with its start time since pids come round.
+std::string run_of(const settings::Surroundings& surroundings) {
+  if (const auto job = surroundings.variable("PMIX_NAMESPACE")) return *job;
+  const auto job = surroundings.variable("SLURM_JOB_ID");
+  const auto step = surroundings.variable("SLURM_STEP_ID");
+  if (job && step) return fmt::format("slurm-{}.{}", *job, *step);
+
+  constexpr std::size_t parent_field = 4, start_field = 22;
+  int oldest = surroundings.pid;
+  for (int parent = getppid(); parent > 0 && has_corral_preloaded(parent);) {
+    oldest = std::exchange(parent, static_cast<int>(stat_field(parent, parent_field).value_or(0)));
+  }
+  return fmt::format("{}-{}-{}", surroundings.host, oldest, stat_field(oldest, start_field).value_or(0));
+}
+
+bool is_interpreter(std::string_view program) {
+  const std::string_view name = program.substr(program.rfind('/') + 1);
+  return name.starts_with("python") || name == "julia" || name == "node" || name == "ruby" || name == "Rscript";
+}
+
+}  // namespace
+
+report::Process identify(const settings::Surroundings& surroundings, bool record_args) {
+  std::string command_line = read_file("/proc/self/cmdline", 32 * KiB).value_or("");
+  if (command_line.ends_with('\0')) command_line.pop_back();
+  return {.pid = surroundings.pid,
+          .parent_pid = getppid(),
+          .command = describe_command(report::split(command_line, '\0'), record_args),
+          .host = surroundings.host,
+          .rank = first_number(surroundings, {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"}),
+          .local_rank = first_number(surroundings, {"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID",
+                                                    "MV2_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID"}),
+          .run = run_of(surroundings)};
+}
+
+std::string describe_command(const std::vector<std::string_view>& arguments, bool whole) {
+  if (whole || arguments.size() < 2) return fmt::format("{}", fmt::join(arguments, " "));
+  const std::string_view program = arguments[0];
+  for (std::size_t i = 1; i < arguments.size() && is_interpreter(program); ++i) {
+    const std::string_view argument = arguments[i];
+    if (argument == "-m" && i + 1 < arguments.size()) return fmt::format("{} -m {}", program, arguments[i + 1]);
+    if (argument == "-W" || argument == "-X") {
+      ++i;
+    } else if (!argument.starts_with('-')) {
+      return fmt::format("{} {}", program, argument);
+    } else if (argument.find_first_not_of("-bBdiIOqsSuv") != std::string_view::npos) {
+      break;  // What follows may be a program's text or an option's value, and so a secret.
+    }
+  }
+  return std::string(program);
+}
+
+}  // namespace corral::host

@@ -1,0 +1,98 @@
+#include "host/memory.hpp"
+
+#include "host/files.hpp"
+#include "report/typed_text.hpp"
+
+namespace corral::host {
+namespace {
+
+using report::parse_integer;
+using report::split;
+using report::trim;
+
+struct CgroupFiles {
+  const char* mount;
+  const char* limit;
+  const char* used;
+  const char* reclaimable_key;
+  const char* kills;
+};
+
+constexpr CgroupFiles cgroup_v1{"/sys/fs/cgroup/memory", "/memory.limit_in_bytes", "/memory.usage_in_bytes", "total_",
+                                "/memory.oom_control"};
+constexpr CgroupFiles cgroup_v2{"/sys/fs/cgroup", "/memory.max", "/memory.current", "", "/memory.events"};
+
+std::string text_of(const std::string& path) { return read_file(path).value_or(""); }
+
+std::optional<std::uint64_t> number_in(const std::string& path) {
+  return parse_integer<std::uint64_t>(trim(text_of(path)));
+}
+
+/// Any ancestor may set a limit, and the lowest is the one that kills. In a container the process's own group is
+/// often mounted at the top, so directories that are not there are passed over.
+void read_cgroup(const std::string& root, const CgroupFiles& files, std::string group, report::HostMemory& memory) {
+  constexpr std::uint64_t unlimited_in_v1 = 1ULL << 62;
+  for (;; group.resize(group.rfind('/'))) {
+    const std::string directory = std::string(root).append(files.mount).append(group);
+    if (const auto used = number_in(directory + files.used)) {
+      auto limit = number_in(directory + files.limit);
+      if (limit >= unlimited_in_v1) limit.reset();
+      if (!memory.cgroup_used) memory.cgroup_oom_kills = keyed_number(text_of(directory + files.kills), "oom_kill");
+      if (!memory.cgroup_used || (limit && (!memory.cgroup_limit || *limit < *memory.cgroup_limit))) {
+        const std::string stat = text_of(directory + "/memory.stat");
+        const std::string prefix = files.reclaimable_key;
+        memory.cgroup_used = used;
+        memory.cgroup_limit = limit;
+        memory.cgroup_reclaimable = keyed_number(stat, prefix + "inactive_file").value_or(0) +
+                                    keyed_number(stat, prefix + "active_file").value_or(0);
+      }
+    }
+    if (group.find('/') == std::string::npos) return;
+  }
+}
+
+}  // namespace
+
+report::HostMemory read_memory(const std::string& root) {
+  const std::string status = text_of(root + "/proc/self/status");
+  report::HostMemory memory{.resident = keyed_number(status, "VmRSS:").value_or(0) * KiB,
+                            .peak_resident = keyed_number(status, "VmHWM:").value_or(0) * KiB,
+                            .virtual_size = keyed_number(status, "VmSize:").value_or(0) * KiB};
+  if (const auto mode = number_in(root + "/proc/sys/vm/overcommit_memory"))
+    memory.overcommit_mode = static_cast<int>(*mode);
+
+  // Lines are "number:controllers:path". Version 1's come first, and version 2's names no controller.
+  const std::string groups = text_of(root + "/proc/self/cgroup");
+  for (const std::string_view line : split(groups, '\n')) {
+    const auto parts = split(line, ':');
+    if (parts.size() < 3 || memory.cgroup_used) continue;
+    const std::string group(line.substr(parts[0].size() + parts[1].size() + 2));
+    if (parts[1].find("memory") != std::string_view::npos) read_cgroup(root, cgroup_v1, group, memory);
+    if (parts[1].empty()) read_cgroup(root, cgroup_v2, group, memory);
+  }
+
+  // The kernel drops file cache before it kills.
+  if (memory.cgroup_limit) {
+    const Bytes needed = *memory.cgroup_used - std::min(*memory.cgroup_used, *memory.cgroup_reclaimable);
+    memory.near_limit = needed >= *memory.cgroup_limit / 10 * 9;
+  }
+  return memory;
+}
+
+std::optional<std::uint64_t> keyed_number(std::string_view text, std::string_view key) {
+  for (const std::string_view line : split(text, '\n')) {
+    if (!line.starts_with(key) || line.find_first_of(" \t") != key.size()) continue;
+    const std::string_view rest = trim(line.substr(key.size()));
+    return parse_integer<std::uint64_t>(rest.substr(0, rest.find(' ')));
+  }
+  return std::nullopt;
+}
+
+std::optional<std::uint64_t> stat_field(int pid, std::size_t number) {
+  // The name, which is field 2, may itself hold spaces and parentheses.
+  const std::string stat = text_of("/proc/" + std::to_string(pid) + "/stat");
+  const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
+  return number - 2 < fields.size() ? parse_integer<std::uint64_t>(fields[number - 2]) : std::nullopt;
+}
+
+}  // namespace corral::host

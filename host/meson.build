@@ -1,0 +1,5 @@
+host_library = static_library('host', 'files.cpp', 'identity.cpp', 'memory.cpp', 'output_file.cpp',
+  dependencies: settings,
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true)
+host = declare_dependency(link_with: host_library, dependencies: settings)

@@ -1,0 +1,261 @@
+#include "pool/arena.hpp"
+
+namespace corral::pool {
+
+Arena::~Arena() {
+  for (auto& [address, chunk] : chunks_) {
+    for (Block* block = chunk.first; block != nullptr && chunk.active > 0; block = block->after) {
+      if (block->state == BlockState::live || block->state == BlockState::freeing) make_pending(*block);
+      const bool active = block->state == BlockState::pending;
+      (active ? statistics_.active : statistics_.inactive_split).fall(chunk.size_class, 1);
+      (active ? statistics_.active_bytes : statistics_.inactive_split_bytes).fall(chunk.size_class, block->size);
+    }
+    count_out(chunk);
+  }
+}
+
+Block* Arena::take(Bytes requested, Tag tag) {
+  const Bytes size = policy_.block_size(requested);
+  Block* block = best_fit(size);
+  if (block == nullptr) return nullptr;
+  prepare_blocks();
+  if (block->chunk->active == 0) {
+    unlist_idle(*block->chunk);
+  } else {
+    unlist_hole(*block);
+  }
+  return &occupy(*block, size, requested, tag);
+}
+
+Block& Arena::add_chunk(Address address, Bytes size, bool direct, Bytes requested, Tag tag) {
+  const Bytes block_size = direct ? size : policy_.block_size(requested);
+  Chunk fresh{.address = address,
+              .size = size,
+              .kind = direct ? ChunkKind::direct : kind_for(block_size),
+              .size_class = block_size <= largest_small ? SizeClass::small : SizeClass::large};
+  if (fresh.shared()) {
+    free_list(fresh).prepare_for(size);
+    fresh.live_starts.resize(round_up(size >> fresh.step_bits(), 64) / 64);
+  } else if (!direct) {
+    ChunksBySize single{{{size, address}, nullptr}};
+    fresh.entry = single.extract(single.begin());
+  }
+  prepare_blocks();
+  Chunk& chunk = chunks_.emplace(address, std::move(fresh))->second;
+
+  chunk.first = &(new_block() = {.address = address, .size = size, .chunk = &chunk});
+  statistics_.reserved_bytes.rise(chunk.size_class, size);
+  statistics_.segment.rise(chunk.size_class, 1);
+  if (chunk.kind == ChunkKind::whole) statistics_.oversize_segments.rise(1);
+  if (chunk.kind == ChunkKind::large) shared_bytes_ += size;
+  return occupy(*chunk.first, block_size, requested, tag);
+}
+
+void Arena::remove_chunk(Chunk& chunk) {
+  if (chunk.kind != ChunkKind::direct) unlist_idle(chunk);
+  count_out(chunk);
+  recycle(*chunk.first);
+  auto entry = chunks_.lower_bound(chunk.address);
+  while (&entry->second != &chunk) ++entry;
+  chunks_.erase(entry);
+}
+
+Block* Arena::begin_free(Address address) {
+  Block* block = live_.extract(address);
+  if (block == nullptr) return nullptr;
+  block->state = BlockState::freeing;
+  mark_start(*block, false);
+  return block;
+}
+
+void Arena::cancel_free(Block& block) { make_live(block); }
+
+void Arena::make_pending(Block& block) {
+  const Chunk& chunk = *block.chunk;
+  block.state = BlockState::pending;
+  statistics_.requested_bytes.fall(chunk.size_class, block.requested);
+  statistics_.allocated_bytes.fall(chunk.size_class, block.size);
+  statistics_.allocation.fall(chunk.size_class, 1);
+  if (chunk.kind == ChunkKind::whole) statistics_.oversize_allocations.fall(1);
+}
+
+void Arena::make_free(Block& block, Time now) {
+  Chunk& chunk = *block.chunk;
+  statistics_.active_bytes.fall(chunk.size_class, block.size);
+  statistics_.active.fall(chunk.size_class, 1);
+  --chunk.active;
+  if (chunk.kind == ChunkKind::direct) return remove_chunk(chunk);
+
+  Block* merged = &block;
+  if (block.exported != Export::none) {
+    block.state = BlockState::withheld;
+    chunk.spent = true;
+  } else {
+    block.state = BlockState::free;
+    if (block.after != nullptr && block.after->state == BlockState::free) {
+      unlist_hole(*block.after);
+      absorb_next(block);
+    }
+    if (block.before != nullptr && block.before->state == BlockState::free) {
+      merged = block.before;
+      unlist_hole(*merged);
+      absorb_next(*merged);
+    }
+  }
+
+  if (chunk.active > 0 || chunk.spent) list_hole(*merged);
+  if (chunk.active == 0) list_idle(chunk, now);
+}
+
+const Chunk* Arena::chunk_at(Address address) const {
+  for (auto entry = chunks_.upper_bound(address); entry != chunks_.begin();) {
+    const Chunk& chunk = (--entry)->second;
+    if (chunk.kind != ChunkKind::direct) return chunk.contains(address) ? &chunk : nullptr;
+    // A direct chunk that is being freed may already lie inside a newer chunk.
+    if (chunk.first->state == BlockState::live) break;
+  }
+  return nullptr;
+}
+
+Block* Arena::block_at(const Chunk& chunk, Address address) const {
+  Address start = chunk.address;
+  if (chunk.shared()) {
+    const std::size_t step = (address - chunk.address) >> chunk.step_bits();
+    std::size_t word = step / 64;
+    std::uint64_t starts = chunk.live_starts[word] & (~0ULL >> (63 - step % 64));
+    while (starts == 0 && word > 0) starts = chunk.live_starts[--word];
+    if (starts == 0) return nullptr;
+    start += (word * 64 + std::bit_width(starts) - 1) << chunk.step_bits();
+  }
+  Block* block = live_.find(start);
+  return block != nullptr && address - start < block->requested ? block : nullptr;
+}
+
+Bytes Arena::largest_free_block() const {
+  return std::max({small_.largest(), large_.largest(), whole_.empty() ? 0 : whole_.rbegin()->first.first});
+}
+
+ChunkKind Arena::kind_for(Bytes block_size) const {
+  if (policy_.exact() || block_size > policy_.max_split) return ChunkKind::whole;
+  return block_size <= largest_small ? ChunkKind::small : ChunkKind::large;
+}
+
+Block* Arena::best_fit(Bytes size) {
+  const ChunkKind kind = kind_for(size);
+  if (kind != ChunkKind::whole) return (kind == ChunkKind::small ? small_ : large_).best_fit(size);
+  const auto entry = whole_.lower_bound({size, 0});
+  return entry != whole_.end() && entry->second->size <= policy_.loosest_fit(size) ? entry->second->first : nullptr;
+}
+
+Block& Arena::occupy(Block& block, Bytes size, Bytes requested, Tag tag) {
+  Chunk& chunk = *block.chunk;
+  if (chunk.shared() && block.size > size) {
+    Block& rest = new_block();
+    rest.address = block.address + size;
+    rest.size = block.size - size;
+    rest.chunk = &chunk;
+    rest.before = &block;
+    rest.after = block.after;
+    rest.state = BlockState::free;
+    if (rest.after != nullptr) rest.after->before = &rest;
+    block.after = &rest;
+    block.size = size;
+    list_hole(rest);
+  }
+  block.requested = requested;
+  block.serial = ++serial_;
+  block.tag = tag;
+  block.exported = Export::none;
+  block.sync_memops = false;
+  make_live(block);
+  ++chunk.active;
+
+  statistics_.requested_bytes.rise(chunk.size_class, requested);
+  statistics_.allocated_bytes.rise(chunk.size_class, block.size);
+  statistics_.allocation.rise(chunk.size_class, 1);
+  statistics_.active_bytes.rise(chunk.size_class, block.size);
+  statistics_.active.rise(chunk.size_class, 1);
+  if (chunk.kind == ChunkKind::whole) statistics_.oversize_allocations.rise(1);
+  return block;
+}
+
+void Arena::make_live(Block& block) {
+  block.state = BlockState::live;
+  live_.insert(block);
+  mark_start(block, true);
+}
+
+void Arena::mark_start(Block& block, bool live) {
+  Chunk& chunk = *block.chunk;
+  if (!chunk.shared()) return;
+  const std::size_t step = (block.address - chunk.address) >> chunk.step_bits();
+  std::uint64_t& word = chunk.live_starts[step / 64];
+  word = live ? word | 1ULL << step % 64 : word & ~(1ULL << step % 64);
+}
+
+void Arena::list_hole(Block& block) {
+  if (block.state == BlockState::free) free_list(*block.chunk).insert(block);
+  statistics_.inactive_split_bytes.rise(block.chunk->size_class, block.size);
+  statistics_.inactive_split.rise(block.chunk->size_class, 1);
+}
+
+void Arena::unlist_hole(Block& block) {
+  if (block.state == BlockState::free) free_list(*block.chunk).erase(block);
+  statistics_.inactive_split_bytes.fall(block.chunk->size_class, block.size);
+  statistics_.inactive_split.fall(block.chunk->size_class, 1);
+}
+
+void Arena::absorb_next(Block& block) {
+  Block& next = *block.after;
+  block.size += next.size;
+  block.after = next.after;
+  if (block.after != nullptr) block.after->before = &block;
+  recycle(next);
+}
+
+void Arena::list_idle(Chunk& chunk, Time now) {
+  idle_.insert(chunk, now);
+  if (chunk.spent) {
+    clear_spent(chunk);
+  } else if (chunk.shared()) {
+    free_list(chunk).insert(*chunk.first);
+  } else {
+    chunk.entry.mapped() = &chunk;
+    whole_.insert(std::move(chunk.entry));
+  }
+}
+
+void Arena::unlist_idle(Chunk& chunk) {
+  idle_.erase(chunk);
+  if (chunk.spent) return;
+  if (chunk.shared()) {
+    free_list(chunk).erase(*chunk.first);
+  } else {
+    chunk.entry = whole_.extract({chunk.size, chunk.address});
+  }
+}
+
+void Arena::clear_spent(Chunk& chunk) {
+  for (Block* block = chunk.first; block != nullptr; block = block->after) unlist_hole(*block);
+  while (chunk.first->after != nullptr) absorb_next(*chunk.first);
+  chunk.first->state = BlockState::withheld;
+}
+
+void Arena::count_out(const Chunk& chunk) {
+  statistics_.reserved_bytes.fall(chunk.size_class, chunk.size);
+  statistics_.segment.fall(chunk.size_class, 1);
+  if (chunk.kind == ChunkKind::whole) statistics_.oversize_segments.fall(1);
+  if (chunk.kind == ChunkKind::large) shared_bytes_ -= chunk.size;
+}
+
+// All that one allocation can need: a new chunk's block, the rest cut from it, and a place in the table.
+void Arena::prepare_blocks() {
+  while (spare_blocks_ == nullptr || spare_blocks_->next == nullptr) recycle(storage_.emplace_back());
+  live_.make_room();
+}
+
+Block& Arena::new_block() { return *std::exchange(spare_blocks_, spare_blocks_->next); }
+
+void Arena::recycle(Block& block) { block.next = std::exchange(spare_blocks_, &block); }
+
+}  // namespace corral::pool

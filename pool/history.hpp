@@ -1,0 +1,67 @@
+// A device's past in bounded space: memory over time, and the latest calls.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "pool/units.hpp"
+
+namespace corral::pool {
+
+/// Memory over time. As the run grows longer, neighbouring intervals merge and keep the higher peak.
+class Timeline {
+ public:
+  static constexpr std::size_t capacity = 512;
+
+  struct Point {
+    Time start;
+    Bytes peak_requested, peak_reserved;  ///< The most at any change in the interval.
+    Bytes requested, reserved;            ///< From the last change in it until the next point.
+  };
+
+  Timeline() { points_.reserve(capacity); }
+
+  void note(Time now, Bytes requested, Bytes reserved) {
+    if (now >= interval_end_) open_interval(now);
+    Point& point = points_.back();
+    point.peak_requested = std::max(point.peak_requested, requested);
+    point.peak_reserved = std::max(point.peak_reserved, reserved);
+    point.requested = requested;
+    point.reserved = reserved;
+  }
+
+  const std::vector<Point>& points() const { return points_; }
+
+ private:
+  void open_interval(Time now);
+  void widen();
+
+  std::vector<Point> points_;
+  Time width_ = std::chrono::milliseconds(1);
+  Time interval_end_ = Time::min();
+};
+
+struct RecentCall {
+  Time time;
+  Address address;
+  Bytes size;
+  std::uint32_t thread;
+  bool is_free;
+};
+
+class RecentCalls {
+ public:
+  static constexpr std::size_t capacity = 128;
+
+  void note(const RecentCall& call) { ring_[count_++ % capacity] = call; }
+
+  /// Oldest first.
+  std::vector<RecentCall> list() const;
+
+ private:
+  std::array<RecentCall, capacity> ring_{};
+  std::uint64_t count_ = 0;
+};
+
+}  // namespace corral::pool

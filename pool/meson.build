@@ -1,0 +1,7 @@
+# Built as one unit, so that the arena's small steps are inlined into the pool's hot calls.
+pool_library = static_library('pool', 'arena.cpp', 'history.cpp', 'policy.cpp', 'pool.cpp',
+  include_directories: root,
+  override_options: ['unity=on'],
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true)
+pool = declare_dependency(link_with: pool_library, include_directories: root, dependencies: threads)

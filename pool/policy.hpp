@@ -1,0 +1,50 @@
+// The pool's choices of size: how far a request is rounded, and how large a chunk is got for it.
+#pragma once
+
+#include <optional>
+
+#include "pool/units.hpp"
+
+namespace corral::pool {
+
+// The driver aligns small allocations to 512 bytes and gives larger ones whole pages. Blocks do the same, so
+// they are aligned as the program expects and take no more room than they would without a pool.
+inline constexpr Bytes small_step = 512;
+inline constexpr Bytes largest_small = 1 * MiB;
+inline constexpr Bytes page = 2 * MiB;
+
+/// No device is this large. Refusing more keeps every sum of sizes from overflowing.
+inline constexpr Bytes largest_request = 64 * TiB;
+
+struct Policy {
+  Bytes chunk_size = 64 * MiB;     ///< Growth levels off here.
+  Bytes max_split = 64 * MiB;      ///< Larger chunks hold one block at a time.
+  unsigned roundup_divisions = 0;  ///< Steps between powers of two; 0 for none.
+  std::optional<Bytes> max_idle;   ///< None: learn it.
+  Time idle_time = std::chrono::seconds(5);
+  bool release_on_miss = false;
+
+  /// Whether every block is a driver allocation of exactly the size asked for.
+  bool exact() const { return max_split < page; }
+
+  /// Requires 0 < requested <= largest_request.
+  Bytes block_size(Bytes requested) const {
+    if (exact()) return requested;
+    const Bytes size = roundup_divisions == 0 ? requested : rounded_to_division(requested);
+    return size <= largest_small ? round_up(size, small_step) : round_up(size, page);
+  }
+
+  /// The chunk to get for a block, when shared chunks of `shared_bytes` in all are held already.
+  Bytes chunk_size_for(Bytes block, Bytes shared_bytes) const;
+
+  /// The smallest chunk that holds a block.
+  Bytes least_chunk_for(Bytes block) const { return exact() ? block : round_up(block, page); }
+
+  /// The largest unshared chunk that a block may occupy.
+  Bytes loosest_fit(Bytes block) const { return exact() ? block : block + block / 16; }
+
+ private:
+  Bytes rounded_to_division(Bytes requested) const;
+};
+
+}  // namespace corral::pool

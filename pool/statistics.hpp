@@ -1,0 +1,106 @@
+// What a device's pools count: PyTorch's memory statistics, and how well reuse is going.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "pool/units.hpp"
+
+namespace corral::pool {
+
+/// A quantity that rises and falls. Always, current == allocated - freed.
+struct Gauge {
+  std::uint64_t current = 0;
+  std::uint64_t peak = 0;
+  std::uint64_t allocated = 0;
+
+  std::uint64_t freed() const { return allocated - current; }
+
+  void rise(std::uint64_t amount) {
+    allocated += amount;
+    current += amount;
+    peak = std::max(peak, current);
+  }
+  void fall(std::uint64_t amount) { current -= amount; }
+};
+
+enum class SizeClass : std::uint8_t { small, large };
+
+/// A gauge kept for each size class and for both together, whose peak is not the sum of theirs.
+struct Stat {
+  Gauge all, small_pool, large_pool;
+
+  void rise(SizeClass size_class, std::uint64_t amount) {
+    all.rise(amount);
+    of(size_class).rise(amount);
+  }
+  void fall(SizeClass size_class, std::uint64_t amount) {
+    all.fall(amount);
+    of(size_class).fall(amount);
+  }
+
+ private:
+  Gauge& of(SizeClass size_class) { return size_class == SizeClass::small ? small_pool : large_pool; }
+};
+
+/// Named as in torch.cuda.memory_stats(). requested <= allocated <= active <= reserved, and
+/// reserved == active + inactive_split + the bytes of idle chunks.
+struct Statistics {
+  Stat requested_bytes, allocated_bytes, allocation;  ///< Blocks that the program holds.
+  Stat active_bytes, active;                          ///< Those, and the pending ones.
+  Stat reserved_bytes, segment;                       ///< Chunks.
+  Stat inactive_split_bytes, inactive_split;          ///< Unused blocks in chunks that are in use.
+  Gauge oversize_allocations, oversize_segments;      ///< In chunks too large to share.
+  std::uint64_t num_alloc_retries = 0;
+  std::uint64_t num_ooms = 0;
+
+  /// Calls `visit(name, stat)` for each Stat of `statistics`, const or not.
+  static void for_each_stat(auto& statistics, auto visit) {
+    visit("requested_bytes", statistics.requested_bytes);
+    visit("allocated_bytes", statistics.allocated_bytes);
+    visit("active_bytes", statistics.active_bytes);
+    visit("reserved_bytes", statistics.reserved_bytes);
+    visit("inactive_split_bytes", statistics.inactive_split_bytes);
+    visit("allocation", statistics.allocation);
+    visit("active", statistics.active);
+    visit("segment", statistics.segment);
+    visit("inactive_split", statistics.inactive_split);
+  }
+
+  void reset_peaks() {
+    const auto reset = [](Gauge& gauge) { gauge.peak = gauge.current; };
+    for_each_stat(*this, [&](const char*, Stat& stat) {
+      reset(stat.all);
+      reset(stat.small_pool);
+      reset(stat.large_pool);
+    });
+    reset(oversize_allocations);
+    reset(oversize_segments);
+  }
+};
+
+struct LimitRise {
+  Time time;
+  Bytes limit;
+};
+
+/// Whether the pool is earning its keep.
+struct Health {
+  static constexpr std::size_t rises_kept = 64;
+
+  std::uint64_t hits = 0;
+  std::uint64_t misses = 0;
+  std::uint64_t forwarded = 0;  ///< Allocations left to the driver, which are neither.
+  std::uint64_t puts = 0;
+  std::uint64_t evictions = 0;
+  Bytes hit_bytes = 0;
+  std::uint64_t large_hits = 0;
+  std::uint64_t limit_rise_count = 0;
+  std::vector<LimitRise> limit_rises;  ///< The latest.
+
+  std::uint64_t gets() const { return hits + misses; }
+  double eviction_rate() const { return share(evictions, puts); }
+  double unsatisfied_rate() const { return share(misses, gets()); }
+};
+
+}  // namespace corral::pool

@@ -1,0 +1,21 @@
+// What the pool's figures mean, in sentences: its health, and why memory ran out.
+#pragma once
+
+#include "report/report.hpp"
+
+namespace corral::report {
+
+/// The settings that advice must know of, so as not to suggest what is set already.
+struct Tuning {
+  bool pooling = true;
+  bool fence = false;
+  bool fixed_idle_limit = false;
+};
+
+/// Fills in the verdict, summary, share, time saved and advice of `device.health`.
+void assess_health(Device& device, const Tuning& tuning, Time elapsed);
+
+/// Fills in the verdict and the message.
+void assess(OutOfMemory& event, int device);
+
+}  // namespace corral::report

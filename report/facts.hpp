@@ -1,0 +1,63 @@
+// What was recorded about contexts and the threads bound to them: all that the stray rules look at.
+#pragma once
+
+#include "report/finding.hpp"
+
+namespace corral::report {
+
+/// The most that has happened in a context. Work is running something: a kernel, a graph, a video codec.
+enum class Activity : std::uint8_t { none, allocations, copies, work };
+
+inline constexpr std::array<std::string_view, 4> activity_names{"none", "allocations", "copies", "work"};
+
+struct ContextFacts {
+  int id = 0;  ///< Its index in `Facts::contexts`.
+  int device = 0;
+  bool primary = true;
+  Culprit maker;
+  bool chosen = false;  ///< Some thread asked for it.
+  Activity activity = Activity::none;
+  bool shared = false;  ///< With a peer device or another process.
+  Bytes allocated = 0;
+  std::optional<Time> destroyed;  ///< Before the process began to exit.
+  bool destroyed_by_maker = false;
+  std::optional<Bytes> measured_cost;
+};
+
+/// The runtime bound a thread that had chosen no device, or would have but for a repair.
+struct DefaultBinding {
+  Culprit culprit;
+  int context = 0;  ///< For a repair, see `repaired_to`.
+  std::uint64_t threads = 1;
+  bool main_thread = false;
+  bool made_context = false;
+  bool asked_first = false;  ///< It had called cudaGetDevice, so it may have known where it was going.
+  bool chose_later = false;
+  Activity activity = Activity::none;  ///< Its own, while bound by default.
+  Bytes allocated = 0;
+  std::optional<int> repaired_to;  ///< The device that it was given instead; `context` then means nothing.
+};
+
+/// NVML shows the process on a GPU where CUDA made no context.
+struct ForeignContext {
+  int device = -1;
+  std::string uuid;
+  std::optional<Bytes> bytes;
+  std::string libraries;  ///< Those loaded that open GPUs on their own.
+};
+
+struct Facts {
+  std::vector<ContextFacts> contexts;
+  std::vector<DefaultBinding> bindings;
+  std::vector<ForeignContext> foreign_contexts;
+  std::vector<int> intended_devices;  ///< CORRAL_DEVICES.
+  std::optional<int> local_rank;
+  bool main_thread_chose = false;
+
+  Time now{};
+  bool final = false;      ///< The process is exiting, so nothing can change.
+  Time grace{};            ///< How long a context may wait for its first use.
+  bool impatient = false;  ///< A late choice of device is an error at once, if nothing is held on the default.
+};
+
+}  // namespace corral::report

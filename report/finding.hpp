@@ -1,0 +1,86 @@
+// A finding: something that a person should look at, and who did it.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pool/units.hpp"
+
+namespace corral::report {
+
+/// Names a recorded stack; 0 is none.
+using StackId = std::uint32_t;
+
+struct Frame {
+  std::string function;  ///< Empty where the module has no symbols.
+  std::string file;      ///< Empty where it has no debug information.
+  int line = 0;
+  std::string module;
+  std::uint64_t offset = 0;
+  std::string build_id;
+};
+
+enum class Severity : std::uint8_t { note, warning, error };
+
+inline constexpr std::array<std::string_view, 3> severity_names{"note", "warning", "error"};
+
+inline std::string_view name_of(Severity severity) { return severity_names[static_cast<std::size_t>(severity)]; }
+
+namespace kind {
+inline constexpr const char* unset_device = "unset-device";
+inline constexpr const char* late_set_device = "late-set-device";
+inline constexpr const char* idle_context = "idle-context";
+inline constexpr const char* unexpected_device = "unexpected-device";
+inline constexpr const char* foreign_context = "foreign-context";
+inline constexpr const char* double_free = "double-free";
+inline constexpr const char* invalid_free = "invalid-free";
+inline constexpr const char* live_at_exit = "live-at-exit";
+inline constexpr const char* steady_growth = "steady-growth";
+
+inline constexpr std::array all{unset_device, late_set_device, idle_context, unexpected_device, foreign_context,
+                                double_free,  invalid_free,    live_at_exit, steady_growth};
+}  // namespace kind
+
+/// A thread, at the call that a finding is about.
+struct Culprit {
+  int tid = 0;
+  std::string thread_name;
+  std::string call;
+  Time time{};
+  StackId stack = 0;
+  StackId started_by = 0;
+};
+
+/// The context that a stray made or used.
+struct StrayContext {
+  int id = 0;
+  bool made_here = false;  ///< By the finding's own call.
+  Bytes bytes = 0;
+  bool measured = false;
+};
+
+struct Finding {
+  std::string kind;
+  Severity severity = Severity::note;
+  int device = 0;  ///< -1 for a GPU that this process's CUDA cannot see.
+  std::string device_uuid;
+  Culprit culprit;
+  std::string message;
+  std::string advice;
+  std::uint64_t count = 1;  ///< Of threads with this fault; for frees and leaks, of calls or objects.
+  Bytes bytes = 0;          ///< That they allocated there, or leaked.
+  std::optional<StrayContext> context;
+  bool fixed = false;
+  bool suppressed = false;
+
+  // The culprit's stacks, innermost first, filled in once the finding is to be shown.
+  std::vector<Frame> stack;
+  std::vector<Frame> python_stack;
+  std::vector<Frame> started_by;
+  std::vector<Frame> python_started_by;
+};
+
+}  // namespace corral::report

@@ -1,0 +1,56 @@
+#include "report/intent.hpp"
+
+#include <algorithm>
+
+namespace corral::report {
+
+Intent::Intent(const Facts& facts) : facts_(facts) {
+  // What a stray worker does must not set the standard: it could make the chosen device look idle.
+  for (const ContextFacts& context : facts.contexts) {
+    if (!context.chosen || is_probe(context)) continue;
+    anything_chosen_ = true;
+    level_ = std::max(level_, context.activity);
+  }
+  for (const DefaultBinding& binding : facts.bindings) {
+    if (binding.main_thread && !binding.repaired_to) level_ = std::max(level_, binding.activity);
+  }
+
+  for (const ContextFacts& context : facts.contexts) {
+    if (context.chosen && !is_probe(context) && (counts_as_use(context.activity) || context.shared)) {
+      homes_.insert(context.id);
+    }
+  }
+  for (const DefaultBinding& binding : facts.bindings) {
+    if (adopts_default(binding)) homes_.insert(binding.context);
+  }
+}
+
+bool Intent::adopts_default(const DefaultBinding& binding) const {
+  if (!binding.main_thread || binding.repaired_to) return false;
+  return facts_.contexts[binding.context].shared ||
+         (binding.activity != Activity::none && counts_as_use(binding.activity));
+}
+
+bool Intent::is_probe(const ContextFacts& context) const {
+  if (!context.destroyed || !context.destroyed_by_maker || context.activity > Activity::allocations) return false;
+  return *context.destroyed - context.maker.time < facts_.grace;
+}
+
+bool Intent::is_unintended(int device) const {
+  const std::vector<int>& intended = facts_.intended_devices;
+  return !intended.empty() && std::find(intended.begin(), intended.end(), device) == intended.end();
+}
+
+std::set<int> Intent::homes_besides(const ContextFacts& context) const {
+  std::set<int> devices;
+  for (const int id : homes_) {
+    const ContextFacts& home = facts_.contexts[id];
+    // A device's primary context is the same one to the program before and after a reset.
+    if (id != context.id && !(home.primary && context.primary && home.device == context.device)) {
+      devices.insert(home.device);
+    }
+  }
+  return devices;
+}
+
+}  // namespace corral::report

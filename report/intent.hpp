@@ -1,0 +1,45 @@
+// Where a process means to work, inferred from what it chose and what it then did.
+#pragma once
+
+#include <set>
+
+#include "report/facts.hpp"
+
+namespace corral::report {
+
+class Intent {
+ public:
+  explicit Intent(const Facts& facts);
+
+  /// Whether any thread ever chose a device. If none did, the default is what the program wants.
+  bool anything_chosen() const { return anything_chosen_; }
+
+  /// Whether `activity` is as much as the process does anywhere it means to be: work, or in a job that runs
+  /// nothing, copies or mere allocations.
+  bool counts_as_use(Activity activity) const { return activity >= level_; }
+
+  /// The main thread's use of the default device counts as choosing it.
+  bool adopts_default(const DefaultBinding& binding) const;
+
+  /// Chosen, and in use.
+  bool is_home(const ContextFacts& context) const { return homes_.contains(context.id); }
+
+  /// Made to ask something, and destroyed again by the thread that made it.
+  bool is_probe(const ContextFacts& context) const;
+
+  /// Young enough that it may yet come into use.
+  bool in_grace(Time since) const { return !facts_.final && facts_.now - since < facts_.grace; }
+
+  bool is_unintended(int device) const;
+
+  /// The devices of the home contexts other than `context`.
+  std::set<int> homes_besides(const ContextFacts& context) const;
+
+ private:
+  const Facts& facts_;
+  bool anything_chosen_ = false;
+  Activity level_ = Activity::none;
+  std::set<int> homes_;
+};
+
+}  // namespace corral::report

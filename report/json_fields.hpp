@@ -1,0 +1,284 @@
+// The report's JSON keys, listed once for writing and for reading.
+//
+// `fields(visit, object)` calls `visit(key, member)` for what is stored, `visit.derived(key, value)` for what is
+// written but can be worked out again, and `visit.named(key, member, names)` for an enumeration.
+#pragma once
+
+#include "report/report.hpp"
+
+namespace corral::report {
+
+inline constexpr std::array<std::string_view, 5> block_state_names{"free", "live", "live", "pending", "withheld"};
+inline constexpr std::array<std::string_view, 4> chunk_kind_names{"small", "large", "whole", "direct"};
+inline constexpr std::array<std::string_view, 2> size_class_names{"small_pool", "large_pool"};
+inline constexpr std::array<std::string_view, 2> recent_call_names{"cudaMalloc", "cudaFree"};
+
+void fields(auto& visit, Frame& frame) {
+  visit("function", frame.function);
+  visit("file", frame.file);
+  visit("line", frame.line);
+  visit("module", frame.module);
+  visit("offset", frame.offset);
+  visit("build_id", frame.build_id);
+}
+
+void fields(auto& visit, StrayContext& context) {
+  visit("id", context.id);
+  visit("made_here", context.made_here);
+  visit("bytes", context.bytes);
+  visit("measured", context.measured);
+}
+
+void fields(auto& visit, Finding& finding) {
+  visit("kind", finding.kind);
+  visit.named("severity", finding.severity, severity_names);
+  visit("device", finding.device);
+  visit("device_uuid", finding.device_uuid);
+  visit("tid", finding.culprit.tid);
+  visit("thread_name", finding.culprit.thread_name);
+  visit("call", finding.culprit.call);
+  visit("time", finding.culprit.time);
+  visit("message", finding.message);
+  visit("advice", finding.advice);
+  visit("count", finding.count);
+  visit("bytes", finding.bytes);
+  visit("context", finding.context);
+  visit("fixed", finding.fixed);
+  visit("suppressed", finding.suppressed);
+  visit("stack", finding.stack);
+  visit("python_stack", finding.python_stack);
+  visit("started_by", finding.started_by);
+  visit("python_started_by", finding.python_started_by);
+}
+
+void fields(auto& visit, pool::Gauge& gauge) {
+  visit("current", gauge.current);
+  visit("peak", gauge.peak);
+  visit("allocated", gauge.allocated);
+  visit.derived("freed", gauge.freed());
+}
+
+void fields(auto& visit, pool::Stat& stat) {
+  visit("all", stat.all);
+  visit("small_pool", stat.small_pool);
+  visit("large_pool", stat.large_pool);
+}
+
+void fields(auto& visit, pool::Statistics& statistics) {
+  pool::Statistics::for_each_stat(statistics, [&](const char* name, pool::Stat& stat) { visit(name, stat); });
+  visit("oversize_allocations", statistics.oversize_allocations);
+  visit("oversize_segments", statistics.oversize_segments);
+  visit("num_alloc_retries", statistics.num_alloc_retries);
+  visit("num_ooms", statistics.num_ooms);
+}
+
+void fields(auto& visit, pool::LimitRise& rise) {
+  visit("time", rise.time);
+  visit("limit", rise.limit);
+}
+
+void fields(auto& visit, PoolHealth& health) {
+  pool::Health& counts = health.counts;
+  visit("verdict", health.verdict);
+  visit("summary", health.summary);
+  visit("advice", health.advice);
+  visit.derived("gets", counts.gets());
+  visit("puts", counts.puts);
+  visit("hits", counts.hits);
+  visit("misses", counts.misses);
+  visit("forwarded", counts.forwarded);
+  visit("evictions", counts.evictions);
+  visit.derived("eviction_rate", counts.eviction_rate());
+  visit.derived("unsatisfied_rate", counts.unsatisfied_rate());
+  visit("hit_bytes", counts.hit_bytes);
+  visit("large_hits", counts.large_hits);
+  visit("served_share", health.served_share);
+  visit("idle_bytes", health.idle_bytes);
+  visit("idle_limit", health.idle_limit);
+  visit("limit_rise_count", counts.limit_rise_count);
+  visit("limit_rises", counts.limit_rises);
+  visit("largest_free_block", health.largest_free_block);
+  visit("acquire_time", health.acquire_time);
+  visit("release_time", health.release_time);
+  visit("wait_time", health.wait_time);
+  visit("saved_time", health.saved_time);
+}
+
+void fields(auto& visit, Holder& holder) {
+  visit("tid", holder.tid);
+  visit("thread_name", holder.thread_name);
+  visit("stack", holder.stack);
+  visit("count", holder.count);
+  visit("bytes", holder.bytes);
+}
+
+void fields(auto& visit, OutOfMemory& event) {
+  visit("verdict", event.verdict);
+  visit("message", event.message);
+  visit("time", event.time);
+  visit("tid", event.tid);
+  visit("thread_name", event.thread_name);
+  visit("requested", event.requested);
+  visit("live", event.live);
+  visit("idle", event.idle);
+  visit("holes", event.holes);
+  visit("largest_free_block", event.largest_free_block);
+  visit("outside_pool", event.outside_pool);
+  visit("other_processes", event.other_processes);
+  visit("other_processes_measured", event.other_processes_measured);
+  visit("device_free", event.device_free);
+  visit("device_total", event.device_total);
+  visit("limit", event.limit);
+  visit("holders", event.holders);
+}
+
+void fields(auto& visit, Outside& outside) {
+  visit("kind", outside.kind);
+  visit("count", outside.count);
+  visit("bytes", outside.bytes);
+  visit("peak_bytes", outside.peak_bytes);
+}
+
+void fields(auto& visit, Context& context) {
+  visit("id", context.id);
+  visit("primary", context.primary);
+  visit("chosen", context.chosen);
+  visit("activity", context.activity);
+  visit("tid", context.tid);
+  visit("created", context.created);
+  visit("destroyed", context.destroyed);
+}
+
+void fields(auto& visit, pool::Timeline::Point& point) {
+  visit("time", point.start);
+  visit("peak_requested", point.peak_requested);
+  visit("peak_reserved", point.peak_reserved);
+  visit("requested", point.requested);
+  visit("reserved", point.reserved);
+}
+
+void fields(auto& visit, pool::RecentCall& call) {
+  visit("time", call.time);
+  visit("tid", call.thread);
+  visit.named("call", call.is_free, recent_call_names);
+  visit("address", call.address);
+  visit("size", call.size);
+}
+
+void fields(auto& visit, pool::BlockView& block) {
+  visit("address", block.address);
+  visit("size", block.size);
+  visit("requested", block.requested);
+  visit.named("state", block.state, block_state_names);
+  visit("tid", block.tag.thread);
+  visit("stack", block.tag.stack);
+}
+
+void fields(auto& visit, pool::ChunkView& chunk) {
+  visit("address", chunk.address);
+  visit("size", chunk.size);
+  visit.named("kind", chunk.kind, chunk_kind_names);
+  visit.named("size_class", chunk.size_class, size_class_names);
+  visit("blocks", chunk.blocks);
+}
+
+void fields(auto& visit, Device& device) {
+  visit("ordinal", device.ordinal);
+  visit("uuid", device.uuid);
+  visit("pci_id", device.pci_id);
+  visit("name", device.name);
+  visit("total_bytes", device.total_bytes);
+  visit("contexts", device.contexts);
+  visit("health", device.health);
+  visit("stats", device.stats);
+  visit("pinned_stats", device.pinned_stats);
+  visit("outside_pool", device.outside_pool);
+  visit("holders", device.holders);
+  visit("peak_holders", device.peak_holders);
+  visit("out_of_memory", device.out_of_memory);
+  visit("timeline", device.timeline);
+  visit("recent_calls", device.recent_calls);
+  visit("chunks", device.chunks);
+}
+
+void fields(auto& visit, CallCount& calls) {
+  visit("device", calls.device);
+  visit("call", calls.call);
+  visit("chosen", calls.chosen);
+  visit("count", calls.count);
+  visit("bytes", calls.bytes);
+}
+
+void fields(auto& visit, Thread& thread) {
+  visit("tid", thread.tid);
+  visit("name", thread.name);
+  visit("main", thread.main);
+  visit("exited", thread.exited);
+  visit("count", thread.count);
+  visit("calls", thread.calls);
+}
+
+void fields(auto& visit, Process& process) {
+  visit("pid", process.pid);
+  visit("host", process.host);
+  visit("run", process.run);
+  visit("started", process.started);
+  visit("parent_pid", process.parent_pid);
+  visit("rank", process.rank);
+  visit("local_rank", process.local_rank);
+  visit("elapsed", process.elapsed);
+  visit("driver_version", process.driver_version);
+  visit("command", process.command);
+}
+
+void fields(auto& visit, HostMemory& memory) {
+  visit("resident", memory.resident);
+  visit("peak_resident", memory.peak_resident);
+  visit("virtual_size", memory.virtual_size);
+  visit("pinned", memory.pinned);
+  visit("cgroup_limit", memory.cgroup_limit);
+  visit("cgroup_used", memory.cgroup_used);
+  visit("cgroup_reclaimable", memory.cgroup_reclaimable);
+  visit("cgroup_oom_kills", memory.cgroup_oom_kills);
+  visit("overcommit_mode", memory.overcommit_mode);
+  visit("near_limit", memory.near_limit);
+}
+
+void fields(auto& visit, Phase& phase) {
+  visit("time", phase.time);
+  visit("name", phase.name);
+}
+
+void fields(auto& visit, Stack& stack) {
+  visit("id", stack.id);
+  visit("frames", stack.frames);
+  visit("python_frames", stack.python_frames);
+}
+
+void fields(auto& visit, Omitted& omitted) {
+  visit("chunks", omitted.chunks);
+  visit("blocks", omitted.blocks);
+  visit("holders", omitted.holders);
+  visit("threads", omitted.threads);
+  visit("findings", omitted.findings);
+  visit("stacks", omitted.stacks);
+  visit("phases", omitted.phases);
+}
+
+void fields(auto& visit, Report& report) {
+  visit("schema_version", report.schema_version);
+  visit("complete", report.complete);
+  visit("corral_version", report.corral_version);
+  visit("process", report.process);
+  visit("config", report.config);
+  visit("findings", report.findings);
+  visit("devices", report.devices);
+  visit("threads", report.threads);
+  visit("host_memory", report.host_memory);
+  visit("phases", report.phases);
+  visit("stacks_sampled", report.stacks_sampled);
+  visit("stacks", report.stacks);
+  visit("omitted", report.omitted);
+}
+
+}  // namespace corral::report

@@ -1,0 +1,105 @@
+#include "report/json_writer.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "report/json_fields.hpp"
+
+namespace corral::report {
+namespace {
+
+class Writer {
+ public:
+  using Json = nlohmann::ordered_json;
+
+  template <class Value>
+  static Json write(Value& value) {
+    if constexpr (std::is_arithmetic_v<Value> || std::is_same_v<Value, std::string>) {
+      return value;
+    } else {
+      Writer writer;
+      fields(writer, value);
+      return std::move(writer.object_);
+    }
+  }
+
+  static Json write(Time& time) { return seconds(std::chrono::round<std::chrono::microseconds>(time)); }
+
+  static Json write(Config& config) {
+    Json object = Json::object();
+    for (const auto& [name, value] : config) object[name] = value;
+    return object;
+  }
+
+  template <class Value>
+  static Json write(std::optional<Value>& value) {
+    return value ? write(*value) : Json();
+  }
+
+  template <class Value>
+  static Json write(std::vector<Value>& values) {
+    Json array = Json::array();
+    for (Value& value : values) array.push_back(write(value));
+    return array;
+  }
+
+  void operator()(const char* key, auto& value) { add(key, write(value)); }
+  void derived(const char* key, auto value) { add(key, write(value)); }
+  void named(const char* key, auto value, const auto& names) { add(key, names[static_cast<std::size_t>(value)]); }
+
+ private:
+  // An ordered object copies all its members whenever it grows, so it is given its room at the start.
+  void add(const char* key, Json value) {
+    auto& members = object_.get_ref<Json::object_t&>();
+    if (members.size() == members.capacity()) members.reserve(members.empty() ? 6 : 24);
+    members.emplace_back(key, std::move(value));
+  }
+
+  Json object_ = Json::object();
+};
+
+/// Indented, for reading as it is, unless that would make a large file larger.
+std::string dump(const Writer::Json& json) {
+  constexpr auto replace = Writer::Json::error_handler_t::replace;
+  std::string text = json.dump(-1, ' ', false, replace);
+  if (text.size() < 128 * KiB) text = json.dump(2, ' ', false, replace);
+  return text + '\n';
+}
+
+template <class Value>
+void halve(std::vector<Value>& values, std::uint64_t& omitted) {
+  omitted += values.size() - values.size() / 2;
+  values.resize(values.size() / 2);
+}
+
+void thin_out(Report& report, int round) {
+  Omitted& omitted = report.omitted;
+  for (Device& device : report.devices) {
+    for (std::size_t i = device.chunks.size() / 2; i < device.chunks.size(); ++i) {
+      omitted.blocks += device.chunks[i].blocks.size();
+    }
+    halve(device.chunks, omitted.chunks);
+  }
+  halve(report.stacks, omitted.stacks);
+  if (round >= 2) halve(report.threads, omitted.threads);
+  if (round >= 4) halve(report.findings, omitted.findings);
+}
+
+}  // namespace
+
+std::string to_json(Report report) {
+  constexpr int most_rounds = 20;
+  for (int round = 0;; ++round) {
+    std::string text = dump(Writer::write(report));
+    if (text.size() < largest_report || round == most_rounds) return text;
+    thin_out(report, round);
+  }
+}
+
+std::optional<std::uint64_t> statistic(pool::Statistics statistics, std::string name) {
+  std::replace(name.begin(), name.end(), '.', '/');
+  const Writer::Json flat = Writer::write(statistics).flatten();
+  const auto found = flat.find('/' + name);
+  return found == flat.end() ? std::nullopt : std::optional(found->get<std::uint64_t>());
+}
+
+}  // namespace corral::report

@@ -1,0 +1,182 @@
+// The report as plain data. docs/report.md explains each field, under the name that it has here.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "pool/history.hpp"
+#include "pool/snapshot.hpp"
+#include "pool/statistics.hpp"
+#include "report/finding.hpp"
+
+namespace corral::report {
+
+inline constexpr int schema_version = 1;
+
+struct Process {
+  int pid = 0;
+  int parent_pid = 0;
+  std::string command;
+  std::string host;
+  std::optional<int> rank;
+  std::optional<int> local_rank;
+  std::string run;     ///< The same for all processes that one preloaded command started.
+  double started = 0;  ///< Seconds since 1970.
+  Time elapsed{};
+  int driver_version = 0;
+};
+
+/// Who holds memory or events: one thread, at one call site where that was sampled.
+struct Holder {
+  int tid = 0;
+  std::string thread_name;
+  StackId stack = 0;
+  std::uint64_t count = 0;
+  Bytes bytes = 0;
+};
+
+struct PoolHealth {
+  pool::Health counts;
+  Bytes idle_bytes = 0;
+  Bytes idle_limit = 0;
+  Bytes largest_free_block = 0;
+  Time acquire_time{};
+  Time release_time{};
+  Time wait_time{};
+  std::string verdict;
+  std::string summary;
+  double served_share = 0;
+  Time saved_time{};
+  std::string advice;
+};
+
+struct OutOfMemory {
+  Time time{};
+  int tid = 0;
+  std::string thread_name;
+  Bytes requested = 0;
+  Bytes live = 0;
+  Bytes idle = 0;
+  Bytes holes = 0;
+  Bytes largest_free_block = 0;
+  Bytes outside_pool = 0;
+  Bytes other_processes = 0;
+  bool other_processes_measured = false;
+  Bytes device_free = 0;
+  Bytes device_total = 0;
+  std::optional<Bytes> limit;
+  std::vector<Holder> holders;
+  std::string verdict;
+  std::string message;
+};
+
+/// Allocations that the driver serves itself, or events.
+struct Outside {
+  std::string kind;
+  std::uint64_t count = 0;
+  Bytes bytes = 0;
+  Bytes peak_bytes = 0;
+};
+
+struct Context {
+  int id = 0;
+  bool primary = false;
+  bool chosen = false;
+  std::string activity;
+  int tid = 0;
+  Time created{};
+  std::optional<Time> destroyed;
+};
+
+struct Device {
+  int ordinal = 0;
+  std::string uuid;
+  std::string pci_id;
+  std::string name;
+  Bytes total_bytes = 0;
+  std::vector<Context> contexts;
+  pool::Statistics stats;
+  std::optional<pool::Statistics> pinned_stats;
+  PoolHealth health;
+  std::vector<Outside> outside_pool;
+  std::vector<Holder> holders;
+  std::vector<Holder> peak_holders;
+  std::vector<OutOfMemory> out_of_memory;
+  std::vector<pool::Timeline::Point> timeline;
+  std::vector<pool::RecentCall> recent_calls;
+  std::vector<pool::ChunkView> chunks;
+};
+
+struct CallCount {
+  int device = 0;
+  std::string call;
+  bool chosen = false;
+  std::uint64_t count = 0;
+  Bytes bytes = 0;
+};
+
+struct Thread {
+  int tid = 0;
+  std::string name;
+  bool main = false;
+  bool exited = false;
+  std::uint64_t count = 1;  ///< Above 1, this stands for that many threads which ended and were alike.
+  std::vector<CallCount> calls;
+};
+
+struct HostMemory {
+  Bytes resident = 0;
+  Bytes peak_resident = 0;
+  Bytes virtual_size = 0;
+  Bytes pinned = 0;
+  std::optional<Bytes> cgroup_limit;
+  std::optional<Bytes> cgroup_used;
+  std::optional<Bytes> cgroup_reclaimable;
+  std::optional<std::uint64_t> cgroup_oom_kills;
+  std::optional<int> overcommit_mode;
+  bool near_limit = false;
+};
+
+struct Phase {
+  Time time{};
+  std::string name;
+};
+
+struct Stack {
+  StackId id = 0;
+  std::vector<Frame> frames;
+  std::vector<Frame> python_frames;
+};
+
+/// What was left out to keep the report small.
+struct Omitted {
+  std::uint64_t chunks = 0;
+  std::uint64_t blocks = 0;
+  std::uint64_t holders = 0;
+  std::uint64_t threads = 0;
+  std::uint64_t findings = 0;
+  std::uint64_t stacks = 0;
+  std::uint64_t phases = 0;
+};
+
+using Config = std::vector<std::pair<std::string, std::string>>;
+
+struct Report {
+  int schema_version = report::schema_version;
+  bool complete = false;
+  std::string corral_version;
+  Process process;
+  Config config;
+  std::vector<Finding> findings;
+  std::vector<Device> devices;
+  std::vector<Thread> threads;
+  HostMemory host_memory;
+  std::vector<Phase> phases;
+  bool stacks_sampled = true;
+  std::vector<Stack> stacks;
+  Omitted omitted;
+};
+
+}  // namespace corral::report

@@ -1,0 +1,246 @@
+#include "report/strays.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "report/intent.hpp"
+#include "report/text.hpp"
+
+namespace corral::report {
+namespace {
+
+std::string gpus(const auto& devices) {
+  return fmt::format("GPU{} {}", devices.size() == 1 ? "" : "s", fmt::join(devices, ", "));
+}
+
+std::string choose_first(const std::set<int>& homes) {
+  return homes.size() == 1 ? fmt::format("cudaSetDevice({})", *homes.begin()) : "cudaSetDevice";
+}
+
+bool any(const auto& items, auto test) { return std::any_of(items.begin(), items.end(), test); }
+
+class Judge {
+ public:
+  explicit Judge(const Facts& facts) : facts_(facts), intent_(facts) {}
+
+  std::vector<Finding> findings() && {
+    for (const DefaultBinding& binding : facts_.bindings) judge_binding(binding);
+    for (const ContextFacts& context : facts_.contexts) judge_idleness(context);
+    for (const ContextFacts& context : facts_.contexts) judge_device(context);
+    for (const ForeignContext& foreign : facts_.foreign_contexts) judge_foreign(foreign);
+    for (Finding& finding : findings_) {
+      if (finding.count > 1) finding.message += fmt::format(" {} threads did so.", finding.count);
+    }
+    return std::move(findings_);
+  }
+
+ private:
+  /// A thread fell onto the default device.
+  void judge_binding(const DefaultBinding& binding) {
+    if (binding.repaired_to) return add_repair(binding);
+    const ContextFacts& context = facts_.contexts[binding.context];
+    if (!intent_.anything_chosen() || intent_.adopts_default(binding) || intent_.is_probe(context)) return;
+
+    const std::set<int> homes = intent_.homes_besides(context);
+    const bool same_device = homes == std::set{context.device};
+    const bool worked = binding.activity == Activity::work;
+
+    if (homes.empty() || (intent_.is_home(context) && same_device)) {
+      add(binding, Severity::note,
+          fmt::format("that is harmless here, where the process works on GPU {}, but it will stray in a process "
+                      "that works on another",
+                      context.device),
+          "Call cudaSetDevice at the start of this thread.");
+    } else if (intent_.is_home(context)) {
+      std::set<int> all = homes;
+      all.insert(context.device);
+      const bool deliberate = binding.asked_first || binding.main_thread || binding.chose_later;
+      add(binding, deliberate ? Severity::note : Severity::warning, "this process works on " + gpus(all),
+          "Call cudaSetDevice at the start of this thread.");
+    } else if (may_yet_be_meant(binding, context)) {
+      return;
+    } else if (same_device) {
+      add(binding, worked ? Severity::warning : Severity::error,
+          "this process works there in a context of its own, and the thread woke the primary context beside it",
+          "Call cuCtxSetCurrent with that context at the start of this thread, or run with CORRAL_STRAY=fix.");
+    } else {
+      // One thread for each GPU, in a framework that skips cudaSetDevice when cudaGetDevice has the right answer.
+      const bool deliberate = binding.asked_first && worked && !binding.chose_later && !facts_.main_thread_chose;
+      add(binding, deliberate ? Severity::note : Severity::error, "this process works on " + gpus(homes),
+          binding.chose_later
+              ? fmt::format("Call {} before this call, or run with CORRAL_STRAY=fix and CORRAL_DEVICES={}.",
+                            choose_first(homes), fmt::join(homes, ","))
+              : fmt::format("Call {} at the start of this thread, or run with CORRAL_STRAY=fix.", choose_first(homes)));
+    }
+  }
+
+  bool may_yet_be_meant(const DefaultBinding& binding, const ContextFacts& context) const {
+    if (!intent_.in_grace(binding.culprit.time) || intent_.is_unintended(context.device)) return false;
+    if (context.chosen) return true;
+    if (!binding.main_thread) return main_thread_is_on(context);
+    return !(facts_.impatient && binding.chose_later && binding.activity <= Activity::allocations && works_anywhere());
+  }
+
+  /// A context was asked for, and then hardly used.
+  void judge_idleness(const ContextFacts& context) {
+    if (has_error(context) || intent_.is_probe(context) || context.shared) return;
+    if (intent_.counts_as_use(context.activity) || (!context.chosen && bound_by_default(context))) return;
+    if (intent_.in_grace(context.maker.time)) return;
+    const std::set<int> homes = intent_.homes_besides(context);
+    if (homes.empty() || is_used(context.device)) return;
+
+    const bool empty = context.activity == Activity::none;
+    const Severity severity = intent_.is_unintended(context.device) ? Severity::error
+                              : empty                               ? Severity::warning
+                                                                    : Severity::note;
+    add(context, kind::idle_context, severity,
+        empty ? "and nothing was done in it" : "and memory was put there, but nothing ever ran on it",
+        "this process works on " + gpus(homes),
+        empty ? fmt::format("Do not select GPU {} here, not even to restore or query it; or hide it with "
+                            "CUDA_VISIBLE_DEVICES.",
+                            context.device)
+              : fmt::format("If that is not deliberate, load the data to {} instead.", gpus(homes)));
+  }
+
+  /// A context is on a device that this process should not touch.
+  void judge_device(const ContextFacts& context) {
+    if (has_error(context)) return;
+    if (intent_.is_unintended(context.device)) {
+      return add(context, kind::unexpected_device, Severity::error, "outside CORRAL_DEVICES",
+                 "this process is meant to use " + gpus(facts_.intended_devices),
+                 fmt::format("Call cudaSetDevice({}) before this call, or correct CORRAL_DEVICES.",
+                             facts_.intended_devices.front()));
+    }
+    const int rank = facts_.local_rank.value_or(0);
+    if (rank > 0 && context.device == 0 && facts_.intended_devices.empty() && !context.shared &&
+        !intent_.is_probe(context) && works_on(rank) && !may_be_probe(context)) {
+      add(context, kind::unexpected_device, Severity::warning, "which belongs to local rank 0",
+          fmt::format("this process is local rank {0} and works on GPU {0}", rank),
+          fmt::format("Use GPU {0} here, or say that both are meant with CORRAL_DEVICES={0},0.", rank));
+    }
+  }
+
+  void judge_foreign(const ForeignContext& foreign) {
+    Finding& finding = findings_.emplace_back(Finding{.kind = kind::foreign_context,
+                                                      .severity = Severity::warning,
+                                                      .device = foreign.device,
+                                                      .device_uuid = foreign.uuid,
+                                                      .bytes = foreign.bytes.value_or(0)});
+    finding.message = fmt::format("NVML shows this process on {}{}, where CUDA made no context.",
+                                  foreign.device < 0 ? foreign.uuid : fmt::format("GPU {}", foreign.device),
+                                  foreign.bytes ? " with " + format_bytes(*foreign.bytes) : "");
+    finding.advice = foreign.libraries.empty()
+                         ? "Look for a library that opens GPUs without CUDA, through OpenCL, EGL or Vulkan."
+                         : fmt::format(
+                               "The process has loaded {}, which opens GPUs without CUDA. Turn it off, or "
+                               "give it the right GPU.",
+                               foreign.libraries);
+  }
+
+  void add_repair(const DefaultBinding& binding) {
+    merge({.kind = binding.chose_later ? kind::late_set_device : kind::unset_device,
+           .culprit = binding.culprit,
+           .message = fmt::format("{} had not chosen a device; corral gave it {} instead of the default.",
+                                  thread_label(binding.culprit),
+                                  *binding.repaired_to == 0 ? "the process's own context on GPU 0"
+                                                            : fmt::format("GPU {}", *binding.repaired_to)),
+           .advice = "To do without CORRAL_STRAY=fix, choose the device before this call.",
+           .count = binding.threads,
+           .fixed = true});
+  }
+
+  void add(const DefaultBinding& binding, Severity severity, const std::string& why, std::string advice) {
+    const ContextFacts& context = facts_.contexts[binding.context];
+    merge(
+        {.kind = binding.chose_later ? kind::late_set_device : kind::unset_device,
+         .severity = severity,
+         .device = context.device,
+         .culprit = binding.culprit,
+         .message = fmt::format("{} used GPU {}{}; {}.", thread_label(binding.culprit), context.device,
+                                binding.chose_later ? " before it chose a device" : ", but never chose a device", why),
+         .advice = std::move(advice),
+         .count = binding.threads,
+         .bytes = binding.allocated,
+         .context = cost_of(context, binding.made_context)});
+  }
+
+  void add(const ContextFacts& context, const char* kind, Severity severity, const char* what, const std::string& why,
+           std::string advice) {
+    findings_.push_back({.kind = kind,
+                         .severity = severity,
+                         .device = context.device,
+                         .culprit = context.maker,
+                         .message = fmt::format("{} made a context on GPU {}, {}; {}.", thread_label(context.maker),
+                                                context.device, what, why),
+                         .advice = std::move(advice),
+                         .bytes = context.allocated,
+                         .context = cost_of(context, true)});
+  }
+
+  /// The earliest thread stands for all that went wrong at the same place.
+  void merge(Finding finding) {
+    const Culprit& culprit = finding.culprit;
+    const auto [entry, is_new] = alike_.try_emplace(
+        {finding.kind, finding.severity, finding.fixed, finding.device, culprit.call, culprit.stack}, findings_.size());
+    if (is_new) return findings_.push_back(std::move(finding));
+    Finding& kept = findings_[entry->second];
+    if (precedes(finding, kept)) std::swap(finding, kept);
+    kept.count += finding.count;
+    kept.bytes += finding.bytes;
+  }
+
+  static bool precedes(const Finding& one, const Finding& other) {
+    const auto order = [](const Finding& finding) {
+      return std::tuple(!(finding.context && finding.context->made_here), finding.culprit.time, finding.culprit.tid);
+    };
+    return order(one) < order(other);
+  }
+
+  static StrayContext cost_of(const ContextFacts& context, bool made_here) {
+    return {context.id, made_here, context.measured_cost.value_or(estimated_context_bytes),
+            context.measured_cost.has_value()};
+  }
+
+  bool may_be_probe(const ContextFacts& context) const {
+    return context.activity <= Activity::allocations && intent_.in_grace(context.maker.time);
+  }
+  bool has_error(const ContextFacts& context) const {
+    return any(findings_, [&](const Finding& finding) {
+      return finding.severity == Severity::error && finding.context && finding.context->id == context.id;
+    });
+  }
+  bool bound_by_default(const ContextFacts& context) const {
+    return any(facts_.bindings,
+               [&](const auto& binding) { return !binding.repaired_to && binding.context == context.id; });
+  }
+  bool main_thread_is_on(const ContextFacts& context) const {
+    return any(facts_.bindings, [&](const auto& binding) {
+      return binding.main_thread && !binding.repaired_to && binding.context == context.id;
+    });
+  }
+  bool is_used(int device) const {
+    return any(facts_.contexts,
+               [&](const auto& context) { return context.device == device && intent_.is_home(context); });
+  }
+  bool works_on(int device) const {
+    return any(facts_.contexts,
+               [&](const auto& other) { return other.device == device && other.activity == Activity::work; });
+  }
+  bool works_anywhere() const {
+    return any(facts_.contexts, [](const auto& context) { return context.activity == Activity::work; });
+  }
+
+  const Facts& facts_;
+  const Intent intent_;
+  std::vector<Finding> findings_;
+  std::map<std::tuple<std::string, Severity, bool, int, std::string, StackId>, std::size_t> alike_;
+};
+
+}  // namespace
+
+std::vector<Finding> find_strays(const Facts& facts) { return Judge(facts).findings(); }
+
+}  // namespace corral::report

@@ -1,0 +1,186 @@
+#include "report/text.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace corral::report {
+namespace {
+
+/// The length of the well-formed UTF-8 character that `text` starts with; 0 if none, or if it is a control.
+std::size_t printable_length(std::string_view text) {
+  const auto byte = [&](std::size_t index) { return static_cast<unsigned char>(text[index]); };
+  if (byte(0) < 0x80) return byte(0) >= 0x20 && byte(0) != 0x7F ? 1 : 0;
+  const std::size_t length = byte(0) >= 0xF0 ? 4 : byte(0) >= 0xE0 ? 3 : 2;
+  if (byte(0) < 0xC2 || byte(0) > 0xF4 || text.size() < length) return 0;
+  std::uint32_t code = byte(0) & (0x7F >> length);
+  for (std::size_t index = 1; index < length; ++index) {
+    if ((byte(index) & 0xC0) != 0x80) return 0;
+    code = code << 6 | (byte(index) & 0x3F);
+  }
+  constexpr std::array<std::uint32_t, 5> least{0, 0, 0xA0, 0x800, 0x10000};
+  return code < least[length] || code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF) ? 0 : length;
+}
+
+std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+bool is_library_source(const Frame& frame) {
+  return frame.file.starts_with("/usr/") || frame.file.starts_with('<') ||
+         frame.file.find("/site-packages/") != std::string::npos ||
+         frame.file.find("/lib/python3") != std::string::npos;
+}
+
+std::string function_of(const Frame& frame) {
+  constexpr std::size_t widest = 72;
+  if (frame.function.empty()) return "?";
+  return printable(frame.function.size() > widest ? frame.function.substr(0, widest - 3) + "..." : frame.function);
+}
+
+std::string frame_lines(std::vector<Frame> frames, std::size_t most) {
+  // What lies outside the program's outermost frame is the start-up of its thread.
+  const auto own = [](const Frame& frame) { return !frame.file.empty() && !is_library_source(frame); };
+  const auto outermost = std::find_if(frames.rbegin(), frames.rend(), own);
+  if (outermost != frames.rend()) frames.erase(outermost.base(), frames.end());
+  frames.resize(std::min(frames.size(), most));
+
+  std::size_t width = 0;
+  for (const Frame& frame : frames) width = std::max(width, function_of(frame).size());
+  std::string text;
+  for (const Frame& frame : frames)
+    text += fmt::format("\n    {:{}}  {}", function_of(frame), width, location_of(frame));
+  return text;
+}
+
+std::string call_line(const Finding& finding) {
+  const std::string call = printable(finding.culprit.call);
+  if (!finding.context) return call.empty() ? "" : fmt::format("\n  {}, called from", call);
+  const StrayContext& context = *finding.context;
+  const std::string cost = context.measured ? format_bytes(context.bytes)
+                                            : fmt::format("about {} (an estimate)", format_bytes(context.bytes));
+  return fmt::format("\n  {} {} on GPU {}: {}", call, context.made_here ? "made a context" : "used the context",
+                     finding.device, cost);
+}
+
+std::string block_list(const pool::ChunkView& chunk, bool used) {
+  constexpr std::size_t most = 32;
+  std::string text;
+  std::size_t count = 0;
+  for (const pool::BlockView& block : chunk.blocks) {
+    if ((block.state == pool::BlockState::live || block.state == pool::BlockState::pending) != used) continue;
+    if (++count <= most)
+      text += fmt::format("{} {} at {:#x}", count > 1 ? "," : "", format_bytes(block.size), block.address);
+  }
+  if (count > most) text += fmt::format(", and {} more", count - most);
+  return count == 0 ? "" : fmt::format("\n    {}:{}", used ? "used" : "free", text);
+}
+
+}  // namespace
+
+std::string format_bytes(Bytes bytes) {
+  if (bytes < KiB) return fmt::format("{} B", bytes);
+  constexpr std::array units{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  double value = static_cast<double>(bytes) / KiB;
+  std::size_t unit = 0;
+  for (; value >= 1023.5; ++unit) value /= 1024;
+  std::string number = fmt::format("{:.{}f}", value, value < 100 ? 1 : 0);
+  if (number.ends_with(".0")) number.resize(number.size() - 2);
+  return fmt::format("{} {}", number, units[unit]);
+}
+
+std::string format_time(Time time) {
+  const double value = seconds(time);
+  if (value < 0.01) return fmt::format("{:.2f} ms", value * 1000);
+  return value < 1 ? fmt::format("{:.0f} ms", value * 1000) : fmt::format("{:.1f} s", value);
+}
+
+std::string counted(std::uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string printable(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const std::size_t length = printable_length(text);
+    result += length > 0 ? std::string(text.substr(0, length)) : fmt::format("\\x{:02x}", text[0] & 0xFF);
+    text.remove_prefix(std::max<std::size_t>(length, 1));
+  }
+  return result;
+}
+
+std::string thread_label(int tid, std::string_view name) {
+  return name.empty() ? fmt::format("thread {}", tid) : fmt::format("thread {} \"{}\"", tid, printable(name));
+}
+
+std::string location_of(const Frame& frame) {
+  if (!frame.file.empty()) return fmt::format("{}:{}", printable(base_name(frame.file)), frame.line);
+  return fmt::format("{}+{:#x}", printable(base_name(frame.module)), frame.offset);
+}
+
+const Frame* best_frame(const std::vector<Frame>& native, const std::vector<Frame>& python) {
+  for (const auto* frames : {&python, &native}) {
+    for (const Frame& frame : *frames) {
+      if (!frame.file.empty() && !is_library_source(frame)) return &frame;
+    }
+  }
+  return !python.empty() ? &python.front() : !native.empty() ? &native.front() : nullptr;
+}
+
+std::string describe(const Finding& finding) {
+  std::string text = printable(finding.message) + call_line(finding);
+  text += frame_lines(finding.stack, finding.python_stack.empty() ? 10 : 3);
+  if (!finding.python_stack.empty()) text += "\n  In Python:" + frame_lines(finding.python_stack, 10);
+  if (finding.context && finding.bytes > 0) {
+    text += fmt::format("\n  {} of memory went on to be allocated there.", format_bytes(finding.bytes));
+  }
+  if (const Frame* origin = best_frame(finding.started_by, finding.python_started_by)) {
+    text += fmt::format("\n  The thread was started by {}, {}.", function_of(*origin), location_of(*origin));
+  }
+  return finding.advice.empty() ? text : text + "\n  " + printable(finding.advice);
+}
+
+std::string describe(const OutOfMemory& event, std::span<const Stack> stacks) {
+  std::string text = fmt::format(
+      "{}\n  In the pool: {} live, {} in holes between blocks, {} idle; the largest free block is {}."
+      "\n  Outside it: {} in this process, {}{} in others; {} of {} is free.",
+      printable(event.message), format_bytes(event.live), format_bytes(event.holes), format_bytes(event.idle),
+      format_bytes(event.largest_free_block), format_bytes(event.outside_pool),
+      event.other_processes_measured ? "" : "an estimated ", format_bytes(event.other_processes),
+      format_bytes(event.device_free), format_bytes(event.device_total));
+  for (const Holder& holder : event.holders) {
+    text += fmt::format("\n    {:>9} in {}, {}", format_bytes(holder.bytes), counted(holder.count, "block"),
+                        thread_label(holder.tid, holder.thread_name));
+    const auto stack =
+        std::find_if(stacks.begin(), stacks.end(), [&](const Stack& one) { return one.id == holder.stack; });
+    if (const Frame* frame = stack == stacks.end() ? nullptr : best_frame(stack->frames, stack->python_frames)) {
+      text += fmt::format(", {} {}", function_of(*frame), location_of(*frame));
+    }
+  }
+  return text;
+}
+
+std::string describe_chunks(std::span<const pool::ChunkView> chunks) {
+  std::string text;
+  for (const pool::ChunkView& chunk : chunks) {
+    Bytes used = 0;
+    for (const pool::BlockView& block : chunk.blocks) used += block.requested > 0 ? block.size : 0;
+    text += fmt::format("\n  chunk {:#x}: {} total, {} used, {} free{}{}", chunk.address, format_bytes(chunk.size),
+                        format_bytes(used), format_bytes(chunk.size - used), block_list(chunk, true),
+                        block_list(chunk, false));
+  }
+  return chunks.empty() ? "\n  no chunks" : text;
+}
+
+std::string summarise(const Report& report) {
+  std::string text = counted(report.findings.size(), "finding");
+  for (const Finding& finding : report.findings) {
+    text += fmt::format("\n  {}: {}", name_of(finding.severity), printable(finding.message));
+  }
+  for (const Device& device : report.devices) {
+    text += fmt::format("\n  GPU {}: at most {} requested and {} reserved. {}", device.ordinal,
+                        format_bytes(device.stats.requested_bytes.all.peak),
+                        format_bytes(device.stats.reserved_bytes.all.peak), device.health.summary);
+  }
+  return text;
+}
+
+}  // namespace corral::report

@@ -1,0 +1,5 @@
+settings_library = static_library('settings', 'settings.cpp', 'table.cpp', 'values.cpp',
+  dependencies: report,
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true)
+settings = declare_dependency(link_with: settings_library, dependencies: report)

@@ -1,0 +1,63 @@
+#include "settings/settings.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "report/text.hpp"
+#include "report/typed_text.hpp"
+#include "settings/values.hpp"
+
+namespace corral::settings {
+namespace {
+
+constexpr std::string_view prefix = "CORRAL_";
+
+std::string unknown_name(std::string_view name) {
+  std::vector<std::string_view> known;
+  for (const Setting& setting : table()) known.push_back(setting.name.substr(prefix.size()));
+  const auto meant = nearest(name.substr(prefix.size()), known);
+  return fmt::format("{} is not a setting, and is ignored. {}", report::printable(name.substr(0, 200)),
+                     meant ? fmt::format("Did you mean {}{}?", prefix, *meant)
+                           : fmt::format("The settings are {} followed by {}.", prefix, fmt::join(known, ", ")));
+}
+
+}  // namespace
+
+Surroundings Surroundings::of_this_process() {
+  Surroundings surroundings{.pid = getpid()};
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    surroundings.environment.emplace_back(*entry);
+  }
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  surroundings.host = host.data();
+  return surroundings;
+}
+
+std::optional<std::string> Surroundings::variable(std::string_view name) const {
+  for (const std::string& entry : environment) {
+    if (entry.starts_with(name) && entry[name.size()] == '=') return entry.substr(name.size() + 1);
+  }
+  return std::nullopt;
+}
+
+Settings read(const Surroundings& surroundings, std::vector<std::string>& warnings) {
+  Settings settings;
+  for (const std::string_view entry : surroundings.environment) {
+    const std::string_view name = entry.substr(0, entry.find('='));
+    if (report::lower_case(name.substr(0, prefix.size())) != "corral_" || name.size() == entry.size()) continue;
+    const auto rows = table();
+    const auto row = std::find_if(rows.begin(), rows.end(), [&](const Setting& one) { return one.name == name; });
+    if (row == rows.end()) {
+      warnings.push_back(unknown_name(name));
+    } else if (const auto problem = apply(*row, entry.substr(name.size() + 1), settings, surroundings)) {
+      warnings.push_back(fmt::format("{} Using {}.", *problem, row->show(settings)));
+    }
+  }
+  return settings;
+}
+
+}  // namespace corral::settings

@@ -1,0 +1,78 @@
+// Everything that a user can set, as typed values. table.cpp says how each is spelt.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "pool/policy.hpp"
+
+namespace corral::settings {
+
+enum class LogLevel : std::uint8_t { off, error, warn, info, debug, trace };
+enum class FreeMode : std::uint8_t { sync, fence };
+enum class Fill : std::uint8_t { off, zero, poison };
+enum class StrayMode : std::uint8_t { warn, abort, fix, off };
+enum class StackMode : std::uint8_t { sampled, all, off };
+
+/// A size, or a share of the device's memory.
+struct Limit {
+  Bytes bytes = 0;
+  double percent = 0;
+
+  Bytes of(Bytes total) const {
+    return percent > 0 ? static_cast<Bytes>(static_cast<double>(total) * percent / 100) : bytes;
+  }
+};
+
+struct DumpOn {
+  bool grow = false;
+  bool oom = false;
+  bool release = false;
+  bool exit = false;
+};
+
+inline constexpr const char* default_report = "corral-%h-%p.json";
+
+struct Settings {
+  std::string report = default_report;  ///< Paths keep their placeholders. Empty is off.
+  Time report_interval = std::chrono::seconds(1);
+  bool record_args = false;
+  LogLevel log = LogLevel::warn;
+  std::string log_file;
+
+  bool pool = true;
+  bool pool_host = false;
+  FreeMode free = FreeMode::sync;
+  pool::Policy policy;
+  std::optional<Limit> limit;
+  Fill fill = Fill::off;
+
+  std::vector<int> devices;
+  StrayMode stray = StrayMode::warn;
+  Time grace = std::chrono::seconds(60);
+  std::string suppress;
+
+  StackMode stacks = StackMode::sampled;
+  std::string trace;
+  Bytes trace_limit = GiB;
+  DumpOn dump;
+  int signal = 0;
+};
+
+/// The process as placeholders see it.
+struct Surroundings {
+  std::vector<std::string> environment;  ///< NAME=value.
+  std::string host;
+  int pid = 0;
+
+  static Surroundings of_this_process();
+
+  /// None where the variable is not set.
+  std::optional<std::string> variable(std::string_view name) const;
+};
+
+/// Each bad value and unknown CORRAL_ name adds one sentence to `warnings`, and leaves the default as it is.
+Settings read(const Surroundings& surroundings, std::vector<std::string>& warnings);
+
+}  // namespace corral::settings
