@@ -47,6 +47,7 @@ subdir('report')
 subdir('settings')
 subdir('host')
 subdir('shim')
+subdir('cli')
 
 wants_tests = get_option('tests').require(cuda_version >= 13000, error_message: 'the simulator needs CUDA 13 headers')
 catch2 = dependency('catch2', required: wants_tests, include_type: 'system')

@@ -1,6 +1,7 @@
 report_library = static_library('report',
   'advice.cpp',
   'intent.cpp',
+  'json_reader.cpp',
   'json_writer.cpp',
   'leaks.cpp',
   'runtime_frames.cpp',

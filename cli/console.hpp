@@ -1,0 +1,47 @@
+// How the command speaks: results, complaints, progress and exit statuses.
+#pragma once
+
+#include <chrono>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace corral::cli {
+
+inline constexpr int status_ok = 0;
+inline constexpr int status_failed = 1;
+inline constexpr int status_unusable = 2;
+
+/// Input or arguments that cannot be used. Left uncaught, it is one line on stderr and `status_unusable`.
+struct Unusable : std::runtime_error {
+  using std::runtime_error::runtime_error;
+  Unusable(const std::string& path, const std::string& cause) : std::runtime_error(path + ": " + cause) {}
+};
+
+/// One line on stderr, made safe for a terminal.
+void complain(std::string_view text);
+
+/// To stdout where `path` is "-". Throws Unusable.
+void write_output(std::string_view text, const std::string& path = "-");
+
+/// Throws Unusable if the two are one file.
+void refuse_to_overwrite(const std::string& input, const std::string& output);
+
+/// `word` as it must be typed in a shell.
+std::string shell_quoted(std::string_view word);
+
+/// Says on stderr how far a job is, once it has taken a second: in place on a terminal, else in occasional lines.
+class Progress {
+ public:
+  ~Progress();
+
+  void show(std::string_view step);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Clock::time_point next_ = Clock::now() + std::chrono::seconds(1);
+  bool line_is_open_ = false;
+};
+
+}  // namespace corral::cli

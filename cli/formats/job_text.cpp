@@ -1,0 +1,90 @@
+#include "cli/formats/job_text.hpp"
+
+#include <fmt/format.h>
+
+#include "cli/job/sentences.hpp"
+#include "cli/job/tables.hpp"
+#include "report/text.hpp"
+
+namespace corral::cli {
+namespace {
+
+std::string indented_lines(const std::vector<std::string>& sentences, std::size_t most) {
+  std::string text;
+  for (std::size_t index = 0; index < sentences.size(); ++index) {
+    if (index == most) return text + fmt::format("  and {} more; --all shows them\n", sentences.size() - most);
+    text += "  " + report::printable(sentences[index]) + '\n';
+  }
+  return text;
+}
+
+std::string titled(const std::string& title, const std::string& body) {
+  return body.empty() ? "" : '\n' + report::printable(title) + '\n' + body;
+}
+
+std::string titled(const std::string& title, const Table& table, std::size_t most) {
+  return table.rows.empty() ? "" : titled(title, to_text(table, most));
+}
+
+Table thread_table(const report::Report& report) {
+  Table table{{"Thread", ">GPU", "Use", ""}};
+  for (const ThreadUse& thread : thread_uses(report)) {
+    for (const auto& [ordinal, use] : thread.devices) {
+      table.rows.push_back({thread.label, std::to_string(ordinal), describe(use), use.stray ? "<- stray" : ""});
+    }
+  }
+  return table;
+}
+
+std::string out_of_memory_text(const Job& job, std::size_t most) {
+  std::string text;
+  std::size_t count = 0;
+  for (const ReportFile& report : job.reports) {
+    for (const report::Device& device : report.devices) {
+      if (device.out_of_memory.empty() || ++count > most) continue;
+      text += fmt::format("\n{}, {}\n", report::printable(process_label(report.process)),
+                          report::describe(device.out_of_memory.back(), report.stacks));
+    }
+  }
+  return count > most ? text + fmt::format("\n{} more ran out of memory; --all shows them\n", count - most) : text;
+}
+
+std::string process_text(const ReportFile& report, const std::string& whose, std::size_t most) {
+  std::string text = titled("Threads" + whose, thread_table(report), most);
+  for (const report::Device& device : report.devices) {
+    text += titled(fmt::format("Holders at the peak on GPU {}{}", device.ordinal, whose),
+                   holder_table(report, device.peak_holders), most);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string cause_text(const Cause& cause, const Job& job, std::size_t most) {
+  const report::Finding& finding = *cause.example;
+  const std::string who = job.reports.size() == 1 ? "" : process_label(cause.processes.front()->process) + ", ";
+  return fmt::format("{} [{}]: {}{}\n{}", name_of(finding.severity), report::printable(finding.kind),
+                     report::printable(who), report::describe(finding), indented_lines(spread_of(cause, job), most));
+}
+
+std::string job_text(const Job& job, bool all) {
+  const std::size_t most = all ? SIZE_MAX : 16;
+  std::string text = report::printable(headline(job)) + '\n' + indented_lines(caveats(job), SIZE_MAX);
+  text += '\n' + tally(job) + '\n';
+  for (const Cause& cause : std::span(job.causes).first(std::min(most, job.causes.size()))) {
+    text += '\n' + cause_text(cause, job, most);
+  }
+  if (job.causes.size() > most) text += fmt::format("\nand {} more; --all shows them\n", job.causes.size() - most);
+  text += out_of_memory_text(job, all ? SIZE_MAX : 3);
+
+  text += titled("GPUs", to_text(gpu_table(job), most) + indented_lines(bystander_sentences(job), most));
+  text += titled("Device memory", memory_table(job), most);
+  for (const ReportFile& report : job.reports) {
+    if (job.reports.size() == 1) text += process_text(report, "", most);
+    if (job.reports.size() > 1 && all) text += process_text(report, " of " + process_label(report.process), most);
+  }
+  text += titled("Host memory", host_memory_table(job), most);
+  return text + titled("Pool", indented_lines(health_sentences(job), most));
+}
+
+}  // namespace corral::cli

@@ -1,0 +1,60 @@
+#include "cli/formats/line_formats.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "cli/job/job.hpp"
+#include "report/text.hpp"
+
+namespace corral::cli {
+namespace {
+
+std::string folded_frame(std::string_view name) {
+  std::string text = report::printable(name);
+  std::replace(text.begin(), text.end(), ';', ':');
+  return ';' + text;
+}
+
+std::string folded_frames(const report::Stack* stack) {
+  if (stack == nullptr) return folded_frame("(no stack recorded)");
+  std::string text;
+  for (const auto* frames : {&stack->python_frames, &stack->frames}) {
+    for (auto frame = frames->rbegin(); frame != frames->rend(); ++frame) {
+      text += folded_frame(
+          fmt::format("{}{}({})", frame->function, frame->function.empty() ? "" : " ", report::location_of(*frame)));
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string folded_stacks(const report::Report& report, bool at_peak) {
+  std::map<std::string, Bytes> stacks;
+  for (const report::Device& device : report.devices) {
+    for (const report::Holder& holder : at_peak ? device.peak_holders : device.holders) {
+      const std::string thread = holder.thread_name.empty() ? report::thread_label(holder.tid, "") : holder.thread_name;
+      stacks[fmt::format("GPU {}{}{}", device.ordinal, folded_frame(thread),
+                         folded_frames(find_stack(report, holder.stack)))] += holder.bytes;
+    }
+  }
+  std::string text;
+  for (const auto& [stack, bytes] : stacks) text += fmt::format("{} {}\n", stack, bytes);
+  return text;
+}
+
+std::string rmm_log(const Trace& trace) {
+  std::string text = "Thread,Time,Action,Pointer,Size,Stream\n";
+  for (const TracedCall& call : trace.calls) {
+    if (call.effect == Effect::none) continue;
+    const std::chrono::hh_mm_ss clock(std::chrono::floor<std::chrono::microseconds>(call.time));
+    text += fmt::format("{},{:02}:{:02}:{:02}.{:06},{},{:#x},{},0x0\n", call.tid, clock.hours().count() % 24,
+                        clock.minutes().count(), clock.seconds().count(), clock.subseconds().count(),
+                        call.effect == Effect::allocate ? "allocate" : "free", call.address, call.bytes);
+  }
+  return text;
+}
+
+}  // namespace corral::cli

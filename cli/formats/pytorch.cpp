@@ -1,0 +1,183 @@
+#include "cli/formats/pytorch.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "cli/console.hpp"
+#include "cli/formats/pickle.hpp"
+#include "cli/job/job.hpp"
+#include "cli/replay/replay.hpp"
+
+namespace corral::cli {
+namespace {
+
+bool is_inside_a_chunk(const pool::RecentCall& call, const std::vector<pool::ChunkView>& chunks) {
+  return std::any_of(chunks.begin(), chunks.end(), [&](const pool::ChunkView& chunk) {
+    return call.address >= chunk.address && call.address + call.size <= chunk.address + chunk.size;
+  });
+}
+
+/// The viewer needs a history that leads from nothing to the final state. A report has only its end, so that is
+/// undone call by call, and what is then live is taken to be there from the start.
+PoolHistory history_of(const report::Device& device) {
+  using enum PoolHistory::Change;
+  PoolHistory history{.chunks = device.chunks};
+  std::map<Address, PoolHistory::Step> live;
+  for (const pool::ChunkView& chunk : device.chunks) {
+    history.steps.push_back({chunk_acquired, {}, chunk.address, chunk.size});
+    for (const pool::BlockView& block : chunk.blocks) {
+      if (block.state != pool::BlockState::live) continue;
+      live[block.address] = {block_allocated, {}, block.address, block.requested, block.tag.stack};
+    }
+  }
+
+  std::vector<PoolHistory::Step> undone;
+  for (auto call = device.recent_calls.rbegin(); call != device.recent_calls.rend(); ++call) {
+    if (!is_inside_a_chunk(*call, device.chunks) || call->is_free == live.contains(call->address)) continue;
+    if (call->is_free) {
+      live[call->address] = {block_allocated, {}, call->address, call->size};
+      undone.push_back({block_freed, call->time, call->address, call->size});
+    } else {
+      undone.emplace_back(live.extract(call->address).mapped()).time = call->time;
+    }
+  }
+  for (const auto& [address, step] : live) history.steps.push_back(step);
+  history.steps.insert(history.steps.end(), undone.rbegin(), undone.rend());
+  return history;
+}
+
+/// A report that had to be kept small lists only some of a chunk's blocks.
+std::vector<pool::BlockView> tiling_of(const pool::ChunkView& chunk) {
+  std::vector<pool::BlockView> blocks;
+  Address next = chunk.address;
+  const auto fill_to = [&](Address address) {
+    if (address < next) throw Unusable("the report is damaged: its blocks overlap, or lie outside their chunk");
+    if (address > next) blocks.push_back({.address = next, .size = address - next});
+  };
+  for (const pool::BlockView& block : chunk.blocks) {
+    fill_to(block.address);
+    blocks.push_back(block);
+    next = block.address + block.size;
+  }
+  fill_to(chunk.address + chunk.size);
+  return blocks;
+}
+
+class SnapshotWriter {
+ public:
+  /// `report` has the stacks.
+  explicit SnapshotWriter(const report::Report& report) : report_(report) {}
+
+  std::string write(const std::vector<PoolHistory>& devices) && {
+    pickle_.dictionary([&] {
+      pickle_.list_item("segments", [&] {
+        for (std::size_t device = 0; device < devices.size(); ++device) {
+          for (const pool::ChunkView& chunk : devices[device].chunks) add_segment(device, chunk);
+        }
+      });
+      pickle_.list_item("device_traces", [&] {
+        for (const PoolHistory& device : devices) add_trace(device);
+      });
+    });
+    return std::move(pickle_).finish();
+  }
+
+ private:
+  void add_segment(std::size_t device, const pool::ChunkView& chunk) {
+    Bytes allocated = 0, requested = 0, pending = 0;
+    for (const pool::BlockView& block : chunk.blocks) {
+      if (block.state == pool::BlockState::pending) pending += block.size;
+      if (block.state != pool::BlockState::live) continue;
+      allocated += block.size;
+      requested += block.requested;
+    }
+    pickle_.dictionary([&] {
+      pickle_.item("device", device);
+      pickle_.item("address", chunk.address);
+      pickle_.item("total_size", chunk.size);
+      pickle_.item("allocated_size", allocated);
+      pickle_.item("active_size", allocated + pending);
+      pickle_.item("requested_size", requested);
+      pickle_.item("stream", 0U);
+      pickle_.item("segment_type", chunk.size_class == pool::SizeClass::small ? "small" : "large");
+      pickle_.list_item("segment_pool_id", [&] {
+        pickle_.value(0U);
+        pickle_.value(0U);
+      });
+      add_frames(0);
+      pickle_.list_item("blocks", [&] {
+        for (const pool::BlockView& block : tiling_of(chunk)) add_block(block);
+      });
+    });
+  }
+
+  void add_block(const pool::BlockView& block) {
+    pickle_.dictionary([&] {
+      pickle_.item("address", block.address);
+      pickle_.item("size", block.size);
+      pickle_.item("requested_size", block.requested);
+      pickle_.item("state", block.state == pool::BlockState::live      ? "active_allocated"
+                            : block.state == pool::BlockState::pending ? "active_awaiting_free"
+                                                                       : "inactive");
+      add_frames(block.tag.stack);
+    });
+  }
+
+  void add_trace(const PoolHistory& history) {
+    constexpr std::array actions{"segment_alloc", "segment_free", "alloc", "free_requested"};
+    pickle_.list([&] {
+      for (const PoolHistory::Step& step : history.steps) {
+        add_entry(actions[static_cast<std::size_t>(step.change)], step);
+        if (step.change == PoolHistory::Change::block_freed) add_entry("free_completed", step);
+      }
+    });
+  }
+
+  void add_entry(const char* action, const PoolHistory::Step& step) {
+    pickle_.dictionary([&] {
+      pickle_.item("action", action);
+      pickle_.item("addr", step.address);
+      pickle_.item("size", step.size);
+      pickle_.item("stream", 0U);
+      pickle_.item("time_us", static_cast<std::uint64_t>(step.time / std::chrono::microseconds(1)));
+      add_frames(step.stack);
+    });
+  }
+
+  void add_frames(report::StackId id) {
+    pickle_.list_item("frames", [&] {
+      const report::Stack* stack = find_stack(report_, id);
+      if (stack == nullptr) return;
+      for (const auto* frames : {&stack->frames, &stack->python_frames}) {
+        for (const report::Frame& frame : *frames) add_frame(frame);
+      }
+    });
+  }
+
+  void add_frame(const report::Frame& frame) {
+    pickle_.dictionary([&] {
+      pickle_.item("filename", frame.file.empty() ? frame.module : frame.file);
+      pickle_.item("line", static_cast<unsigned>(frame.line));
+      pickle_.item("name", frame.function.empty() ? "??" : frame.function);
+    });
+  }
+
+  const report::Report& report_;
+  Pickle pickle_;
+};
+
+}  // namespace
+
+std::string pytorch_snapshot(const report::Report& report) {
+  std::vector<PoolHistory> devices;
+  for (const report::Device& device : report.devices) {
+    if (device.ordinal < 0 || device.ordinal > 1023) throw Unusable("the report is damaged: a device has no ordinal");
+    devices.resize(std::max<std::size_t>(devices.size(), device.ordinal + 1));
+    devices[device.ordinal] = history_of(device);
+  }
+  return SnapshotWriter(report).write(devices);
+}
+
+std::string pytorch_snapshot(const Trace& trace) { return SnapshotWriter({}).write(replay_history(trace)); }
+
+}  // namespace corral::cli

@@ -1,0 +1,138 @@
+#include "cli/input/report_files.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <atomic>
+#include <filesystem>
+#include <fstream>
+#include <future>
+#include <thread>
+
+#include "cli/console.hpp"
+#include "host/files.hpp"
+#include "report/json_reader.hpp"
+#include "report/trace_format.hpp"
+#include "report/typed_text.hpp"
+
+namespace corral::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Attempt {
+  std::string path;
+  bool may_be_foreign = false;  ///< It was only found in a directory, and is not named like a report.
+  std::string problem;
+  bool passed_over = false;
+  report::Report report;
+};
+
+/// Unlike host::read_file, waits for the writer of a named pipe.
+std::string report_bytes(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::error_code unknown;
+  const std::uintmax_t size = fs::file_size(path, unknown);
+  std::string bytes;
+  std::array<char, 64 * KiB> block{};
+  for (bytes.reserve(unknown ? 0 : std::min(size, largest_report_file)); file;) {
+    bytes.append(block.data(), file.read(block.data(), block.size()).gcount());
+    if (bytes.starts_with(report::trace_signature)) {
+      throw report::BadReport("is a trace, not a report: corral replay and corral export read it");
+    }
+    if ((unknown ? bytes.size() : size) > largest_report_file) {
+      throw report::BadReport(fmt::format("is larger than the limit of {} MiB", largest_report_file / MiB));
+    }
+  }
+  if (!file.eof()) throw report::BadReport("cannot be read: " + host::error_text(errno));
+  return bytes;
+}
+
+void try_to_read(Attempt& attempt) {
+  try {
+    attempt.report = report::from_json(report_bytes(attempt.path));
+  } catch (const report::ForeignJson& foreign) {
+    attempt.problem = foreign.what();
+    attempt.passed_over = attempt.may_be_foreign;
+  } catch (const report::BadReport& bad) {
+    attempt.problem = bad.what();
+  }
+}
+
+void add_directory(const std::string& path, std::vector<Attempt>& attempts) {
+  std::vector<fs::path> files;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path, error)) {
+    const std::string name = report::lower_case(entry.path().filename().string());
+    std::error_code vanished;
+    if (name.ends_with(".json") && !name.starts_with("._") && entry.is_regular_file(vanished)) files.push_back(entry);
+  }
+  std::sort(files.begin(), files.end());
+  for (const fs::path& file : files) attempts.push_back({file, !file.filename().string().starts_with("corral")});
+  if (files.empty()) attempts.push_back({.path = path, .problem = error ? error.message() : "holds no .json file"});
+}
+
+void read_all(std::vector<Attempt>& attempts) {
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    for (std::size_t index = next++; index < attempts.size(); index = next++) {
+      if (attempts[index].problem.empty()) try_to_read(attempts[index]);
+    }
+  };
+  std::vector<std::future<void>> workers(std::min<std::size_t>(std::thread::hardware_concurrency(), 8));
+  for (auto& worker : workers) worker = std::async(work);
+  work();
+  for (auto& worker : workers) worker.get();
+}
+
+/// Of two copies of one process's report, the later is kept.
+void sort_by_process(std::vector<ReportFile>& reports) {
+  const auto identity = [](const ReportFile& file) {
+    return std::tie(file.process.rank, file.process.host, file.process.pid, file.process.started, file.process.run);
+  };
+  std::stable_sort(reports.begin(), reports.end(), [&](const ReportFile& one, const ReportFile& other) {
+    if (identity(one) != identity(other)) return identity(one) < identity(other);
+    return std::tie(one.complete, one.process.elapsed) > std::tie(other.complete, other.process.elapsed);
+  });
+  const auto same = [&](const ReportFile& one, const ReportFile& other) {
+    return identity(one) == identity(other) && (one.process.started != 0 || one.path == other.path);
+  };
+  reports.erase(std::unique(reports.begin(), reports.end(), same), reports.end());
+}
+
+}  // namespace
+
+int ReportFiles::exit_status() const { return unusable.empty() && !reports.empty() ? status_ok : status_unusable; }
+
+ReportFile read_report(const std::string& path) {
+  Attempt attempt{path};
+  try_to_read(attempt);
+  if (!attempt.problem.empty()) throw Unusable(path, attempt.problem);
+  return {std::move(attempt.report), path};
+}
+
+ReportFiles read_reports(const std::vector<std::string>& paths) {
+  std::vector<Attempt> attempts;
+  for (const std::string& path : paths) {
+    if (std::error_code missing; fs::is_directory(path, missing)) {
+      add_directory(path, attempts);
+    } else {
+      attempts.push_back({path});
+    }
+  }
+  read_all(attempts);
+
+  ReportFiles files;
+  for (Attempt& attempt : attempts) {
+    if (attempt.problem.empty()) {
+      files.reports.push_back({std::move(attempt.report), attempt.path});
+      continue;
+    }
+    complain(fmt::format("{}: {}{}", attempt.path, attempt.problem, attempt.passed_over ? "; passed over" : ""));
+    if (!attempt.passed_over) files.unusable.push_back(attempt.path);
+  }
+  sort_by_process(files.reports);
+  return files;
+}
+
+}  // namespace corral::cli

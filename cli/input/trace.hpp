@@ -1,0 +1,44 @@
+// A recorded sequence of calls, read from corral's trace or from an RMM log.
+#pragma once
+
+#include <istream>
+#include <string>
+#include <vector>
+
+#include "report/report.hpp"
+
+namespace corral::cli {
+
+inline constexpr std::size_t most_traced_calls = 100'000'000;
+
+/// What a call means to the pool.
+enum class Effect : std::uint8_t { none, allocate, free };
+
+struct TracedCall {
+  Time time{};  ///< Never before that of the call above.
+  Address address = 0;
+  Bytes bytes = 0;
+  std::uint64_t tid = 0;
+  std::uint32_t slot = 0;   ///< Shared by an allocation and its free, and by no other block live between them.
+  std::int16_t device = 0;  ///< Not negative where there is an effect. A free has its block's device and bytes.
+  std::uint8_t name = 0;    ///< An index in `Trace::names`.
+  Effect effect = Effect::none;
+};
+
+struct Trace {
+  std::vector<TracedCall> calls;
+  std::vector<std::string> names;
+  std::vector<report::Phase> phases;
+  std::size_t slots = 0;
+  std::size_t allocations = 0;
+  std::size_t devices = 0;           ///< One more than the highest that is allocated on.
+  std::vector<std::string> caveats;  ///< Ways in which this is not the whole story.
+};
+
+/// Throws Unusable, with a phrase to follow the file's name.
+Trace parse_trace(std::istream& stream);
+
+/// Prints the caveats. Throws Unusable.
+Trace read_trace(const std::string& path);
+
+}  // namespace corral::cli

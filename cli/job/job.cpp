@@ -1,0 +1,99 @@
+#include "cli/job/job.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "report/text.hpp"
+
+namespace corral::cli {
+namespace {
+
+GpuKey gpu_key(const report::Report& report, int ordinal, std::string uuid) {
+  for (const report::Device& device : report.devices) {
+    if (uuid.empty() && device.ordinal == ordinal) uuid = device.uuid;
+  }
+  return {report.process.host, uuid.empty() ? fmt::format("GPU {}", ordinal) : uuid};
+}
+
+bool runs_work(const report::Device& device) {
+  return std::any_of(device.contexts.begin(), device.contexts.end(),
+                     [](const report::Context& context) { return context.activity == "work"; });
+}
+
+bool holds_context(const report::Device& device) {
+  return std::any_of(device.contexts.begin(), device.contexts.end(),
+                     [](const report::Context& context) { return !context.destroyed; });
+}
+
+void add_once(Processes& processes, const ReportFile& report) {
+  if (processes.empty() || processes.back() != &report) processes.push_back(&report);
+}
+
+void add_gpus(const ReportFile& report, std::map<GpuKey, Gpu>& gpus) {
+  const bool works = std::any_of(report.devices.begin(), report.devices.end(), runs_work);
+  for (const report::Device& device : report.devices) {
+    Gpu& gpu = gpus.try_emplace(gpu_key(report, device.ordinal, device.uuid), Gpu{&device}).first->second;
+    gpu.peak_reserved += device.stats.reserved_bytes.all.peak;
+    if (!holds_context(device)) continue;
+    add_once(gpu.holders, report);
+    if (works && !runs_work(device)) add_once(gpu.bystanders, report);
+  }
+}
+
+std::string cause_key(const report::Finding& finding) {
+  const report::Frame* site = site_of(finding);
+  return fmt::format("{} {} {} {} {}", finding.kind, name_of(finding.severity), finding.fixed, finding.culprit.call,
+                     site != nullptr ? site->function + ' ' + report::location_of(*site) : finding.culprit.thread_name);
+}
+
+void add_findings(const ReportFile& report, std::map<std::string, Cause>& causes) {
+  std::set<std::pair<const Cause*, int>> counted_contexts;
+  for (const report::Finding& finding : report.findings) {
+    if (finding.suppressed) continue;
+    Cause& cause = causes.try_emplace(cause_key(finding), Cause{&finding}).first->second;
+    add_once(cause.processes, report);
+    Toll& toll = cause.tolls[gpu_key(report, finding.device, finding.device_uuid)];
+    add_once(toll.processes, report);
+    if (finding.context && counted_contexts.emplace(&cause, finding.context->id).second) {
+      toll.context_bytes += finding.context->bytes;
+      toll.measured = toll.measured && finding.context->measured;
+    }
+  }
+}
+
+}  // namespace
+
+Job::Job(std::span<const ReportFile> files) : reports(files) {
+  std::map<std::string, Cause> by_key;
+  for (const ReportFile& report : reports) {
+    ++processes_by_host[report.process.host];
+    add_gpus(report, gpus);
+    add_findings(report, by_key);
+    for (const report::Finding& finding : report.findings) suppressed += finding.suppressed ? 1 : 0;
+  }
+  for (auto& [key, cause] : by_key) causes.push_back(std::move(cause));
+  const auto weight = [](const Cause& cause) {
+    return std::tuple(cause.example->severity, cause.processes.size(), -cause.example->culprit.time);
+  };
+  std::stable_sort(causes.begin(), causes.end(),
+                   [&](const Cause& one, const Cause& other) { return weight(one) > weight(other); });
+}
+
+std::size_t Job::count_from(report::Severity least) const {
+  return std::count_if(causes.begin(), causes.end(),
+                       [&](const Cause& cause) { return cause.example->severity >= least; });
+}
+
+const report::Frame* site_of(const report::Finding& finding) {
+  return report::best_frame(finding.stack, finding.python_stack);
+}
+
+const report::Stack* find_stack(const report::Report& report, report::StackId id) {
+  const auto found = std::find_if(report.stacks.begin(), report.stacks.end(),
+                                  [&](const report::Stack& stack) { return stack.id == id; });
+  return found == report.stacks.end() ? nullptr : &*found;
+}
+
+}  // namespace corral::cli

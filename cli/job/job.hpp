@@ -1,0 +1,62 @@
+// Many processes' reports as one job: findings by cause, and GPUs by who holds them.
+#pragma once
+
+#include <map>
+#include <span>
+
+#include "cli/input/report_files.hpp"
+
+namespace corral::cli {
+
+using Processes = std::vector<const ReportFile*>;
+
+/// A physical GPU. Ordinals will not do: each process has its own.
+struct GpuKey {
+  std::string host;
+  std::string uuid;
+
+  auto operator<=>(const GpuKey&) const = default;
+};
+
+struct Gpu {
+  const report::Device* device = nullptr;  ///< As its first holder sees it.
+  Processes holders;                       ///< Those with a context on it.
+  Processes bystanders;                    ///< Holders that run nothing here, and do on another GPU.
+  Bytes peak_reserved = 0;                 ///< The sum of all processes' peaks.
+};
+
+/// What one cause costs on one GPU.
+struct Toll {
+  Processes processes;
+  Bytes context_bytes = 0;
+  bool measured = true;
+};
+
+/// Findings of one kind and severity, from the same call at the same line.
+struct Cause {
+  const report::Finding* example = nullptr;  ///< From the first of `processes`.
+  Processes processes;
+  std::map<GpuKey, Toll> tolls;
+};
+
+/// Points into the reports.
+struct Job {
+  explicit Job(std::span<const ReportFile> files);
+
+  std::span<const ReportFile> reports;
+  std::vector<Cause> causes;  ///< The gravest and most widespread first. Suppressed findings are not here.
+  std::size_t suppressed = 0;
+  std::map<GpuKey, Gpu> gpus;
+  std::map<std::string, std::size_t> processes_by_host;
+
+  /// The causes of at least this severity.
+  std::size_t count_from(report::Severity least) const;
+};
+
+/// The frame that a finding is known by; null without a stack.
+const report::Frame* site_of(const report::Finding& finding);
+
+/// Null where the report does not hold it.
+const report::Stack* find_stack(const report::Report& report, report::StackId id);
+
+}  // namespace corral::cli

@@ -1,0 +1,182 @@
+#include "cli/job/sentences.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "report/text.hpp"
+
+namespace corral::cli {
+namespace {
+
+using report::counted;
+using report::format_bytes;
+
+Processes processes_where(const Job& job, auto test) {
+  Processes found;
+  for (const ReportFile& report : job.reports) {
+    if (test(report)) found.push_back(&report);
+  }
+  return found;
+}
+
+/// "8 ranks" where a launcher numbered them all, else "8 processes".
+std::string members(const Job& job, std::size_t count) {
+  // Those without a rank are sorted first.
+  if (job.reports.front().process.rank) return counted(count, "rank");
+  return fmt::format("{} process{}", count, count == 1 ? "" : "es");
+}
+
+std::string rank_ranges(const Processes& processes) {
+  std::vector<std::pair<int, int>> ranges;
+  for (const ReportFile* report : processes) {
+    const int rank = *report->process.rank;
+    if (ranges.empty() || std::int64_t{rank} - ranges.back().second > 1) ranges.emplace_back(rank, rank);
+    ranges.back().second = rank;
+  }
+  constexpr std::size_t most = 8;
+  std::vector<std::string> pieces;
+  for (const auto& [first, last] : std::span(ranges).first(std::min(most, ranges.size()))) {
+    pieces.push_back(first == last ? std::to_string(first) : fmt::format("{}-{}", first, last));
+  }
+  return fmt::format("{}{}", fmt::join(pieces, ", "), ranges.size() > most ? ", ..." : "");
+}
+
+bool has_strays_off(const report::Report& report) {
+  return std::count(report.config.begin(), report.config.end(), report::Config::value_type("CORRAL_STRAY", "off")) > 0;
+}
+
+}  // namespace
+
+std::string process_label(const report::Process& process) {
+  return process.rank ? fmt::format("rank {}", *process.rank) : fmt::format("{}:{}", process.host, process.pid);
+}
+
+std::string process_list(const Processes& processes) {
+  if (processes.size() > 1 && processes.front()->process.rank) return "ranks " + rank_ranges(processes);
+  constexpr std::size_t most = 3;
+  std::vector<std::string> labels;
+  for (const ReportFile* report : std::span(processes).first(std::min(most, processes.size()))) {
+    labels.push_back(process_label(report->process));
+  }
+  const std::size_t rest = processes.size() - labels.size();
+  return fmt::format("{}{}", fmt::join(labels, ", "), rest > 0 ? fmt::format(" and {} more", rest) : "");
+}
+
+std::string gpu_label(const GpuKey& key) {
+  return fmt::format("{} on {}", key.uuid.substr(0, key.uuid.find('-', 12)), key.host);
+}
+
+std::string site_label(const report::Frame* frame) {
+  if (frame == nullptr) return "";
+  constexpr std::size_t widest = 72;
+  const std::string& function = frame->function;
+  if (function.empty()) return report::location_of(*frame);
+  const std::size_t cut = std::min(function.find_first_of("<( ,:", widest), function.size());
+  return fmt::format("{}{}, {}", function.substr(0, cut), cut < function.size() ? "..." : "",
+                     report::location_of(*frame));
+}
+
+std::string headline(const Job& job) {
+  const report::Process& first = job.reports.front().process;
+  Time longest{};
+  for (const ReportFile& report : job.reports) longest = std::max(longest, report.process.elapsed);
+  const std::size_t hosts = job.processes_by_host.size();
+  return fmt::format("{}: {} on {}, {}", first.command,
+                     job.reports.size() == 1 ? fmt::format("pid {}", first.pid) : members(job, job.reports.size()),
+                     hosts == 1 ? first.host : counted(hosts, "host"), report::format_time(longest));
+}
+
+std::string tally(const Job& job) {
+  std::map<report::Severity, std::size_t, std::greater<>> counts;
+  for (const Cause& cause : job.causes) ++counts[cause.example->severity];
+  std::vector<std::string> pieces;
+  pieces.reserve(counts.size());
+  for (const auto& [severity, count] : counts) pieces.push_back(counted(count, name_of(severity)));
+  return fmt::format("{}{}{}", pieces.empty() ? "No findings" : "", fmt::join(pieces, ", "),
+                     job.suppressed > 0 ? fmt::format(" ({} suppressed)", job.suppressed) : "");
+}
+
+std::vector<std::string> spread_of(const Cause& cause, const Job& job) {
+  std::vector<std::string> sentences;
+  if (job.reports.size() == 1) return sentences;
+  const report::Frame* site = site_of(*cause.example);
+  const bool is_stray = cause.example->context && cause.example->severity > report::Severity::note;
+  if (!is_stray) {
+    return {fmt::format("In {} of {} ({}).", cause.processes.size(), members(job, job.reports.size()),
+                        process_list(cause.processes))};
+  }
+  for (const auto& [gpu, toll] : cause.tolls) {
+    const bool one = toll.processes.size() == 1;
+    sentences.push_back(
+        fmt::format("{} of {} {} a stray context on {}, {}{}{} ({}).", toll.processes.size(),
+                    members(job, job.processes_by_host.at(gpu.host)), one ? "holds" : "hold", gpu_label(gpu),
+                    toll.measured ? "" : "an estimated ", format_bytes(toll.context_bytes),
+                    site != nullptr ? (one ? ", from " : ", all from ") + report::location_of(*site) : "",
+                    process_list(toll.processes)));
+  }
+  return sentences;
+}
+
+std::vector<std::string> bystander_sentences(const Job& job) {
+  std::vector<std::string> sentences;
+  for (const auto& [key, gpu] : job.gpus) {
+    if (gpu.bystanders.empty() || job.reports.size() == 1) continue;
+    sentences.push_back(fmt::format("{} is held by {} that {} elsewhere ({}){}.", gpu_label(key),
+                                    members(job, gpu.bystanders.size()), gpu.bystanders.size() == 1 ? "works" : "work",
+                                    process_list(gpu.bystanders),
+                                    gpu.bystanders.size() == gpu.holders.size() ? ", and none works there" : ""));
+  }
+  return sentences;
+}
+
+std::vector<std::string> health_sentences(const Job& job) {
+  std::vector<std::string> sentences;
+  std::map<std::string, std::vector<std::pair<const ReportFile*, const report::Device*>>> by_verdict;
+  for (const ReportFile& report : job.reports) {
+    for (const report::Device& device : report.devices) {
+      if (device.health.summary.empty()) continue;
+      const std::string alone = job.reports.size() == 1 ? std::to_string(device.ordinal) : "";
+      by_verdict[alone + device.health.verdict + (device.health.advice.empty() ? "" : " with advice")].emplace_back(
+          &report, &device);
+    }
+  }
+  for (const auto& [verdict, pools] : by_verdict) {
+    const auto& [report, device] = pools.front();
+    sentences.push_back(
+        fmt::format("{}GPU {}{}: {}{}{}", job.reports.size() == 1 ? "" : process_label(report->process) + ", ",
+                    device->ordinal, pools.size() > 1 ? fmt::format(", and {} more like it", pools.size() - 1) : "",
+                    device->health.summary, device->health.advice.empty() ? "" : " ", device->health.advice));
+  }
+  return sentences;
+}
+
+std::vector<std::string> caveats(const Job& job) {
+  std::vector<std::string> sentences;
+  const auto add = [&](auto test, std::string_view what) {
+    const Processes found = processes_where(job, test);
+    if (!found.empty()) sentences.push_back(fmt::format("{}: {}", process_list(found), what));
+  };
+  add([](const auto& report) { return !report.complete; },
+      "killed, or still running. This is the last report that was saved, and its findings are provisional.");
+  add(has_strays_off, "ran with CORRAL_STRAY=off, so strays were not looked for.");
+  add([](const auto& report) { return report.omitted.findings > 0; }, "had more findings than a report can hold.");
+  add([](const auto& report) { return report.host_memory.near_limit; },
+      "near the cgroup's limit on host memory, where the kernel's OOM killer strikes.");
+  add([](const auto& report) { return report.host_memory.cgroup_oom_kills > 0U && !report.complete; },
+      "in a cgroup where the kernel's OOM killer has struck.");
+
+  std::set<std::string> runs;
+  bool simulated = false;
+  for (const ReportFile& report : job.reports) runs.insert(report.process.run);
+  for (const auto& [key, gpu] : job.gpus)
+    simulated = simulated || gpu.device->name.find("simulated") != std::string::npos;
+  if (runs.size() > job.processes_by_host.size()) {
+    sentences.push_back(fmt::format("These reports come from {} separate runs, and are added up as one.", runs.size()));
+  }
+  if (simulated) sentences.emplace_back("Recorded on simulated GPUs: no figure here was measured on a real one.");
+  return sentences;
+}
+
+}  // namespace corral::cli

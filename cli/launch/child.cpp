@@ -1,0 +1,109 @@
+#include "cli/launch/child.hpp"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <system_error>
+
+namespace corral::cli {
+namespace {
+
+/// Job control is left alone, so that a shell sees this process stop together with the program.
+sigset_t relayed_signals() {
+  sigset_t signals;
+  sigfillset(&signals);
+  for (const int signal : {SIGTSTP, SIGTTIN, SIGTTOU}) sigdelset(&signals, signal);
+  return signals;
+}
+
+/// Holds the relayed signals back for `sigtimedwait`, and returns the child's pid or why it could not start.
+Ending start_child(std::vector<std::string> command) {
+  std::vector<char*> arguments(command.size() + 1);
+  for (std::size_t index = 0; index < command.size(); ++index) arguments[index] = command[index].data();
+  std::array<int, 2> error_pipe{};
+  if (pipe2(error_pipe.data(), O_CLOEXEC) != 0) return {.start_error = errno};
+
+  const sigset_t relayed = relayed_signals();
+  sigset_t inherited_mask;
+  sigprocmask(SIG_BLOCK, &relayed, &inherited_mask);
+  const auto inherited_action = std::signal(SIGCHLD, SIG_DFL);  // Were it ignored, there would be no status to read.
+  prctl(PR_SET_CHILD_SUBREAPER, 1);                             // Orphans stay descendants.
+
+  Ending ending{.pid = fork()};
+  if (ending.pid < 0) ending.start_error = errno;
+  if (ending.pid == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);  // The one signal that cannot be relayed.
+    std::signal(SIGCHLD, inherited_action);
+    sigprocmask(SIG_SETMASK, &inherited_mask, nullptr);
+    execvp(arguments[0], arguments.data());
+    const int error = errno;
+    _exit(write(error_pipe[1], &error, sizeof error) > 0 ? 126 : 127);
+  }
+  close(error_pipe[1]);
+  if (int error = 0; read(error_pipe[0], &error, sizeof error) > 0) ending.start_error = error;
+  close(error_pipe[0]);
+  return ending;
+}
+
+/// The terminal signals the whole process group, so the program has had those already. Not so a hangup, which
+/// goes to the session's leader alone.
+void relay(const siginfo_t& received, int child) {
+  const bool from_terminal = received.si_code == SI_KERNEL && received.si_signo != SIGALRM &&
+                             !(received.si_signo == SIGHUP && getsid(0) == getpid());
+  if (received.si_signo == SIGCHLD || from_terminal || received.si_pid == child) return;
+  if (received.si_code == SI_QUEUE) {
+    sigqueue(child, received.si_signo, received.si_value);
+  } else {
+    kill(child, received.si_signo);
+  }
+}
+
+/// Returns whether the program itself has ended.
+bool reap(Ending& ending) {
+  int status = 0;
+  rusage usage{};
+  for (int pid = 0; (pid = wait4(-1, &status, WNOHANG, &usage)) > 0;) {
+    ending.descendants.note_exit(pid, usage.ru_maxrss * KiB);
+    if (pid != ending.pid) continue;
+    ending.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    ending.status = WIFSIGNALED(status) ? 128 + ending.signal : WEXITSTATUS(status);
+    return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+Ending run_child(const std::vector<std::string>& command) {
+  Ending ending = start_child(command);
+  if (ending.start_error != 0) {
+    ending.status = ending.start_error == ENOENT ? 127 : 126;
+    return ending;
+  }
+  const sigset_t relayed = relayed_signals();
+  const timespec sampling_interval{.tv_nsec = 100'000'000};
+  do {
+    siginfo_t received{};
+    if (sigtimedwait(&relayed, &received, &sampling_interval) > 0) relay(received, ending.pid);
+    ending.descendants.sample();
+  } while (!reap(ending));
+  return ending;
+}
+
+void die_by(int signal) {
+  prctl(PR_SET_DUMPABLE, 0);
+  std::signal(signal, SIG_DFL);
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, signal);
+  sigprocmask(SIG_UNBLOCK, &only, nullptr);
+  raise(signal);
+  _exit(128 + signal);
+}
+
+}  // namespace corral::cli

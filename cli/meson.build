@@ -1,0 +1,25 @@
+prefix = get_option('prefix')
+
+# Each of these two is built as one unit, so that the large headers under it are compiled once.
+verbs_library = static_library('verbs',
+  'console.cpp',
+  'formats/charts.cpp', 'formats/job_text.cpp', 'formats/line_formats.cpp', 'formats/markup.cpp', 'formats/page.cpp',
+  'formats/perfetto.cpp', 'formats/pytorch.cpp', 'formats/table.cpp',
+  'input/csv.cpp', 'input/report_files.cpp', 'input/trace.cpp', 'input/trace_rows.cpp',
+  'job/job.cpp', 'job/sentences.cpp', 'job/tables.cpp',
+  'launch/child.cpp', 'launch/descendants.cpp', 'launch/own_reports.cpp', 'launch/preload.cpp',
+  'replay/replay.cpp',
+  'verbs/check.cpp', 'verbs/diff.cpp', 'verbs/doctor.cpp', 'verbs/export.cpp', 'verbs/html.cpp', 'verbs/probe.cpp',
+  'verbs/replay.cpp', 'verbs/run.cpp', 'verbs/summary.cpp',
+  cpp_args: ['-DCORRAL_BINDIR="@0@"'.format(prefix / get_option('bindir')),
+             '-DCORRAL_LIBDIR="@0@"'.format(prefix / get_option('libdir'))],
+  dependencies: [host, json, cuda_headers],
+  override_options: ['unity=on', 'debug=false'])
+verbs = declare_dependency(link_with: verbs_library, dependencies: [host, dl, threads])
+
+corral = executable('corral', 'command_line.cpp', 'install/completion.cpp', 'install/manual.cpp', 'main.cpp',
+  dependencies: [verbs, dependency('CLI11', include_type: 'system')],
+  override_options: ['unity=on', 'optimization=0', 'debug=false'],
+  install: true)
+
+subdir('install')

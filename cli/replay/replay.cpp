@@ -1,0 +1,136 @@
+#include "cli/replay/replay.hpp"
+
+#include <map>
+#include <unordered_map>
+
+#include "pool/pool.hpp"
+
+namespace corral::cli {
+namespace {
+
+using Change = PoolHistory::Change;
+
+Bytes driver_size(Bytes size) { return round_up(size, size <= pool::largest_small ? pool::small_step : pool::page); }
+
+/// A pool and the driver under it. A free takes no time here, so no block is ever pending.
+class ReplayedDevice final : pool::Upstream {
+ public:
+  /// `history` may be null.
+  ReplayedDevice(const settings::Settings& settings, PoolHistory* history)
+      : pool_(settings.policy, account_, *this), history_(history) {
+    if (settings.limit) account_.limit = settings.limit->bytes;
+  }
+
+  /// 0 where the limit refuses it.
+  Address allocate(const TracedCall& call) {
+    const pool::Caller caller{.now = now_ = call.time};
+    Address address = pool_.reuse(call.bytes, caller);
+    if (address == 0) address = pool_.grow(call.bytes, caller).address;
+    if (address != 0) note(Change::block_allocated, address, call.bytes);
+    return address;
+  }
+
+  void free(Address address, const TracedCall& call) {
+    const pool::Caller caller{.now = now_ = call.time};
+    note(Change::block_freed, address, call.bytes);
+    if (pool_.finish_free(pool_.begin_free(address), caller)) pool_.trim(now_);
+  }
+
+  void expire(Time now) {
+    if (pool_.has_unwanted(now_ = now)) pool_.expire(now);
+  }
+
+  void add_to(ReplayResult& result) const {
+    result.peak_reserved += reserved_.peak;
+    result.misses += account_.health.misses;
+    result.evictions += account_.health.evictions;
+    result.failures += account_.statistics.num_ooms;
+    if (history_ != nullptr) pool_.walk([&](const pool::ChunkView& chunk) { history_->chunks.push_back(chunk); });
+  }
+
+ private:
+  pool::Grant acquire(Bytes size) override {
+    // Addresses are used again, or a long trace would outgrow the 53 bits that viewers can hold.
+    const Bytes span = round_up(size, pool::page);
+    const auto spare = spare_ranges_.extract(span);
+    if (!spare && next_address_ + span < next_address_) return {.error = pool::out_of_memory};
+    const Address address = spare ? spare.mapped() : std::exchange(next_address_, next_address_ + span);
+    chunk_sizes_.emplace(address, size);
+    reserved_.rise(driver_size(size));
+    note(Change::chunk_acquired, address, size);
+    return {address};
+  }
+
+  void release(Address address) override {
+    const Bytes size = chunk_sizes_.extract(address).mapped();
+    spare_ranges_.emplace(round_up(size, pool::page), address);
+    reserved_.fall(driver_size(size));
+    note(Change::chunk_released, address, size);
+  }
+
+  bool scarce_after(Bytes) override { return false; }
+  void shed(Bytes size) override { pool_.release(size, now_); }
+  void make_room() override { shed(std::numeric_limits<Bytes>::max()); }
+
+  void note(Change change, Address address, Bytes size) {
+    if (history_ != nullptr) history_->steps.push_back({change, now_, address, size});
+  }
+
+  pool::Account account_;
+  pool::Pool pool_;
+  PoolHistory* history_;
+  Time now_{};
+  pool::Gauge reserved_;
+  Address next_address_ = TiB;
+  std::unordered_map<Address, Bytes> chunk_sizes_;
+  std::multimap<Bytes, Address> spare_ranges_;
+};
+
+ReplayResult replay_into(const Trace& trace, const settings::Settings& settings, std::vector<PoolHistory>* histories) {
+  constexpr Time expiry_interval = std::chrono::milliseconds(10);
+  std::map<int, ReplayedDevice> devices;
+  std::vector<Address> blocks(trace.slots);
+  Time next_expiry{};
+  for (const TracedCall& call : trace.calls) {
+    if (call.effect == Effect::none) continue;
+    if (call.time >= next_expiry) {
+      for (auto& [ordinal, device] : devices) device.expire(call.time);
+      next_expiry = call.time + expiry_interval;
+    }
+    PoolHistory* const history = histories != nullptr ? &(*histories)[call.device] : nullptr;
+    ReplayedDevice& device = devices.try_emplace(call.device, settings, history).first->second;
+    if (call.effect == Effect::allocate) {
+      blocks[call.slot] = device.allocate(call);
+    } else if (blocks[call.slot] != 0) {
+      device.free(blocks[call.slot], call);
+    }
+  }
+  ReplayResult result;
+  for (const auto& [ordinal, device] : devices) device.add_to(result);
+  return result;
+}
+
+}  // namespace
+
+Bytes driver_peak(const Trace& trace) {
+  std::vector<pool::Gauge> devices(trace.devices);
+  for (const TracedCall& call : trace.calls) {
+    if (call.effect == Effect::allocate) devices[call.device].rise(driver_size(call.bytes));
+    if (call.effect == Effect::free) devices[call.device].fall(driver_size(call.bytes));
+  }
+  Bytes peak = 0;
+  for (const pool::Gauge& device : devices) peak += device.peak;
+  return peak;
+}
+
+ReplayResult replay(const Trace& trace, const settings::Settings& settings) {
+  return replay_into(trace, settings, nullptr);
+}
+
+std::vector<PoolHistory> replay_history(const Trace& trace) {
+  std::vector<PoolHistory> histories(trace.devices);
+  replay_into(trace, {}, &histories);
+  return histories;
+}
+
+}  // namespace corral::cli

@@ -1,0 +1,45 @@
+// A trace run through the real pool, over a driver that only counts.
+#pragma once
+
+#include <vector>
+
+#include "cli/input/trace.hpp"
+#include "pool/snapshot.hpp"
+#include "settings/settings.hpp"
+
+namespace corral::cli {
+
+/// Over all devices; the peak is the sum of theirs.
+struct ReplayResult {
+  Bytes peak_reserved = 0;
+  std::uint64_t misses = 0;
+  std::uint64_t evictions = 0;
+  std::uint64_t failures = 0;  ///< Allocations that the limit refused.
+};
+
+/// One device's pool, from its first chunk to its last state.
+struct PoolHistory {
+  enum class Change : std::uint8_t { chunk_acquired, chunk_released, block_allocated, block_freed };
+
+  struct Step {
+    Change change;
+    Time time;
+    Address address;
+    Bytes size;
+    report::StackId stack = 0;
+  };
+
+  std::vector<Step> steps;
+  std::vector<pool::ChunkView> chunks;
+};
+
+/// The most that the trace's live blocks would take with no pool, as the driver rounds them.
+Bytes driver_peak(const Trace& trace);
+
+/// Devices are of unlimited size, so a limit must be in bytes.
+ReplayResult replay(const Trace& trace, const settings::Settings& settings);
+
+/// By device, under the default settings.
+std::vector<PoolHistory> replay_history(const Trace& trace);
+
+}  // namespace corral::cli

@@ -1,0 +1,122 @@
+// corral diff: what changed between two runs.
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "cli/console.hpp"
+#include "cli/formats/table.hpp"
+#include "cli/job/sentences.hpp"
+#include "cli/verbs/verbs.hpp"
+#include "report/text.hpp"
+
+namespace corral::cli {
+namespace {
+
+/// What can be compared between runs, each under a name that the other run would give it too.
+struct Outline {
+  std::map<std::string, std::map<report::Severity, std::uint64_t>> findings;
+  std::map<std::string, Bytes> sizes;
+  std::map<std::string, std::uint64_t> counts;
+  std::map<std::string, std::set<std::string>> settings;
+};
+
+/// Without its line or offset, which any edit moves.
+std::string lasting_name(const report::Frame* frame) {
+  if (frame == nullptr) return "an unrecorded place";
+  const std::string& path = frame->file.empty() ? frame->module : frame->file;
+  return frame->function + (frame->function.empty() ? "" : ", ") + path.substr(path.rfind('/') + 1);
+}
+
+void add_device(const report::Report& report, const report::Device& device, Outline& outline) {
+  const std::string gpu = fmt::format("GPU {} ", device.ordinal);
+  outline.sizes[gpu + "peak requested"] += device.stats.requested_bytes.all.peak;
+  outline.sizes[gpu + "peak reserved"] += device.stats.reserved_bytes.all.peak;
+  outline.sizes[gpu + "still held"] += device.stats.requested_bytes.all.current;
+  outline.counts[gpu + "contexts"] += device.contexts.size();
+  outline.counts[gpu + "allocations"] += device.stats.allocation.all.allocated;
+  outline.counts[gpu + "misses"] += device.health.counts.misses;
+  outline.counts[gpu + "evictions"] += device.health.counts.evictions;
+  outline.counts[gpu + "out of memory"] += device.stats.num_ooms;
+  for (const report::Outside& outside : device.outside_pool) {
+    outline.sizes[fmt::format("{}peak outside the pool, {}", gpu, outside.kind)] += outside.peak_bytes;
+  }
+  if (report.stacks_sampled) return;  // Two samples would differ by chance.
+  for (const report::Holder& holder : device.peak_holders) {
+    const report::Stack* stack = find_stack(report, holder.stack);
+    const report::Frame* site = stack ? report::best_frame(stack->frames, stack->python_frames) : nullptr;
+    outline.sizes[gpu + "peak held by " + lasting_name(site)] += holder.bytes;
+  }
+}
+
+Outline outline_of(const ReportFiles& files) {
+  Outline outline;
+  for (const ReportFile& report : files.reports) {
+    ++outline.counts["Processes"];
+    outline.counts["Processes unfinished"] += report.complete ? 0 : 1;
+    outline.sizes["Host peak resident"] += report.host_memory.peak_resident;
+    for (const report::Device& device : report.devices) add_device(report, device, outline);
+    for (const auto& [name, value] : report.config) outline.settings[name].insert(value);
+    for (const report::Finding& finding : report.findings) {
+      if (finding.suppressed) continue;
+      ++outline.findings[fmt::format("{}: {} in {}", finding.kind, finding.culprit.call,
+                                     lasting_name(site_of(finding)))][finding.severity];
+    }
+  }
+  return outline;
+}
+
+/// A table of the names whose values differ. A name that one side lacks has an empty value there.
+template <class Value>
+std::string changes(const char* subject, std::map<std::string, Value> before, std::map<std::string, Value> after,
+                    auto show, auto describe_change) {
+  for (const auto& [name, value] : after) before.try_emplace(name);
+  Table table{{subject, ">Before", ">After", ">Change"}};
+  for (const auto& [name, was] : before) {
+    const Value& is = after[name];
+    if (was != is) table.rows.push_back({name, show(was), show(is), describe_change(was, is)});
+  }
+  return table.rows.empty() ? "" : '\n' + to_text(table);
+}
+
+std::string figure_changes(const char* subject, const auto& before, const auto& after, auto show) {
+  return changes(subject, before, after, show, [&](std::uint64_t was, std::uint64_t is) {
+    return is > was ? '+' + show(is - was) : '-' + show(was - is);
+  });
+}
+
+std::string severities(const std::map<report::Severity, std::uint64_t>& counts) {
+  std::string text;
+  for (const auto& [severity, count] : counts) {
+    text += (text.empty() ? "" : ", ") + report::counted(count, name_of(severity));
+  }
+  return text.empty() ? "none" : text;
+}
+
+}  // namespace
+
+int diff(const DiffOptions& options) {
+  const ReportFiles earlier = read_reports({options.before});
+  const ReportFiles later = read_reports({options.after});
+  // Comparing part of a job with the whole of another would show changes that did not happen.
+  if (earlier.exit_status() != status_ok || later.exit_status() != status_ok) return status_unusable;
+
+  const Outline before = outline_of(earlier);
+  const Outline after = outline_of(later);
+  std::string text = changes("Finding", before.findings, after.findings, severities, [](auto& was, auto& is) {
+    return was.empty() ? "new" : is.empty() ? "gone" : "changed";
+  });
+  text += figure_changes("Memory", before.sizes, after.sizes, report::format_bytes);
+  text +=
+      figure_changes("Count", before.counts, after.counts, [](std::uint64_t count) { return std::to_string(count); });
+  text += changes(
+      "Setting", before.settings, after.settings,
+      [](const auto& values) { return fmt::format("{}", fmt::join(values, " ")); },
+      [](auto&, auto&) { return "changed"; });
+  write_output(fmt::format("Before: {}\nAfter:  {}\n{}", report::printable(headline(Job(earlier.reports))),
+                           report::printable(headline(Job(later.reports))),
+                           text.empty() ? "\nNothing changed.\n" : text));
+  return status_ok;
+}
+
+}  // namespace corral::cli

@@ -1,0 +1,57 @@
+// corral export: a report or a trace, for the viewers that people already use.
+
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "cli/console.hpp"
+#include "cli/formats/line_formats.hpp"
+#include "cli/formats/perfetto.hpp"
+#include "cli/formats/pytorch.hpp"
+#include "cli/input/report_files.hpp"
+#include "cli/verbs/verbs.hpp"
+#include "host/files.hpp"
+#include "report/typed_text.hpp"
+
+namespace corral::cli {
+namespace {
+
+/// A pipe cannot be looked into and then read, so it is taken for a report unless the format needs a trace.
+bool holds_a_report(const ExportOptions& options) {
+  if (std::error_code missing; !std::filesystem::is_regular_file(options.path, missing)) return options.format != "rmm";
+  const std::string start = report::plain_text(host::read_file(options.path, 4 * KiB).value_or(""));
+  return report::trim(start).starts_with('{');
+}
+
+std::string from_report(const ExportOptions& options) {
+  const ReportFile report = read_report(options.path);
+  if (options.format == "rmm") throw Unusable(options.path, "is a report; rmm needs a trace, from corral run --trace");
+  if (options.format == "perfetto") return perfetto_events(report);
+  if (report.omitted.blocks > 0 || report.omitted.chunks > 0 || report.omitted.holders > 0) {
+    complain(options.path + ": some chunks, blocks or holders did not fit in the report, and are missing here too");
+  }
+  if (options.format == "pytorch") return pytorch_snapshot(report);
+  if (report.stacks_sampled) complain("the stacks are a sample; record with --stacks all for every one");
+  return folded_stacks(report, options.at == "peak");
+}
+
+std::string from_trace(const ExportOptions& options) {
+  const Trace trace = read_trace(options.path);
+  if (options.format == "folded")
+    throw Unusable(options.path, "is a trace, which has no stacks; folded needs a report");
+  if (options.format == "perfetto") return perfetto_events(trace);
+  return options.format == "pytorch" ? pytorch_snapshot(trace) : rmm_log(trace);
+}
+
+}  // namespace
+
+int export_file(const ExportOptions& options) {
+  if (options.format == "pytorch" && options.output == "-" && isatty(STDOUT_FILENO) != 0) {
+    throw Unusable("a snapshot is binary; give -o snapshot.pickle");
+  }
+  refuse_to_overwrite(options.path, options.output);
+  write_output(holds_a_report(options) ? from_report(options) : from_trace(options), options.output);
+  return status_ok;
+}
+
+}  // namespace corral::cli

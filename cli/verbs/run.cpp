@@ -1,0 +1,158 @@
+// corral run: a program under the library, and a few lines on what it did.
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <set>
+
+#include "cli/console.hpp"
+#include "cli/formats/table.hpp"
+#include "cli/job/sentences.hpp"
+#include "cli/launch/own_reports.hpp"
+#include "cli/launch/preload.hpp"
+#include "cli/launch/scratch_directory.hpp"
+#include "cli/verbs/verbs.hpp"
+#include "host/memory.hpp"
+#include "report/text.hpp"
+#include "settings/table.hpp"
+
+namespace corral::cli {
+namespace {
+
+/// Puts the flags into the environment, and returns the settings that then hold. A bad flag is refused, though a
+/// bad variable only gets the library's warning.
+settings::Settings export_settings(const Assignments& flags) {
+  for (const auto& [name, value] : flags) setenv(name.c_str(), value.c_str(), 1);
+  settings::Settings settings;
+  for (const settings::Setting& setting : settings::table()) {
+    auto surroundings = settings::Surroundings::of_this_process();
+    const std::string value = surroundings.variable(setting.name).value_or("");
+    // A launcher that is yet to run may be the one to set the variables in %q{VAR}.
+    for (std::size_t at = 0; (at = value.find("%q{", at)) != std::string::npos;) {
+      at += 3;
+      surroundings.environment.push_back(value.substr(at, value.find('}', at) - at) + "=0");
+    }
+    const auto problem = settings::apply(setting, value, settings, surroundings);
+    if (problem && flags.contains(std::string(setting.name))) throw Unusable(*problem);
+  }
+  return settings;
+}
+
+/// The program's children may start in other directories.
+std::string anchored(const std::string& pattern) {
+  if (pattern.starts_with('/') || pattern.starts_with("%q")) return pattern;
+  std::string directory;
+  for (const char letter : std::filesystem::current_path().string()) directory.append(letter == '%' ? 2 : 1, letter);
+  return host::absolute(pattern, directory);
+}
+
+void tell_of_oom_kills(std::uint64_t kills_before, const Ending& ending) {
+  const report::HostMemory memory = host::read_memory();
+  if (memory.cgroup_oom_kills <= kills_before) return;
+  complain(
+      fmt::format("the kernel's OOM killer struck {} in this cgroup during the run{}. This is host memory, not "
+                  "the GPU's. The largest processes were:",
+                  report::counted(*memory.cgroup_oom_kills - kills_before, "time"),
+                  memory.cgroup_limit ? ", whose limit is " + report::format_bytes(*memory.cgroup_limit) : ""));
+  std::multimap<Bytes, Table::Row, std::greater<>> largest;
+  for (const auto& [pid, process] : ending.descendants.all()) {
+    largest.insert(
+        {process.peak_resident, {report::format_bytes(process.peak_resident), std::to_string(pid), process.name}});
+  }
+  Table table{{">Peak resident", ">Pid", "Name"}};
+  for (const auto& [peak, row] : largest) {
+    if (table.rows.size() < 20) table.rows.push_back(row);
+  }
+  host::write_all(STDERR_FILENO, to_text(table));
+}
+
+void tell_of_silence(const std::string& pattern) {
+  complain("NOTHING WAS INTERCEPTED. This is not a clean result: no process left a report at " + pattern);
+  complain(
+      "Either the program made no CUDA context, or it ran without the library: a static or setuid program "
+      "does, and so does one in a container or with a cleared environment.");
+  complain("Next: corral doctor");
+}
+
+/// Short enough to type: a few paths, or the directories of many.
+std::string arguments_for(const Job& job) {
+  std::set<std::string> words;
+  for (const ReportFile& report : job.reports) {
+    std::filesystem::path path = report.path;
+    if (job.reports.size() > 4) path = path.parent_path();
+    const std::string relative = path.lexically_proximate(std::filesystem::current_path());
+    words.insert(shell_quoted(relative.starts_with("..") || relative.starts_with('-') ? path.string() : relative));
+  }
+  return fmt::format("{}", fmt::join(words, " "));
+}
+
+void tell_of_job(const Job& job) {
+  constexpr std::size_t most = 5;
+  complain(fmt::format("{}. {}.", headline(job), tally(job)));
+  for (const Cause& cause : std::span(job.causes).first(std::min(most, job.count_from(report::Severity::warning)))) {
+    const report::Finding& finding = *cause.example;
+    const std::vector<std::string> spread = spread_of(cause, job);
+    const std::string site = site_label(site_of(finding));
+    complain(fmt::format("  {}: {}{}", name_of(finding.severity), spread.empty() ? finding.message : spread.front(),
+                         site.empty() || !spread.empty() ? "" : " At " + site));
+  }
+  for (const report::Device& device : job.reports.front().devices) {
+    if (job.reports.size() > 1 || device.stats.requested_bytes.all.peak == 0) continue;
+    complain(fmt::format("  GPU {}: at most {} requested and {} reserved. {}", device.ordinal,
+                         report::format_bytes(device.stats.requested_bytes.all.peak),
+                         report::format_bytes(device.stats.reserved_bytes.all.peak), device.health.summary));
+  }
+  for (const std::string& caveat : caveats(job)) complain("  " + caveat);
+}
+
+/// Runs the program, and returns its ending with the status that this command should have.
+Ending run_and_tell(const RunOptions& options) {
+  const settings::Settings settings = export_settings(options.settings);
+  // The verdict comes from the reports, so there must be some even where none is wanted.
+  std::optional<ScratchDirectory> scratch;
+  const std::string pattern =
+      anchored(settings.report.empty() ? scratch.emplace().path() + "/%p.json" : settings.report);
+  const std::string name = std::filesystem::path(pattern).filename();
+  if (name.empty() || std::filesystem::is_directory(pattern)) {
+    throw Unusable(settings.report,
+                   fmt::format("is a directory; give a file's name in it, such as {}", settings::default_report));
+  }
+  setenv("CORRAL_REPORT", pattern.c_str(), 1);
+  preload(find_library(options.library));
+
+  const std::uint64_t kills_before = host::read_memory().cgroup_oom_kills.value_or(0);
+  const auto start = std::chrono::system_clock::now();
+  Ending ending = run_child(options.command);
+  if (ending.start_error != 0) {
+    complain(fmt::format("{}: {}", options.command.front(), host::error_text(ending.start_error)));
+    return ending;
+  }
+
+  const std::vector<ReportFile> reports = own_reports(pattern, start, ending);
+  const Job job(reports);
+  const bool clean = !reports.empty() && job.count_from(options.severity) == 0;
+  if (ending.signal != 0) complain(fmt::format("the program was ended by a signal: {}", strsignal(ending.signal)));
+  if (reports.empty() && (pattern.starts_with("/dev/") && !pattern.starts_with("/dev/shm/"))) {
+    complain(fmt::format("reports went to {}, so there is no telling here what was intercepted or found", pattern));
+  } else if (reports.empty()) {
+    tell_of_silence(scratch ? "all" : pattern);
+  } else if (!clean || !options.quiet) {
+    tell_of_job(job);
+    if (!scratch) complain("Next: corral summary " + arguments_for(job));
+  }
+  tell_of_oom_kills(kills_before, ending);
+  if (ending.status == 0 && !clean) ending.status = options.error_exitcode;
+  return ending;
+}
+
+}  // namespace
+
+int run(const RunOptions& options) {
+  if (options.command.empty()) throw Unusable("no program to run; for example: corral run -- ./app");
+  const Ending ending = run_and_tell(options);
+  if (ending.signal != 0) die_by(ending.signal);
+  return ending.status;
+}
+
+}  // namespace corral::cli
