@@ -11,6 +11,11 @@ Pool::Pool(const Policy& policy, Account& account, Upstream& upstream)
       arena_(std::in_place, policy, account.statistics),
       idle_limit_(policy.max_idle, policy.idle_time) {}
 
+Pool::~Pool() {
+  const std::lock_guard lock(account_.lock);
+  arena_.reset();
+}
+
 [[gnu::flatten]] Address Pool::reuse(Bytes size, Caller caller) {
   const std::lock_guard lock(account_.lock);
   const Block* block = arena_ ? arena_->take(size, caller.tag) : nullptr;
@@ -200,10 +205,11 @@ void Pool::set_scarce(bool scarce) {
   scarce_ = scarce;
 }
 
-void Pool::drop() {
+void Pool::drop(Time now) {
   const std::lock_guard lock(account_.lock);
   arena_.reset();
   deferred_ = nullptr;
+  account_.note_levels(now);
 }
 
 void Pool::walk(const std::function<void(const ChunkView&)>& visit) const {
@@ -228,7 +234,9 @@ void Pool::walk(const std::function<void(const ChunkView&)>& visit) const {
 Pool::Slack Pool::slack() const {
   const std::lock_guard lock(account_.lock);
   if (!arena_) return {};
-  return {arena_->idle().bytes(), idle_limit_.bytes(), arena_->largest_free_block()};
+  const Statistics& statistics = account_.statistics;
+  return {arena_->idle().bytes(), idle_limit_.bytes(),
+          statistics.active.all.current > statistics.allocation.all.current, arena_->largest_free_block()};
 }
 
 // Idle chunks of the wrong size must not push the pool's peak far above what the program has ever needed.

@@ -47,7 +47,7 @@ struct Pending {
 class Pool {
  public:
   Pool(const Policy& policy, Account& account, Upstream& upstream);
-  ~Pool() { drop(); }
+  ~Pool();
 
   // Sizes must be above 0 and at most `largest_request`.
 
@@ -96,7 +96,7 @@ class Pool {
   void set_scarce(bool scarce);
 
   /// Forgets everything, because the upstream has taken it all back. From then on every pointer is foreign.
-  void drop();
+  void drop(Time now = {});
 
   /// Calls `visit(Block&)`, under the lock, on the live block that contains `address`.
   Ownership with_block(Address address, auto visit) {
@@ -116,6 +116,7 @@ class Pool {
   struct Slack {
     Bytes idle = 0;
     Bytes idle_limit = 0;
+    bool has_pending = false;  ///< In any pool of the device.
     Bytes largest_free_block = 0;
   };
   Slack slack() const;

@@ -1,6 +1,7 @@
 #include "report/json_writer.hpp"
 
 #include <nlohmann/json.hpp>
+#include <span>
 
 #include "report/json_fields.hpp"
 
@@ -44,7 +45,9 @@ class Writer {
 
   void operator()(const char* key, auto& value) { add(key, write(value)); }
   void derived(const char* key, auto value) { add(key, write(value)); }
-  void named(const char* key, auto value, const auto& names) { add(key, names[static_cast<std::size_t>(value)]); }
+  void named(const char* key, auto value, std::span<const std::string_view> names) {
+    add(key, names[static_cast<std::size_t>(value)]);
+  }
 
  private:
   // An ordered object copies all its members whenever it grows, so it is given its room at the start.

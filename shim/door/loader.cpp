@@ -1,0 +1,163 @@
+// The dlsym door.
+#include "shim/door/loader.hpp"
+
+#include <dlfcn.h>
+
+#include "shim/door/entry_points.hpp"
+#include "shim/door/slots.hpp"
+
+// Look-ups of other names come before any constructor, and from inside allocators and sanitizers as they start.
+// Their path must not be instrumented, take a lock, allocate, or call libc.
+#define CORRAL_BARE __attribute__((no_sanitize("address", "thread", "undefined")))
+
+// dlsym learns who is asking from its return address, so whatever is not ours to answer must leave by a jump.
+// corral_route_dlsym returns a function to jump to in rax, or else null there and the answer in rdx.
+asm(R"(
+  .pushsection .text
+  .globl dlsym
+  .type dlsym, @function
+dlsym:
+  .cfi_startproc
+  endbr64
+  mov (%rsp), %rdx
+  push %rdi
+  .cfi_adjust_cfa_offset 8
+  push %rsi
+  .cfi_adjust_cfa_offset 8
+  push %rdx
+  .cfi_adjust_cfa_offset 8
+  call corral_route_dlsym
+  pop %rcx
+  .cfi_adjust_cfa_offset -8
+  pop %rsi
+  .cfi_adjust_cfa_offset -8
+  pop %rdi
+  .cfi_adjust_cfa_offset -8
+  test %rax, %rax
+  jz 1f
+  jmp *%rax
+1:
+  mov %rdx, %rax
+  ret
+  .cfi_endproc
+  .size dlsym, . - dlsym
+  .popsection
+)");
+
+namespace corral::door {
+namespace {
+
+using Dlsym = void* (*)(void*, const char*);
+
+struct Route {
+  Dlsym jump;
+  void* answer;
+};
+
+Dlsym known_dlsym = nullptr;
+std::atomic<void*> known_driver{nullptr};
+
+CORRAL_BARE Dlsym find_next_dlsym() {
+  Dlsym next = __atomic_load_n(&known_dlsym, __ATOMIC_RELAXED);
+  if (next == nullptr) {
+    const auto in_libc = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5"));
+    next = reinterpret_cast<Dlsym>(in_libc(RTLD_NEXT, "dlsym"));
+    __atomic_store_n(&known_dlsym, next, __ATOMIC_RELAXED);
+  }
+  return next;
+}
+
+/// The index of the slot that has this symbol, or -1.
+CORRAL_BARE int hooked_index(const char* name) {
+  if (name == nullptr || name[0] != 'c' || name[1] != 'u') return -1;
+#define CORRAL_SYMBOL(symbol, ...) symbol "\0"
+  const char* next = CORRAL_ENTRY_POINTS(CORRAL_SYMBOL);
+  for (int index = 0; *next != '\0'; ++index, ++next) {
+    const char* letter = name;
+    for (; *next == *letter; ++next, ++letter) {
+      if (*letter == '\0') return index;
+    }
+    while (*next != '\0') ++next;
+  }
+  return -1;
+}
+
+void* module_of(const void* address) {
+  Dl_info info{};
+  return dladdr(address, &info) != 0 ? info.dli_fbase : nullptr;
+}
+
+bool is_ours(const void* address) { return module_of(address) == module_of(&known_dlsym); }
+
+/// Whether the caller's own dependencies define `name`: RTLD_DEFAULT and RTLD_NEXT search those too.
+bool in_local_scope(const void* caller, const char* name) {
+  Dl_info info{};
+  void* module = dladdr(caller, &info) != 0 ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  if (module == nullptr) return false;
+  void* found = next_dlsym(module, name);
+  dlclose(module);
+  return found != nullptr && !is_ours(found);
+}
+
+Route route_hooked(void* handle, Slot& slot, const void* caller) {
+  const bool searches_scope = handle == RTLD_DEFAULT || handle == RTLD_NEXT;
+  void* found = next_dlsym(searches_scope ? RTLD_DEFAULT : handle, slot.symbol);
+  if (found == nullptr) return {find_next_dlsym()};
+
+  if (searches_scope || is_ours(found)) {
+    // Our export must not be found where, without us, nothing would be. The last look-up sets dlerror.
+    const bool exists =
+        !is_ours(found) || next_dlsym(RTLD_NEXT, slot.symbol) != nullptr || in_local_scope(caller, slot.symbol);
+    return exists ? Route{find_next_dlsym()} : Route{nullptr, next_dlsym(RTLD_NEXT, slot.symbol)};
+  }
+
+  // A later preload that our hook calls, looking for the driver's function, must not be sent back to us.
+  void* real = found == driver_export(slot.symbol) ? resolve(slot) : nullptr;
+  if (real == nullptr || module_of(real) == module_of(caller)) return {find_next_dlsym()};
+  dlerror();
+  return {nullptr, hook_of(slot)};
+}
+
+}  // namespace
+
+extern "C" [[gnu::visibility("hidden"), gnu::used]] CORRAL_BARE Route corral_route_dlsym(void* handle, const char* name,
+                                                                                         const void* caller) {
+  const int index = hooked_index(name);
+  return index < 0 ? Route{find_next_dlsym(), nullptr} : route_hooked(handle, slots()[index], caller);
+}
+
+void* next_dlsym(void* handle, const char* name) {
+  void* found = find_next_dlsym()(handle, name);
+  asm volatile("" : "+r"(found));  // Not a tail call: for RTLD_NEXT the caller must be this library.
+  return found;
+}
+
+void* driver_export(const char* symbol) {
+  void* driver = known_driver.load(std::memory_order_acquire);
+  if (driver == nullptr) {
+    // The handle is never closed, so the functions stay where we found them.
+    driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    if (driver != nullptr) known_driver.store(driver, std::memory_order_release);
+  }
+  void* found = driver != nullptr ? next_dlsym(driver, symbol) : nullptr;
+  if (found == nullptr) dlerror();
+  return found;
+}
+
+void* next_definition(const char* symbol) {
+  void* own = driver_export(symbol);
+  // A wrapper can reach the driver through RTLD_NEXT only if the driver is in the global scope.
+  const bool driver_is_global = next_dlsym(RTLD_NEXT, "cuDriverGetVersion") != nullptr;
+  void* next = driver_is_global || own == nullptr ? next_dlsym(RTLD_NEXT, symbol) : nullptr;
+  dlerror();
+  return next != nullptr ? next : own;
+}
+
+}  // namespace corral::door
+
+// ASan refuses to start unless it is the first library, which under any preload it is not. A program's own
+// definition of this, and ASAN_OPTIONS, both take precedence.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" [[gnu::visibility("default")]] CORRAL_BARE const char* __asan_default_options() {
+  return "verify_asan_link_order=0";
+}

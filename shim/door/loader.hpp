@@ -1,0 +1,15 @@
+// The dynamic loader as it would be without us.
+#pragma once
+
+namespace corral::door {
+
+/// The next dlsym: libc's, or a later preload's.
+void* next_dlsym(void* handle, const char* name);
+
+/// The driver's own export, or null. Never loads the driver.
+void* driver_export(const char* symbol);
+
+/// What a call to `symbol` would have reached: a later preload's wrapper, else the driver's export.
+void* next_definition(const char* symbol);
+
+}  // namespace corral::door

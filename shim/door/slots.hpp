@@ -1,0 +1,34 @@
+// The table behind all three doors: for each hooked entry point, our function and the driver's.
+#pragma once
+
+#include <atomic>
+#include <span>
+#include <string_view>
+
+namespace corral::door {
+
+struct Slot {
+  const char* symbol;
+  int version;
+  std::atomic<void*> real{nullptr};  ///< What the hook goes on to: the driver's, or a later preload's.
+
+  /// The name that cuGetProcAddress knows: without _v2, _ptsz or _ptds.
+  constexpr std::string_view name() const {
+    return std::string_view(symbol).substr(0, std::string_view(symbol).find('_'));
+  }
+  constexpr bool per_thread() const { return std::string_view(symbol).find("_pt") != std::string_view::npos; }
+};
+
+std::span<Slot> slots();
+void* hook_of(const Slot& slot);
+
+/// Null while no driver is loaded, or if it lacks the entry point.
+void* resolve(Slot& slot);
+
+/// Which slot is `function`, the driver's answer when asked for `name`? Null for a variant that we do not know.
+Slot* slot_for(std::string_view name, void* function);
+
+/// The runtime's own cuCtxGetCurrent and cuCtxGetDevice, which CORRAL_STRAY=fix may answer differently; else null.
+void* runtime_hook_of(const Slot& slot);
+
+}  // namespace corral::door

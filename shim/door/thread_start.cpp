@@ -1,0 +1,72 @@
+#include "shim/door/thread_start.hpp"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <memory>
+
+#include "shim/door/loader.hpp"
+#include "shim/process.hpp"
+
+namespace corral::door {
+namespace {
+
+constinit thread_local const Origin* this_origin = nullptr;
+
+struct Start {
+  void* (*routine)(void*);
+  void* argument;
+  Origin origin;
+
+  ~Start() {
+    if (this_origin == &origin) this_origin = nullptr;
+  }
+};
+
+void* run_thread(void* pointer) {
+  const std::unique_ptr<Start> start(static_cast<Start*>(pointer));
+  this_origin = &start->origin;
+  return start->routine(start->argument);
+}
+
+std::unique_ptr<Start> prepare_start(void* (*routine)(void*), void* argument) {
+  auto start = std::make_unique<Start>();
+  start->routine = routine;
+  start->argument = argument;
+  // A process that has not used CUDA is disturbed as little as can be: no look into its interpreter.
+  const Process* process = Process::existing();
+  if (process == nullptr || process->settings.stacks != settings::StackMode::off) {
+    start->origin.stack = capture_stack(process != nullptr);
+  }
+  if (process != nullptr) {
+    start->origin.context = Binder::heritage();
+    start->origin.pid = getpid();
+  }
+  return start;
+}
+
+}  // namespace
+
+const Origin* origin_of_this_thread() { return this_origin; }
+
+int create_thread(pthread_t* thread, const pthread_attr_t* attributes, void* (*routine)(void*), void* argument) {
+  static constinit std::atomic<void*> next{nullptr};
+  if (next.load(std::memory_order_relaxed) == nullptr) next = next_dlsym(RTLD_NEXT, "pthread_create");
+  return reinterpret_cast<decltype(&pthread_create)>(next.load())(thread, attributes, routine, argument);
+}
+
+}  // namespace corral::door
+
+extern "C" [[gnu::visibility("default")]] int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
+                                                             void* (*routine)(void*), void* argument) noexcept {
+  using namespace corral::door;
+  Start* start = nullptr;
+  try {
+    start = prepare_start(routine, argument).release();
+  } catch (const std::exception&) {
+    return create_thread(thread, attributes, routine, argument);
+  }
+  const int error = create_thread(thread, attributes, run_thread, start);
+  if (error != 0) delete start;
+  return error;
+}

@@ -1,0 +1,55 @@
+// The calls that bind a thread to a context, or ask which it has.
+#include "shim/door/proc_address.hpp"
+#include "shim/hooks/hooks.hpp"
+#include "shim/threads/repair.hpp"
+
+namespace corral::hooks {
+namespace {
+
+/// cudaGetDevice answers 0 when the driver says that there is no context.
+CUresult answer_device(CallBase& call, CUdevice* device) {
+  if (call.outcome != CUDA_ERROR_INVALID_CONTEXT || device == nullptr) return call.outcome;
+  call.thread.binder.note_device_asked();
+  const std::optional<int> meant = call.from_runtime ? repair_device(call.process) : std::nullopt;
+  if (!meant) return call.outcome;
+  call.thread.binder.note_promise(*meant);
+  *device = *meant;
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+CUresult ctx_get_current(Call<CUcontext*>& call, CUcontext* handle) {
+  if (call.real(handle) != CUDA_SUCCESS || *handle != nullptr) return call.outcome;
+  // The runtime follows a context that it finds current. Other code that finds none goes on to choose its own.
+  if (call.from_runtime) *handle = repair_binding(call.process, call.thread);
+  if (*handle == nullptr && (call.from_runtime || !door::runtime_recognised())) call.thread.binder.note_unbound();
+  return CUDA_SUCCESS;
+}
+
+CUresult ctx_set_current(Call<CUcontext>& call, CUcontext handle) {
+  if (call.real(handle) == CUDA_SUCCESS) call.thread.binder.note_set(handle);
+  return call.outcome;
+}
+
+CUresult ctx_push_current(Call<CUcontext>& call, CUcontext handle) {
+  if (call.real(handle) == CUDA_SUCCESS) call.thread.binder.note_push(handle, false);
+  return call.outcome;
+}
+
+CUresult ctx_pop_current(Call<CUcontext*>& call, CUcontext* handle) {
+  if (call.real(handle) == CUDA_SUCCESS) call.thread.binder.note_pop();
+  return call.outcome;
+}
+
+CUresult ctx_get_device(Call<CUdevice*>& call, CUdevice* device) {
+  call.real(device);
+  return answer_device(call, device);
+}
+
+CUresult ctx_get_device_v2(Call<CUdevice*, CUcontext>& call, CUdevice* device, CUcontext handle) {
+  call.real(device, handle);
+  return handle == nullptr ? answer_device(call, device) : call.outcome;
+}
+
+}  // namespace corral::hooks

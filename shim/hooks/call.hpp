@@ -1,0 +1,58 @@
+// What a hook is given: the process, the calling thread, and the driver's function that it stands for.
+#pragma once
+
+#include "shim/door/slots.hpp"
+#include "shim/process.hpp"
+
+namespace corral {
+
+struct CallBase {
+  Process& process;
+  Thread& thread;
+  const door::Slot& slot;
+  bool from_runtime;
+  CUresult outcome = CUDA_ERROR_OUT_OF_MEMORY;  ///< The answer if the hook throws: the driver's, once it has given one.
+
+  /// The stream as the legacy form of a call would name it.
+  CUstream explicit_stream(CUstream stream) const {
+    return stream == nullptr && slot.per_thread() ? CU_STREAM_PER_THREAD : stream;
+  }
+};
+
+template <class... Arguments>
+struct Call : CallBase {
+  CUresult (*function)(Arguments...);
+
+  CUresult real(Arguments... arguments) { return outcome = function(arguments...); }
+
+  /// For a call that changes nothing when it runs out of memory: it gets the idle chunks back, and one more try.
+  CUresult real_with_room(Arguments... arguments) {
+    if (real(arguments...) != CUDA_ERROR_OUT_OF_MEMORY || !process.contexts.release_idle(nullptr, false))
+      return outcome;
+    return real(arguments...);
+  }
+};
+
+/// Enrols the calling thread if it is new, and tells its Binder of the call. Null if there is no memory for that.
+Thread* prepare_thread(const door::Slot& slot);
+
+void note_failure(Thread& thread, CUresult result);
+
+template <auto hook, class... Arguments>
+CUresult run_hook(const door::Slot& slot, void* real, bool from_runtime, Arguments... arguments) {
+  Thread* thread = Thread::current();
+  if (thread == nullptr || corral_binding_in_progress) [[unlikely]] {
+    if ((thread = prepare_thread(slot)) == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
+  }
+  Call<Arguments...> call{{thread->process, *thread, slot, from_runtime},
+                          reinterpret_cast<CUresult (*)(Arguments...)>(real)};
+  ++thread->hook_depth;
+  guarded([&] { call.outcome = hook(call, arguments...); });
+  if (call.outcome != CUDA_SUCCESS && call.outcome != CUDA_ERROR_NOT_READY) [[unlikely]] {
+    note_failure(*thread, call.outcome);
+  }
+  --thread->hook_depth;
+  return call.outcome;
+}
+
+}  // namespace corral

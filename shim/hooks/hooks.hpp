@@ -1,0 +1,105 @@
+// The hooks that door/entry_points.hpp lists, by the file that defines them.
+#pragma once
+
+#include "shim/hooks/call.hpp"
+
+namespace corral::hooks {
+
+/// A hook has its entry point's arguments, after the call.
+template <class... Arguments>
+using Hook = CUresult(Call<Arguments...>&, Arguments...);
+
+// memory.cpp
+Hook<CUdeviceptr*, size_t> mem_alloc;
+Hook<CUdeviceptr*, size_t*, size_t, size_t, unsigned> mem_alloc_pitch;
+Hook<CUdeviceptr> mem_free;
+Hook<CUdeviceptr, CUstream> mem_free_async;
+Hook<void**, size_t> mem_alloc_host;
+Hook<void**, size_t, unsigned> mem_host_alloc;
+Hook<void*> mem_free_host;
+
+// queries.cpp
+Hook<size_t*, size_t*> mem_get_info;
+Hook<CUdeviceptr*, size_t*, CUdeviceptr> mem_get_address_range;
+Hook<void*, CUpointer_attribute, CUdeviceptr> pointer_get_attribute;
+Hook<unsigned, CUpointer_attribute*, void**, CUdeviceptr> pointer_get_attributes;
+Hook<const void*, CUpointer_attribute, CUdeviceptr> pointer_set_attribute;
+Hook<CUdeviceptr*, void*, unsigned> mem_host_get_device_pointer;
+Hook<unsigned*, void*> mem_host_get_flags;
+
+// sharing.cpp
+Hook<CUipcMemHandle*, CUdeviceptr> ipc_get_mem_handle;
+Hook<CUdeviceptr*, CUipcMemHandle, unsigned> ipc_open_mem_handle;
+Hook<CUdeviceptr> ipc_close_mem_handle;
+Hook<void*, CUdeviceptr, size_t, CUmemRangeHandleType, unsigned long long> mem_get_handle_for_range;
+Hook<CUcontext, unsigned> enable_peer_access;
+Hook<CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t> memcpy_peer;
+Hook<CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t, CUstream> memcpy_peer_async;
+
+// recorded.cpp
+Hook<CUevent*, unsigned> event_create;
+Hook<CUevent> event_destroy;
+Hook<CUdeviceptr*, size_t, unsigned> mem_alloc_managed;
+Hook<CUdeviceptr*, size_t, CUstream> mem_alloc_async;
+Hook<CUdeviceptr*, size_t, CUmemoryPool, CUstream> mem_alloc_from_pool_async;
+Hook<CUarray*, const CUDA_ARRAY_DESCRIPTOR*> array_create;
+Hook<CUarray*, const CUDA_ARRAY3D_DESCRIPTOR*> array_3d_create;
+Hook<CUarray> array_destroy;
+Hook<CUmipmappedArray*, const CUDA_ARRAY3D_DESCRIPTOR*, unsigned> mipmapped_array_create;
+Hook<CUmipmappedArray> mipmapped_array_destroy;
+Hook<CUmemGenericAllocationHandle*, size_t, const CUmemAllocationProp*, unsigned long long> mem_create;
+Hook<CUmemGenericAllocationHandle> mem_release;
+
+// binding.cpp
+Hook<CUcontext*> ctx_get_current;
+Hook<CUcontext> ctx_set_current;
+Hook<CUcontext> ctx_push_current;
+Hook<CUcontext*> ctx_pop_current;
+Hook<CUdevice*> ctx_get_device;
+Hook<CUdevice*, CUcontext> ctx_get_device_v2;
+
+// lifetimes.cpp
+Hook<CUcontext*, CUdevice> primary_retain;
+Hook<CUdevice> primary_release;
+Hook<CUdevice> primary_reset;
+Hook<CUcontext*, unsigned, CUdevice> ctx_create_v2;
+Hook<CUcontext*, void*, int, unsigned, CUdevice> ctx_create_v3;
+Hook<CUcontext*, void*, unsigned, CUdevice> ctx_create_v4;
+Hook<CUcontext> ctx_destroy;
+Hook<CUcontext*, unsigned> ctx_attach;
+Hook<CUcontext> ctx_detach;
+Hook<void**, void*, CUdevice, unsigned> green_ctx_create;
+Hook<void*> green_ctx_destroy;
+
+// captures.cpp
+Hook<CUstream> begin_capture_v1;
+Hook<CUstream, CUstreamCaptureMode> begin_capture;
+Hook<CUstream, CUgraph, const CUgraphNode*, const void*, size_t, CUstreamCaptureMode> begin_capture_to_graph;
+Hook<CUstream, CUgraph*> end_capture;
+Hook<CUstream> stream_destroy;
+
+/// A launch. One that loads its kernel or grows the local memory can run out.
+template <class... Arguments>
+CUresult work(Call<Arguments...>& call, Arguments... arguments) {
+  if (call.real_with_room(arguments...) == CUDA_SUCCESS) call.thread.binder.note_activity(report::Activity::work);
+  return call.outcome;
+}
+
+template <class... Arguments>
+CUresult copy(Call<Arguments...>& call, Arguments... arguments) {
+  if (call.real(arguments...) == CUDA_SUCCESS) call.thread.binder.note_activity(report::Activity::copies);
+  return call.outcome;
+}
+
+template <class... Arguments>
+CUresult needs_memory(Call<Arguments...>& call, Arguments... arguments) {
+  return call.real_with_room(arguments...);
+}
+
+/// Hooked only so that a sticky error, or a step of a binding, is seen.
+template <class... Arguments>
+CUresult observe(Call<Arguments...>& call, Arguments... arguments) {
+  return call.real(arguments...);
+}
+
+}  // namespace corral::hooks

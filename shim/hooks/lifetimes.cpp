@@ -1,0 +1,127 @@
+// The calls that make and end contexts.
+#include "shim/hooks/hooks.hpp"
+#include "shim/nvml.hpp"
+
+namespace corral::hooks {
+namespace {
+
+bool primary_is_active(const Driver& driver, CUdevice device) {
+  unsigned flags = 0;
+  int active = 0;
+  return driver.primary_state(device, &flags, &active) == CUDA_SUCCESS && active != 0;
+}
+
+/// Makes `driver_call`, after which `ended()` says whether `context`, if there is one, has gone.
+CUresult maybe_end(CallBase& call, Context* context, auto driver_call, auto ended) {
+  if (context == nullptr) return driver_call();
+  context->maybe_end([&] { return driver_call() == CUDA_SUCCESS && ended(); });
+  return call.outcome;
+}
+
+CUresult destroy(Call<CUcontext>& call, CUcontext handle) {
+  CUcontext current = nullptr;
+  call.process.driver.get_current(&current);
+  const CUresult result = maybe_end(
+      call, call.process.contexts.find(handle), [&] { return call.real(handle); }, [] { return true; });
+  if (result == CUDA_SUCCESS && current == handle) call.thread.binder.note_pop();
+  return result;
+}
+
+CUresult note_created(CallBase& call, const CUcontext* handle, CUdevice device) {
+  if (call.outcome != CUDA_SUCCESS) return call.outcome;
+  call.thread.binder.note_made(*handle, device, false, "cuCtxCreate");
+  call.thread.binder.note_push(*handle, true);
+  return CUDA_SUCCESS;
+}
+
+/// What the process holds on a device where a thread is about to wake the primary context beside another: only
+/// before and after can the two be told apart. Other contexts are measured later, if they turn out to be strays.
+std::optional<Bytes> held_before_stray(CallBase& call, CUdevice device) {
+  Contexts& contexts = call.process.contexts;
+  if (!call.thread.binder.falling() || contexts.primary_of(device) != nullptr) return std::nullopt;
+  for (const Context& context : contexts.live()) {
+    if (context.device.ordinal == device) return nvml::bytes_held_on(context.device.uuid);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+CUresult primary_retain(Call<CUcontext*, CUdevice>& call, CUcontext* handle, CUdevice device) {
+  const std::optional<Bytes> before = held_before_stray(call, device);
+  if (call.real_with_room(handle, device) != CUDA_SUCCESS) return call.outcome;
+  Context* made = call.thread.binder.note_made(*handle, device, true, "cuDevicePrimaryCtxRetain");
+  if (const auto after = made != nullptr && before ? nvml::bytes_held_on(made->device.uuid) : std::nullopt;
+      after > before) {
+    made->amend([&](report::ContextFacts& facts) { facts.measured_cost = *after - *before; });
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult primary_release(Call<CUdevice>& call, CUdevice device) {
+  return maybe_end(
+      call, call.process.contexts.primary_of(device), [&] { return call.real(device); },
+      [&] { return !primary_is_active(call.process.driver, device); });
+}
+
+CUresult primary_reset(Call<CUdevice>& call, CUdevice device) {
+  // cudaDeviceReset does nothing on a thread without a device, and a repair must not change that.
+  if (call.thread.binder.just_repaired()) return CUDA_SUCCESS;
+  return maybe_end(
+      call, call.process.contexts.primary_of(device), [&] { return call.real(device); }, [] { return true; });
+}
+
+CUresult ctx_create_v2(Call<CUcontext*, unsigned, CUdevice>& call, CUcontext* handle, unsigned flags, CUdevice device) {
+  call.real_with_room(handle, flags, device);
+  return note_created(call, handle, device);
+}
+
+CUresult ctx_create_v3(Call<CUcontext*, void*, int, unsigned, CUdevice>& call, CUcontext* handle, void* affinities,
+                       int count, unsigned flags, CUdevice device) {
+  call.real_with_room(handle, affinities, count, flags, device);
+  return note_created(call, handle, device);
+}
+
+CUresult ctx_create_v4(Call<CUcontext*, void*, unsigned, CUdevice>& call, CUcontext* handle, void* parameters,
+                       unsigned flags, CUdevice device) {
+  call.real_with_room(handle, parameters, flags, device);
+  return note_created(call, handle, device);
+}
+
+CUresult ctx_destroy(Call<CUcontext>& call, CUcontext handle) { return destroy(call, handle); }
+
+CUresult ctx_attach(Call<CUcontext*, unsigned>& call, CUcontext* handle, unsigned flags) {
+  if (call.real(handle, flags) != CUDA_SUCCESS) return call.outcome;
+  if (Context* context = call.process.contexts.find(*handle)) ++context->attachments;
+  return CUDA_SUCCESS;
+}
+
+CUresult ctx_detach(Call<CUcontext>& call, CUcontext handle) {
+  Context* context = call.process.contexts.find(handle);
+  if (context == nullptr || context->primary) return call.real(handle);
+  if (context->attachments == 0) return destroy(call, handle);
+  if (call.real(handle) == CUDA_SUCCESS) --context->attachments;
+  return call.outcome;
+}
+
+CUresult green_ctx_create(Call<void**, void*, CUdevice, unsigned>& call, void** green, void* resources, CUdevice device,
+                          unsigned flags) {
+  if (call.real_with_room(green, resources, device, flags) != CUDA_SUCCESS) return call.outcome;
+  Process& process = call.process;
+  if (CUcontext handle = nullptr; process.contexts.primary_of(device) == nullptr &&
+                                  process.driver.primary_retain(&handle, device) == CUDA_SUCCESS) {
+    process.driver.primary_release(device);
+    call.thread.binder.note_made(handle, device, true, "cuGreenCtxCreate");
+  }
+  if (Context* primary = process.contexts.primary_of(device)) process.contexts.add_green(*green, *primary);
+  return CUDA_SUCCESS;
+}
+
+CUresult green_ctx_destroy(Call<void*>& call, void* green) {
+  Context* primary = call.process.contexts.remove_green(green);
+  return maybe_end(
+      call, primary, [&] { return call.real(green); },
+      [&] { return !primary_is_active(call.process.driver, primary->device.ordinal); });
+}
+
+}  // namespace corral::hooks

@@ -1,0 +1,142 @@
+// The calls that the pool serves.
+#include "shim/hooks/hooks.hpp"
+#include "shim/hooks/record.hpp"
+
+namespace corral::hooks {
+namespace {
+
+bool is_ordinary(const void* result, Bytes size) {
+  return result != nullptr && size > 0 && size <= pool::largest_request;
+}
+
+CUresult allocate(CallBase& call, ContextPool& pool, Use& use, ApiCall name, Bytes size, Address& result) {
+  const pool::Grant grant = pool.allocate(size, call.thread, name, use.handle == use.context.handle);
+  call.outcome = static_cast<CUresult>(grant.error);
+  if (grant.error == 0 || grant.error == pool::out_of_memory) result = grant.error == 0 ? grant.address : 0;
+  if (grant.error == 0) call.thread.count(use, name, size);
+  return call.outcome;
+}
+
+/// The driver has served a call in a context that was not known.
+void adopt(CallBase& call, ApiCall name, Address address, Bytes size) {
+  Use* use = call.thread.binder.proven_use();
+  if (use == nullptr) return;
+  use->context.memory.adopt(address, size, call.thread, name);
+  call.thread.count(*use, name, size);
+}
+
+/// A pointer that is not a live block's. Inside a chunk it must not reach the driver, which would free the whole
+/// chunk if it were the first; the driver is given one that is just as wrong.
+CUresult free_other(CallBase& call, ApiCall name, Address address, pool::Ownership ownership,
+                    const std::function<CUresult(Address)>& driver_free) {
+  const HoldingKind kind = name == ApiCall::free_host ? HoldingKind::pinned : HoldingKind::managed;
+  const CUresult result = record_destruction(call, name, kind, address, [&] {
+    return driver_free(ownership == pool::Ownership::foreign ? address : nowhere);
+  });
+  const bool refused_for_capture = name == ApiCall::free_async && call.process.capture_gate.capturing();
+  if (result == CUDA_ERROR_INVALID_VALUE && !refused_for_capture)
+    call.process.review.note_bad_free(call.thread, name, address);
+  return result;
+}
+
+CUresult count_free(CallBase& call, ApiCall name, const Contexts::Owner& owner, Use* use, CUresult result) {
+  call.outcome = result;
+  if (result != CUDA_SUCCESS) return result;
+  call.thread.count(use != nullptr ? *use : call.thread.binder.use_of(owner.pool->context), name,
+                    owner.freeing.requested);
+  return result;
+}
+
+CUevent* event_for(Use* use, const ContextPool& pool) {
+  return use != nullptr && &use->context == &pool.context ? &use->event : nullptr;
+}
+
+CUresult allocate_pinned(CallBase& call, ApiCall name, void** result, Bytes size, unsigned flags, auto driver_call) {
+  Use* use = call.thread.binder.current_use();
+  ContextPool* pool = use != nullptr ? use->context.pinned_pool(flags) : nullptr;
+  if (pool != nullptr && is_ordinary(result, size)) {
+    auto address = reinterpret_cast<Address>(*result);
+    allocate(call, *pool, *use, name, size, address);
+    *result = reinterpret_cast<void*>(address);
+    return call.outcome;
+  }
+  if (driver_call() == CUDA_ERROR_OUT_OF_MEMORY && call.process.contexts.release_idle(nullptr, true)) driver_call();
+  if (call.outcome == CUDA_SUCCESS && size > 0) {
+    record_creation(call, name, HoldingKind::pinned, reinterpret_cast<Address>(*result), size);
+  }
+  return call.outcome;
+}
+
+}  // namespace
+
+CUresult mem_alloc(Call<CUdeviceptr*, size_t>& call, CUdeviceptr* result, size_t size) {
+  if (!is_ordinary(result, size)) return call.real(result, size);
+  if (Use* use = call.thread.binder.current_use())
+    return allocate(call, use->context.memory, *use, ApiCall::malloc, size, *result);
+  if (call.real(result, size) == CUDA_SUCCESS) adopt(call, ApiCall::malloc, *result, size);
+  return call.outcome;
+}
+
+CUresult mem_alloc_pitch(Call<CUdeviceptr*, size_t*, size_t, size_t, unsigned>& call, CUdeviceptr* result,
+                         size_t* pitch, size_t width, size_t height, unsigned element) {
+  const bool ordinary = is_ordinary(result, width) && is_ordinary(pitch, height) &&
+                        (element == 4 || element == 8 || element == 16) &&
+                        round_up(width, pool::small_step) <= pool::largest_request / height;
+  Use* use = ordinary && call.process.pooling ? call.thread.binder.current_use() : nullptr;
+  if (use == nullptr) {
+    if (call.real_with_room(result, pitch, width, height, element) == CUDA_SUCCESS && ordinary) {
+      adopt(call, ApiCall::malloc_pitch, *result, *pitch * height);
+    }
+    return call.outcome;
+  }
+  const Bytes row = round_up(width, pool::small_step);
+  if (allocate(call, use->context.memory, *use, ApiCall::malloc_pitch, row * height, *result) == CUDA_SUCCESS)
+    *pitch = row;
+  return call.outcome;
+}
+
+CUresult mem_free(Call<CUdeviceptr>& call, CUdeviceptr address) {
+  Use* use = call.thread.binder.current_use();
+  const Contexts::Owner owner = call.process.contexts.begin_free(address, use != nullptr ? &use->context : nullptr);
+  if (owner.freeing.ownership != pool::Ownership::block) {
+    return free_other(call, ApiCall::free, address, owner.freeing.ownership,
+                      [&](Address other) { return call.real(other); });
+  }
+  return count_free(call, ApiCall::free, owner, use,
+                    owner.pool->free(owner.freeing, call.thread, event_for(use, *owner.pool)));
+}
+
+CUresult mem_free_async(Call<CUdeviceptr, CUstream>& call, CUdeviceptr address, CUstream stream) {
+  Use* use = call.thread.binder.current_use();
+  const Contexts::Owner owner = call.process.contexts.begin_free(address, use != nullptr ? &use->context : nullptr);
+  if (owner.freeing.ownership != pool::Ownership::block) {
+    return free_other(call, ApiCall::free_async, address, owner.freeing.ownership,
+                      [&](Address other) { return call.real(other, stream); });
+  }
+  return count_free(call, ApiCall::free_async, owner, use,
+                    owner.pool->free_async(owner.freeing, call.thread, call.explicit_stream(stream)));
+}
+
+CUresult mem_alloc_host(Call<void**, size_t>& call, void** result, size_t size) {
+  return allocate_pinned(call, ApiCall::malloc_host, result, size, 0, [&] { return call.real(result, size); });
+}
+
+// The runtime's cudaMallocHost comes here too, with no flags.
+CUresult mem_host_alloc(Call<void**, size_t, unsigned>& call, void** result, size_t size, unsigned flags) {
+  return allocate_pinned(call, flags == 0 ? ApiCall::malloc_host : ApiCall::host_alloc, result, size, flags,
+                         [&] { return call.real(result, size, flags); });
+}
+
+CUresult mem_free_host(Call<void*>& call, void* pointer) {
+  const auto address = reinterpret_cast<Address>(pointer);
+  Use* use = call.thread.binder.current_use();
+  const Contexts::Owner owner = call.process.contexts.begin_pinned_free(address);
+  if (owner.freeing.ownership != pool::Ownership::block) {
+    return free_other(call, ApiCall::free_host, address, owner.freeing.ownership,
+                      [&](Address other) { return call.real(reinterpret_cast<void*>(other)); });
+  }
+  return count_free(call, ApiCall::free_host, owner, use,
+                    owner.pool->free(owner.freeing, call.thread, event_for(use, *owner.pool)));
+}
+
+}  // namespace corral::hooks

@@ -1,0 +1,122 @@
+// Memory that other processes and devices are given access to.
+#include "shim/hooks/hooks.hpp"
+#include "shim/memory/block_handle.hpp"
+
+namespace corral::hooks {
+namespace {
+
+void note_shared(Context* context) {
+  if (context != nullptr) context->amend([](report::ContextFacts& facts) { facts.shared = true; });
+}
+
+void note_current_shared(CallBase& call) {
+  if (Use* use = call.thread.binder.current_use()) note_shared(&use->context);
+}
+
+struct Exported {
+  pool::Ownership ownership;
+  Context* context = nullptr;
+  pool::Export form = pool::Export::none;
+  Bytes offset = 0;
+  Bytes size = 0;
+};
+
+/// From now on the block's bytes are never given to another: whoever imports it may keep them mapped after its free.
+Exported mark_exported(Process& process, Address pointer) {
+  Exported exported{};
+  exported.ownership = process.contexts.with_block(pointer, [&](ContextPool& pool, pool::Block& block) {
+    const Bytes offset = block.address - block.chunk->address;
+    if (block.exported == pool::Export::none) {
+      block.exported = offset == 0 && block.chunk->active == 1 ? pool::Export::as_chunk : pool::Export::as_block;
+    }
+    exported = {{}, &pool.context, block.exported, offset, block.requested};
+  });
+  if (exported.context != nullptr) exported.context->waiter.pass_fence(Waiter::Fence::on_host);
+  return exported;
+}
+
+template <class... Rest>
+CUresult copy_between(Call<CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, Rest...>& call, CUdeviceptr to,
+                      CUcontext to_context, CUdeviceptr from, CUcontext from_context, Rest... rest) {
+  if (copy(call, to, to_context, from, from_context, rest...) == CUDA_SUCCESS && to_context != from_context) {
+    note_shared(call.process.contexts.find(to_context));
+    note_shared(call.process.contexts.find(from_context));
+  }
+  return call.outcome;
+}
+
+}  // namespace
+
+CUresult ipc_get_mem_handle(Call<CUipcMemHandle*, CUdeviceptr>& call, CUipcMemHandle* handle, CUdeviceptr pointer) {
+  const Exported exported = mark_exported(call.process, pointer);
+  if (call.real(handle, exported.ownership == pool::Ownership::invalid ? nowhere : pointer) != CUDA_SUCCESS)
+    return call.outcome;
+
+  CUresult result = CUDA_SUCCESS;
+  if (exported.form == pool::Export::as_block) {
+    const auto packed = pack({*handle, exported.offset, exported.size});
+    *handle = packed.value_or(CUipcMemHandle{});
+    result = call.outcome = packed ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
+    if (!call.process.ipc_hint_given.exchange(true)) {
+      call.process.log.warn(
+          packed
+              ? "an IPC handle was made for a block that shares its chunk, and only a process under corral can open "
+                "it. CORRAL_MAX_SPLIT=0 makes every handle the driver's own."
+              : "this driver's IPC handles leave no room to name a block that shares its chunk, so the export fails. "
+                "CORRAL_MAX_SPLIT=0 makes every handle the driver's own.");
+    }
+  }
+  note_current_shared(call);
+  return result;
+}
+
+CUresult ipc_open_mem_handle(Call<CUdeviceptr*, CUipcMemHandle, unsigned>& call, CUdeviceptr* result,
+                             CUipcMemHandle handle, unsigned flags) {
+  const std::optional<BlockHandle> block = unpack(handle);
+  if (call.real_with_room(result, block ? block->chunk : handle, flags) != CUDA_SUCCESS) return call.outcome;
+  if (block) {
+    Import import{.address = *result + block->offset, .size = block->size, .chunk = *result};
+    *result = import.address;
+    call.process.driver.get_current(&import.context);
+    call.process.imports.open(import);
+  }
+  note_current_shared(call);
+  return CUDA_SUCCESS;
+}
+
+CUresult ipc_close_mem_handle(Call<CUdeviceptr>& call, CUdeviceptr pointer) {
+  const std::optional<Import> import = call.process.imports.close(pointer);
+  if (call.real(import ? import->chunk : pointer) != CUDA_SUCCESS && import) call.process.imports.open(*import);
+  return call.outcome;
+}
+
+CUresult mem_get_handle_for_range(Call<void*, CUdeviceptr, size_t, CUmemRangeHandleType, unsigned long long>& call,
+                                  void* handle, CUdeviceptr pointer, size_t size, CUmemRangeHandleType type,
+                                  unsigned long long flags) {
+  // The range is rounded out to host pages, so it may start before its block, and is passed on whatever it starts in.
+  mark_exported(call.process, pointer);
+  return call.real(handle, pointer, size, type, flags);
+}
+
+CUresult enable_peer_access(Call<CUcontext, unsigned>& call, CUcontext peer, unsigned flags) {
+  if (call.real_with_room(peer, flags) != CUDA_SUCCESS) return call.outcome;
+  Context* owner = call.process.contexts.find(peer);
+  Use* user = call.thread.binder.current_use();
+  if (owner != nullptr && user != nullptr) owner->add_peer(user->context);
+  note_shared(owner);
+  note_current_shared(call);
+  return CUDA_SUCCESS;
+}
+
+CUresult memcpy_peer(Call<CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t>& call, CUdeviceptr to,
+                     CUcontext to_context, CUdeviceptr from, CUcontext from_context, size_t size) {
+  return copy_between(call, to, to_context, from, from_context, size);
+}
+
+CUresult memcpy_peer_async(Call<CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t, CUstream>& call, CUdeviceptr to,
+                           CUcontext to_context, CUdeviceptr from, CUcontext from_context, size_t size,
+                           CUstream stream) {
+  return copy_between(call, to, to_context, from, from_context, size, stream);
+}
+
+}  // namespace corral::hooks

@@ -1,0 +1,70 @@
+#include "shim/memory/context.hpp"
+
+#include <unistd.h>
+
+#include "shim/process.hpp"
+#include "shim/startup.hpp"
+
+namespace corral {
+
+Context::Context(Process& process, int number, CUcontext context, Device& owner, bool is_primary, report::Culprit maker)
+    : id(number),
+      handle(context),
+      device(owner),
+      primary(is_primary),
+      waiter(process.driver, process.capture_gate, context),
+      memory(process, *this, std::nullopt),
+      process_(process),
+      facts_{.id = number, .device = owner.ordinal, .primary = is_primary, .maker = std::move(maker)} {
+  for (unsigned flags = 0; flags < pinned_.size() && process.settings.pool_host && process.pooling; ++flags) {
+    pinned_[flags] = std::make_unique<ContextPool>(process, *this, flags);
+  }
+}
+
+bool Context::alive_after_ending() {
+  // A tool's callback may call CUDA from inside the driver's destruction of the context.
+  if (state_ == State::ending && ender_ == gettid()) return true;
+  const std::shared_lock lock(lifetime_);
+  return state_ == State::live;
+}
+
+void Context::maybe_end(const std::function<bool()>& driver_call) {
+  const std::unique_lock lock(lifetime_);
+  const State before = state_;
+  ender_ = gettid();
+  if (before == State::live) state_ = State::ending;
+  const bool ended = driver_call() && before == State::live;
+  state_ = ended ? State::gone : before;
+  if (!ended) return;
+
+  process_.contexts.remove(*this);
+  process_.capture_gate.open_all_of(handle);
+  // At exit the runtime releases its contexts. The report should show what the program left, not that.
+  if (process_.exiting()) return;
+  amend([&](report::ContextFacts& facts) {
+    facts.destroyed = precise_now();
+    facts.destroyed_by_maker = facts.maker.tid == ender_;
+  });
+  memory.drop();
+  for_each_pinned_pool([](ContextPool& pool) { pool.drop(); });
+  process_.holdings.forget(*this);
+  process_.imports.forget(handle);
+}
+
+void Context::add_peer(const Context& peer) {
+  const std::lock_guard lock(mutex_);
+  peers_.push_back(peer.id);
+  has_peers_ = true;
+}
+
+bool Context::has_peer(const Context& peer) const {
+  const std::lock_guard lock(mutex_);
+  return std::find(peers_.begin(), peers_.end(), peer.id) != peers_.end();
+}
+
+report::ContextFacts Context::facts() const {
+  const std::lock_guard lock(mutex_);
+  return facts_;
+}
+
+}  // namespace corral

@@ -1,0 +1,219 @@
+// The program's calls on a ContextPool. How it gets and returns chunks is in context_pool_chunks.cpp.
+#include "shim/memory/context_pool.hpp"
+
+#include <unistd.h>
+
+#include <cstring>
+
+#include "shim/memory/context.hpp"
+#include "shim/process.hpp"
+#include "shim/startup.hpp"
+
+namespace corral {
+namespace {
+
+pool::Caller caller_of(const Thread& thread) { return {{static_cast<std::uint32_t>(thread.tid)}, now()}; }
+
+/// A block on its way through a stream.
+struct StreamFree {
+  pool::Pool& blocks;
+  pool::Pending pending;
+  std::atomic<bool> other_half_done{false};
+
+  /// Called once by the freeing thread and once by the stream, in either order.
+  static void arrive(void* pointer) {
+    auto* free = static_cast<StreamFree*>(pointer);
+    if (!free->other_half_done.exchange(true)) return;
+    free->blocks.settle(free->pending, now());
+    delete free;
+  }
+};
+
+}  // namespace
+
+ContextPool::ContextPool(Process& process, Context& owner, std::optional<unsigned> pinned_flags)
+    : context(owner),
+      number(owner.id * 5 + (pinned_flags ? *pinned_flags + 1 : 0)),
+      blocks(process.settings.policy, pinned_flags ? owner.device.pinned_account : owner.device.account, *this),
+      process_(process),
+      pinned_flags_(pinned_flags),
+      observed_(process.trace.wanted() || process.settings.stacks == settings::StackMode::all) {}
+
+pool::Grant ContextPool::allocate(Bytes size, Thread& thread, ApiCall call, bool may_pool) {
+  // Whether a malloc is allowed during a capture, or after a fault, is for the driver to say.
+  const bool pooled = may_pool && process_.pooling && !context.failed() && !process_.capture_gate.capturing();
+  pool::Caller caller = caller_of(thread);
+  if (thread.sampler.due()) caller.tag.stack = process_.stacks.here();
+
+  pool::Grant grant{pooled ? blocks.reuse(size, caller) : 0};
+  if (grant.address == 0) grant = allocate_slowly(size, caller, thread, pooled);
+  if (grant.error != 0) return grant;
+  if (process_.settings.fill != settings::Fill::off) fill(grant.address, size);
+  if (observed_) note_allocation(grant.address, size, caller.tag, call);
+  return grant;
+}
+
+pool::Grant ContextPool::allocate_slowly(Bytes size, pool::Caller& caller, Thread& thread, bool pooled) {
+  if (pooled && settle_deferred(fence_for_reuse()) != Settled::nothing) {
+    if (const Address address = blocks.reuse(size, caller)) return {address};
+  }
+  if (caller.tag.stack == 0 && (pooled || size > pool::largest_small)) caller.tag.stack = process_.stacks.here();
+
+  const bool dumps = pooled && process_.settings.dump.grow;
+  if (dumps) process_.reporter.dump_growth(*this, size, false);
+  const pool::Grant grant = pooled ? blocks.grow(size, caller) : blocks.forward(size, caller);
+  guarded([&] {
+    if (dumps && grant.error == 0) process_.reporter.dump_growth(*this, size, true);
+    if (grant.error == pool::out_of_memory && !pinned())
+      process_.reporter.note_out_of_memory(context.device, size, thread);
+  });
+  return grant;
+}
+
+void ContextPool::adopt(Address address, Bytes size, Thread& thread, ApiCall call) {
+  const pool::Caller caller = caller_of(thread);
+  blocks.adopt(address, size, caller);
+  note_allocation(address, size, caller.tag, call);
+}
+
+// On a stream of its own, so as to wait for none of the program's work.
+void ContextPool::fill(Address address, Bytes size) {
+  const unsigned char value = process_.settings.fill == settings::Fill::zero ? 0 : 0xFF;
+  if (pinned()) {
+    std::memset(reinterpret_cast<void*>(address), value, size);
+    return;
+  }
+  const Driver& driver = process_.driver;
+  const RelaxedCapture relaxed(driver);
+  CUstream stream = nullptr;
+  if (driver.stream_create(&stream, CU_STREAM_NON_BLOCKING) != CUDA_SUCCESS) return;
+  driver.memset_async(address, value, size, stream);
+  driver.stream_synchronize(stream);
+  driver.stream_destroy(stream);
+}
+
+CUresult ContextPool::free_directly(const pool::Freeing& freeing, Thread& thread, ApiCall call, auto driver_free) {
+  // The trace must have the free before the driver can give the address to another thread. Only a capture makes it
+  // likely to fail.
+  const bool notes_first = !process_.capture_gate.capturing() && !context.failed();
+  if (notes_first) note_free(freeing, thread.tid, call);
+  const CUresult result = driver_free();
+  if (result != CUDA_SUCCESS) {
+    blocks.cancel_free(freeing);
+    if (notes_first) note_allocation(freeing.address, freeing.requested, freeing.tag, ApiCall::malloc);
+    return result;
+  }
+  if (!notes_first) note_free(freeing, thread.tid, call);
+  blocks.finish_free(freeing, caller_of(thread));
+  return result;
+}
+
+CUresult ContextPool::free(const pool::Freeing& freeing, Thread& thread, CUevent* event) {
+  const ApiCall call = pinned() ? ApiCall::free_host : ApiCall::free;
+  if (freeing.direct) [[unlikely]] {
+    return free_directly(freeing, thread, call, [&] {
+      return pinned() ? process_.driver.host_free(reinterpret_cast<void*>(freeing.address))
+                      : process_.driver.mem_free(freeing.address);
+    });
+  }
+
+  bool surplus = false;
+  if (fences(freeing) && context.waiter.set_fence()) {
+    if (observed_) note_free(freeing, thread.tid, call);
+    // One look at the fence clears many frees; but pending blocks cannot merge, so not too many bytes of them.
+    constexpr Bytes most_deferred = 64 * MiB;
+    if (blocks.defer_free(freeing, caller_of(thread)) < most_deferred) return CUDA_SUCCESS;
+    surplus = settle_deferred(fence_for_reuse()) == Settled::with_surplus;
+  } else if (const CUresult result = wait_for_users(event); result != CUDA_SUCCESS) {
+    blocks.cancel_free(freeing);
+    return result;
+  } else {
+    if (observed_) note_free(freeing, thread.tid, call);
+    surplus = blocks.finish_free(freeing, caller_of(thread));
+  }
+  // The driver's free waits for the GPU. Here the program has asked for that; anywhere else it could deadlock.
+  if (surplus) trim();
+  return CUDA_SUCCESS;
+}
+
+CUresult ContextPool::free_async(const pool::Freeing& freeing, Thread& thread, CUstream stream) {
+  const Driver& driver = process_.driver;
+  if (freeing.direct) {
+    return free_directly(freeing, thread, ApiCall::free_async,
+                         [&] { return driver.mem_free_async(freeing.address, stream); });
+  }
+  auto* free = new (std::nothrow) StreamFree{blocks};
+  CUresult result = free == nullptr                     ? CUDA_ERROR_OUT_OF_MEMORY
+                    : process_.capture_gate.capturing() ? context.waiter.try_free_async(stream)
+                                                        : CUDA_SUCCESS;
+  if (result == CUDA_SUCCESS) result = driver.launch_host_function(stream, StreamFree::arrive, free);
+  if (result != CUDA_SUCCESS) {
+    delete free;
+    blocks.cancel_free(freeing);
+    return result;
+  }
+  note_free(freeing, thread.tid, ApiCall::free_async);
+  free->pending = blocks.hold(freeing, caller_of(thread));
+  StreamFree::arrive(free);
+  return result;
+}
+
+CUresult ContextPool::wait_for_users(CUevent* event) {
+  const CUresult result = event != nullptr ? context.waiter.wait(*event) : context.waiter.wait();
+  if (result != CUDA_SUCCESS || !(pinned() || context.has_peers())) return result;
+  // Pinned memory is mapped in every context; device memory, in those that were given peer access to it.
+  for (Context& other : process_.contexts.live()) {
+    if (&other != &context && (pinned() || context.has_peer(other))) other.unless_ending([&] { other.waiter.wait(); });
+  }
+  return result;
+}
+
+bool ContextPool::fences(const pool::Freeing& freeing) const {
+  return process_.settings.free == settings::FreeMode::fence && !pinned() && !freeing.exported &&
+         !context.has_peers() && !context.failed();
+}
+
+// A wait on the GPU orders only this context's work, and any other context could copy from the block.
+Waiter::Fence ContextPool::fence_for_reuse() const {
+  return process_.contexts.live_count() > 1 ? Waiter::Fence::on_host : Waiter::Fence::on_gpu;
+}
+
+ContextPool::Settled ContextPool::settle_deferred(Waiter::Fence how) {
+  if (process_.settings.free != settings::FreeMode::fence) return Settled::nothing;
+  const pool::Pending pending = blocks.take_deferred();
+  if (pending && context.waiter.pass_fence(how))
+    return blocks.settle(pending, now()) ? Settled::with_surplus : Settled::some;
+  blocks.defer_again(pending);
+  return Settled::nothing;
+}
+
+void ContextPool::drop() {
+  if (observed_) {
+    blocks.walk([&](const pool::ChunkView& chunk) {
+      for (const pool::BlockView& block : chunk.blocks) {
+        if (block.state != pool::BlockState::live) continue;
+        note_free({.tag = block.tag, .address = block.address, .requested = block.requested}, gettid(),
+                  ApiCall::context_destroy);
+      }
+    });
+  }
+  blocks.drop(now());
+}
+
+void ContextPool::note_allocation(Address address, Bytes size, pool::Tag tag, ApiCall call) {
+  guarded([&] {
+    if (process_.settings.stacks == settings::StackMode::all && !pinned()) context.device.peak_holders.add(tag, size);
+    process_.trace.note(static_cast<int>(tag.thread), context.device.ordinal, call, address, size);
+  });
+}
+
+void ContextPool::note_free(const pool::Freeing& freeing, int tid, ApiCall call) {
+  guarded([&] {
+    if (process_.settings.stacks == settings::StackMode::all && !pinned()) {
+      context.device.peak_holders.remove(freeing.tag, freeing.requested);
+    }
+    process_.trace.note(tid, context.device.ordinal, call, freeing.address, freeing.requested);
+  });
+}
+
+}  // namespace corral

@@ -1,0 +1,13 @@
+#include "shim/memory/device.hpp"
+
+namespace corral {
+
+Device::Device(const Driver& driver, CUdevice device) : ordinal(device), uuid(driver.uuid_of(device)) {
+  std::array<char, 256> text{};
+  const int room = static_cast<int>(text.size()) - 1;
+  if (driver.device_name(text.data(), room, device) == CUDA_SUCCESS) name = text.data();
+  if (driver.device_pci_id(text.data(), room, device) == CUDA_SUCCESS) pci_id = text.data();
+  driver.device_memory(&total_bytes, device);
+}
+
+}  // namespace corral

@@ -1,0 +1,133 @@
+#include "shim/memory/waiter.hpp"
+
+#include <thread>
+
+#include "shim/no_cancel.hpp"
+#include "shim/startup.hpp"
+
+namespace corral {
+
+// cuCtxSynchronize would end a capture that another thread began while it waited. Recording an event does not wait,
+// so it fits inside the gate, and waiting for the event afterwards is allowed in relaxed mode.
+CUresult Waiter::wait(CUevent& event) {
+  if (event == nullptr) event = take_event();
+  CUresult result = CUDA_ERROR_NOT_SUPPORTED;
+  if (const CaptureGate::Pass pass{gate_}; pass && event != nullptr) {
+    result = driver_.ctx_record_event(context_, event);
+    if (result == CUDA_SUCCESS) result = driver_.event_query(event);
+  }
+  if (result == CUDA_SUCCESS) return result;
+  return result == CUDA_ERROR_NOT_READY ? synchronize(event) : wait_through_driver();
+}
+
+CUresult Waiter::wait() {
+  CUevent event = nullptr;
+  const CUresult result = wait(event);
+  hand_back(event);
+  return result;
+}
+
+void Waiter::hand_back(CUevent event) {
+  const std::lock_guard lock(mutex_);
+  if (event != nullptr) spare_events_.push_back(event);
+}
+
+bool Waiter::quiet(Time patience) {
+  CUevent event = take_event();
+  CUresult result = CUDA_ERROR_NOT_SUPPORTED;
+  if (const CaptureGate::Pass pass{gate_}; pass && event != nullptr) result = driver_.ctx_record_event(context_, event);
+  if (result == CUDA_SUCCESS) {
+    const RelaxedCapture relaxed(driver_);
+    const NoCancel no_cancel;
+    const Time start = precise_now();
+    for (Time spent{}; (result = driver_.event_query(event)) == CUDA_ERROR_NOT_READY && spent < patience;) {
+      spent = precise_now() - start;
+      if (spent > std::chrono::milliseconds(1)) std::this_thread::sleep_for(std::chrono::microseconds(100));
+    }
+  }
+  hand_back(event);
+  return result == CUDA_SUCCESS;
+}
+
+/// Calls `free` on a tiny allocation made for the purpose. The driver then waits, refuses or ends a capture exactly
+/// as it would have for the program's own.
+CUresult Waiter::spend_token(auto free) {
+  CUdeviceptr token = spare_token_.exchange(0);
+  if (token == 0) {
+    const CurrentContext current(driver_, context_);
+    const RelaxedCapture relaxed(driver_);
+    if (const CUresult result = driver_.mem_alloc(&token, 1); result != CUDA_SUCCESS) return result;
+  }
+  const CUresult result = free(token);
+  if (result != CUDA_SUCCESS) spare_token_ = token;
+  return result;
+}
+
+CUresult Waiter::wait_through_driver() {
+  const CUresult result = spend_token(driver_.mem_free);
+  if (result != CUDA_ERROR_OUT_OF_MEMORY) return result;
+
+  // The device is full to the last page, but a free of pinned memory waits too.
+  const CurrentContext current(driver_, context_);
+  void* token = nullptr;
+  if (const RelaxedCapture relaxed(driver_); driver_.host_alloc(&token, 1, 0) != CUDA_SUCCESS) return result;
+  return driver_.host_free(token);
+}
+
+CUresult Waiter::try_free_async(CUstream stream) {
+  return spend_token([&](CUdeviceptr token) { return driver_.mem_free_async(token, stream); });
+}
+
+bool Waiter::set_fence() {
+  CUevent fence = fence_.load(std::memory_order_acquire);
+  if (fence == nullptr) {
+    CUevent made = take_event();
+    if (fence_.compare_exchange_strong(fence, made)) {
+      fence = made;
+    } else {
+      hand_back(made);
+    }
+  }
+  const CaptureGate::Pass pass(gate_);
+  return pass && fence != nullptr && driver_.ctx_record_event(context_, fence) == CUDA_SUCCESS;
+}
+
+bool Waiter::pass_fence(Fence how) {
+  CUevent fence = fence_.load(std::memory_order_acquire);
+  if (fence == nullptr) return true;
+  if (const CaptureGate::Pass pass{gate_}) {
+    const CUresult result = driver_.event_query(fence);
+    if (result != CUDA_ERROR_NOT_READY) return result == CUDA_SUCCESS;
+    if (how == Fence::on_gpu) return driver_.ctx_wait_event(context_, fence) == CUDA_SUCCESS;
+  }
+  return how != Fence::if_finished && synchronize(fence) == CUDA_SUCCESS;
+}
+
+CUevent Waiter::take_event() {
+  {
+    const std::lock_guard lock(mutex_);
+    if (!spare_events_.empty()) {
+      CUevent event = spare_events_.back();
+      spare_events_.pop_back();
+      return event;
+    }
+  }
+  // A program that asked its waits to sleep, rather than spin, gets the same from ours.
+  const CurrentContext current(driver_, context_);
+  unsigned flags = 0;
+  driver_.current_flags(&flags);
+  const bool sleeps = (flags & CU_CTX_SCHED_MASK) == CU_CTX_SCHED_BLOCKING_SYNC;
+  CUevent event = nullptr;
+  const CUresult result = driver_.event_create(&event, CU_EVENT_DISABLE_TIMING | (sleeps ? CU_EVENT_BLOCKING_SYNC : 0));
+  return result == CUDA_SUCCESS ? event : nullptr;
+}
+
+CUresult Waiter::synchronize(CUevent event) {
+  const RelaxedCapture relaxed(driver_);
+  const Time start = precise_now();
+  const CUresult result = driver_.event_synchronize(event);
+  waited_.fetch_add((precise_now() - start).count(), std::memory_order_relaxed);
+  return result;
+}
+
+}  // namespace corral

@@ -1,0 +1,61 @@
+// Waiting for one context's GPU work, as the driver's free does, without ever ending a graph capture.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <vector>
+
+#include "pool/units.hpp"
+#include "shim/driver.hpp"
+#include "shim/memory/capture_gate.hpp"
+
+namespace corral {
+
+class Waiter {
+ public:
+  Waiter(const Driver& driver, CaptureGate& gate, CUcontext context)
+      : driver_(driver), gate_(gate), context_(context) {}
+
+  /// Waits for all work so far, and returns what the driver's free would. `event` is the caller's to keep between
+  /// calls, and to hand back in the end; it may start null.
+  CUresult wait(CUevent& event);
+  CUresult wait();
+  void hand_back(CUevent event);
+
+  /// Whether all work so far ends within `patience`. False while a capture is on.
+  bool quiet(Time patience);
+
+  /// What the driver would say to a stream-ordered free on `stream` while a capture is on.
+  CUresult try_free_async(CUstream stream);
+
+  /// Marks the work so far, for `pass_fence`. False if that cannot be done now.
+  bool set_fence();
+
+  enum class Fence : std::uint8_t {
+    if_finished,
+    on_gpu,  ///< Later work in this context waits, and the host does not.
+    on_host,
+  };
+
+  /// Whether whatever comes next is ordered after the latest fence.
+  bool pass_fence(Fence how);
+
+  Time time_waited() const { return Time(waited_.load(std::memory_order_relaxed)); }
+
+ private:
+  CUevent take_event();
+  CUresult synchronize(CUevent event);
+  CUresult wait_through_driver();
+  CUresult spend_token(auto free);
+
+  const Driver& driver_;
+  CaptureGate& gate_;
+  CUcontext context_;
+  std::mutex mutex_;
+  std::vector<CUevent> spare_events_;
+  std::atomic<CUdeviceptr> spare_token_{0};
+  std::atomic<CUevent> fence_{nullptr};
+  std::atomic<Time::rep> waited_{0};
+};
+
+}  // namespace corral

@@ -1,0 +1,97 @@
+#include "shim/nvml.hpp"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+
+#include "shim/door/loader.hpp"
+#include "shim/no_cancel.hpp"
+
+namespace corral::nvml {
+namespace {
+
+/// nvmlProcessInfo_v2_t.
+struct ProcessInfo {
+  unsigned pid;
+  unsigned long long bytes;
+  unsigned gpu_instance;
+  unsigned compute_instance;
+
+  std::optional<Bytes> known_bytes() const { return bytes == ~0ULL ? std::nullopt : std::optional<Bytes>(bytes); }
+  bool is_ours() const { return pid == static_cast<unsigned>(getpid()); }
+};
+
+/// NVML from nvmlInit to nvmlShutdown, which count their calls: the program's own use of it is not disturbed.
+class Session {
+ public:
+  Session() {
+    static constinit std::atomic<void*> opened{nullptr};
+    if (opened == nullptr) opened = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
+    library_ = opened;
+    if (!call("nvmlInit_v2")) library_ = nullptr;
+  }
+  ~Session() {
+    call("nvmlShutdown");
+    dlerror();
+  }
+
+  template <class... Arguments>
+  bool call(const char* name, Arguments... arguments) const {
+    void* function = library_ != nullptr ? door::next_dlsym(library_, name) : nullptr;
+    return function != nullptr && reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) == 0;
+  }
+
+  std::vector<ProcessInfo> processes(const char* lister, void* device) const {
+    unsigned count = 512;
+    std::vector<ProcessInfo> listed(count);
+    listed.resize(call(lister, device, &count, listed.data()) ? count : 0);
+    return listed;
+  }
+
+ private:
+  NoCancel no_cancel_;
+  void* library_ = nullptr;
+};
+
+constexpr const char* compute = "nvmlDeviceGetComputeRunningProcesses_v3";
+constexpr const char* graphics = "nvmlDeviceGetGraphicsRunningProcesses_v3";
+
+}  // namespace
+
+std::optional<Bytes> bytes_held_on(const std::string& uuid) {
+  const Session session;
+  void* device = nullptr;
+  if (!session.call("nvmlDeviceGetHandleByUUID", uuid.c_str(), &device)) return std::nullopt;
+  const std::vector<ProcessInfo> listed = session.processes(compute, device);
+  for (const ProcessInfo& process : listed) {
+    if (process.is_ours() || listed.size() == 1) return process.known_bytes();
+  }
+  return std::nullopt;
+}
+
+std::vector<Presence> presences() {
+  const Session session;
+  std::vector<Presence> found;
+  unsigned count = 0;
+  session.call("nvmlDeviceGetCount_v2", &count);
+  for (unsigned index = 0; index < count; ++index) {
+    void* device = nullptr;
+    std::array<char, 96> uuid{};
+    if (!session.call("nvmlDeviceGetHandleByIndex_v2", index, &device) ||
+        !session.call("nvmlDeviceGetUUID", device, uuid.data(), static_cast<unsigned>(uuid.size()))) {
+      continue;
+    }
+    for (const char* lister : {compute, graphics}) {
+      for (const ProcessInfo& process : session.processes(lister, device)) {
+        if (process.is_ours() && (found.empty() || found.back().uuid != uuid.data())) {
+          found.push_back({uuid.data(), process.known_bytes()});
+        }
+      }
+    }
+  }
+  return found;
+}
+
+}  // namespace corral::nvml

@@ -1,0 +1,125 @@
+#include "shim/reporting/keeper.hpp"
+
+#include <fmt/format.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <thread>
+
+#include "host/files.hpp"
+#include "settings/values.hpp"
+#include "shim/door/thread_start.hpp"
+#include "shim/process.hpp"
+#include "shim/startup.hpp"
+
+namespace corral {
+namespace {
+
+void wait_briefly_until(auto done) {
+  for (const Time end = now() + std::chrono::seconds(2); !done() && now() < end;) {
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
+}
+
+}  // namespace
+
+void Keeper::start() {
+  if (process_.settings.signal != 0) listen_for_signal();
+
+  // The program's signals must go to the program's threads.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_t thread{};
+  const int error = door::create_thread(
+      &thread, nullptr,
+      [](void* keeper) -> void* {
+        pthread_setname_np(pthread_self(), "corral");
+        static_cast<Keeper*>(keeper)->run();
+        return nullptr;
+      },
+      this);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (error == 0) {
+    pthread_detach(thread);
+  } else {
+    process_.log.warn(
+        fmt::format("cannot start a thread: {}. The report is written at exit only, and idle chunks do not expire.",
+                    host::error_text(error)));
+  }
+}
+
+void Keeper::listen_for_signal() {
+  const int signal = process_.settings.signal;
+  struct sigaction action {};
+  sigaction(signal, nullptr, &action);
+  if (action.sa_handler != SIG_DFL) {
+    process_.log.warn(fmt::format("CORRAL_SIGNAL={} is not used: the program handles or ignores that signal.",
+                                  settings::show_signal(signal)));
+    return;
+  }
+  action.sa_flags = SA_RESTART;
+  action.sa_handler = [](int) {
+    const int error = errno;
+    if (Process* process = Process::existing()) process->keeper.ask(dump);
+    errno = error;
+  };
+  sigaction(signal, &action, nullptr);
+}
+
+void Keeper::ask(Request request) {
+  requests_ |= request;
+  syscall(SYS_futex, &requests_, FUTEX_WAKE_PRIVATE, 1);
+}
+
+void Keeper::await_driver_calls() const {
+  wait_briefly_until([&] { return !in_driver_; });
+}
+
+void Keeper::finish_for_us() {
+  ask(finish);
+  wait_briefly_until([&] { return finished_.load(); });
+}
+
+void Keeper::run() {
+  using std::chrono::milliseconds;
+  const Time interval = process_.settings.report_interval;
+  const Time round = std::clamp<Time>(interval > Time{} ? interval : Time::max(), milliseconds(5), milliseconds(100));
+  while (!finished_) {
+    const unsigned requests = requests_.exchange(0);
+    guarded([&] {
+      if ((requests & finish) != 0) return process_.reporter.finish();
+      if ((requests & dump) != 0) {
+        process_.reporter.save(false);
+        process_.reporter.dump("on a signal");
+      }
+      process_.trace.flush();
+      process_.reporter.refresh();
+    });
+    if ((requests & finish) != 0) finished_ = true;
+
+    in_driver_ = true;
+    if (!process_.exiting()) guarded([&] { use_driver(); });
+    in_driver_ = false;
+
+    const timespec timeout{.tv_nsec = round.count()};
+    syscall(SYS_futex, &requests_, FUTEX_WAIT_PRIVATE, 0, &timeout);
+  }
+}
+
+void Keeper::use_driver() {
+  for (Context& context : process_.contexts.live()) {
+    if (context.failed()) continue;
+    context.memory.tidy();
+    context.for_each_pinned_pool([](ContextPool& pool) { pool.tidy(); });
+  }
+  if (now() - last_foreign_look_ >= std::max<Time>(process_.settings.grace, std::chrono::milliseconds(100))) {
+    process_.review.look_for_foreign_contexts(last_foreign_look_ == Time{});
+    last_foreign_look_ = now();
+  }
+}
+
+}  // namespace corral

@@ -1,0 +1,81 @@
+// Recording and explaining a cudaMalloc that ran out of memory.
+#include "report/advice.hpp"
+#include "report/strays.hpp"
+#include "report/text.hpp"
+#include "shim/no_cancel.hpp"
+#include "shim/nvml.hpp"
+#include "shim/process.hpp"
+#include "shim/reporting/survey.hpp"
+#include "shim/startup.hpp"
+
+namespace corral {
+namespace {
+
+report::OutOfMemory examine(Process& process, Device& device, Bytes size, const Thread& thread) {
+  std::size_t no_blocks = 0;
+  report::Omitted omitted;
+  report::Device state = survey(process, device, no_blocks, omitted);
+  keep_largest(state.holders, 5, process.threads.list());
+  report::OutOfMemory event{.time = precise_now(),
+                            .tid = thread.tid,
+                            .thread_name = thread_name(thread.tid),
+                            .requested = size,
+                            .live = state.stats.active_bytes.all.current,
+                            .idle = state.health.idle_bytes,
+                            .holes = state.stats.inactive_split_bytes.all.current,
+                            .largest_free_block = state.health.largest_free_block,
+                            .holders = std::move(state.holders)};
+  if (process.settings.limit) event.limit = device.account.limit;
+  process.driver.mem_info(&event.device_free, &event.device_total);
+
+  const Bytes reserved = state.stats.reserved_bytes.all.current;
+  const std::optional<Bytes> held = process.exiting() ? std::nullopt : nvml::bytes_held_on(device.uuid);
+  if (held >= reserved) {
+    event.outside_pool = *held - reserved;
+    event.other_processes_measured = true;
+  } else {
+    event.outside_pool = process.holdings.device_bytes(device.ordinal);
+    for (const report::Context& context : state.contexts)
+      event.outside_pool += context.destroyed ? 0 : report::estimated_context_bytes;
+  }
+  event.other_processes =
+      event.device_total - std::min(event.device_total, event.device_free + reserved + event.outside_pool);
+  report::assess(event, device.ordinal);
+  return event;
+}
+
+}  // namespace
+
+// Frameworks run out on purpose, to size a workspace or a cache. So only the first few times are printed, and after
+// the first eight a record is taken at most once a second, in place of the latest.
+void Reporter::note_out_of_memory(Device& device, Bytes size, const Thread& thread) {
+  constexpr std::size_t printed = 3, kept = 8;
+  const NoCancel no_cancel;
+  process_.review.note_change();
+  std::unique_lock lock(notes_mutex_);
+  DeviceNotes& notes = notes_[device.ordinal];
+  if (notes.out_of_memory.size() == kept && now() - notes.last_out_of_memory < std::chrono::seconds(1)) return;
+  notes.last_out_of_memory = now();
+  lock.unlock();
+
+  const report::OutOfMemory event = examine(process_, device, size, thread);
+  lock.lock();
+  notes.out_of_memory.resize(std::min(notes.out_of_memory.size(), kept - 1));
+  notes.out_of_memory.push_back(event);
+  const bool prints = notes.out_of_memory.size() <= printed;
+  lock.unlock();
+
+  if (prints) {
+    std::vector<report::Stack> stacks;
+    for (const report::Holder& holder : event.holders) {
+      StackTable::Readable stack = process_.stacks.readable(holder.stack);
+      stacks.push_back({holder.stack, std::move(stack.frames), std::move(stack.python_frames)});
+    }
+    process_.log.warn(report::describe(event, stacks));
+  }
+  if (process_.settings.dump.oom) dump("out of memory for " + report::format_bytes(size));
+  // The program may well abort next.
+  if (prints && process_.settings.report_interval > Time{}) save(false);
+}
+
+}  // namespace corral

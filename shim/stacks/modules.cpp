@@ -1,0 +1,87 @@
+#include "shim/stacks/modules.hpp"
+
+#include <fmt/format.h>
+#include <link.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier): the linker's name for libc's function; see symbols.cpp.
+extern "C" decltype(dl_iterate_phdr) __real_dl_iterate_phdr;
+
+namespace corral {
+namespace {
+
+void for_each_module(auto visit) {
+  __real_dl_iterate_phdr(
+      [](dl_phdr_info* module, std::size_t, void* argument) {
+        (*static_cast<decltype(visit)*>(argument))(*module);
+        return 0;
+      },
+      &visit);
+}
+
+std::span<const Elf64_Phdr> segments_of(const dl_phdr_info& module) { return {module.dlpi_phdr, module.dlpi_phnum}; }
+
+bool holds(const dl_phdr_info& module, std::uintptr_t address) {
+  const auto segments = segments_of(module);
+  return std::any_of(segments.begin(), segments.end(), [&](const Elf64_Phdr& segment) {
+    return segment.p_type == PT_LOAD && address - module.dlpi_addr - segment.p_vaddr < segment.p_memsz;
+  });
+}
+
+std::string build_id_of(const dl_phdr_info& module) {
+  for (const Elf64_Phdr& segment : segments_of(module)) {
+    if (segment.p_type != PT_NOTE || !holds(module, module.dlpi_addr + segment.p_vaddr)) continue;
+    const auto* notes = reinterpret_cast<const unsigned char*>(module.dlpi_addr + segment.p_vaddr);
+    for (std::size_t at = 0; at + sizeof(Elf64_Nhdr) <= segment.p_memsz;) {
+      const auto& note = *reinterpret_cast<const Elf64_Nhdr*>(notes + at);
+      const std::size_t value = at + sizeof note + round_up(note.n_namesz, 4);
+      at = value + round_up(note.n_descsz, 4);
+      if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 && at <= segment.p_memsz) {
+        return fmt::format("{:02x}", fmt::join(notes + value, notes + value + note.n_descsz, ""));
+      }
+    }
+  }
+  return "";
+}
+
+/// A path that still holds after the program changes directory.
+std::string lasting_path(const std::string& path) {
+  if (path.starts_with('/')) return path;
+  const std::unique_ptr<char, void (*)(void*)> real(realpath(path.empty() ? "/proc/self/exe" : path.c_str(), nullptr),
+                                                    free);
+  return real ? real.get() : path;
+}
+
+}  // namespace
+
+std::vector<report::Frame> locate(std::span<const std::uintptr_t> addresses) {
+  std::vector<report::Frame> frames;
+  for (const std::uintptr_t address : addresses) frames.push_back({.offset = address});
+  for_each_module([&](const dl_phdr_info& module) {
+    std::optional<report::Frame> place;
+    for (std::size_t index = 0; index < addresses.size(); ++index) {
+      if (!holds(module, addresses[index])) continue;
+      if (!place) place = {.module = lasting_path(module.dlpi_name), .build_id = build_id_of(module)};
+      frames[index] = *place;
+      frames[index].offset = addresses[index] - module.dlpi_addr;
+    }
+  });
+  return frames;
+}
+
+std::vector<std::string> loaded_libraries(std::span<const std::string_view> prefixes) {
+  std::vector<std::string> names;
+  for_each_module([&](const dl_phdr_info& module) {
+    const std::string_view path = module.dlpi_name;
+    const std::string_view name = path.substr(path.rfind('/') + 1);
+    if (std::any_of(prefixes.begin(), prefixes.end(), [&](auto prefix) { return name.starts_with(prefix); })) {
+      names.emplace_back(name);
+    }
+  });
+  return names;
+}
+
+}  // namespace corral

@@ -1,0 +1,85 @@
+#include "shim/stacks/stack_table.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "report/runtime_frames.hpp"
+#include "shim/no_cancel.hpp"
+#include "shim/stacks/modules.hpp"
+
+namespace corral {
+namespace {
+
+std::size_t hash_of(const RawStack& stack) {
+  const auto bytes = std::as_bytes(stack.addresses());
+  std::size_t hash = std::hash<std::string_view>{}({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  for (const report::Frame& frame : stack.python) {
+    hash = (hash ^ std::hash<std::string>{}(frame.file)) * 0x9E3779B97F4A7C15 + frame.line;
+  }
+  return hash;
+}
+
+}  // namespace
+
+report::StackId StackTable::here() { return enabled_ ? keep(capture_stack()) : 0; }
+
+report::StackId StackTable::keep(const RawStack& stack) {
+  constexpr std::size_t capacity = 16384;
+  if (!enabled_ || stack.depth == 0) return 0;
+  const std::size_t hash = hash_of(stack);
+  std::unique_lock lock(mutex_);
+  if (const auto known = ids_.find(hash); known != ids_.end()) return known->second;
+  if (entries_.size() >= capacity) return 0;
+
+  // Now, since a module may be unloaded; and unlocked, since it takes a lock of the loader's.
+  lock.unlock();
+  std::vector<report::Frame> places = locate(stack.addresses());
+  lock.lock();
+  if (const auto known = ids_.find(hash); known != ids_.end()) return known->second;
+
+  Entry entry{.addresses = {stack.addresses().begin(), stack.addresses().end()}};
+  for (report::Frame& place : places) entry.places.push_back(shared_copy(std::move(place)));
+  for (const report::Frame& frame : stack.python) entry.python.push_back(shared_copy(frame));
+  entries_.push_back(std::move(entry));
+  return ids_[hash] = static_cast<report::StackId>(entries_.size());
+}
+
+const report::Frame* StackTable::shared_copy(report::Frame frame) {
+  std::string key = fmt::format("{}:{}:{}:{}:{}", frame.module, frame.offset, frame.file, frame.line, frame.function);
+  return &frames_.try_emplace(std::move(key), std::move(frame)).first->second;
+}
+
+void StackTable::compare(report::StackId id, const RawStack& same_call) {
+  if (id == 0) return;
+  const std::lock_guard lock(mutex_);
+  Entry& entry = entries_[id - 1];
+  const auto later = same_call.addresses();
+  const auto shared = std::find_first_of(entry.addresses.begin(), entry.addresses.end(), later.begin(), later.end());
+  if (shared != entry.addresses.end()) entry.unshared = shared - entry.addresses.begin();
+}
+
+StackTable::Readable StackTable::readable(report::StackId id) {
+  constexpr std::size_t deepest = 32;
+  if (id == 0) return {};
+  std::unique_lock lock(mutex_);
+  const Entry entry = entries_[id - 1];
+  lock.unlock();
+
+  const NoCancel no_cancel;
+  const std::lock_guard symbols_lock(symbols_mutex_);
+  Readable stack;
+  std::size_t unshared = 0;
+  for (std::size_t index = 0; index < entry.places.size(); ++index) {
+    if (report::is_system_library(entry.places[index]->module)) continue;
+    const std::vector<report::Frame>& frames = symbols_.at(*entry.places[index]);
+    stack.frames.insert(stack.frames.end(), frames.begin(), frames.end());
+    if (index < entry.unshared) unshared = stack.frames.size();
+  }
+  stack.runtime_call = report::drop_runtime_frames(stack.frames, unshared);
+  stack.frames.resize(std::min(stack.frames.size(), deepest));
+  for (const report::Frame* frame : entry.python) stack.python_frames.push_back(*frame);
+  return stack;
+}
+
+}  // namespace corral

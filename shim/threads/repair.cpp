@@ -1,0 +1,57 @@
+#include "shim/threads/repair.hpp"
+
+#include "shim/process.hpp"
+
+namespace corral {
+namespace {
+
+struct Target {
+  int device;
+  Context* context;  ///< Null if the device's primary context has yet to be made.
+};
+
+std::optional<Target> repair_target(Process& process) {
+  if (process.settings.stray != settings::StrayMode::fix || process.exiting()) return std::nullopt;
+  const std::vector<int>& intended = process.settings.devices;
+
+  std::vector<Context*> chosen;
+  for (Context& context : process.contexts.live()) {
+    const report::ContextFacts facts = context.facts();
+    const bool is_default = facts.primary && facts.device == 0;
+    if (intended.empty() && is_default && facts.activity == report::Activity::work) return std::nullopt;
+    if (facts.chosen && (intended.empty() || facts.device == intended.front())) chosen.push_back(&context);
+  }
+
+  Context* context = chosen.size() == 1 ? chosen.front() : Thread::inherited_context();
+  if (std::find(chosen.begin(), chosen.end(), context) == chosen.end()) context = nullptr;
+  if (context == nullptr && intended.empty()) return std::nullopt;
+  const int device = context != nullptr ? context->device.ordinal : intended.front();
+  if (device == 0 && (context == nullptr || context->primary)) return std::nullopt;
+
+  int count = 0;
+  process.driver.device_count(&count);
+  if (device >= count) return std::nullopt;
+  return Target{device, context != nullptr ? context : process.contexts.primary_of(device)};
+}
+
+}  // namespace
+
+std::optional<int> repair_device(Process& process) {
+  const auto target = repair_target(process);
+  return target && target->device != 0 ? std::optional(target->device) : std::nullopt;
+}
+
+CUcontext repair_binding(Process& process, Thread& thread) {
+  const auto target = repair_target(process);
+  if (!target) return nullptr;
+  CUcontext handle = target->context != nullptr ? target->context->handle : nullptr;
+  if (handle == nullptr) {
+    if (process.driver.primary_retain(&handle, target->device) != CUDA_SUCCESS) return nullptr;
+    process.contexts.add(handle, target->device, true, thread.culprit("CORRAL_STRAY=fix"));
+  }
+  if (process.driver.set_current(handle) != CUDA_SUCCESS) return nullptr;
+  thread.binder.note_repair(handle, target->device);
+  return handle;
+}
+
+}  // namespace corral
