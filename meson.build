@@ -42,6 +42,13 @@ spdlog = declare_dependency(
   dependencies: [dependency('spdlog', include_type: 'system').partial_dependency(includes: true), fmt],
   compile_args: ['-DSPDLOG_FMT_EXTERNAL', '-DSPDLOG_NO_TLS'])
 
+# Each library is compiled as one unit, since its headers cost more than its code. Line tables are enough for a
+# backtrace through it; --buildtype=debug gives the rest.
+library_args = ['-ffunction-sections', '-fdata-sections']
+if get_option('buildtype') == 'debugoptimized'
+  library_args += '-g1'
+endif
+
 subdir('pool')
 subdir('report')
 subdir('settings')

@@ -1,6 +1,7 @@
 # Built as one unit, so that the arena's small steps are inlined into the pool's hot calls.
 pool_library = static_library('pool', 'arena.cpp', 'history.cpp', 'policy.cpp', 'pool.cpp',
   include_directories: root,
+  cpp_args: library_args,
   override_options: ['unity=on'],
   gnu_symbol_visibility: 'inlineshidden',
   pic: true)

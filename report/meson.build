@@ -10,6 +10,8 @@ report_library = static_library('report',
   'text.cpp',
   'typed_text.cpp',
   dependencies: [pool, fmt, json],
+  cpp_args: library_args,
+  override_options: ['unity=on'],
   gnu_symbol_visibility: 'inlineshidden',
   pic: true)
 report = declare_dependency(link_with: report_library, dependencies: [pool, fmt])
