@@ -5,6 +5,6 @@ quick_to_build = ['optimization=0', 'debug=false', 'unity=on']
 
 subdir('support')
 subdir('sim')
-more_scenarios = []
 subdir('programs')
 subdir('unit')
+subdir('preload')

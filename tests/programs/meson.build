@@ -1,10 +1,13 @@
 parity_scenarios = files(
   'parity/allocation.cpp', 'parity/capture.cpp', 'parity/contexts.cpp', 'parity/families.cpp', 'parity/ipc.cpp',
   'parity/observe.cpp', 'parity/pressure.cpp', 'parity/queries.cpp', 'parity/random.cpp', 'parity/waiting.cpp')
+step_verbs = files(
+  'steps/corral_calls.cpp', 'steps/devices.cpp', 'steps/memory.cpp', 'steps/process.cpp', 'steps/script.cpp',
+  'steps/work.cpp')
 
 # Tests check source lines and callers in these programs' stacks.
 scenario_args = ['-g', '-fno-optimize-sibling-calls']
-scenario_library = static_library('scenarios', 'main.cpp', parity_scenarios, more_scenarios,
+scenario_library = static_library('scenarios', 'main.cpp', parity_scenarios, step_verbs,
   cpp_args: scenario_args, include_directories: root, dependencies: [cuda_headers, threads, dl])
 
 scenario_programs = []
@@ -13,6 +16,21 @@ foreach linkage, runtime : {'static': sim_runtime_static, 'shared': sim_runtime_
     cpp_args: scenario_args, include_directories: root, link_whole: scenario_library,
     dependencies: [runtime, sim_driver, threads, dl])
 endforeach
+
+scenario_programs += [
+  executable('scenarios-plain', 'main.cpp', 'plain/loading.cpp',
+    cpp_args: scenario_args, include_directories: root, dependencies: [threads, dl]),
+  shared_module('local-plugin', 'libraries/local_plugin.cpp', dependencies: dl),
+  shared_module('other-preload', 'libraries/other_preload.cpp', dependencies: dl),
+  shared_module('nvidia-opencl', 'libraries/opencl_stand_in.cpp'),
+  shared_module('cuda-plugin-sim', 'libraries/cuda_plugin.cpp',
+    link_args: '-Wl,--exclude-libs,ALL', dependencies: sim_runtime_static),
+]
+if not sanitized and cpp.has_link_argument('-fsanitize=address')
+  scenario_programs += executable('scenarios-sim-asan', 'kernels_sim.cpp',
+    link_args: '-fsanitize=address', include_directories: root, link_whole: scenario_library,
+    dependencies: [sim_runtime_static, sim_driver, threads, dl])
+endif
 
 if nvcc.found() and not get_option('gpu_programs').disabled()
   cuda_libraries = cuda_root / 'lib64'
@@ -31,4 +49,5 @@ if nvcc.found() and not get_option('gpu_programs').disabled()
     scenario_programs += executable('scenarios-gpu-' + linkage, gpu_kernels,
       link_whole: scenario_library, link_language: 'cpp', dependencies: [runtime, gpu_driver, threads, dl])
   endforeach
+  scenario_programs += shared_module('cuda-plugin-gpu', 'libraries/cuda_plugin.cpp', dependencies: gpu_runtime_static)
 endif

@@ -1,0 +1,191 @@
+// Programs that fork, exit, load libraries and replace allocators in awkward ways.
+
+#include <filesystem>
+#include <set>
+
+#include "tests/preload/launch.hpp"
+
+namespace preload {
+namespace {
+
+Environment preloading(const std::string& first, const std::string& second) {
+  return {{"LD_PRELOAD", first + ':' + second}};
+}
+
+std::string cuda_plugin() { return test_program(on_gpu() ? "libcuda-plugin-gpu.so" : "libcuda-plugin-sim.so"); }
+
+void check_pooled_and_watched(const Run& run) {
+  INFO(run.description);
+  CHECK(run.status == 0);
+  CHECK(run.report().number("devices/0/health/hits") >= 9);
+  CHECK(findings_in(run.report()) == Strings{"error unset-device 0"});
+}
+
+const std::string loop_and_stray = "create-context repeat=10 { malloc=4M work free } thread { event }";
+
+TEST_CASE("a fork while other threads are in the pool neither hangs nor writes the parent's report", "[hosts][gpu]") {
+  if (skipped_without_gpu()) return;
+  const Run run =
+      succeed(steps("set=0 work background=4 { set=0 churn } repeat=30 { fork { say=child } } write-report _exit",
+                    {{"CORRAL_REPORT_SECONDS", "0.001"}}));
+  CHECK(run.reports().size() == 1);
+  CHECK(run.err == nothing);
+}
+
+TEST_CASE("a forked child that exits normally leaves the parent's report and trace alone", "[hosts]") {
+  const Run run = succeed(steps("set=1 work thread { malloc=1K } await=stderr:never fork { exit } free",
+                                {{"CORRAL_REPORT", "report.json"}, {"CORRAL_TRACE", "calls"}}));
+  INFO(run.description);
+  CHECK(run.files.size() == 2);
+  CHECK(run.times_said("never chose") == 1);
+  const std::string& trace = run.files.at("calls");
+  CHECK(trace.find("cudaMalloc") == trace.rfind("cudaMalloc"));
+  CHECK(run.report().flag("complete"));
+}
+
+TEST_CASE("children that are forked before CUDA starts, spawned or exec'd have reports of their own", "[hosts][gpu]") {
+  if (skipped_without_gpu()) return;
+  const std::string two = " { malloc=1K free malloc=1K exit } ";
+  for (const Run& run : launch_all({steps("fork" + two + "malloc=1K"), steps("malloc=1K spawn" + two),
+                                    steps("malloc=1K write-report exec" + two)})) {
+    INFO(run.description);
+    CHECK(run.status == 0);
+    std::multiset<long long> counts;
+    for (const Json& report : run.reports()) counts.insert(count_of(report, "cudaMalloc"));
+    CHECK(counts == std::multiset<long long>{1, 2});
+  }
+}
+
+TEST_CASE("CUDA calls from exit handlers and ending threads are served and counted", "[hosts][gpu]") {
+  if (skipped_without_gpu()) return;
+  const Run run =
+      succeed(steps("set=0 at-exit { malloc=1K free } thread=4 { set=0 malloc=1K "
+                    "at-thread-exit { free malloc=1K free } } thread { at-thread-exit { malloc=1K free } }"));
+  CHECK(count_of(run.report(), "cudaMalloc") == 10);
+  CHECK(count_of(run.report(), "cudaFree") == 10);
+  CHECK(run.report().flag("complete"));
+}
+
+TEST_CASE("exit while threads allocate ends with the program's status and a whole report", "[hosts][gpu]") {
+  if (skipped_without_gpu()) return;
+  const Command command = steps("set=0 work background=4 { set=0 churn } sleep-ms=20 exit=7");
+  for (const Run& run : launch_all(std::vector(on_gpu() ? 4 : 12, command))) {
+    INFO(run.description);
+    CHECK(run.status == 7);
+    CHECK(run.err == nothing);
+    CHECK(run.report().flag("complete"));
+  }
+}
+
+TEST_CASE("a process whose main thread ends first still ends with its last thread", "[hosts]") {
+  if (skipped(sanitized, "a sanitizer's own thread keeps the process alive")) return;
+  // The simulator starts a thread of its own only for work.
+  Command command = steps("malloc=1K background { sleep-ms=50 free } end-thread");
+  command.patience_seconds = 20;
+  CHECK(count_of(succeed(command).report(), "cudaFree") == 1);
+}
+
+TEST_CASE("a cancelled thread leaves no lock held", "[hosts]") {
+  const Run run =
+      succeed(steps("set=1 work thread=4 { cancel-self malloc=4M event free try-malloc=1000G sleep-ms=1 } "
+                    "malloc=4M free thread { malloc=4M free }",
+                    {{"CORRAL_LOG", "trace"}, {"CORRAL_TRACE", "calls"}, {"CORRAL_DUMP", "all"}}));
+  CHECK(run.report().flag("complete"));
+}
+
+TEST_CASE("a CUDA plugin may be loaded and unloaded, and may use CUDA in its constructor and destructor",
+          "[hosts][gpu]") {
+  if (skipped_without_gpu()) return;
+  const Command reloading = preloaded({test_program("scenarios-plain"), "cuda-plugin", cuda_plugin()});
+  // The later of two preloads is constructed first, and destroyed last.
+  const Command early = preloaded({test_program("scenarios-plain"), "nothing"}, preloading(shim(), cuda_plugin()));
+  const std::vector<Run> runs = launch_all({reloading, without_corral(reloading), early});
+  INFO(runs[0].description << runs[2].description);
+  CHECK(runs[0].status == 0);
+  CHECK(runs[0].out == runs[1].out);
+  CHECK(count_of(runs[0].report(), "cudaMalloc") == 3 + std::ssize(runs[0].printed("constructor")));
+  CHECK(runs[2].status == 0);
+  CHECK(runs[2].printed("constructor") == Strings{"0"});
+  CHECK(count_of(runs[2].report(), "cudaMalloc") == 1);
+}
+
+TEST_CASE("a file that takes the place of a closed descriptor is never written to", "[hosts]") {
+  const Environment settings{{"CORRAL_TRACE", "calls"}};
+  for (const std::string closing : {"close=2", "set=1 malloc=1K close=2", "set=1 malloc=1K close-from=2"}) {
+    const Run run = succeed(steps(closing + " repeat=8 { open=data } set=1 work thread { malloc=1K }", settings));
+    INFO(run.description);
+    CHECK(run.numbers("descriptor").at(0) == 2);
+    CHECK(run.files.at("data") == nothing);
+    CHECK(findings_in(run.report()) == Strings{"error unset-device 0"});
+  }
+}
+
+TEST_CASE("a reader of stderr that has gone does not kill the program", "[hosts]") {
+  const char* const with_broken_pipe =
+      "mkfifo pipe; (true < pipe; touch gone) & LD_PRELOAD=$1 exec \"$0\" steps \"$2\" 2> pipe";
+  const char* const script = "await=gone set=1 work thread { event } say=alive";
+  CHECK(succeed({{"sh", "-c", with_broken_pipe, scenarios(), shim(), script}}).out == "alive\n");
+}
+
+TEST_CASE("the report goes where the program started, wherever it moves to", "[hosts]") {
+  const Scratch elsewhere;
+  for (const std::string before : {"", "work "}) {
+    CHECK(succeed(steps(before + "chdir=" + elsewhere.path() + " work")).reports().size() == 1);
+  }
+  CHECK(elsewhere.files().empty());
+}
+
+TEST_CASE("another preload that uses RTLD_NEXT works before corral and after it", "[hosts]") {
+  const std::string other = test_program("libother-preload.so");
+  for (const Environment& order : {preloading(other, shim()), preloading(shim(), other)}) {
+    const Run run = launch(steps("chdir=. " + loop_and_stray + " door=link", order));
+    check_pooled_and_watched(run);
+    CHECK(run.printed("passed on").at(0) == "chdir");
+    CHECK(Text{run.out} == Containing{"pthread_create"});
+    CHECK(run.report().number("devices/0/stats/requested_bytes/all/current") == 0);
+  }
+}
+
+TEST_CASE("jemalloc works before corral and after it", "[hosts][gpu]") {
+  const std::string jemalloc = "/usr/lib/x86_64-linux-gnu/libjemalloc.so.2";
+  if (skipped_without_gpu() || skipped(sanitized, "a sanitizer has its own allocator")) return;
+  if (skipped(!std::filesystem::exists(jemalloc), "no jemalloc")) return;
+  std::vector<Command> commands;
+  for (Environment order : {preloading(jemalloc, shim()), preloading(shim(), jemalloc)}) {
+    order["MALLOC_CONF"] = "background_thread:true";
+    commands.push_back(steps(loop_and_stray, order));
+  }
+  for (const Run& run : launch_all(commands)) check_pooled_and_watched(run);
+}
+
+TEST_CASE("a program built with AddressSanitizer runs under corral", "[hosts]") {
+  const std::string program = test_program("scenarios-sim-asan");
+  if (skipped(!std::filesystem::exists(program), "it is built only beside an unsanitized corral")) return;
+  check_pooled_and_watched(launch(preloaded({program, "steps", loop_and_stray})));
+}
+
+TEST_CASE("compute-sanitizer finds nothing wrong with a program under corral", "[gpu]") {
+  if (skipped_without_gpu() || skipped(!support::on_path("compute-sanitizer"), "no compute-sanitizer")) return;
+  const Run run = succeed(preloaded(
+      {"compute-sanitizer", "--error-exitcode=1", scenarios(), "steps", "repeat=10 { malloc=1000 fill=1 free }"}));
+  CHECK(Text{run.out} == Containing{"0 errors"});
+  CHECK(count_of(run.reports().at(0), "cudaMalloc") >= 10);
+}
+
+TEST_CASE("a runtime that is loaded at run time is pooled, watched and mended", "[hosts][gpu]") {
+  if (skipped_without_gpu()) return;
+  const Strings runtimes = on_gpu() ? paths_in("TEST_RUNTIMES") : Strings{"libcudart.so.13"};
+  if (skipped(runtimes.empty(), "TEST_RUNTIMES names none")) return;
+  for (const std::string& runtime : runtimes) {
+    const Strings arguments{test_program("scenarios-plain"), "runtime", runtime};
+    const std::vector<Run> runs = launch_all({preloaded(arguments), preloaded(arguments, {{"CORRAL_STRAY", "fix"}})});
+    check_pooled_and_watched(runs[0]);
+    INFO(runs[0].description << runs[1].description);
+    CHECK(runs[0].report().text("findings/0/call") == "cudaEventCreate");
+    CHECK(runs[1].printed("primary contexts") == Strings{"none"});
+    CHECK(findings_in(runs[1].report()) == Strings{"note unset-device 0 fixed"});
+  }
+}
+
+}  // namespace
+}  // namespace preload

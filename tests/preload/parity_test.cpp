@@ -1,0 +1,141 @@
+// A correct program cannot tell: what each parity scenario prints is the same with corral as without.
+
+#include <algorithm>
+#include <sstream>
+
+#include "tests/preload/launch.hpp"
+
+namespace preload {
+namespace {
+
+using RunsByName = std::map<std::string, Run>;
+
+/// These fill the GPU or measure its free memory. Each simulated process has GPUs of its own.
+bool needs_whole_gpu(const std::string& name) {
+  return on_gpu() && (name.starts_with("parity/room-for-") || name == "parity/crumbs" || name == "parity/exhaustion" ||
+                      name == "parity/free-memory-returns");
+}
+
+Strings parity_scenarios() {
+  Strings names;
+  std::istringstream lines(succeed({{scenarios(), "--list"}}).out);
+  for (std::string name; lines >> name;) {
+    if (name.starts_with("parity/")) names.push_back(name);
+  }
+  REQUIRE(names.size() > 50);
+  return names;
+}
+
+RunsByName run_each(const Strings& names, const Command& pattern) {
+  RunsByName runs;
+  std::vector<Command> together;
+  for (const std::string& name : names) {
+    Command command = pattern;
+    command.arguments.push_back(name);
+    if (needs_whole_gpu(name) && pattern.arguments[0] == scenarios()) {
+      runs[name] = launch(command);
+    } else {
+      together.push_back(command);
+    }
+  }
+  const std::vector<Run> finished = launch_all(together);
+  for (std::size_t index = 0; index < together.size(); ++index) runs[together[index].arguments[1]] = finished[index];
+  return runs;
+}
+
+const RunsByName& runs_without_corral() {
+  static const RunsByName runs = run_each(parity_scenarios(), {{scenarios()}});
+  return runs;
+}
+
+std::string without_lines_about(const std::string& word, const std::string& text) {
+  std::string kept;
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);) {
+    if (word.empty() || line.find(word) == std::string::npos) kept.append(line).append("\n");
+  }
+  return kept;
+}
+
+void check_same(const RunsByName& runs, const RunsByName& expected, const std::string& exempt = "") {
+  for (const auto& [name, run] : runs) {
+    INFO(name << ", stderr: " << run.err << expected.at(name).err);
+    CHECK(expected.at(name).status == 0);
+    CHECK(run.status == 0);
+    CHECK(without_lines_about(exempt, run.out) == without_lines_about(exempt, expected.at(name).out));
+  }
+}
+
+RunsByName check_parity(const Environment& settings, const Strings& names = parity_scenarios()) {
+  RunsByName runs = run_each(names, preloaded({scenarios()}, settings));
+  check_same(runs, runs_without_corral());
+  return runs;
+}
+
+TEST_CASE("no scenario can tell that the pool is there", "[parity][gpu]") {
+  if (skipped_without_gpu()) return;
+  const RunsByName runs = check_parity({});
+  for (const char* name : {"parity/random", "parity/late-write", "parity/ipc", "parity/ranges", "parity/free-waits"}) {
+    INFO(name);
+    CHECK(total_of(runs.at(name).report(), "health/hits") > 0);
+  }
+}
+
+TEST_CASE("no scenario can tell that pinned memory is pooled", "[parity][gpu]") {
+  if (skipped_without_gpu()) return;
+  Strings names = parity_scenarios();
+  std::erase_if(names, needs_whole_gpu);
+  const Json report = check_parity({{"CORRAL_POOL_HOST", "on"}}, names).at("parity/pinned").report();
+  CHECK(report.number("devices/0/pinned_stats/allocation/all/allocated") >
+        report.number("devices/0/pinned_stats/segment/all/allocated"));
+}
+
+TEST_CASE("no scenario can tell when every block is its own allocation", "[parity]") {
+  const Json report = check_parity({{"CORRAL_MAX_SPLIT", "0"}}).at("parity/random").report();
+  CHECK(report.number("devices/0/stats/inactive_split/all/peak") == 0);
+}
+
+TEST_CASE("no scenario can tell that it is observed", "[parity]") {
+  const Json report = check_parity({{"CORRAL_POOL", "off"}}).at("parity/random").report();
+  CHECK(report.number("devices/0/health/hits") == 0);
+  CHECK(report.number("devices/0/stats/requested_bytes/all/peak") > 0);
+}
+
+TEST_CASE("only waiting tells a scenario that frees are fenced", "[parity]") {
+  check_same(run_each(parity_scenarios(), preloaded({scenarios()}, {{"CORRAL_FREE", "fence"}})), runs_without_corral(),
+             "wait");
+}
+
+TEST_CASE("no scenario can tell on a driver without context events", "[parity]") {
+  Strings names = parity_scenarios();
+  std::erase(names, "parity/capture-ways-to-wait");  // It calls them itself.
+  const Command command = preloaded({scenarios()}, {{"CUDA_SIM_DRIVER_VERSION", "12040"}});
+  const RunsByName runs = run_each(names, command);
+  check_same(runs, run_each(names, without_corral(command)));
+  CHECK(total_of(runs.at("parity/random").report(), "health/hits") > 0);
+}
+
+TEST_CASE("the simulator prints what the GPU prints", "[gpu]") {
+  if (skipped_without_gpu()) return;
+  const Environment simulated{
+      {"LD_LIBRARY_PATH", support::in_build("tests/sim")},
+      {"CUDA_SIM_DEVICES", succeed({{scenarios(), "steps", "count"}}).printed("devices").at(0)}};
+  check_same(run_each(parity_scenarios(), {{test_program("scenarios-sim-static")}, simulated}), runs_without_corral());
+}
+
+TEST_CASE("sixteen threads make mixed calls with checked contents", "[parity][gpu]") {
+  if (skipped_without_gpu()) return;
+  const Strings arguments{scenarios(), "stress", "16", on_gpu() ? "1000000" : sanitized ? "20000" : "60000"};
+  // One after the other: processes take turns on a GPU, and every wait would last a whole turn.
+  for (const char* mode : {"sync", "fence"}) {
+    const Run run = succeed(preloaded(arguments, {{"CORRAL_FREE", mode}}));
+    INFO(run.description);
+    CHECK(run.out == "ok\n");
+    const Json device = run.report().at("devices/0");
+    CHECK(device.number("health/hits") > 10 * device.number("health/misses"));
+    CHECK(device.number("stats/requested_bytes/all/current") == 0);
+  }
+}
+
+}  // namespace
+}  // namespace preload

@@ -1,0 +1,115 @@
+// How much memory the pool takes and keeps, by default and as the settings say.
+
+#include "tests/preload/launch.hpp"
+
+namespace preload {
+namespace {
+
+Json device_after(const std::string& script, Environment settings = {}) {
+  return succeed(steps(script, std::move(settings))).report().at("devices/0");
+}
+
+long long reserved_after(const std::string& script, Environment settings = {}) {
+  return succeed(steps(script + " stat=reserved_bytes.all.current", std::move(settings))).numbers("stat").at(0);
+}
+
+TEST_CASE("gigabytes that a program gives up once go back to the driver at once", "[policy]") {
+  for (const char* mode : {"sync", "fence"}) {
+    for (const char* script : {"malloc=4G free", "repeat=200 { malloc=20M } repeat=200 { free }",
+                               "repeat=2000 { malloc=1M } repeat=2000 { free }"}) {
+      INFO(mode << ": " << script);
+      CHECK(reserved_after(script, {{"CORRAL_FREE", mode}}) <= 256 * MiB);
+    }
+  }
+}
+
+TEST_CASE("a second process can take the gigabytes that a program gave up", "[gpu]") {
+  if (skipped_without_gpu()) return;
+  const std::string look = " spawn { free-memory } ";
+  const Run run = succeed(steps("work sync unset=LD_PRELOAD" + look + "repeat=200 { malloc=20M } malloc=4G" + look +
+                                "repeat=201 { free }" + look));
+  const std::vector<long long> seen = run.numbers("free memory");
+  CHECK(seen.at(0) - seen.at(1) > 7 * GiB);
+  CHECK(seen.at(0) - seen.at(2) <= 256 * MiB);
+}
+
+TEST_CASE("the pool learns to keep what a loop reuses, within a few rounds", "[policy]") {
+  const Json health = device_after("repeat=50 { malloc=1G malloc=300M free free }").at("health");
+  CHECK(health.number("misses") <= 8);
+  CHECK(health.number("idle_limit") >= GiB + 300 * MiB);
+  CHECK(!health.list("limit_rises").empty());
+}
+
+TEST_CASE("what the pool has learnt to keep goes back once it lies unused", "[policy][gpu]") {
+  if (skipped_without_gpu()) return;
+  const std::string script = "repeat=5 { malloc=1G free } await-zero=reserved_bytes.all.current";
+  const std::vector<Run> runs =
+      launch_all({steps(script, {{"CORRAL_IDLE_SECONDS", "0.3"}, {"CORRAL_MAX_IDLE", "2G"}}),
+                  steps(script, {{"CORRAL_IDLE_SECONDS", "0.3"}, {"CORRAL_FREE", "fence"}, {"CORRAL_REPORT", "off"}})});
+  for (const Run& run : runs) {
+    INFO(run.description);
+    CHECK(run.status == 0);
+  }
+}
+
+TEST_CASE("the idle timer never stalls a program whose kernel runs on", "[policy][gpu]") {
+  if (skipped_without_gpu()) return;
+  const Run run =
+      succeed(steps("malloc=64M free busy { sleep-ms=300 malloc=100M waited } "
+                    "malloc=32M free capture { sleep-ms=300 }",
+                    {{"CORRAL_IDLE_SECONDS", "0.05"}}));
+  CHECK(run.out == "waited: no\ncaptured: yes\n");
+}
+
+TEST_CASE("CORRAL_LIMIT gives an ordinary out-of-memory error", "[policy][gpu]") {
+  if (skipped_without_gpu()) return;
+  const Run run =
+      succeed(steps("try-malloc=60M try-malloc=60M free try-malloc=90M fill=1 check=1", {{"CORRAL_LIMIT", "100M"}}));
+  CHECK(run.out == "malloc: 0\nmalloc: 2\nmalloc: 0\nintact: yes\n");
+  CHECK(run.report().number("devices/0/stats/reserved_bytes/all/peak") <= 100 * MiB);
+}
+
+TEST_CASE("CORRAL_LIMIT holds for each device, over all its contexts, and may be a percentage", "[policy]") {
+  const Run run = succeed(steps("set=0 try-malloc=3G create-context=0 try-malloc=3G set=1 try-malloc=3G",
+                                {{"CORRAL_LIMIT", "25%"}, {"CUDA_SIM_MEMORY", "16G"}}));
+  CHECK(run.printed("malloc") == Strings{"0", "2", "0"});
+}
+
+TEST_CASE("chunks start small and level off at CORRAL_CHUNK_SIZE", "[policy]") {
+  CHECK(reserved_after("malloc=1") == 2 * MiB);
+  for (const long long size : {16, 64}) {
+    long long largest = 0;
+    const Json device = device_after("repeat=200 { malloc=2M } write-report _exit",
+                                     {{"CORRAL_CHUNK_SIZE", std::to_string(size) + "M"}});
+    for (const Json& chunk : device.list("chunks")) largest = std::max(largest, chunk.number("size"));
+    CHECK(largest == size * MiB);
+  }
+}
+
+TEST_CASE("a chunk above CORRAL_MAX_SPLIT is never shared", "[policy]") {
+  const std::string script = "malloc=32M free malloc=4M malloc=4M";
+  CHECK(device_after(script).number("health/hits") == 2);
+  CHECK(device_after(script, {{"CORRAL_MAX_SPLIT", "16M"}}).number("health/hits") == 0);
+  CHECK(reserved_after("malloc=1000 malloc=3000", {{"CORRAL_MAX_SPLIT", "0"}}) == 4000);
+}
+
+TEST_CASE("CORRAL_ROUNDUP_DIVISIONS rounds sizes up to steps between powers of two", "[policy]") {
+  const Json stats = device_after("malloc=1200M", {{"CORRAL_ROUNDUP_DIVISIONS", "4"}}).at("stats");
+  CHECK(stats.number("requested_bytes/all/peak") == 1200 * MiB);
+  CHECK(stats.number("allocated_bytes/all/peak") == 1280 * MiB);
+}
+
+TEST_CASE("CORRAL_RELEASE_ON_MISS gives idle chunks back before growing", "[policy]") {
+  const std::string script = "malloc=10M free malloc=20M";
+  CHECK(reserved_after(script) == 30 * MiB);
+  CHECK(reserved_after(script, {{"CORRAL_RELEASE_ON_MISS", "on"}}) == 20 * MiB);
+}
+
+TEST_CASE("CORRAL_MAX_IDLE is what is kept", "[policy]") {
+  const std::string script = "repeat=5 { malloc=100M malloc=100M malloc=100M free free free }";
+  CHECK(reserved_after(script, {{"CORRAL_MAX_IDLE", "0"}}) == 0);
+  CHECK(reserved_after(script, {{"CORRAL_MAX_IDLE", "250M"}}) == 200 * MiB);
+}
+
+}  // namespace
+}  // namespace preload

@@ -1,0 +1,126 @@
+// A freed block is safe to reuse, however the free waits; and a shared block is never mistaken for its neighbour.
+
+#include <algorithm>
+#include <filesystem>
+
+#include "tests/preload/launch.hpp"
+
+namespace preload {
+namespace {
+
+Command fenced(const std::string& script, Environment environment = {}) {
+  environment["CORRAL_FREE"] = "fence";
+  return steps(script, std::move(environment));
+}
+
+void check_all_print(const std::string& name, const std::string& value, const std::vector<Run>& runs) {
+  for (const Run& run : runs) {
+    INFO(run.description);
+    CHECK(run.status == 0);
+    CHECK(run.printed(name) == Strings{value});
+  }
+}
+
+Strings shared_memory_files() {
+  Strings names;
+  for (const auto& entry : std::filesystem::directory_iterator("/dev/shm")) names.push_back(entry.path());
+  return names;
+}
+
+TEST_CASE("a late write does spoil memory that is reused without a wait", "[reuse][gpu]") {
+  if (skipped_without_gpu()) return;
+  check_all_print("intact", "no", {launch(steps("malloc=4M busy { write-late fill=1 sync-stream } sync check=1"))});
+}
+
+TEST_CASE("a late write never reaches a block's next owner", "[reuse][gpu]") {
+  if (skipped_without_gpu()) return;
+  const auto reuse = [](const std::string& size, const std::string& busy) {
+    return "malloc=" + size + " address " + busy + " { write-late free malloc=" + size +
+           " address fill=1 sleep-ms=20 } sync check=1";
+  };
+  std::vector<Command> commands{steps(reuse("1000", "busy=briefly")), steps(reuse("4M", "busy=briefly")),
+                                fenced(reuse("4M", "busy")), fenced("malloc=1M " + reuse("1M", "busy"))};
+  if (!on_gpu()) commands.push_back(fenced(reuse("4M", "busy=briefly"), {{"CUDA_SIM_DRIVER_VERSION", "12040"}}));
+  const std::vector<Run> runs = launch_all(commands);
+  check_all_print("intact", "yes", runs);
+  for (const Run& run : runs) {
+    INFO(run.description);
+    CHECK(run.numbers("address").at(0) == run.numbers("address").at(1));
+  }
+}
+
+TEST_CASE("a fenced free and the block's reuse do not stall the host", "[reuse][gpu]") {
+  if (skipped_without_gpu()) return;
+  check_all_print("waited", "no", {launch(fenced("busy { repeat=100 { malloc=4M free malloc=1K free } waited }"))});
+}
+
+TEST_CASE("a fence gives way to a real wait where it would not be enough", "[reuse][gpu]") {
+  if (skipped_without_gpu()) return;
+  std::vector<Command> commands{
+      fenced("malloc=4M export busy=briefly { free waited }"),
+      fenced("malloc=4M busy=briefly { write-late free malloc=4M export waited }"),
+      fenced("pinned=4M busy=briefly { free-pinned waited }", {{"CORRAL_POOL_HOST", "on"}}),
+  };
+  if (!on_gpu()) commands.push_back(fenced("set=0 malloc=4M set=1 enable-peer=0 busy=briefly { free waited }"));
+  check_all_print("waited", "yes", launch_all(commands));
+}
+
+TEST_CASE("a fenced block is safe from another context and around a capture", "[reuse][gpu]") {
+  if (skipped_without_gpu()) return;
+  const std::string late_free = "set=0 malloc=4M busy=briefly { write-late free ";
+  const std::vector<Run> runs = launch_all({
+      fenced("create-context pop-context " + late_free + "malloc=4M push-context copy=1 pop-context } sync check=1"),
+      fenced(late_free + "malloc=4M create-context copy=1 pop-context } sync check=1"),
+      fenced("set=0 malloc=4M busy=briefly { write-late capture { free } malloc=4M fill=1 } sync check=1"),
+      fenced(late_free + "capture { malloc=4M } fill=1 } sync check=1"),
+  });
+  check_all_print("intact", "yes", runs);
+  check_all_print("captured", "yes", {runs[2], runs[3]});
+}
+
+TEST_CASE("an importer without corral gets the block or an error, never other bytes", "[reuse][gpu]") {
+  if (skipped_without_gpu()) return;
+  const std::string import = " export unset=LD_PRELOAD spawn { import { check=2 } sync } export";
+  const std::string neighbours = "malloc=1000 copy=1 malloc=1000 copy=2";
+  const Strings before = shared_memory_files();
+  const std::vector<Run> runs = launch_all({steps(neighbours + import), steps("malloc=100M copy=2" + import),
+                                            steps(neighbours + import, {{"CORRAL_MAX_SPLIT", "0"}})});
+  check_all_print("imported", "no", {runs[0]});
+  CHECK(runs[0].times_said("CORRAL_MAX_SPLIT=0") == 1);
+
+  check_all_print("intact", "yes", {runs[1], runs[2]});
+  CHECK(runs[1].err + runs[2].err == nothing);
+  for (const std::string& name : shared_memory_files()) {
+    INFO(name);
+    CHECK((std::count(before.begin(), before.end(), name) == 1 || name.find("corral") == std::string::npos));
+  }
+}
+
+TEST_CASE("pooling is off when the driver has a free that corral does not know", "[reuse]") {
+  const Run run =
+      succeed(steps("malloc=1000 copy=1 malloc=1000 free-newest-variant repeat=3 { malloc=4M free } check=1",
+                    {{"CUDA_SIM_UNKNOWN_FREE", "1"}}));
+  INFO(run.description);
+  CHECK(run.printed("intact") == Strings{"yes"});
+  CHECK(run.report().number("devices/0/health/hits") == 0);
+  CHECK(run.times_said("cuMemFree") == 1);
+}
+
+TEST_CASE("CORRAL_FILL fills new and reused blocks", "[reuse][gpu]") {
+  if (skipped_without_gpu()) return;
+  const auto script = [](const std::string& check) {
+    return "repeat=2 { malloc=1001 " + check + " fill=7 free malloc=3M " + check + " fill=7 free }";
+  };
+  for (const Run& run : launch_all({
+           steps(script("check=0"), {{"CORRAL_FILL", "zero"}}),
+           steps(script("check=255"), {{"CORRAL_FILL", "poison"}}),
+           fenced(script("check=255"), {{"CORRAL_FILL", "poison"}}),
+           steps(script("check=255"), {{"CORRAL_FILL", "poison"}, {"CORRAL_POOL", "off"}}),
+       })) {
+    INFO(run.description);
+    CHECK(run.printed("intact") == Strings(4, "yes"));
+  }
+}
+
+}  // namespace
+}  // namespace preload

@@ -1,0 +1,58 @@
+// Long runs and large heaps: the report and corral's own memory stay small.
+
+#include <iostream>
+
+#include "tests/preload/launch.hpp"
+
+namespace preload {
+namespace {
+
+bool skipped_when_sanitized() { return skipped(sanitized, "a sanitizer's memory would be measured"); }
+
+std::size_t report_size(const Run& run) { return run.files.begin()->second.size(); }
+
+long long growth_of_host_memory(const Run& run) {
+  return run.numbers("resident").at(1) - run.numbers("resident").at(0);
+}
+
+TEST_CASE("a million live blocks take at most 200 bytes each, and their report under 5 MB", "[scale]") {
+  if (skipped_when_sanitized()) return;
+  constexpr long long blocks = 1'000'000;
+  constexpr long long programs_own = 17;  // For each entry on its stack of blocks.
+  const Run run = succeed(steps("malloc=1 write-report resident repeat=1000000 { malloc=1 } resident"));
+  const long long each = growth_of_host_memory(run) / blocks - programs_own;
+  std::cerr << each << " bytes of host memory a live block; a report of " << report_size(run) << " bytes\n";
+  CHECK(each <= 200);
+  CHECK(report_size(run) < 5'000'000);
+
+  const Json report = run.report();
+  long long listed = 0;
+  for (const Json& chunk : report.list("devices/0/chunks")) listed += std::ssize(chunk.list("blocks"));
+  CHECK(report.number("devices/0/stats/allocation/all/current") == blocks + 1);
+  CHECK(listed + report.number("omitted/blocks") > blocks);
+}
+
+TEST_CASE("host memory is flat over ten million calls, and their report under 5 MB", "[scale]") {
+  if (skipped_when_sanitized()) return;
+  const std::string calls = " { malloc=1K malloc=4M event destroy-event malloc=70K free free free } ";
+  const Run run = succeed(steps("repeat=10000" + calls + "write-report resident repeat=1240000" + calls + "resident"));
+  std::cerr << "host memory grew by " << growth_of_host_memory(run) / KiB << " KiB over ten million calls\n";
+  CHECK(growth_of_host_memory(run) < 4 * MiB);
+  CHECK(report_size(run) < 5'000'000);
+  CHECK(count_of(run.report(), "cudaMalloc") == 3'750'000);
+}
+
+TEST_CASE("host memory is flat over a hundred thousand short threads", "[scale]") {
+  if (skipped_when_sanitized()) return;
+  const std::string threads = " { thread=10 { malloc=1K free } } ";
+  const Run run =
+      succeed(steps("set=1 work repeat=1000" + threads + "write-report resident repeat=9000" + threads + "resident"));
+  std::cerr << "host memory grew by " << growth_of_host_memory(run) / KiB << " KiB over 90,000 threads\n";
+  CHECK(growth_of_host_memory(run) < 4 * MiB);
+  CHECK(report_size(run) < 5'000'000);
+  CHECK(count_of(run.report(), "cudaMalloc") == 100'000);
+  CHECK(run.report().only("findings", "kind", "unset-device").number("count") == 100'000);
+}
+
+}  // namespace
+}  // namespace preload

@@ -1,0 +1,186 @@
+// Verbs that allocate and free.
+
+#include <dlfcn.h>
+
+#include <cstdio>
+#include <deque>
+#include <fstream>
+
+#include "tests/programs/steps/script.hpp"
+
+namespace scenario::steps {
+namespace {
+
+std::mutex blocks_lock;
+
+/// Never destroyed: steps may still run during exit.
+std::deque<Block>& blocks() {
+  static auto* const kept = new std::deque<Block>;
+  return *kept;
+}
+
+void* take_block(bool oldest = false) {
+  const std::lock_guard held(blocks_lock);
+  void* start = (oldest ? blocks().front() : blocks().back()).start;
+  oldest ? blocks().pop_front() : blocks().pop_back();
+  return start;
+}
+
+std::size_t free_memory() {
+  std::size_t free_bytes = 0;
+  std::size_t total_bytes = 0;
+  must(cudaMemGetInfo(&free_bytes, &total_bytes));
+  return free_bytes;
+}
+
+/// A size may be a percentage of the memory that is free now.
+std::size_t size_of(const Step& step) {
+  return step.value.ends_with('%') ? free_memory() / 100 * step.number : step.number;
+}
+
+void allocate_block(const Step& step) {
+  Block block{.bytes = size_of(step)};
+  must(cudaMalloc(&block.start, block.bytes));
+  keep(block);
+}
+
+void try_to_allocate(const Step& step) {
+  Block block{.bytes = size_of(step)};
+  show("malloc", cudaMalloc(&block.start, block.bytes));
+  if (block.start) keep(block);
+}
+
+void allocate_pitched(const Step& step) {
+  Block block;
+  must(cudaMallocPitch(&block.start, &block.bytes, step.number, 1));
+  keep(block);
+}
+
+void allocate_pinned(const Step& step) {
+  Block block{.bytes = step.number};
+  must(cudaMallocHost(&block.start, block.bytes));
+  keep(block);
+}
+
+void allocate_managed(const Step& step) {
+  Block block{.bytes = step.number};
+  must(cudaMallocManaged(&block.start, block.bytes));
+  keep(block);
+}
+
+void allocate_in_stream_order(const Step& step) {
+  Block block{.bytes = step.number};
+  must(cudaMallocAsync(&block.start, block.bytes, nullptr));
+  keep(block);
+}
+
+void free_block(const Step&) { must(cudaFree(take_block())); }
+
+/// Leaves the block on the stack, so that it can be freed again. The value is an offset into it.
+void try_to_free(const Step& step) { show("free", cudaFree(static_cast<char*>(latest_block().start) + step.number)); }
+
+/// Frees the oldest block and keeps the one after it, which leaves a hole.
+void make_hole(const Step&) {
+  must(cudaFree(take_block(true)));
+  take_block(true);
+}
+
+/// Allocates and frees for ever, through the process's exit, when calls begin to fail.
+void churn(const Step&) {
+  for (std::size_t round = 0;; ++round) {
+    void* start = nullptr;
+    if (cudaMalloc(&start, std::size_t{1} << round % 24) == cudaSuccess) cudaFree(start);
+  }
+}
+
+/// Finds the driver's free as a program built for a later CUDA would.
+void free_with_newest_variant(const Step&) {
+  int version = 0;
+  decltype(&cuMemFree) newest = nullptr;
+  must(cuDriverGetVersion(&version));
+  must(cuGetProcAddress("cuMemFree", reinterpret_cast<void**>(&newest), version, 0, nullptr));
+  must(newest(address_of(take_block())));
+}
+
+/// One allocation and its free, with the driver's calls reached by `link`, `dlsym` or `proc-address`.
+void use_door(const Step& step) {
+  auto* allocate = &cuMemAlloc;
+  auto* release = &cuMemFree;
+  if (step.value == "dlsym") {
+    void* driver = dlopen("libcuda.so.1", RTLD_NOW);
+    allocate = reinterpret_cast<decltype(allocate)>(dlsym(driver, "cuMemAlloc_v2"));
+    release = reinterpret_cast<decltype(release)>(dlsym(driver, "cuMemFree_v2"));
+  } else if (step.value == "proc-address") {
+    must(cuGetProcAddress("cuMemAlloc", reinterpret_cast<void**>(&allocate), 12000, 0, nullptr));
+    must(cuGetProcAddress("cuMemFree", reinterpret_cast<void**>(&release), 12000, 0, nullptr));
+  }
+  CUdeviceptr address = 0;
+  must(allocate(&address, 4 * parity::mib));
+  must(release(address));
+}
+
+void ask_attributes(const Step&) {
+  cudaPointerAttributes attributes{};
+  must(cudaPointerGetAttributes(&attributes, latest_block().start));
+}
+
+struct Exported {
+  cudaIpcMemHandle_t handle;
+  std::size_t bytes;
+};
+
+void export_to_file(const Step&) {
+  Exported exported{.bytes = latest_block().bytes};
+  must(cudaIpcGetMemHandle(&exported.handle, latest_block().start));
+  std::ofstream("handle").write(reinterpret_cast<char*>(&exported), sizeof exported);
+}
+
+/// The body runs if the handle opens.
+void import_from_file(const Step& step) {
+  Exported exported{};
+  std::ifstream("handle").read(reinterpret_cast<char*>(&exported), sizeof exported);
+  Block block{.bytes = exported.bytes};
+  const cudaError_t status = cudaIpcOpenMemHandle(&block.start, exported.handle, cudaIpcMemLazyEnablePeerAccess);
+  tell("imported", status == cudaSuccess);
+  if (status != cudaSuccess) return;
+  keep(block);
+  step.run_body();
+  must(cudaIpcCloseMemHandle(take_block()));
+}
+
+const Vocabulary memory_verbs{
+    {"malloc", allocate_block},
+    {"try-malloc", try_to_allocate},
+    {"pitched", allocate_pitched},
+    {"pinned", allocate_pinned},
+    {"managed", allocate_managed},
+    {"malloc-async", allocate_in_stream_order},
+    {"free", free_block},
+    {"try-free", try_to_free},
+    {"hole", make_hole},
+    {"free-newest-variant", free_with_newest_variant},
+    {"free-pinned", [](const Step&) { must(cudaFreeHost(take_block())); }},
+    {"free-async", [](const Step&) { must(cudaFreeAsync(take_block(), nullptr)); }},
+    {"free-null", [](const Step&) { must(cudaFree(nullptr)); }},
+    {"churn", churn},
+    {"door", use_door},
+    {"attributes", ask_attributes},
+    {"address", [](const Step&) { show("address", static_cast<long long>(address_of(latest_block().start))); }},
+    {"free-memory", [](const Step&) { show("free memory", static_cast<long long>(free_memory())); }},
+    {"export", export_to_file},
+    {"import", import_from_file},
+};
+
+}  // namespace
+
+void keep(Block block) {
+  const std::lock_guard held(blocks_lock);
+  blocks().push_back(block);
+}
+
+Block latest_block() {
+  const std::lock_guard held(blocks_lock);
+  return blocks().back();
+}
+
+}  // namespace scenario::steps

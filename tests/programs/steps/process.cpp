@@ -1,0 +1,120 @@
+// Verbs for what a process does besides CUDA: files, children, libraries, and ways to end.
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+
+#include "tests/programs/steps/script.hpp"
+
+namespace scenario::steps {
+namespace {
+
+bool file_holds(const std::string& path, const std::string& part) {
+  const std::ifstream file(path);
+  std::ostringstream text;
+  text << file.rdbuf();
+  return file && text.str().find(part) != std::string::npos;
+}
+
+/// `await=FILE` or `await=FILE:TEXT`, where FILE may be `stderr`. A body runs again and again meanwhile.
+void await(const Step& step) {
+  const std::size_t colon = step.value.find(':');
+  const std::string name = step.value.substr(0, colon);
+  const std::string part = colon == std::string::npos ? "" : step.value.substr(colon + 1);
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+  while (!file_holds(name == "stderr" ? "/proc/self/fd/2" : name, part)) {
+    must(std::chrono::steady_clock::now() > deadline);
+    step.run_body();
+    usleep(5000);
+  }
+}
+
+/// Tells apart the versions of a file that is replaced as a whole.
+void show_version(const Step& step) {
+  struct stat status {};
+  must(stat(step.value.c_str(), &status));
+  show("version", status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec);
+}
+
+void show_resident(const Step&) {
+  long long pages = 0;
+  std::ifstream("/proc/self/statm") >> pages >> pages;
+  show("resident", pages * getpagesize());
+}
+
+void show_signal_handlers(const Step&) {
+  int handled = 0;
+  for (int number = 1; number <= SIGRTMAX; ++number) {
+    struct sigaction action {};
+    handled += sigaction(number, nullptr, &action) == 0 && action.sa_handler != SIG_DFL ? 1 : 0;
+  }
+  show("handlers", handled);
+}
+
+void await_success(pid_t child) {
+  int status = -1;
+  waitpid(child, &status, 0);
+  must(status);
+}
+
+void in_fork(const Step& step) {
+  const pid_t child = fork();
+  if (child != 0) return await_success(child);
+  step.run_body();
+  _exit(0);
+}
+
+std::array<char*, 4> command_for(const Step& step) {
+  return {const_cast<char*>("scenarios"), const_cast<char*>("steps"), const_cast<char*>(step.body_text.c_str())};
+}
+
+void in_spawned_process(const Step& step) {
+  pid_t child = 0;
+  must(posix_spawn(&child, "/proc/self/exe", nullptr, nullptr, command_for(step).data(), environ));
+  await_success(child);
+}
+
+void replace_process(const Step& step) { must(execv("/proc/self/exe", command_for(step).data())); }
+
+void at_exit(const Step& step) {
+  must(on_exit([](int, void* given) { static_cast<const Step*>(given)->run_body(); }, const_cast<Step*>(&step)));
+}
+
+/// The file takes the lowest free descriptor, and stays open.
+void open_file(const Step& step) { show("descriptor", open(step.value.c_str(), O_WRONLY | O_CREAT, 0600)); }
+
+const Vocabulary process_verbs{
+    {"await", await},
+    {"version", show_version},
+    {"resident", show_resident},
+    {"handlers", show_signal_handlers},
+    {"fork", in_fork},
+    {"spawn", in_spawned_process},
+    {"exec", replace_process},
+    {"at-exit", at_exit},
+    {"open", open_file},
+    {"touch", [](const Step& step) { std::ofstream(step.value).flush(); }},
+    {"close", [](const Step& step) { close(step.integer()); }},
+    {"close-from", [](const Step& step) { closefrom(step.integer()); }},
+    {"chdir", [](const Step& step) { must(chdir(step.value.c_str())); }},
+    {"unset", [](const Step& step) { unsetenv(step.value.c_str()); }},
+    {"load", [](const Step& step) { must(dlopen(step.value.c_str(), RTLD_NOW) == nullptr); }},
+    {"signal", [](const Step& step) { kill(getpid(), step.integer()); }},
+    {"abort", [](const Step&) { std::abort(); }},
+    {"exit", [](const Step& step) { std::exit(step.integer()); }},
+    {"_exit", [](const Step& step) { _exit(step.integer()); }},
+    {"end-thread", [](const Step&) { pthread_exit(nullptr); }},
+};
+
+}  // namespace
+}  // namespace scenario::steps

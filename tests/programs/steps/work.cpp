@@ -1,0 +1,87 @@
+// Verbs that give the GPU something to do, and that look at the result.
+
+#include "tests/programs/steps/script.hpp"
+
+namespace scenario::steps {
+namespace {
+
+using parity::BusyStream;
+
+thread_local cudaEvent_t latest_event = nullptr;
+const BusyStream* busy = nullptr;
+cudaStream_t busy_stream = nullptr;
+
+void create_event(const Step&) { must(cudaEventCreate(&latest_event)); }
+
+void create_stream(const Step&) {
+  cudaStream_t stream = nullptr;
+  must(cudaStreamCreate(&stream));
+}
+
+void relax_capture_mode(const Step&) {
+  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+  must(cudaThreadExchangeStreamCaptureMode(&mode));
+}
+
+void fill_by_kernel(const Step& step) { must(launch_fill(latest_block().start, latest_block().bytes, step.number)); }
+
+void fill_by_copy(const Step& step) {
+  const std::vector<unsigned char> bytes(latest_block().bytes, step.number);
+  must(cudaMemcpy(latest_block().start, bytes.data(), bytes.size(), cudaMemcpyHostToDevice));
+  must(cudaStreamSynchronize(nullptr));
+}
+
+/// Copies the latest block, which is on the given device, to a new one on the current device.
+void copy_from_peer(const Step& step) {
+  const Block source = latest_block();
+  int device = 0;
+  must(cudaGetDevice(&device));
+  keep({parity::allocate(source.bytes), source.bytes});
+  must(cudaMemcpyPeer(latest_block().start, device, source.start, step.integer(), source.bytes));
+}
+
+void check_contents(const Step& step) {
+  tell("intact", parity::holds(latest_block().start, latest_block().bytes, step.number));
+}
+
+/// `busy { }` keeps a second stream busy to the end of its body, and `busy=briefly { }` for a moment.
+void while_busy(const Step& step) {
+  busy_stream = parity::independent_stream();
+  const BusyStream stream(step.value == "briefly" ? BusyStream::briefly : BusyStream::until_destroyed, busy_stream);
+  busy = &stream;
+  step.run_body();
+  busy = nullptr;
+}
+
+/// Overwrites the latest block once the busy stream gets to it.
+void write_late(const Step&) { must(launch_fill(latest_block().start, latest_block().bytes, 0xee, 0, busy_stream)); }
+
+void while_capturing(const Step& step) {
+  cudaStream_t stream = parity::independent_stream();
+  must(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
+  must(launch_nothing(stream));
+  step.run_body();
+  cudaGraph_t graph = nullptr;
+  tell("captured", cudaStreamEndCapture(stream, &graph) == cudaSuccess);
+}
+
+const Vocabulary work_verbs{
+    {"work", [](const Step&) { must(launch_nothing()); }},
+    {"sync", [](const Step&) { must(cudaDeviceSynchronize()); }},
+    {"sync-stream", [](const Step&) { must(cudaStreamSynchronize(nullptr)); }},
+    {"event", create_event},
+    {"destroy-event", [](const Step&) { must(cudaEventDestroy(latest_event)); }},
+    {"stream", create_stream},
+    {"relax", relax_capture_mode},
+    {"fill", fill_by_kernel},
+    {"copy", fill_by_copy},
+    {"copy-from-peer", copy_from_peer},
+    {"check", check_contents},
+    {"busy", while_busy},
+    {"write-late", write_late},
+    {"waited", [](const Step&) { tell("waited", busy->finished()); }},
+    {"capture", while_capturing},
+};
+
+}  // namespace
+}  // namespace scenario::steps
