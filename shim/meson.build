@@ -28,6 +28,7 @@ shim = shared_library('corral',
   dependencies: [host, spdlog, cuda_headers, backtrace, threads, dl],
   link_args: shim_link_args,
   link_depends: 'exports.map',
+  install: true,
   gnu_symbol_visibility: 'inlineshidden',
   # One unit, so that a call is inlined all the way from the door to the pool.
   override_options: ['unity=on'])
