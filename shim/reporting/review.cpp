@@ -1,6 +1,7 @@
 #include "shim/reporting/review.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -108,13 +109,23 @@ void Review::run() {
 
 void Review::announce(bool final) {
   const NoCancel no_cancel;
+  std::vector<Finding> news = findings(final);
+  std::unique_lock lock(mutex_);
+  std::erase_if(news, [&](const Finding& finding) { return !is_untold(finding, final); });
+  ++tellers_;
+  lock.unlock();
+  guarded([&] { tell(news, final); });
+  --tellers_;
+
+  // Another thread may be telling this one's finding, and this one must not go on to end the process meanwhile. The
+  // wait is bounded, since the other may need a lock of the loader's that this one holds.
+  for (const Time end = now() + std::chrono::seconds(2); tellers_ > 0 && now() < end;) usleep(200);
+}
+
+void Review::tell(std::vector<Finding>& news, bool final) {
   bool is_news = false;
   bool is_fatal = false;
-  for (Finding& finding : findings(final)) {
-    if (const std::lock_guard lock(mutex_);
-        !seen_.insert({finding.kind, finding.severity, finding.device, finding.culprit.stack}).second) {
-      continue;
-    }
+  for (Finding& finding : news) {
     note_change();
     // Symbols take time to read, and a note may yet go away.
     if (finding.severity == Severity::note && !process_.log.shows(LogLevel::info)) continue;
@@ -132,6 +143,16 @@ void Review::announce(bool final) {
     std::abort();
   }
   if (is_news && !final && process_.settings.report_interval > Time{}) process_.reporter.save(false);
+}
+
+// A stray's kind may change as more becomes known. It is told again only if it has become worse.
+bool Review::is_untold(const Finding& finding, bool final) {
+  const report::Culprit& culprit = finding.culprit;
+  const bool being_named = culprit.call == unnamed_call && precise_now() - culprit.time < std::chrono::seconds(1);
+  if (being_named && !final) return false;
+  const auto [worst, is_first] =
+      seen_.try_emplace({finding.context ? "" : finding.kind, finding.device, culprit.stack}, finding.severity);
+  return is_first || std::exchange(worst->second, std::max(worst->second, finding.severity)) < finding.severity;
 }
 
 bool Review::is_new(const report::DefaultBinding& binding) {

@@ -51,18 +51,22 @@ class Review {
 
  private:
   using Key = std::tuple<std::string, report::Severity, int, report::StackId>;
+  using Place = std::tuple<std::string, int, report::StackId>;
 
   report::Facts facts(bool final);
+  bool is_untold(const report::Finding& finding, bool final);  // Under the mutex.
+  void tell(std::vector<report::Finding>& news, bool final);
   void measure_cost(report::Finding& finding);
 
   Process& process_;
   std::atomic<std::uint64_t> changes_{0};
+  std::atomic<int> tellers_{0};
   std::mutex mutex_;
   report::Suppressions suppressions_;
   std::set<std::pair<int, report::StackId>> binding_places_;
   std::map<Key, report::Finding> bad_frees_;
   std::vector<report::ForeignContext> foreign_contexts_;
-  std::set<Key> seen_;
+  std::map<Place, report::Severity> seen_;  // The worst that has been said of each.
 };
 
 }  // namespace corral

@@ -11,9 +11,13 @@
 namespace corral {
 namespace {
 
+template <class Item>
+std::size_t hash_of(std::span<Item> items) {
+  return std::hash<std::string_view>{}({reinterpret_cast<const char*>(items.data()), items.size_bytes()});
+}
+
 std::size_t hash_of(const RawStack& stack) {
-  const auto bytes = std::as_bytes(stack.addresses());
-  std::size_t hash = std::hash<std::string_view>{}({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  std::size_t hash = hash_of(stack.addresses());
   for (const report::Frame& frame : stack.python) {
     hash = (hash ^ std::hash<std::string>{}(frame.file)) * 0x9E3779B97F4A7C15 + frame.line;
   }
@@ -50,13 +54,16 @@ const report::Frame* StackTable::shared_copy(report::Frame frame) {
   return &frames_.try_emplace(std::move(key), std::move(frame)).first->second;
 }
 
-void StackTable::compare(report::StackId id, const RawStack& same_call) {
-  if (id == 0) return;
+report::StackId StackTable::compare(report::StackId id, const RawStack& same_call) {
+  constexpr std::size_t telling = 24;  // Deep stacks are cut off, each at another frame of the program's.
   const std::lock_guard lock(mutex_);
   Entry& entry = entries_[id - 1];
   const auto later = same_call.addresses();
   const auto shared = std::find_first_of(entry.addresses.begin(), entry.addresses.end(), later.begin(), later.end());
   if (shared != entry.addresses.end()) entry.unshared = shared - entry.addresses.begin();
+  const auto own = std::span(entry.addresses).subspan(entry.unshared);
+  const std::size_t hash = hash_of(own.first(std::min(own.size(), telling))) ^ hash_of(std::span(entry.python));
+  return first_from_.try_emplace(hash, id).first->second;
 }
 
 StackTable::Readable StackTable::readable(report::StackId id) {

@@ -25,8 +25,9 @@ class StackTable {
   report::StackId keep(const RawStack& stack);
 
   /// `same_call` was taken later in the same runtime call. Where symbols cannot tell which frames of the stack are
-  /// the runtime's, those that the two do not share are.
-  void compare(report::StackId id, const RawStack& same_call);
+  /// the runtime's, those that the two do not share are. Returns the first stack compared that has the same other
+  /// frames: the runtime takes another path when it makes a context, but the program's place is the same.
+  report::StackId compare(report::StackId id, const RawStack& same_call);
 
   /// Slow for a module's first frame: it reads the file.
   Readable readable(report::StackId id);
@@ -43,7 +44,8 @@ class StackTable {
 
   const bool enabled_;
   std::mutex mutex_;
-  std::unordered_map<std::size_t, report::StackId> ids_;  // By a 64-bit hash of the frames.
+  std::unordered_map<std::size_t, report::StackId> ids_;         // By a 64-bit hash of the frames.
+  std::unordered_map<std::size_t, report::StackId> first_from_;  // By a hash of the program's frames.
   std::deque<Entry> entries_;
   std::unordered_map<std::string, report::Frame> frames_;
 

@@ -134,7 +134,7 @@ Use* Binder::proven_use() {
   unsigned flags = 0;
   int active = 0;
   driver.primary_state(device, &flags, &active);
-  note_made(handle, device, active != 0 && process_.contexts.primary_of(device) == nullptr, "a CUDA call");
+  note_made(handle, device, active != 0 && process_.contexts.primary_of(device) == nullptr, unnamed_call);
   return use_through(handle);
 }
 
@@ -175,7 +175,7 @@ Use& Binder::add_use(Context& context, CUcontext handle, bool chosen) {
 }
 
 void Binder::note_default(Use& use) {
-  Binding binding{{.culprit = thread_.culprit("a CUDA call"),
+  Binding binding{{.culprit = thread_.culprit(unnamed_call),
                    .context = use.context.id,
                    .main_thread = thread_.is_main,
                    .made_context = made_ == &use.context,
@@ -194,14 +194,14 @@ void Binder::name_call(std::string_view driver_call) {
   Context* made = std::exchange(made_, nullptr);
   if (binding == nullptr) return;
   report::Culprit& culprit = binding->facts.culprit;
-  if (driver_call != "cuCtxSetCurrent") {
+  const report::StackId stack = culprit.stack != 0 ? process_.stacks.compare(culprit.stack, capture_stack(false)) : 0;
+  {
     const std::lock_guard lock(mutex_);
-    culprit.call = report::runtime_name(driver_call);
+    culprit.stack = stack;
+    if (driver_call != "cuCtxSetCurrent") culprit.call = report::runtime_name(driver_call);
   }
   if (made != nullptr) made->amend([&](auto& facts) { facts.maker = culprit; });
-  if (!process_.review.is_new(binding->facts)) return;
-  if (culprit.stack != 0) process_.stacks.compare(culprit.stack, capture_stack(false));
-  process_.review.run();
+  if (process_.review.is_new(binding->facts)) process_.review.run();
 }
 
 void Binder::raise_activity(report::Activity activity) {

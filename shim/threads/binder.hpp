@@ -17,6 +17,9 @@ namespace corral {
 class Process;
 class Thread;
 
+/// A culprit's call, until the driver call that follows has told which it is.
+inline constexpr const char* unnamed_call = "a CUDA call";
+
 /// Only its own thread calls it, but for the members that say otherwise.
 class Binder {
  public:
