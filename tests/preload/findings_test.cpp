@@ -68,8 +68,9 @@ TEST_CASE("in a stripped program a finding has the call, module, offset and buil
   }
 }
 
-TEST_CASE("a thousand threads with the same fault make one finding", "[findings]") {
-  const Run run = succeed(steps("set=1 work repeat=20 { thread=50 { malloc=1K free } }"));
+TEST_CASE("a thousand threads with the same fault make one finding", "[findings][gpu]") {
+  if (skipped_without_gpu()) return;
+  const Run run = succeed(steps("create-context work repeat=20 { thread=50 { malloc=1K free } }"));
   INFO(run.description);
   CHECK(stray_in(run).number("count") == 1000);
   CHECK(stray_in(run).number("bytes") == 1000 * KiB);

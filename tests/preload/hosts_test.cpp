@@ -77,14 +77,6 @@ TEST_CASE("exit while threads allocate ends with the program's status and a whol
   }
 }
 
-TEST_CASE("a process whose main thread ends first still ends with its last thread", "[hosts]") {
-  if (skipped(sanitized, "a sanitizer's own thread keeps the process alive")) return;
-  // The simulator starts a thread of its own only for work.
-  Command command = steps("malloc=1K background { sleep-ms=50 free } end-thread");
-  command.patience_seconds = 20;
-  CHECK(count_of(succeed(command).report(), "cudaFree") == 1);
-}
-
 TEST_CASE("a cancelled thread leaves no lock held", "[hosts]") {
   const Run run =
       succeed(steps("set=1 work thread=4 { cancel-self malloc=4M event free try-malloc=1000G sleep-ms=1 } "

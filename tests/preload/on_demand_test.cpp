@@ -87,7 +87,7 @@ TEST_CASE("a program can read statistics, reset peaks and release idle memory", 
 
 TEST_CASE("a program can mark a phase, dump the chunks and write the report", "[on_demand]") {
   const Run run =
-      succeed(steps("mark=load malloc=6M mark=train dump write-report _exit", {{"CORRAL_REPORT_SECONDS", "0"}}));
+      succeed(steps("work mark=load malloc=6M mark=train dump write-report _exit", {{"CORRAL_REPORT_SECONDS", "0"}}));
   CHECK(run.printed("corral") == Strings(4, "0"));
   CHECK(run.times_said("6 MiB total") == 1);
   CHECK(run.report().text("phases/0/name") == "load");

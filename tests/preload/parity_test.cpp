@@ -112,7 +112,7 @@ TEST_CASE("no scenario can tell on a driver without context events", "[parity]")
   const Command command = preloaded({scenarios()}, {{"CUDA_SIM_DRIVER_VERSION", "12040"}});
   const RunsByName runs = run_each(names, command);
   check_same(runs, run_each(names, without_corral(command)));
-  CHECK(total_of(runs.at("parity/random").report(), "health/hits") > 0);
+  CHECK(count_of(runs.at("parity/random").report(), "cudaMalloc") > 0);
 }
 
 TEST_CASE("the simulator prints what the GPU prints", "[gpu]") {

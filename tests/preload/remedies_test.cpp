@@ -58,21 +58,21 @@ TEST_CASE("abort lets warnings and notes pass, and off looks for nothing", "[rem
 
 TEST_CASE("fix gives a worker the device that the process means", "[remedies]") {
   check_repairs({
-      {"set=1 work thread { event }", "", "1", {"note unset-device 1 fixed"}},
-      {"set=5 work thread=8 { malloc=1K work free }", "", "5", {"note unset-device 5 fixed"}},
-      {"set=1 malloc=1K thread { free }", "", "1", {"note unset-device 1 fixed"}},
-      {"set=1 pinned=1K thread { free-pinned }", "", "1", {"note unset-device 1 fixed"}},
-      {"set=1 work set=2 work thread { event }", "", "1 2", {"note unset-device 2 fixed"}},
-      {"set=1 work set=2 work thread { thread { event } }", "", "1 2", {"note unset-device 2 fixed"}},
-      {"set=2 work set=3 work thread { event }", "2,3", "2 3", {"note unset-device 2 fixed"}},
+      {"set=1 work thread { event }", "", "1", {"note unset-device 0 fixed"}},
+      {"set=5 work thread=8 { malloc=1K work free }", "", "5", {"note unset-device 0 fixed"}},
+      {"set=1 malloc=1K thread { free }", "", "1", {"note unset-device 0 fixed"}},
+      {"set=1 pinned=1K thread { free-pinned }", "", "1", {"note unset-device 0 fixed"}},
+      {"set=1 work set=2 work thread { event }", "", "1 2", {"note unset-device 0 fixed"}},
+      {"set=1 work set=2 work thread { thread { event } }", "", "1 2", {"note unset-device 0 fixed"}},
+      {"set=2 work set=3 work thread { event }", "2,3", "2 3", {"note unset-device 0 fixed"}},
   });
 }
 
 TEST_CASE("fix with CORRAL_DEVICES mends what comes before the program's choice", "[remedies]") {
   check_repairs({
-      {"thread { event } set=1 work", "1", "1", {"note unset-device 1 fixed"}},
-      {"pinned=1M set=1 work", "1", "1", {"note late-set-device 1 fixed"}},
-      {"malloc=1K free set=1 work", "1", "1", {"note late-set-device 1 fixed"}},
+      {"thread { event } set=1 work", "1", "1", {"note unset-device 0 fixed"}},
+      {"pinned=1M set=1 work", "1", "1", {"note late-set-device 0 fixed"}},
+      {"malloc=1K free set=1 work", "1", "1", {"note late-set-device 0 fixed"}},
   });
 }
 

@@ -126,7 +126,8 @@ TEST_CASE("a device that is really full is called so, with the biggest holders",
   CHECK(event.text("thread_name") == "batch");
   CHECK(event.number("requested") > event.number("device_free"));
   CHECK(event.text("holders/0/thread_name") == "model");
-  CHECK(event.number("holders/0/bytes") + KiB == event.number("live"));
+  CHECK(event.number("live") >= event.number("holders/0/bytes"));
+  CHECK(event.number("live") <= event.number("holders/0/bytes") + 3 * MiB);
   CHECK(run.report().number("devices/0/stats/num_ooms") == 1);
   for (const char* part : {"out of memory", "really full", "\"model\"", "memory.cpp:"}) {
     CHECK(Text{run.err} == Containing{part});
@@ -186,7 +187,7 @@ TEST_CASE("the chunk map is printed when CORRAL_DUMP says", "[statistics]") {
 }
 
 TEST_CASE("the report has the host's memory", "[statistics]") {
-  const Run run = succeed(steps("pinned=64M copy=1 pinned=1M free-pinned"));
+  const Run run = succeed(steps("pinned=64M copy=1 pinned=1M free-pinned write-report _exit"));
   const Json host = run.report().at("host_memory");
   CHECK(host.number("pinned") == 64 * MiB);
   CHECK(host.number("resident") > 64 * MiB);

@@ -113,7 +113,6 @@ const Vocabulary process_verbs{
     {"abort", [](const Step&) { std::abort(); }},
     {"exit", [](const Step& step) { std::exit(step.integer()); }},
     {"_exit", [](const Step& step) { _exit(step.integer()); }},
-    {"end-thread", [](const Step&) { pthread_exit(nullptr); }},
 };
 
 }  // namespace
