@@ -1,5 +1,3 @@
-nvcc = find_program(cuda_root / 'bin/nvcc', required: get_option('gpu_programs'))
-
 # For code that only drives tests: it is the compiler's time that counts there.
 quick_to_build = ['optimization=0', 'debug=false', 'unity=on']
 
@@ -8,3 +6,5 @@ subdir('sim')
 subdir('programs')
 subdir('unit')
 subdir('preload')
+subdir('gpu')
+subdir('bench')

@@ -1,0 +1,188 @@
+// What single calls cost, in nanoseconds: `calls ALLOCATOR GROUP...`.
+#include <cuda.h>
+#include <cuda_runtime.h>
+
+#include <atomic>
+#include <cub/util_allocator.cuh>
+#include <string_view>
+#include <thread>
+
+#include "examples/check.hpp"
+#include "tests/bench/timing.hpp"
+
+#if __has_include(<rmm/mr/device/pool_memory_resource.hpp>)
+#define HAS_RMM
+#include <rmm/mr/device/cuda_memory_resource.hpp>
+#include <rmm/mr/device/pool_memory_resource.hpp>
+#endif
+
+namespace {
+
+using bench::nanoseconds;
+using bench::print;
+using bench::time_of;
+
+constexpr std::size_t MiB = 1 << 20;
+
+struct Plain {
+  void* allocate(std::size_t size) {
+    void* block = nullptr;
+    check(cudaMalloc(&block, size));
+    return block;
+  }
+  void deallocate(void* block, std::size_t) { check(cudaFree(block)); }
+};
+
+struct StreamOrdered {
+  StreamOrdered() {
+    cudaMemPool_t pool = nullptr;
+    std::uint64_t keep_everything = UINT64_MAX;
+    check(cudaDeviceGetDefaultMemPool(&pool, 0));
+    check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep_everything));
+  }
+  void* allocate(std::size_t size) {
+    void* block = nullptr;
+    check(cudaMallocAsync(&block, size, nullptr));
+    return block;
+  }
+  void deallocate(void* block, std::size_t) { check(cudaFreeAsync(block, nullptr)); }
+};
+
+struct Cub {
+  cub::CachingDeviceAllocator cache{2, 8, 31};
+
+  void* allocate(std::size_t size) {
+    void* block = nullptr;
+    check(cache.DeviceAllocate(&block, size));
+    return block;
+  }
+  void deallocate(void* block, std::size_t) { check(cache.DeviceFree(block)); }
+};
+
+template <class Allocator>
+double pair_time(Allocator& allocator, std::size_t size) {
+  return time_of([&] { allocator.deallocate(allocator.allocate(size), size); });
+}
+
+template <class Allocator>
+void pairs(Allocator& allocator) {
+  allocator.allocate(256);  // The driver keeps a page of small allocations only while one is live.
+  for (const auto& [name, size] : {std::pair<const char*, std::size_t>{"256 B", 256},
+                                   {"64 KiB", 64 << 10},
+                                   {"4 MiB", 4 * MiB},
+                                   {"64 MiB", 64 * MiB},
+                                   {"1 GiB", 1024 * MiB}}) {
+    print(std::string("pair, ") + name, pair_time(allocator, size));
+  }
+}
+
+/// The holes are too small for the block that is timed.
+template <class Allocator>
+void holes(Allocator& allocator, std::size_t most) {
+  std::size_t made = 0;
+  for (const std::size_t count : {0, 16384, 163840}) {
+    if (count > most) return;
+    // The first of these fill the earlier holes again.
+    std::vector<void*> blocks(2 * count - made);
+    for (void*& block : blocks) block = allocator.allocate(512);
+    for (std::size_t index = 0; index < blocks.size(); index += index < made ? 1 : 2)
+      allocator.deallocate(blocks[index], 512);
+    made = count;
+    print("1 KiB pair, " + std::to_string(count) + " holes", pair_time(allocator, 1024));
+  }
+}
+
+/// Wall time over all the calls that 16 threads make together.
+template <class Action>
+double time_on_threads(Action action) {
+  constexpr int thread_count = 16, calls = 2000;
+  std::vector<double> times;
+  while (times.size() < 5) {
+    std::atomic<int> ready{0};
+    std::atomic<double> start{0};
+    std::vector<std::thread> threads;
+    while (threads.size() < thread_count) {
+      threads.emplace_back([&] {
+        check(cudaSetDevice(0));
+        action();
+        if (++ready == thread_count) start = nanoseconds();
+        while (start == 0) std::this_thread::yield();
+        for (int call = 0; call < calls; ++call) action();
+      });
+    }
+    for (std::thread& thread : threads) thread.join();
+    times.push_back((nanoseconds() - start) / (thread_count * calls));
+  }
+  return bench::median(times);
+}
+
+__global__ void nothing() {}
+
+void other_calls() {
+  print("launch", time_of([] { nothing<<<1, 1>>>(); }));
+  check(cudaDeviceSynchronize());
+  print("cudaSetDevice", time_of([] { check(cudaSetDevice(0)); }));
+  print("event pair", time_of([] {
+          cudaEvent_t event = nullptr;
+          check(cudaEventCreate(&event));
+          check(cudaEventDestroy(event));
+        }));
+}
+
+void pinned() {
+  print("pinned pair, 4 MiB", time_of([] {
+          void* block = nullptr;
+          check(cudaMallocHost(&block, 4 * MiB));
+          check(cudaFreeHost(block));
+        }));
+}
+
+/// Long enough for several reports to be written meanwhile.
+void busy() {
+  Plain plain;
+  for (int block = 0; block < 100'000; ++block) plain.allocate(512);
+  const double start = nanoseconds();
+  double longest = 0, latest = start, count = 0;
+  for (; latest - start < 4e9; ++count) {
+    plain.deallocate(plain.allocate(1024), 1024);
+    const double now = nanoseconds();
+    longest = std::max(longest, now - latest);
+    latest = now;
+  }
+  print("pair among 100,000 live blocks", (latest - start) / count);
+  print("longest pair among them", longest);
+}
+
+template <class Allocator>
+void measure(Allocator& allocator, const std::vector<std::string_view>& groups) {
+  for (const std::string_view group : groups) {
+    if (group == "pairs") pairs(allocator);
+    if (group == "holes") holes(allocator, SIZE_MAX);
+    if (group == "few-holes") holes(allocator, 16384);
+    if (group == "threads") {
+      print("64 KiB pair, 16 threads",
+            time_on_threads([&] { allocator.deallocate(allocator.allocate(64 << 10), 64 << 10); }));
+    }
+    if (group == "synchronize")
+      print("cuCtxSynchronize, 16 threads", time_on_threads([] { check(cuCtxSynchronize()); }));
+    if (group == "other") other_calls();
+    if (group == "pinned") pinned();
+    if (group == "busy") busy();
+  }
+}
+
+}  // namespace
+
+int main(int count, char** arguments) {
+  if (count < 2) return 2;
+  const std::string_view allocator = arguments[1];
+  const std::vector<std::string_view> groups(arguments + 2, arguments + count);
+  check(cudaSetDevice(0));
+  if (allocator == "plain") measure(*new Plain, groups);
+  if (allocator == "async") measure(*new StreamOrdered, groups);
+  if (allocator == "cub") measure(*new Cub, groups);
+#ifdef HAS_RMM
+  using RmmPool = rmm::mr::pool_memory_resource<rmm::mr::cuda_memory_resource>;
+  if (allocator == "rmm") measure(*new RmmPool(new rmm::mr::cuda_memory_resource, 2048 * MiB), groups);
+#endif
+}

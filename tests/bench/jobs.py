@@ -1,0 +1,81 @@
+"""Framework jobs: `jobs.py NAME [uncached]` takes as many steps as each input line says, and prints their mean ns."""
+
+import os
+import random
+import statistics
+import sys
+import time
+from typing import Any, Callable
+
+Step = Callable[[], Any]
+
+
+def train(model: Any, loss_of: Step) -> Step:
+    import torch
+
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        loss_of().backward()
+        optimizer.step()
+        torch.cuda.synchronize()
+
+    return step
+
+
+def resnet() -> Step:
+    import torch
+    import torchvision
+
+    model = torchvision.models.resnet50().cuda()
+    images = torch.randn(32, 3, 224, 224, device="cuda")
+    labels = torch.randint(1000, (32,), device="cuda")
+    return train(model, lambda: torch.nn.functional.cross_entropy(model(images), labels))
+
+
+def transformer() -> Step:
+    """Every step has another sequence length, so sizes seldom repeat."""
+    import torch
+
+    layer = torch.nn.TransformerEncoderLayer(768, 12, 3072, batch_first=True)
+    model = torch.nn.Sequential(torch.nn.TransformerEncoder(layer, 6), torch.nn.Linear(768, 8192)).cuda()
+    lengths = random.Random(1)
+    return train(model, lambda: model(torch.randn(16, lengths.randint(64, 768), 768, device="cuda")).square().mean())
+
+
+def stencil() -> Step:
+    import cupy
+
+    if "uncached" in sys.argv:
+        cupy.cuda.set_allocator(None)
+    start = cupy.random.random((1024, 1024), dtype=cupy.float32)
+
+    def step() -> None:
+        grid = start
+        for _ in range(20):
+            grid = sum(cupy.roll(grid, shift, axis) for shift in (1, -1) for axis in (0, 1)) / 4
+        cupy.cuda.runtime.deviceSynchronize()
+
+    return step
+
+
+def main() -> None:
+    if "uncached" in sys.argv:
+        os.environ["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
+    step = {"resnet": resnet, "transformer": transformer, "stencil": stencil}[sys.argv[1]]()
+    # run.py starts a job's contenders together, since importing takes seconds, and then lets them step in turn.
+    for _ in range(4):
+        step()
+    print("ready", flush=True)
+    for line in sys.stdin:
+        times = []
+        for _ in range(int(line)):
+            start = time.perf_counter_ns()
+            step()
+            times.append(time.perf_counter_ns() - start)
+        print(statistics.mean(times), flush=True)
+
+
+if __name__ == "__main__":
+    main()

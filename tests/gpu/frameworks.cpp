@@ -1,0 +1,133 @@
+// PyTorch, CuPy, JAX and Numba on a real GPU, each with and without the shim.
+#include <future>
+#include <iostream>
+#include <sstream>
+
+#include "tests/gpu/observed.hpp"
+
+namespace {
+
+using support::Containing;
+using support::Text;
+
+struct Job {
+  std::shared_future<support::Outcome> plain;
+  std::shared_future<gpu::Observed> preloaded;
+};
+
+/// Most of a job's time goes on importing, so the first that is asked for starts them all.
+const Job& job(const std::string& name) {
+  static const auto jobs = [] {
+    std::map<std::string, Job> started;
+    for (const char* each : {"compiled", "pytorch", "pytorch_uncached", "graphs", "nccl", "profiler", "shared_tensors",
+                             "cupy_libraries", "jax", "numba", "stray_thread", "accounting"}) {
+      const support::Command command{{"python3", support::in_source("tests/gpu/jobs.py"), each}};
+      started[each].preloaded = std::async(std::launch::async, gpu::observe, command);
+      started[each].plain = std::async(each == std::string("accounting") ? std::launch::deferred : std::launch::async,
+                                       support::run, command);
+    }
+    return started;
+  }();
+  return jobs.at(name);
+}
+
+bool can_run(const std::string& module) {
+  if (!gpu::present()) return false;
+  const std::string look = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('" + module + "'))";
+  if (support::run({{"python3", "-c", look}}).status == 0) return true;
+  support::skip("python3 has no " + module);
+  return false;
+}
+
+const gpu::Observed& check_unchanged(const std::string& name) {
+  const support::Outcome& plain = job(name).plain.get();
+  const gpu::Observed& preloaded = job(name).preloaded.get();
+  INFO(plain.err << "\nunder corral:\n" << preloaded.outcome.err);
+  REQUIRE(plain.status == 0);
+  REQUIRE(preloaded.outcome.status == 0);
+  CHECK(!plain.out.empty());
+  CHECK(preloaded.outcome.out == plain.out);
+  CHECK(preloaded.report.at("complete") == true);
+  CHECK(preloaded.calls("cudaMalloc") > 0);
+  for (const auto& finding : preloaded.report.at("findings")) {
+    INFO(finding.dump(1));
+    CHECK(finding.at("severity") == "note");
+    if (finding.at("kind") != "live-at-exit") std::cout << name << ": " << finding.dump() << '\n';
+  }
+  return preloaded;
+}
+
+int hits(const gpu::Observed& observed) { return observed.report.at("devices").at(0).at("health").at("hits"); }
+
+}  // namespace
+
+TEST_CASE("PyTorch trains the same, with DataLoader workers and pinned memory") {
+  if (can_run("torch")) CHECK(check_unchanged("pytorch").calls("cudaMallocHost") > 0);
+}
+
+TEST_CASE("PyTorch trains the same from the pool, with its own cache off") {
+  if (can_run("torch")) CHECK(hits(check_unchanged("pytorch_uncached")) > 50);
+}
+
+TEST_CASE("PyTorch trains the same in a CUDA graph") {
+  if (can_run("torch")) check_unchanged("graphs");
+}
+
+TEST_CASE("PyTorch trains the same under torch.compile") {
+  if (can_run("triton")) check_unchanged("compiled");
+}
+
+TEST_CASE("PyTorch trains the same in a one-rank NCCL group") {
+  if (can_run("torch")) check_unchanged("nccl");
+}
+
+TEST_CASE("PyTorch's profiler still sees kernels") {
+  if (can_run("torch")) CHECK(Text{check_unchanged("profiler").outcome.out} == Containing{"saw kernels: True"});
+}
+
+TEST_CASE("Tensors shared through torch.multiprocessing arrive right from inside a chunk") {
+  if (can_run("torch")) CHECK(Text{check_unchanged("shared_tensors").outcome.err} == Containing{"shares its chunk"});
+}
+
+TEST_CASE("cuBLAS, cuFFT and cuSOLVER give CuPy the same results") {
+  if (can_run("cupy")) CHECK(hits(check_unchanged("cupy_libraries")) > 10);
+}
+
+TEST_CASE("JAX gives the same results") {
+  if (can_run("jax")) check_unchanged("jax");
+}
+
+TEST_CASE("Numba gives the same results") {
+  if (can_run("numba")) check_unchanged("numba");
+}
+
+TEST_CASE("A Python thread that sets no device gets a note with its Python line") {
+  if (!can_run("torch")) return;
+  const gpu::Observed& observed = check_unchanged("stray_thread");
+  const auto& finding = observed.report.at("findings").at(0);
+  CHECK(finding.at("kind") == "unset-device");
+  const auto& frame = finding.at("python_stack").at(0);
+  CHECK(frame.at("function") == "load_batch");
+  CHECK(frame.at("file") == support::in_source("tests/gpu/jobs.py"));
+  CHECK(Text{observed.outcome.out} == Containing{"at line " + frame.at("line").dump() + '\n'});
+}
+
+TEST_CASE("Requested bytes are PyTorch's reserved bytes and what its libraries took") {
+  if (!can_run("torch")) return;
+  const support::Outcome& outcome = job("accounting").preloaded.get().outcome;
+  INFO(outcome.err);
+  REQUIRE(outcome.status == 0);
+  std::cout << "PyTorch's reserved and corral's requested bytes:\n" << outcome.out;
+
+  std::istringstream lines(outcome.out);
+  std::array<long, 3> reserved{}, others{};
+  for (std::size_t moment = 0; moment < reserved.size(); ++moment) {
+    lines >> reserved[moment] >> others[moment];
+    others[moment] -= reserved[moment];
+  }
+  CHECK(reserved[0] > 0);
+  CHECK(others[0] == 0);
+  CHECK(others[1] >= 0);
+  CHECK(reserved[2] < reserved[1]);
+  CHECK(others[2] == others[1]);
+}

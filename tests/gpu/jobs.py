@@ -1,0 +1,188 @@
+"""Ordinary framework jobs. `jobs.py NAME` prints results that must not depend on whether corral is preloaded."""
+
+import hashlib
+import os
+import sys
+import tempfile
+import threading
+
+os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
+
+
+def show(array):
+    print(hashlib.sha256(array.tobytes()).hexdigest())
+
+
+def seeded_torch():
+    import torch
+
+    torch.manual_seed(0)
+    torch.use_deterministic_algorithms(True)
+    return torch
+
+
+def network():
+    torch = seeded_torch()
+    layers = torch.nn
+    model = layers.Sequential(layers.Conv2d(3, 16, 3), layers.ReLU(), layers.Flatten(), layers.Linear(16 * 30 * 30, 10))
+    return model.cuda(), torch.randn(64, 3, 32, 32, device="cuda")
+
+
+def stepper(model, optimizer):
+    def step(images):
+        optimizer.zero_grad(set_to_none=False)
+        model(images).square().mean().backward()
+        optimizer.step()
+
+    return step
+
+
+def train(wrap=lambda model: model, batches=None):
+    torch = seeded_torch()
+    model, images = network()
+    step = stepper(wrap(model), torch.optim.SGD(model.parameters(), lr=1e-3))
+    for batch in batches or [images] * 5:
+        step(batch.cuda(non_blocking=True))
+    show(model[3].weight.detach().cpu().numpy())
+
+
+def pytorch():
+    torch = seeded_torch()
+    torch.cuda.set_device(0)
+    train(batches=torch.utils.data.DataLoader(torch.randn(256, 3, 32, 32), 64, num_workers=2, pin_memory=True))
+
+
+def pytorch_uncached():
+    os.environ["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
+    train()
+
+
+def graphs():
+    torch = seeded_torch()
+    model, images = network()
+    step = stepper(model, torch.optim.SGD(model.parameters(), lr=1e-3))
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda.synchronize()
+        step(images)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        step(images)
+    for _ in range(5):
+        graph.replay()
+    show(model[3].weight.detach().cpu().numpy())
+
+
+def compiled():
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    train(seeded_torch().compile)
+
+
+def nccl():
+    torch = seeded_torch()
+    torch.cuda.set_device(0)
+    with tempfile.TemporaryDirectory() as directory:
+        os.environ["NCCL_SOCKET_IFNAME"] = "lo"
+        torch.distributed.init_process_group("nccl", f"file://{directory}/store", rank=0, world_size=1)
+        train(torch.nn.parallel.DistributedDataParallel)
+        torch.distributed.destroy_process_group()
+
+
+def profiler():
+    torch = seeded_torch()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        pytorch_uncached()
+    print("saw kernels:", any(event.device_type == torch.autograd.DeviceType.CUDA for event in profile.events()))
+
+
+def double_each(inbox, outbox):
+    for tensor in iter(inbox.get, None):
+        tensor *= 2
+        outbox.put(tensor.sum().item())
+
+
+def shared_tensors():
+    """PyTorch's segments of 20 MiB come to share chunks, so most of these are exported from inside one."""
+    torch = seeded_torch()
+    spawn = torch.multiprocessing.get_context("spawn")
+    inbox, outbox = spawn.SimpleQueue(), spawn.SimpleQueue()
+    child = spawn.Process(target=double_each, args=(inbox, outbox))
+    child.start()
+    tensors = [torch.full((2 << 20,), index, device="cuda", dtype=torch.int32) for index in range(24)]
+    torch.cuda.synchronize()
+    for index, tensor in enumerate(tensors):
+        inbox.put(tensor)
+        assert outbox.get() == tensor.sum().item() == 2 * index * tensor.numel()
+    inbox.put(None)
+    child.join()
+    print("exit", child.exitcode)
+
+
+def cupy_libraries():
+    """cuBLAS, cuFFT and cuSOLVER, with every array its own cudaMalloc."""
+    import cupy
+    import numpy
+
+    cupy.cuda.set_allocator(None)
+    matrix = cupy.asarray(numpy.random.default_rng(0).random((512, 512)))
+    for _ in range(3):
+        for result in (matrix @ matrix, cupy.fft.fft2(matrix), cupy.linalg.solve(matrix, matrix.T)):
+            show(result.get())
+
+
+def jax():
+    os.environ["XLA_PYTHON_CLIENT_MEM_FRACTION"] = "0.05"
+    import jax
+    import numpy
+
+    assert jax.default_backend() == "gpu"
+    show(numpy.asarray(jax.jit(lambda x: jax.numpy.sin(x) * x[::-1])(jax.numpy.arange(1e6))))
+
+
+def numba():
+    import numpy
+    from numba import cuda
+
+    @cuda.jit
+    def square(values):
+        values[cuda.grid(1)] **= 2
+
+    values = cuda.to_device(numpy.arange(1 << 16))
+    square[256, 256](values)
+    show(values.copy_to_host())
+
+
+def stray_thread():
+    torch = seeded_torch()
+    torch.cuda.set_device(0)
+    torch.ones(8, device="cuda").sum().item()
+
+    def load_batch():
+        print(torch.ones(8, device="cuda").sum().item(), "at line", sys._getframe().f_lineno)
+
+    worker = threading.Thread(target=load_batch)
+    worker.start()
+    worker.join()
+
+
+def accounting():
+    """Prints what PyTorch's cache holds, and what corral says is requested, before and after its libraries run."""
+    import ctypes
+
+    def show_figures():
+        requested = ctypes.c_uint64()
+        assert ctypes.CDLL(None).corral_stat(0, b"requested_bytes.all.current", ctypes.byref(requested)) == 0
+        print(torch.cuda.memory_reserved(), requested.value)
+
+    torch = seeded_torch()
+    tensors = [torch.empty(size << 10, device="cuda") for size in range(1, 9000, 300)]
+    show_figures()
+    model, images = network()
+    model(images).sum().backward()
+    show_figures()
+    tensors.clear()
+    torch.cuda.empty_cache()
+    show_figures()
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]]()

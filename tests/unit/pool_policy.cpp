@@ -1,0 +1,159 @@
+// What the pool keeps, gives back and refuses.
+#include "tests/unit/fake_upstream.hpp"
+
+namespace unit::policy {
+
+using namespace std::chrono_literals;
+
+void churn(Rig& rig, int count, Bytes size) {
+  std::vector<Address> blocks(count);
+  for (Address& address : blocks) address = rig.allocate(size);
+  for (const Address address : blocks) rig.free(address);
+}
+
+TEST_CASE("Chunks start small and level off at the chunk size") {
+  Rig rig;
+  rig.allocate(4 * MiB);
+  CHECK(rig.held == 4 * MiB);
+  for (int block = 1; block < 256; ++block) rig.allocate(4 * MiB);
+  CHECK(rig.held == GiB);
+  CHECK(rig.chunks.rbegin()->second == 64 * MiB);
+}
+
+TEST_CASE("A run of equal requests leaves no tail in each chunk") {
+  Rig rig;
+  for (int block = 0; block < 50; ++block) rig.allocate(34 * MiB);
+  CHECK(rig.held == 50 * 34 * MiB);
+}
+
+TEST_CASE("With four divisions, 1200 MiB rounds to 1280 MiB") {
+  const pool::Policy policy{.roundup_divisions = 4};
+  CHECK(policy.block_size(1200 * MiB) == 1280 * MiB);
+  CHECK(policy.block_size(GiB) == GiB);
+  CHECK(policy.block_size(1) == 512);
+}
+
+TEST_CASE("Memory that is given up once goes back at once") {
+  Rig rig;
+  churn(rig, 200, 20 * MiB);
+  CHECK(rig.held <= pool::IdleLimit::floor);
+}
+
+TEST_CASE("A loop settles in its second round, and its memory expires once it stops") {
+  Rig rig;
+  churn(rig, 4, GiB);
+  churn(rig, 4, GiB);
+  const int acquisitions = rig.acquisitions;
+  churn(rig, 4, GiB);
+  CHECK(rig.acquisitions == acquisitions);
+  CHECK(rig.account.health.limit_rise_count == 4);
+
+  CHECK(rig.pool.expire(4s) == 0);
+  CHECK(rig.pool.expire(5s) == 4 * GiB);
+  CHECK(rig.pool.slack().idle_limit == pool::IdleLimit::floor);
+}
+
+TEST_CASE("A miss long after an eviction teaches nothing") {
+  Rig rig;
+  churn(rig, 1, GiB);
+  rig.now = 1min;
+  churn(rig, 1, GiB);
+  CHECK(rig.held == 0);
+}
+
+TEST_CASE("A fixed idle limit evicts the least recently used chunk") {
+  Rig rig({.max_split = 0, .max_idle = 5 * MiB});
+  const Address first = rig.allocate(4 * MiB), second = rig.allocate(4 * MiB);
+  rig.free(first);
+  rig.free(second);
+  CHECK(rig.chunks == std::map<Address, Bytes>{{second, 4 * MiB}});
+}
+
+TEST_CASE("A small block never pins a huge chunk") {
+  Rig rig({.max_idle = TiB});
+  churn(rig, 1, rig.capacity / 10 * 6);
+  for (const Bytes crumb : {Bytes{256}, 3 * MiB, 100 * MiB}) rig.allocate(crumb);
+  CHECK(rig.try_allocate(rig.capacity / 10 * 9).error == 0);
+}
+
+TEST_CASE("Out of memory, idle chunks go back and the exact size is tried before failing") {
+  Rig rig;
+  for (int block = 0; block < 16; ++block) rig.allocate(4 * MiB);
+  churn(rig, 1, 512);
+  int attempts = 0;
+  rig.fail = [&] { return ++attempts == 1 ? pool::out_of_memory : 0; };
+  rig.allocate(4 * MiB);
+  CHECK(rig.held == 68 * MiB);
+  CHECK(rig.account.statistics.num_alloc_retries == 1);
+  CHECK(rig.account.statistics.num_ooms == 0);
+
+  CHECK(rig.try_allocate(rig.capacity).error == pool::out_of_memory);
+  CHECK(rig.account.statistics.num_ooms == 1);
+}
+
+TEST_CASE("Any other upstream error is passed on without a retry") {
+  Rig rig;
+  rig.fail = [] { return 700; };
+  CHECK(rig.try_allocate(1).error == 700);
+  CHECK(rig.acquisitions == 1);
+}
+
+TEST_CASE("The limit is an ordinary out-of-memory error") {
+  Rig rig;
+  rig.account.limit = 100 * MiB;
+  const Address first = rig.allocate(80 * MiB);
+  CHECK(rig.try_allocate(30 * MiB).error == pool::out_of_memory);
+  rig.free(first);
+  CHECK(rig.try_allocate(100 * MiB).error == 0);
+}
+
+TEST_CASE("On a nearly full device no idle chunk is kept") {
+  Rig rig;
+  rig.headroom = GiB;
+  rig.allocate(rig.capacity - 512 * MiB);
+  churn(rig, 3, 4 * MiB);
+  CHECK(rig.chunks.size() == 1);
+}
+
+TEST_CASE("An exported block's bytes are not reused, and its chunk goes back once it is idle") {
+  Rig rig;
+  const Address neighbour = rig.allocate(512), exported = rig.allocate(512);
+  rig.pool.with_block(exported, [](pool::Block& block) { block.exported = pool::Export::as_block; });
+  rig.free(exported);
+  const Address next = rig.allocate(512);
+  CHECK(next != exported);
+  rig.free(next);
+  rig.free(neighbour);
+  CHECK(rig.held == 0);
+}
+
+TEST_CASE("Inside a chunk, only the start of a live block can be freed") {
+  Rig rig;
+  const Address first = rig.allocate(1000), second = rig.allocate(1000);
+  rig.free(first);
+  CHECK(rig.pool.begin_free(first).ownership == pool::Ownership::invalid);
+  CHECK(rig.pool.begin_free(second + 8).ownership == pool::Ownership::invalid);
+  CHECK(rig.pool.with_block(second + 1000, [](pool::Block&) {}) == pool::Ownership::invalid);
+  CHECK(rig.pool.begin_free(first + pool::page).ownership == pool::Ownership::foreign);
+}
+
+TEST_CASE("A dropped pool counts nothing and owns nothing") {
+  Rig rig;
+  const Address address = rig.allocate(1000);
+  const pool::Freeing under_way = rig.pool.begin_free(rig.allocate(100 * MiB));
+  rig.pool.drop();
+  CHECK(!rig.pool.finish_free(under_way, {}));
+  CHECK(rig.pool.begin_free(address).ownership == pool::Ownership::foreign);
+  pool::Statistics::for_each_stat(rig.account.statistics,
+                                  [](const char*, const pool::Stat& stat) { CHECK(stat.all.current == 0); });
+}
+
+TEST_CASE("The timeline stays bounded and keeps a brief peak") {
+  pool::Timeline timeline;
+  for (int tick = 0; tick < 100'000; ++tick) timeline.note(tick * 1ms, tick == 777 ? GiB : MiB, 2 * GiB);
+  CHECK(timeline.points().size() <= pool::Timeline::capacity);
+  CHECK(std::count_if(timeline.points().begin(), timeline.points().end(),
+                      [](auto& point) { return point.peak_requested == GiB; }) == 1);
+}
+
+}  // namespace unit::policy

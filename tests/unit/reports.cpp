@@ -1,0 +1,111 @@
+// Text, suppressions, verdicts and the size of the report.
+#include "report/advice.hpp"
+#include "report/json_writer.hpp"
+#include "report/leaks.hpp"
+#include "report/runtime_frames.hpp"
+#include "report/suppressions.hpp"
+#include "report/text.hpp"
+#include "tests/support/catch.hpp"
+
+namespace unit::reports {
+
+using namespace corral;
+using namespace corral::report;
+using namespace std::chrono_literals;
+using namespace std::string_view_literals;
+using support::Containing;
+using support::Text;
+
+TEST_CASE("Sizes read as people say them") {
+  CHECK(format_bytes(1023) == "1023 B");
+  CHECK(format_bytes(1536) == "1.5 KiB");
+  CHECK(format_bytes(523 * MiB) == "523 MiB");
+  CHECK(format_bytes(GiB - 1) == "1 GiB");
+  CHECK(format_bytes(~Bytes{}) == "16 EiB");
+}
+
+TEST_CASE("Text from outside cannot control a terminal") {
+  CHECK(printable("a\x1b[2J\xff\xc2\x9b") == "a\\x1b[2J\\xff\\xc2\\x9b");
+  CHECK(printable("größe 日本") == "größe 日本");
+}
+
+TEST_CASE("Patterns match as the sanitizers' do") {
+  CHECK(matches("Timer", "my::Timer::init()"));
+  CHECK(matches("^my::*init()$", "my::Timer::init()"));
+  CHECK(!matches("^Timer", "my::Timer"));
+  CHECK(!matches("Timer$", "Timer::init"));
+  CHECK(!matches("^ab*ba$", "aba"));
+}
+
+TEST_CASE("A suppression file reads the same however an editor saved it") {
+  const Finding finding{.kind = kind::unset_device, .stack = {{.function = "Timer::init()"}}};
+  for (const std::string_view text :
+       {"unset-device:Timer::init"sv, "\xEF\xBB\xBF# why\r\n\r\n  Unset-Device : Timer::init  # ours\r\n"sv,
+        "# why\r*:Timer\r"sv, "\xFF\xFE*\0:\0T\0i\0m\0e\0r\0"sv}) {
+    std::vector<std::string> problems;
+    CHECK(Suppressions::parse(text, problems).cover(finding));
+    CHECK(problems.empty());
+  }
+  std::vector<std::string> problems;
+  CHECK(!Suppressions::parse("idle-context:Timer\n\nTimer\nunset:Timer\n", problems).cover(finding));
+  REQUIRE(problems.size() == 2);
+  CHECK(problems[0].starts_with("line 3:"));
+  CHECK(problems[1].starts_with("line 4:"));
+}
+
+TEST_CASE("The runtime's frames are hidden, and a function of the program's that is named like them is not") {
+  std::vector<Frame> frames{{""},
+                            {"libcudart_static_0123"},
+                            {"cudaMalloc"},
+                            {"cudaError cudaMalloc<float>(float**, unsigned long)", "/x/cuda_runtime.h"},
+                            {"cudaSetUp", "main.c"},
+                            {"main", "main.c"}};
+  CHECK(drop_runtime_frames(frames, 0) == "cudaMalloc");
+  CHECK(frames.size() == 2);
+
+  std::vector<Frame> stripped(5);
+  CHECK(drop_runtime_frames(stripped, 3).empty());
+  CHECK(stripped.size() == 2);
+}
+
+TEST_CASE("Driver calls are given the runtime's names") {
+  CHECK(runtime_name("cuMemAllocPitch") == "cudaMallocPitch");
+  CHECK(runtime_name("cuMemcpyHtoDAsync_v2") == "cudaMemcpyAsync");
+  CHECK(runtime_name("cuCtxSynchronize") == "cudaDeviceSynchronize");
+  CHECK(runtime_name("cuStreamCreate") == "cudaStreamCreate");
+}
+
+TEST_CASE("Out of memory, the verdict follows from where the memory is") {
+  const auto verdict = [](OutOfMemory event) {
+    event.requested = 2 * GiB;
+    event.device_total = 16 * GiB;
+    assess(event, 0);
+    return event.verdict;
+  };
+  CHECK(verdict({.live = 15 * GiB, .device_free = GiB}) == "full");
+  CHECK(verdict({.live = 12 * GiB, .holes = 3 * GiB, .device_free = GiB}) == "fragmented");
+  CHECK(verdict({.live = 3 * GiB, .device_free = 13 * GiB, .limit = 4 * GiB}) == "limit");
+  CHECK(verdict({.live = GiB, .other_processes = 14 * GiB, .device_free = GiB}) == "other-processes");
+}
+
+TEST_CASE("Only a floor that keeps rising is growth") {
+  GrowthWatch leaking, busy;
+  for (int second = 1; second <= 70; ++second) {
+    leaking.sample(second + second % 2 * 1000, second * 1s, 10s);
+    busy.sample(second % 2 * second * 1000, second * 1s, 10s);
+  }
+  CHECK(leaking.growing());
+  CHECK(!busy.growing());
+}
+
+TEST_CASE("A report with too much detail is thinned, and says what it left out") {
+  Report report;
+  report.stacks.assign(8, {1, {8, {.function = std::string(100'000, 'f')}}});
+  report.threads.push_back({.name = "caf\xe9"});
+  const std::string text = to_json(report);
+  CHECK(text.size() < largest_report);
+  CHECK(Text{text.substr(text.size() - 200)} == Containing{"\"stacks\":4"});
+  CHECK(text.find("caf\xEF\xBF\xBD") != std::string::npos);
+}
+
+}  // namespace unit::reports
