@@ -102,7 +102,7 @@ void define_summary(const Grammar& grammar) {
                                               "Example: corral summary corral-*.json");
   add_reports(command, options.paths);
   command.add_flag("--json", options.json, "Print JSON");
-  command.add_flag("--all", options.all, "Show every row, and the detail of every process");
+  command.add_flag("--all", options.all, "Show every row, notes in full, and the detail of every process");
 }
 
 void define_check(const Grammar& grammar) {
@@ -188,6 +188,20 @@ void define_command_line(CLI::App& app, int& status) {
     define({app, status});
   }
   app.footer("Start with: corral run -- ./app\nFor the options of a verb: corral VERB --help");
+}
+
+void parse_command_line(CLI::App& app, std::vector<std::string> arguments) {
+  // CLI11 would split "[1,2]" into a list. A NUL, which no real argument holds, hides the bracket until it is past.
+  for (std::string& argument : arguments) {
+    if (argument.ends_with(']')) argument += '\0';
+  }
+  for (CLI::App* verb : app.get_subcommands({})) {
+    for (CLI::Option* option : verb->get_options()) {
+      option->transform([](const std::string& value) { return value.substr(0, value.find('\0')); });
+    }
+  }
+  std::reverse(arguments.begin(), arguments.end());
+  app.parse(arguments);
 }
 
 }  // namespace corral::cli

@@ -13,7 +13,7 @@ int perform(int count, char** arguments) {
   int status = status_ok;
   define_command_line(app, status);
   try {
-    app.parse(count, arguments);
+    parse_command_line(app, {arguments + std::min(count, 1), arguments + count});
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {

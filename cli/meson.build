@@ -1,5 +1,3 @@
-prefix = get_option('prefix')
-
 # Each of these two is built as one unit, so that the large headers under it are compiled once.
 verbs_library = static_library('verbs',
   'console.cpp',
@@ -11,12 +9,13 @@ verbs_library = static_library('verbs',
   'replay/replay.cpp',
   'verbs/check.cpp', 'verbs/diff.cpp', 'verbs/doctor.cpp', 'verbs/export.cpp', 'verbs/html.cpp', 'verbs/probe.cpp',
   'verbs/replay.cpp', 'verbs/run.cpp', 'verbs/summary.cpp',
-  cpp_args: ['-DCORRAL_BINDIR="@0@"'.format(prefix / get_option('bindir')),
-             '-DCORRAL_LIBDIR="@0@"'.format(prefix / get_option('libdir'))],
+  cpp_args: library_args + ['-DCORRAL_BINDIR="@0@"'.format(get_option('prefix') / get_option('bindir')),
+                            '-DCORRAL_LIBDIR="@0@"'.format(get_option('prefix') / get_option('libdir'))],
   dependencies: [host, json, cuda_headers],
-  override_options: ['unity=on', 'debug=false'])
+  override_options: ['unity=on'])
 verbs = declare_dependency(link_with: verbs_library, dependencies: [host, dl, threads])
 
+# Parsing a command line takes no time worth saving, and optimising CLI11 is slow.
 corral = executable('corral', 'command_line.cpp', 'install/completion.cpp', 'install/manual.cpp', 'main.cpp',
   dependencies: [verbs, dependency('CLI11', include_type: 'system')],
   override_options: ['unity=on', 'optimization=0', 'debug=false'],

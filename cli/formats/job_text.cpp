@@ -58,6 +58,14 @@ std::string process_text(const ReportFile& report, const std::string& whose, std
   return text;
 }
 
+std::string note_line(const Cause& cause, const Job& job) {
+  const report::Finding& finding = *cause.example;
+  const std::string site = site_label(site_of(finding));
+  const std::string who = job.reports.size() == 1 ? "" : process_list(cause.processes) + ", for example ";
+  return report::printable(
+      fmt::format("note [{}]: {}{}{}{}", finding.kind, who, finding.message, site.empty() ? "" : " At ", site));
+}
+
 }  // namespace
 
 std::string cause_text(const Cause& cause, const Job& job, std::size_t most) {
@@ -72,7 +80,8 @@ std::string job_text(const Job& job, bool all) {
   std::string text = report::printable(headline(job)) + '\n' + indented_lines(caveats(job), SIZE_MAX);
   text += '\n' + tally(job) + '\n';
   for (const Cause& cause : std::span(job.causes).first(std::min(most, job.causes.size()))) {
-    text += '\n' + cause_text(cause, job, most);
+    const bool in_full = all || cause.example->severity > report::Severity::note;
+    text += '\n' + (in_full ? cause_text(cause, job, most) : note_line(cause, job) + '\n');
   }
   if (job.causes.size() > most) text += fmt::format("\nand {} more; --all shows them\n", job.causes.size() - most);
   text += out_of_memory_text(job, all ? SIZE_MAX : 3);

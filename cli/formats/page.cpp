@@ -59,7 +59,7 @@ std::string thread_matrix(const report::Report& report) {
   for (const ThreadUse& thread : threads) {
     for (const auto& [ordinal, use] : thread.devices) ordinals.insert(ordinal);
   }
-  std::string html = "<div class=scroll><table><tr><th>Thread</th>";
+  std::string html = "<div class=scroll><table class=matrix><tr><th>Thread</th>";
   for (const int ordinal : ordinals) html += fmt::format("<th>GPU {}</th>", ordinal);
   for (const ThreadUse& thread : threads) {
     html += fmt::format("</tr>\n<tr><td>{}</td>", escaped(thread.label));

@@ -51,6 +51,7 @@ th, td { padding: 4px 10px; text-align: left; overflow-wrap: break-word }
 th { position: sticky; top: 0; background: var(--card); color: var(--faint); font-size: 12.5px }
 td { border-top: 1px solid var(--rule) }
 td.error, td.warning { background: var(--wash); color: var(--tone); font-weight: 600 }
+.matrix td { width: 1%; white-space: nowrap }
 .figure { text-align: right; white-space: nowrap }
 
 svg { display: block; width: 100% }

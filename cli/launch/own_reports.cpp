@@ -31,7 +31,7 @@ std::string wildcard_for(std::string_view pattern) {
   return wildcard.insert(has_extension ? dot : wildcard.size(), "*");
 }
 
-std::vector<ReportFile> reports_since(const std::string& pattern, double start) {
+std::vector<ReportFile> reports_since(const std::string& pattern, double start, const std::string& this_host) {
   constexpr double clock_skew = 60;  // Between this host and a file server, or another host.
   std::vector<ReportFile> reports;
   glob_t matches{};
@@ -42,8 +42,8 @@ std::vector<ReportFile> reports_since(const std::string& pattern, double start) 
     if (static_cast<double>(status.st_mtime) < start - clock_skew) continue;
     try {
       ReportFile report = read_report(path);
-      // A start time from /proc is only as exact as the time of boot.
-      if (report.process.started > start - 2) reports.push_back(std::move(report));
+      const double earliest = start - (report.process.host == this_host ? 0 : clock_skew);
+      if (report.process.started >= earliest) reports.push_back(std::move(report));
     } catch (const Unusable&) {
       continue;  // The library replaces a report all at once, so this is some other file.
     }
@@ -56,8 +56,8 @@ std::vector<ReportFile> reports_since(const std::string& pattern, double start) 
 
 std::vector<ReportFile> own_reports(const std::string& pattern, std::chrono::system_clock::time_point start,
                                     const Ending& ending) {
-  std::vector<ReportFile> reports = reports_since(pattern, seconds(start.time_since_epoch()));
   const auto here = settings::Surroundings::of_this_process();
+  std::vector<ReportFile> reports = reports_since(pattern, seconds(start.time_since_epoch()), here.host);
   const auto is_descendant = [&](const report::Process& process) {
     const auto& descendants = ending.descendants.all();
     return process.host == here.host &&

@@ -63,6 +63,7 @@ Outline outline_of(const ReportFiles& files) {
                                      lasting_name(site_of(finding)))][finding.severity];
     }
   }
+  outline.settings.erase("CORRAL_REPORT");
   return outline;
 }
 

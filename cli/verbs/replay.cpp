@@ -77,11 +77,13 @@ std::vector<Trial> plan_trials(const Assignments& lists) {
   return trials;
 }
 
-/// The fewest calls to the driver within the budget, or failing that the lowest peak. A tie goes to the earlier.
+/// The fewest calls to the driver within the budget, or failing that the lowest peak. The defaults are kept unless
+/// another saves a tenth of their calls, or was given a limit that they lack.
 const Trial& best_of(const std::vector<Trial>& trials, Bytes budget) {
   const auto cost = [&](const Trial& trial) {
     const ReplayResult& result = trial.result;
-    return std::tuple(result.failures, std::max(result.peak_reserved, budget), result.misses + result.evictions);
+    return std::tuple(!trial.settings.limit, result.failures, std::max(result.peak_reserved, budget),
+                      (result.misses + result.evictions) * (trial.changes.empty() ? 9 : 10));
   };
   return *std::min_element(trials.begin(), trials.end(),
                            [&](const Trial& one, const Trial& other) { return cost(one) < cost(other); });
@@ -105,10 +107,11 @@ std::string trials_as_text(const std::vector<Trial>& trials, Bytes unpooled, Byt
                           : &trial == &best   ? "best"
                                               : ""});
   }
-  return fmt::format(
-      "{}\n{} {}:\n  {}\n", to_text(table),
-      best.result.peak_reserved <= budget ? "Fewest driver calls within" : "Lowest peak, as none is within",
-      report::format_bytes(budget), best.changes.empty() ? "the defaults" : "export " + as_variables(best.changes));
+  const std::string ground = best.result.failures > 0             ? "All run out of memory. The fewest failures"
+                             : best.result.peak_reserved > budget ? "None stays within the headroom. The lowest peak"
+                                                                  : "The best within " + report::format_bytes(budget);
+  return fmt::format("{}\n{}:\n  {}\n", to_text(table), ground,
+                     best.changes.empty() ? "the defaults" : "export " + as_variables(best.changes));
 }
 
 Json trials_as_json(const std::vector<Trial>& trials, Bytes unpooled) {

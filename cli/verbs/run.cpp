@@ -39,12 +39,20 @@ settings::Settings export_settings(const Assignments& flags) {
   return settings;
 }
 
-/// The program's children may start in other directories.
-std::string anchored(const std::string& pattern) {
-  if (pattern.starts_with('/') || pattern.starts_with("%q")) return pattern;
-  std::string directory;
-  for (const char letter : std::filesystem::current_path().string()) directory.append(letter == '%' ? 2 : 1, letter);
-  return host::absolute(pattern, directory);
+/// Sets CORRAL_REPORT to an absolute path, since the program's children may start in other directories. Returns the
+/// pattern of the files that are then written.
+std::string direct_reports(std::string wanted) {
+  namespace fs = std::filesystem;
+  if (wanted == settings::default_report) wanted.clear();
+  const bool has_placeholder = wanted.find('%') != std::string::npos;
+  if (wanted.ends_with('/') && !has_placeholder) fs::create_directories(wanted);
+  const bool is_directory = wanted.empty() || wanted.ends_with('/') || fs::is_directory(wanted);
+
+  std::string here;
+  for (const char letter : fs::current_path().string()) here.append(letter == '%' ? 2 : 1, letter);
+  const std::string path = wanted.starts_with("%q") ? wanted : host::absolute(wanted, here);
+  setenv("CORRAL_REPORT", path.c_str(), 1);
+  return is_directory ? (fs::path(path) / settings::default_report).string() : path;
 }
 
 void tell_of_oom_kills(std::uint64_t kills_before, const Ending& ending) {
@@ -75,13 +83,19 @@ void tell_of_silence(const std::string& pattern) {
   complain("Next: corral doctor");
 }
 
-/// Short enough to type: a few paths, or the directories of many.
+/// Short enough to type: their directory where it holds nothing else, or where they are many.
 std::string arguments_for(const Job& job) {
+  namespace fs = std::filesystem;
+  std::error_code unlisted;
+  const fs::directory_iterator neighbours(fs::path(job.reports.front().path).parent_path(), unlisted);
+  const auto count = std::ssize(job.reports);
+  const bool by_directory = count > 8 || (count > 1 && std::distance(neighbours, {}) == count);
+
   std::set<std::string> words;
   for (const ReportFile& report : job.reports) {
-    std::filesystem::path path = report.path;
-    if (job.reports.size() > 4) path = path.parent_path();
-    const std::string relative = path.lexically_proximate(std::filesystem::current_path());
+    const fs::path file = fs::absolute(report.path).lexically_normal();
+    const fs::path path = by_directory ? file.parent_path() : file;
+    const std::string relative = path.lexically_proximate(fs::current_path());
     words.insert(shell_quoted(relative.starts_with("..") || relative.starts_with('-') ? path.string() : relative));
   }
   return fmt::format("{}", fmt::join(words, " "));
@@ -111,14 +125,7 @@ Ending run_and_tell(const RunOptions& options) {
   const settings::Settings settings = export_settings(options.settings);
   // The verdict comes from the reports, so there must be some even where none is wanted.
   std::optional<ScratchDirectory> scratch;
-  const std::string pattern =
-      anchored(settings.report.empty() ? scratch.emplace().path() + "/%p.json" : settings.report);
-  const std::string name = std::filesystem::path(pattern).filename();
-  if (name.empty() || std::filesystem::is_directory(pattern)) {
-    throw Unusable(settings.report,
-                   fmt::format("is a directory; give a file's name in it, such as {}", settings::default_report));
-  }
-  setenv("CORRAL_REPORT", pattern.c_str(), 1);
+  const std::string pattern = direct_reports(settings.report.empty() ? scratch.emplace().path() : settings.report);
   preload(find_library(options.library));
 
   const std::uint64_t kills_before = host::read_memory().cgroup_oom_kills.value_or(0);
@@ -136,7 +143,7 @@ Ending run_and_tell(const RunOptions& options) {
   if (reports.empty() && (pattern.starts_with("/dev/") && !pattern.starts_with("/dev/shm/"))) {
     complain(fmt::format("reports went to {}, so there is no telling here what was intercepted or found", pattern));
   } else if (reports.empty()) {
-    tell_of_silence(scratch ? "all" : pattern);
+    tell_of_silence(pattern);
   } else if (!clean || !options.quiet) {
     tell_of_job(job);
     if (!scratch) complain("Next: corral summary " + arguments_for(job));

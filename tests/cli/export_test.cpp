@@ -1,0 +1,74 @@
+// export, in each format.
+
+#include "tests/cli/command.hpp"
+
+namespace cli_test {
+namespace {
+
+Outcome check_snapshot_of(const Workspace& space, const std::string& file) {
+  REQUIRE(space.corral({"export", "--format", "pytorch", file, "-o", "s.pickle"}).status == 0);
+  return space.run({"python3", support::in_source("tests/cli/check_snapshot.py"), "s.pickle"});
+}
+
+}  // namespace
+
+TEST_CASE("a snapshot's history leaves out calls on chunks that are gone") {
+  if (lacks("python3")) return;
+  const Workspace space;
+  const Outcome outcome = check_snapshot_of(space, space.save("r.json", sample_report(1, false)));
+  CHECK(outcome.err.empty());
+  CHECK(outcome.out == "0\n1 segment_alloc alloc alloc free_requested free_completed\n");
+  CHECK(Text{space.read("s.pickle")} == Containing{"/src/model.cpp"});
+}
+
+TEST_CASE("a recorded run's report and trace each make a sound snapshot and sound trace events") {
+  if (lacks("python3")) return;
+  const Workspace space;
+  REQUIRE(space.corral({"run", "--trace", "t.csv", "--report", "r.json", trainer_path(), "stray", "12"}).status == 0);
+  const std::string list_events =
+      "import json; print(*sorted({e['ph'] + ':' + e['name'] for e in json.load(open('p.json'))['traceEvents']}))";
+  for (const auto& [file, instant] : {std::pair("r.json", "i:unset-device"), std::pair("t.csv", "i:cudaMalloc")}) {
+    const Outcome snapshot = check_snapshot_of(space, file);
+    CHECK(snapshot.err.empty());
+    CHECK(Text{snapshot.out} == Containing{"alloc free_requested free_completed"});
+
+    REQUIRE(space.corral({"export", "--format", "perfetto", file, "-o", "p.json"}).status == 0);
+    const Text events{space.run({"python3", "-c", list_events}).out};
+    for (const char* event : {"C:GPU 1 requested", "i:train", instant}) CHECK(events == Containing{event});
+  }
+}
+
+TEST_CASE("folded stacks run from the outermost frame, and a name cannot add a frame or a line") {
+  const Workspace space;
+  Report report = sample_report(1, false);
+  report.devices[0].holders[0].thread_name = "a;b\n";
+  space.save("r.json", report);
+  CHECK(space.corral({"export", "-f", "folded", "r.json"}).out ==
+        "GPU 1;main;main (main.cpp:3);load() (model.cpp:7) 9437184\n");
+  CHECK(space.corral({"export", "-f", "folded", "--at", "end", "r.json"}).out ==
+        "GPU 1;a:b\\x0a;main (main.cpp:3);load() (model.cpp:7) 3145728\n");
+}
+
+TEST_CASE("a trace becomes an RMM log that replays alike") {
+  const Workspace space;
+  space.write("t.csv", trace_of("0,7,0,cudaMalloc,0x1000,4096\n1,7,0,cudaEventCreate,0x5,0\n"
+                                "3723000004000,8,0,cudaFree,0x1000,4096\n"));
+  REQUIRE(space.corral({"export", "-f", "rmm", "t.csv", "-o", "rmm.csv"}).status == 0);
+  CHECK(space.read("rmm.csv") ==
+        "Thread,Time,Action,Pointer,Size,Stream\n7,00:00:00.000000,allocate,0x1000,4096,0x0\n"
+        "8,01:02:03.000004,free,0x1000,4096,0x0\n");
+  CHECK(space.corral({"replay", "rmm.csv"}).out == space.corral({"replay", "t.csv"}).out);
+}
+
+TEST_CASE("export refuses the wrong kind of input, and an output that it cannot or must not write") {
+  const Workspace space;
+  space.save("r.json", sample_report(0, false));
+  CHECK(Text{space.corral({"export", "-f", "rmm", "r.json"}).err} == Containing{"needs a trace"});
+  CHECK(Text{space.corral({"export", "-f", "folded", space.write("t", trace_of(""))}).err} ==
+        Containing{"needs a report"});
+  CHECK(Text{space.corral({"export", "-f", "perfetto", "r.json", "-o", "./r.json"}).err} == Containing{"is the input"});
+  CHECK(Text{space.corral({"export", "-f", "perfetto", "r.json", "-o", "/dev/full"}).err} ==
+        Containing{"No space left"});
+}
+
+}  // namespace cli_test

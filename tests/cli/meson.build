@@ -1,0 +1,19 @@
+# Tests check source lines in its stacks.
+trainer = executable('trainer', 'trainer.cpp', '../programs/kernels_sim.cpp',
+  cpp_args: '-g', include_directories: root, dependencies: [sim_runtime_static, sim_driver, threads, dl],
+  override_options: ['optimization=0', 'unity=off'])
+
+command_tests = executable('command-tests',
+  'command.cpp', 'export_test.cpp', 'fuzz_test.cpp', 'install_test.cpp', 'job_test.cpp', 'page_test.cpp',
+  'reading_test.cpp', 'replay_test.cpp', 'run_test.cpp',
+  dependencies: [support, verbs], override_options: quick_to_build)
+on_simulator = {'LD_LIBRARY_PATH': sim_dir, 'ASAN_OPTIONS': 'verify_asan_link_order=0',
+                'TSAN_OPTIONS': 'atexit_sleep_ms=0'}
+test('command', command_tests, protocol: 'tap', suite: 'cli', timeout: 600, env: on_simulator,
+  depends: [corral, installed_texts, shim, trainer, sim_nvml_library])
+test('command-from-source', command_tests, args: '[slow]', protocol: 'tap', suite: 'slow', timeout: 3000,
+  env: on_simulator, depends: sim_driver_library)
+
+command_gpu_tests = executable('command-gpu-tests', 'command.cpp', 'gpu_test.cpp',
+  dependencies: [support, report], override_options: quick_to_build)
+test('command-on-gpu', command_gpu_tests, protocol: 'tap', suite: 'gpu', timeout: 600, depends: [corral, shim])
