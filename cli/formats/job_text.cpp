@@ -61,7 +61,9 @@ std::string process_text(const ReportFile& report, const std::string& whose, std
 std::string note_line(const Cause& cause, const Job& job) {
   const report::Finding& finding = *cause.example;
   const std::string site = site_label(site_of(finding));
-  const std::string who = job.reports.size() == 1 ? "" : process_list(cause.processes) + ", for example ";
+  const std::string who = job.reports.size() == 1
+                              ? ""
+                              : process_list(cause.processes) + (cause.processes.size() > 1 ? ", for example " : ", ");
   return report::printable(
       fmt::format("note [{}]: {}{}{}{}", finding.kind, who, finding.message, site.empty() ? "" : " At ", site));
 }

@@ -118,9 +118,10 @@ class TraceBuilder {
   std::size_t out_of_order_ = 0;
 };
 
+/// Not so a spreadsheet's "#N/A" or "####", which stand where a value was lost.
 bool is_comment(std::string_view line) {
-  const std::size_t first = line.find_first_not_of(" \",;\t");
-  return first != std::string::npos && line[first] == '#';
+  line.remove_prefix(std::min(line.find_first_not_of(" \",;\t"), line.size()));
+  return line.starts_with("# ") || line == "#";
 }
 
 RowReader find_header(LineReader& lines, TraceBuilder& builder) {

@@ -8,6 +8,7 @@
 #include "cli/console.hpp"
 #include "cli/input/csv.hpp"
 #include "pool/policy.hpp"
+#include "report/text.hpp"
 #include "report/typed_text.hpp"
 
 namespace corral::cli {
@@ -64,7 +65,8 @@ std::optional<TraceRow> RowReader::read(std::string_view line) {
 }
 
 void RowReader::refuse(Column column, std::string_view wanted) const {
-  throw Unusable(fmt::format("{} is \"{}\", which is not {}", (*names_)[column], cell(column).substr(0, 40), wanted));
+  throw Unusable(fmt::format("{} is \"{}\", which is not {}", (*names_)[column],
+                             report::printable(cell(column).substr(0, 40)), wanted));
 }
 
 std::int64_t RowReader::number(Column column, std::int64_t least, std::int64_t most) const {

@@ -17,6 +17,8 @@ namespace {
 struct Outline {
   std::map<std::string, std::map<report::Severity, std::uint64_t>> findings;
   std::map<std::string, Bytes> sizes;
+  std::map<std::string, Bytes> holders;
+  bool stacks_sampled = false;
   std::map<std::string, std::uint64_t> counts;
   std::map<std::string, std::set<std::string>> settings;
 };
@@ -41,17 +43,17 @@ void add_device(const report::Report& report, const report::Device& device, Outl
   for (const report::Outside& outside : device.outside_pool) {
     outline.sizes[fmt::format("{}peak outside the pool, {}", gpu, outside.kind)] += outside.peak_bytes;
   }
-  if (report.stacks_sampled) return;  // Two samples would differ by chance.
   for (const report::Holder& holder : device.peak_holders) {
     const report::Stack* stack = find_stack(report, holder.stack);
     const report::Frame* site = stack ? report::best_frame(stack->frames, stack->python_frames) : nullptr;
-    outline.sizes[gpu + "peak held by " + lasting_name(site)] += holder.bytes;
+    outline.holders[gpu + lasting_name(site)] += holder.bytes;
   }
 }
 
 Outline outline_of(const ReportFiles& files) {
   Outline outline;
   for (const ReportFile& report : files.reports) {
+    outline.stacks_sampled = outline.stacks_sampled || report.stacks_sampled;
     ++outline.counts["Processes"];
     outline.counts["Processes unfinished"] += report.complete ? 0 : 1;
     outline.sizes["Host peak resident"] += report.host_memory.peak_resident;
@@ -108,6 +110,9 @@ int diff(const DiffOptions& options) {
     return was.empty() ? "new" : is.empty() ? "gone" : "changed";
   });
   text += figure_changes("Memory", before.sizes, after.sizes, report::format_bytes);
+  if (!before.stacks_sampled && !after.stacks_sampled) {  // A sample would differ by chance.
+    text += figure_changes("Held at the peak", before.holders, after.holders, report::format_bytes);
+  }
   text +=
       figure_changes("Count", before.counts, after.counts, [](std::uint64_t count) { return std::to_string(count); });
   text += changes(

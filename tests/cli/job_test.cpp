@@ -112,4 +112,16 @@ TEST_CASE("diff shows what changed, and a moved line is no change") {
   CHECK(space.corral({"diff", "a.json", "missing.json"}).status == 2);
 }
 
+TEST_CASE("diff compares call sites only where both runs recorded every stack") {
+  const Workspace space;
+  Report report = sample_report(1, false);
+  space.save("sampled.json", report);
+  report.stacks_sampled = false;
+  space.save("a.json", report);
+  report.devices[0].peak_holders[0].bytes -= MiB;
+  space.save("b.json", report);
+  CHECK(Text{space.corral({"diff", "a.json", "b.json"}).out} == Containing{"load(), model.cpp   9 MiB  8 MiB  -1 MiB"});
+  CHECK(Text{space.corral({"diff", "sampled.json", "b.json"}).out} == Containing{"Nothing changed."});
+}
+
 }  // namespace cli_test

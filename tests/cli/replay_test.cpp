@@ -79,6 +79,7 @@ TEST_CASE("a trace that cannot be used gets one line with its name and the cause
       {std::string(MiB, 'x'), "is not a trace: line 1 is longer than the limit of 4096 bytes"},
       {replaced(loop_trace(1), "trace 1", "trace 2"), "the trace has version 2"},
       {trace_of("1,7,0,cudaMalloc,0x1,2.1E+08\n"), "line 3: bytes is \"2.1E+08\""},
+      {trace_of("#N/A,7,0,cudaMalloc,0x1,1\n"), "line 3: time_ns is \"#N/A\""},
       {trace_of("1,7,0,cudaMalloc,0x1,1,024\n"), "line 3: the header has 6 cells, and this line 7"},
       {trace_of("1,7,0,cudaMalloc,0x1,9223372036854775807\n"), "line 3: an allocation of more than 64 TiB"},
       {trace_of(""), "holds no allocation"}};
