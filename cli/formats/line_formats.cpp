@@ -20,10 +20,10 @@ std::string folded_frame(std::string_view name) {
 std::string folded_frames(const report::Stack* stack) {
   if (stack == nullptr) return folded_frame("(no stack recorded)");
   std::string text;
-  for (const auto* frames : {&stack->python_frames, &stack->frames}) {
-    for (auto frame = frames->rbegin(); frame != frames->rend(); ++frame) {
-      text += folded_frame(
-          fmt::format("{}{}({})", frame->function, frame->function.empty() ? "" : " ", report::location_of(*frame)));
+  for (const auto* frames : {&stack->frames, &stack->python_frames}) {
+    for (const report::Frame& frame : *frames) {
+      const std::string function = frame.function.empty() ? "" : frame.function + ' ';
+      text.insert(0, folded_frame(function + '(' + report::location_of(frame) + ')'));
     }
   }
   return text;

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <span>
+#include <tuple>
 
 #include "cli/input/report_files.hpp"
 
@@ -15,7 +16,7 @@ struct GpuKey {
   std::string host;
   std::string uuid;
 
-  auto operator<=>(const GpuKey&) const = default;
+  bool operator<(const GpuKey& other) const { return std::tie(host, uuid) < std::tie(other.host, other.uuid); }
 };
 
 struct Gpu {

@@ -36,8 +36,9 @@ TEST_CASE("a moved install finds its own library, and has the schema and the man
   const Outcome outcome = after_install(space, support::in_build(""), R"(
       "$ROOT/bin/corral" --version; "$ROOT/bin/corral" doctor; ls "$ROOT/share/corral"; cat "$ROOT"/share/man/man1/*)");
   INFO(outcome.err);
-  for (const char* part : {"corral " CORRAL_VERSION "\n", "/new place/lib", "Interception works", "report.schema.json",
-                           ".SS corral replay", "CORRAL_MAX_IDLE"}) {
+  CHECK(outcome.out.starts_with("corral " CORRAL_VERSION "\n"));
+  for (const char* part :
+       {"/new place/lib", "Interception works", "report.schema.json", ".SS corral replay", "CORRAL_MAX_IDLE"}) {
     CHECK(Text{outcome.out} == Containing{part});
   }
 }
