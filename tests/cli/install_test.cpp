@@ -16,7 +16,8 @@ Outcome after_install(const Workspace& space, const std::string& build, const st
 void check_that_it_works(const std::string& fetch_source) {
   const Workspace space;
   const Outcome built = space.shell("set -e; " + fetch_source + R"(
-      meson setup build source --buildtype=plain -Dtests=disabled; meson compile -C build)",
+      meson setup build source --buildtype=plain -Dtests=disabled -Dgpu_programs=disabled
+      meson compile -C build)",
                                     {{"SOURCE", support::in_source("")}});
   INFO(built.out << built.err);
   REQUIRE(built.status == 0);
