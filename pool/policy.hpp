@@ -17,8 +17,8 @@ inline constexpr Bytes page = 2 * MiB;
 inline constexpr Bytes largest_request = 64 * TiB;
 
 struct Policy {
-  Bytes chunk_size = 64 * MiB;     ///< Growth levels off here.
-  Bytes max_split = 64 * MiB;      ///< Larger chunks hold one block at a time.
+  Bytes chunk_size = 128 * MiB;    ///< Growth levels off here.
+  Bytes max_split = 256 * MiB;     ///< Larger chunks hold one block at a time.
   unsigned roundup_divisions = 0;  ///< Steps between powers of two; 0 for none.
   std::optional<Bytes> max_idle;   ///< None: learn it.
   Time idle_time = std::chrono::seconds(5);

@@ -49,10 +49,13 @@ class Judge {
     const bool worked = binding.activity == Activity::work;
 
     if (homes.empty() || (intent_.is_home(context) && same_device)) {
+      // PyTorch skips cudaSetDevice when cudaGetDevice already gives the device that it wants.
       add(binding, Severity::note,
-          fmt::format("that is harmless here, where the process works on GPU {}, but it will stray in a process "
-                      "that works on another",
-                      context.device),
+          fmt::format(
+              "that is harmless here, where the process works on GPU {}{}", context.device,
+              binding.asked_first
+                  ? ". It had asked which device it was on, so it may well choose in a process that works on another"
+                  : ", but it will stray in a process that works on another"),
           "Call cudaSetDevice at the start of this thread.");
     } else if (intent_.is_home(context)) {
       std::set<int> all = homes;

@@ -1,4 +1,4 @@
-// The calls that the pool serves.
+// The calls that the pool serves. The two hot ones are flattened, and what is rare below them is marked noinline.
 #include "shim/hooks/hooks.hpp"
 #include "shim/hooks/record.hpp"
 
@@ -18,7 +18,7 @@ CUresult allocate(CallBase& call, ContextPool& pool, Use& use, ApiCall name, Byt
 }
 
 /// The driver has served a call in a context that was not known.
-void adopt(CallBase& call, ApiCall name, Address address, Bytes size) {
+[[gnu::noinline]] void adopt(CallBase& call, ApiCall name, Address address, Bytes size) {
   Use* use = call.thread.binder.proven_use();
   if (use == nullptr) return;
   use->context.memory.adopt(address, size, call.thread, name);
@@ -27,8 +27,8 @@ void adopt(CallBase& call, ApiCall name, Address address, Bytes size) {
 
 /// A pointer that is not a live block's. Inside a chunk it must not reach the driver, which would free the whole
 /// chunk if it were the first; the driver is given one that is just as wrong.
-CUresult free_other(CallBase& call, ApiCall name, Address address, pool::Ownership ownership,
-                    const std::function<CUresult(Address)>& driver_free) {
+[[gnu::noinline]] CUresult free_other(CallBase& call, ApiCall name, Address address, pool::Ownership ownership,
+                                      const std::function<CUresult(Address)>& driver_free) {
   const HoldingKind kind = name == ApiCall::free_host ? HoldingKind::pinned : HoldingKind::managed;
   const CUresult result = record_destruction(call, name, kind, address, [&] {
     return driver_free(ownership == pool::Ownership::foreign ? address : nowhere);
@@ -69,7 +69,7 @@ CUresult allocate_pinned(CallBase& call, ApiCall name, void** result, Bytes size
 
 }  // namespace
 
-CUresult mem_alloc(Call<CUdeviceptr*, size_t>& call, CUdeviceptr* result, size_t size) {
+[[gnu::flatten]] CUresult mem_alloc(Call<CUdeviceptr*, size_t>& call, CUdeviceptr* result, size_t size) {
   if (!is_ordinary(result, size)) return call.real(result, size);
   if (Use* use = call.thread.binder.current_use())
     return allocate(call, use->context.memory, *use, ApiCall::malloc, size, *result);
@@ -95,7 +95,7 @@ CUresult mem_alloc_pitch(Call<CUdeviceptr*, size_t*, size_t, size_t, unsigned>& 
   return call.outcome;
 }
 
-CUresult mem_free(Call<CUdeviceptr>& call, CUdeviceptr address) {
+[[gnu::flatten]] CUresult mem_free(Call<CUdeviceptr>& call, CUdeviceptr address) {
   Use* use = call.thread.binder.current_use();
   const Contexts::Owner owner = call.process.contexts.begin_free(address, use != nullptr ? &use->context : nullptr);
   if (owner.freeing.ownership != pool::Ownership::block) {

@@ -21,7 +21,7 @@ Context::Context(Process& process, int number, CUcontext context, Device& owner,
   }
 }
 
-bool Context::alive_after_ending() {
+[[gnu::noinline]] bool Context::alive_after_ending() {
   // A tool's callback may call CUDA from inside the driver's destruction of the context.
   if (state_ == State::ending && ender_ == gettid()) return true;
   const std::shared_lock lock(lifetime_);
@@ -30,11 +30,14 @@ bool Context::alive_after_ending() {
 
 void Context::maybe_end(const std::function<bool()>& driver_call) {
   const std::unique_lock lock(lifetime_);
-  const State before = state_;
+  if (state_ == State::gone) {
+    driver_call();
+    return;
+  }
   ender_ = gettid();
-  if (before == State::live) state_ = State::ending;
-  const bool ended = driver_call() && before == State::live;
-  state_ = ended ? State::gone : before;
+  state_ = State::ending;
+  const bool ended = waiter.stand_aside(driver_call);
+  state_ = ended ? State::gone : State::live;
   if (!ended) return;
 
   process_.contexts.remove(*this);

@@ -12,7 +12,9 @@
 namespace corral {
 namespace {
 
-pool::Caller caller_of(const Thread& thread) { return {{static_cast<std::uint32_t>(thread.tid)}, now()}; }
+pool::Caller caller_of(const Thread& thread, report::StackId stack = 0) {
+  return {{static_cast<std::uint32_t>(thread.tid), stack}, now()};
+}
 
 /// A block on its way through a stream.
 struct StreamFree {
@@ -42,20 +44,22 @@ ContextPool::ContextPool(Process& process, Context& owner, std::optional<unsigne
 pool::Grant ContextPool::allocate(Bytes size, Thread& thread, ApiCall call, bool may_pool) {
   // Whether a malloc is allowed during a capture, or after a fault, is for the driver to say.
   const bool pooled = may_pool && process_.pooling && !context.failed() && !process_.capture_gate.capturing();
-  pool::Caller caller = caller_of(thread);
-  if (thread.sampler.due()) caller.tag.stack = process_.stacks.here();
-
-  pool::Grant grant{pooled ? blocks.reuse(size, caller) : 0};
-  if (grant.address == 0) grant = allocate_slowly(size, caller, thread, pooled);
-  if (grant.error != 0) return grant;
-  if (process_.settings.fill != settings::Fill::off) fill(grant.address, size);
-  if (observed_) note_allocation(grant.address, size, caller.tag, call);
-  return grant;
+  const pool::Caller caller = caller_of(thread, thread.sampler.due() ? process_.stacks.here() : 0);
+  const Address address = pooled ? blocks.reuse(size, caller) : 0;
+  if (address == 0) return allocate_slowly(size, caller, thread, call, pooled);
+  return hand_over(address, size, caller.tag, call);
 }
 
-pool::Grant ContextPool::allocate_slowly(Bytes size, pool::Caller& caller, Thread& thread, bool pooled) {
+pool::Grant ContextPool::hand_over(Address address, Bytes size, pool::Tag tag, ApiCall call) {
+  if (process_.settings.fill != settings::Fill::off) fill(address, size);
+  if (observed_) note_allocation(address, size, tag, call);
+  return {address};
+}
+
+[[gnu::noinline]] pool::Grant ContextPool::allocate_slowly(Bytes size, pool::Caller caller, Thread& thread,
+                                                           ApiCall call, bool pooled) {
   if (pooled && settle_deferred(fence_for_reuse()) != Settled::nothing) {
-    if (const Address address = blocks.reuse(size, caller)) return {address};
+    if (const Address address = blocks.reuse(size, caller)) return hand_over(address, size, caller.tag, call);
   }
   if (caller.tag.stack == 0 && (pooled || size > pool::largest_small)) caller.tag.stack = process_.stacks.here();
 
@@ -67,17 +71,17 @@ pool::Grant ContextPool::allocate_slowly(Bytes size, pool::Caller& caller, Threa
     if (grant.error == pool::out_of_memory && !pinned())
       process_.reporter.note_out_of_memory(context.device, size, thread);
   });
-  return grant;
+  return grant.error != 0 ? grant : hand_over(grant.address, size, caller.tag, call);
 }
 
-void ContextPool::adopt(Address address, Bytes size, Thread& thread, ApiCall call) {
+[[gnu::noinline]] void ContextPool::adopt(Address address, Bytes size, Thread& thread, ApiCall call) {
   const pool::Caller caller = caller_of(thread);
   blocks.adopt(address, size, caller);
   note_allocation(address, size, caller.tag, call);
 }
 
 // On a stream of its own, so as to wait for none of the program's work.
-void ContextPool::fill(Address address, Bytes size) {
+[[gnu::noinline]] void ContextPool::fill(Address address, Bytes size) {
   const unsigned char value = process_.settings.fill == settings::Fill::zero ? 0 : 0xFF;
   if (pinned()) {
     std::memset(reinterpret_cast<void*>(address), value, size);
@@ -92,7 +96,8 @@ void ContextPool::fill(Address address, Bytes size) {
   driver.stream_destroy(stream);
 }
 
-CUresult ContextPool::free_directly(const pool::Freeing& freeing, Thread& thread, ApiCall call, auto driver_free) {
+[[gnu::noinline]] CUresult ContextPool::free_directly(const pool::Freeing& freeing, Thread& thread, ApiCall call,
+                                                      auto driver_free) {
   // The trace must have the free before the driver can give the address to another thread. Only a capture makes it
   // likely to fail.
   const bool notes_first = !process_.capture_gate.capturing() && !context.failed();
@@ -161,11 +166,15 @@ CUresult ContextPool::free_async(const pool::Freeing& freeing, Thread& thread, C
 CUresult ContextPool::wait_for_users(CUevent* event) {
   const CUresult result = event != nullptr ? context.waiter.wait(*event) : context.waiter.wait();
   if (result != CUDA_SUCCESS || !(pinned() || context.has_peers())) return result;
+  wait_for_other_contexts();
+  return result;
+}
+
+[[gnu::noinline]] void ContextPool::wait_for_other_contexts() {
   // Pinned memory is mapped in every context; device memory, in those that were given peer access to it.
   for (Context& other : process_.contexts.live()) {
     if (&other != &context && (pinned() || context.has_peer(other))) other.unless_ending([&] { other.waiter.wait(); });
   }
-  return result;
 }
 
 bool ContextPool::fences(const pool::Freeing& freeing) const {
@@ -200,14 +209,14 @@ void ContextPool::drop() {
   blocks.drop(now());
 }
 
-void ContextPool::note_allocation(Address address, Bytes size, pool::Tag tag, ApiCall call) {
+[[gnu::noinline]] void ContextPool::note_allocation(Address address, Bytes size, pool::Tag tag, ApiCall call) {
   guarded([&] {
     if (process_.settings.stacks == settings::StackMode::all && !pinned()) context.device.peak_holders.add(tag, size);
     process_.trace.note(static_cast<int>(tag.thread), context.device.ordinal, call, address, size);
   });
 }
 
-void ContextPool::note_free(const pool::Freeing& freeing, int tid, ApiCall call) {
+[[gnu::noinline]] void ContextPool::note_free(const pool::Freeing& freeing, int tid, ApiCall call) {
   guarded([&] {
     if (process_.settings.stacks == settings::StackMode::all && !pinned()) {
       context.device.peak_holders.remove(freeing.tag, freeing.requested);

@@ -54,10 +54,12 @@ class ContextPool final : pool::Upstream {
   void shed(Bytes size) override;
   void make_room() override;
 
-  pool::Grant allocate_slowly(Bytes size, pool::Caller& caller, Thread& thread, bool pooled);
+  pool::Grant allocate_slowly(Bytes size, pool::Caller caller, Thread& thread, ApiCall call, bool pooled);
+  pool::Grant hand_over(Address address, Bytes size, pool::Tag tag, ApiCall call);
   void fill(Address address, Bytes size);
   CUresult free_directly(const pool::Freeing& freeing, Thread& thread, ApiCall call, auto driver_free);
   CUresult wait_for_users(CUevent* event);
+  void wait_for_other_contexts();
   bool fences(const pool::Freeing& freeing) const;
   enum class Settled : std::uint8_t { nothing, some, with_surplus };
   Settled settle_deferred(Waiter::Fence how);

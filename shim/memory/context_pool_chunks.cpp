@@ -52,7 +52,7 @@ Bytes ContextPool::give_back(auto release_chunks) {
   return released;
 }
 
-void ContextPool::trim() {
+[[gnu::noinline]] void ContextPool::trim() {
   give_back([&] { return blocks.trim(now()); });
 }
 

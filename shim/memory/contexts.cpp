@@ -66,16 +66,15 @@ std::vector<Device*> Contexts::devices() {
 }
 
 Contexts::Owner Contexts::begin_free(Address address, Context* likely) {
-  if (likely != nullptr) {
-    const pool::Freeing freeing = likely->memory.blocks.begin_free(address);
-    if (freeing.ownership != pool::Ownership::foreign) return {&likely->memory, freeing};
-  }
+  // Built in place: copying what the pool has only just written would stall the processor.
+  Owner owner = likely != nullptr ? Owner{&likely->memory, likely->memory.blocks.begin_free(address)} : Owner{};
+  if (owner.freeing.ownership != pool::Ownership::foreign) return owner;
   for (Context& context : live()) {
     if (&context == likely || !context.alive()) continue;
-    const pool::Freeing freeing = context.memory.blocks.begin_free(address);
-    if (freeing.ownership != pool::Ownership::foreign) return {&context.memory, freeing};
+    owner = {&context.memory, context.memory.blocks.begin_free(address)};
+    if (owner.freeing.ownership != pool::Ownership::foreign) break;
   }
-  return {};
+  return owner;
 }
 
 Contexts::Owner Contexts::begin_pinned_free(Address address) {

@@ -10,17 +10,18 @@ namespace corral {
 // cuCtxSynchronize would end a capture that another thread began while it waited. Recording an event does not wait,
 // so it fits inside the gate, and waiting for the event afterwards is allowed in relaxed mode.
 CUresult Waiter::wait(CUevent& event) {
-  if (event == nullptr) event = take_event();
   CUresult result = CUDA_ERROR_NOT_SUPPORTED;
-  if (const CaptureGate::Pass pass{gate_}; pass && event != nullptr) {
-    result = driver_.ctx_record_event(context_, event);
+  if (const CaptureGate::Pass pass{gate_}; pass && !ended_) [[likely]] {
+    if (event == nullptr) event = take_event();
+    if (event != nullptr) result = driver_.ctx_record_event(context_, event);
     if (result == CUDA_SUCCESS) result = driver_.event_query(event);
+    if (result == CUDA_SUCCESS) return result;
+    if (result == CUDA_ERROR_NOT_READY) ++synchronizing_;
   }
-  if (result == CUDA_SUCCESS) return result;
   return result == CUDA_ERROR_NOT_READY ? synchronize(event) : wait_through_driver();
 }
 
-CUresult Waiter::wait() {
+[[gnu::noinline]] CUresult Waiter::wait() {
   CUevent event = nullptr;
   const CUresult result = wait(event);
   hand_back(event);
@@ -63,7 +64,7 @@ CUresult Waiter::spend_token(auto free) {
   return result;
 }
 
-CUresult Waiter::wait_through_driver() {
+[[gnu::noinline]] CUresult Waiter::wait_through_driver() {
   const CUresult result = spend_token(driver_.mem_free);
   if (result != CUDA_ERROR_OUT_OF_MEMORY) return result;
 
@@ -79,8 +80,10 @@ CUresult Waiter::try_free_async(CUstream stream) {
 }
 
 bool Waiter::set_fence() {
+  const CaptureGate::Pass pass(gate_);
+  if (!pass || ended_) return false;
   CUevent fence = fence_.load(std::memory_order_acquire);
-  if (fence == nullptr) {
+  if (fence == nullptr) [[unlikely]] {
     CUevent made = take_event();
     if (fence_.compare_exchange_strong(fence, made)) {
       fence = made;
@@ -88,22 +91,40 @@ bool Waiter::set_fence() {
       hand_back(made);
     }
   }
-  const CaptureGate::Pass pass(gate_);
-  return pass && fence != nullptr && driver_.ctx_record_event(context_, fence) == CUDA_SUCCESS;
+  return fence != nullptr && driver_.ctx_record_event(context_, fence) == CUDA_SUCCESS;
 }
 
 bool Waiter::pass_fence(Fence how) {
   CUevent fence = fence_.load(std::memory_order_acquire);
   if (fence == nullptr) return true;
-  if (const CaptureGate::Pass pass{gate_}) {
+  if (const CaptureGate::Pass pass{gate_}; pass && !ended_) {
     const CUresult result = driver_.event_query(fence);
     if (result != CUDA_ERROR_NOT_READY) return result == CUDA_SUCCESS;
     if (how == Fence::on_gpu) return driver_.ctx_wait_event(context_, fence) == CUDA_SUCCESS;
   }
-  return how != Fence::if_finished && synchronize(fence) == CUDA_SUCCESS;
+  if (how == Fence::if_finished) return false;
+  ++synchronizing_;
+  if (!ended_) return synchronize(fence) == CUDA_SUCCESS;
+  --synchronizing_;
+  return false;
 }
 
-CUevent Waiter::take_event() {
+// The driver does not survive the use of an event while its context is destroyed, which happens when a program exits
+// with other threads still freeing. Most waits end with the GPU's work, which the destruction waits for too; but the
+// call may be a release that destroys nothing, so it is not held up for ever.
+bool Waiter::stand_aside(const std::function<bool()>& driver_call) {
+  gate_.close({});
+  ended_ = true;
+  const NoCancel no_cancel;
+  for (const Time end = now() + std::chrono::seconds(1); synchronizing_ > 0 && now() < end;) {
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+  }
+  ended_ = driver_call();
+  gate_.open(nullptr, 0);
+  return ended_;
+}
+
+[[gnu::noinline]] CUevent Waiter::take_event() {
   {
     const std::lock_guard lock(mutex_);
     if (!spare_events_.empty()) {
@@ -122,11 +143,13 @@ CUevent Waiter::take_event() {
   return result == CUDA_SUCCESS ? event : nullptr;
 }
 
-CUresult Waiter::synchronize(CUevent event) {
+/// The caller has counted itself in `synchronizing_`.
+[[gnu::noinline]] CUresult Waiter::synchronize(CUevent event) {
   const RelaxedCapture relaxed(driver_);
   const Time start = precise_now();
   const CUresult result = driver_.event_synchronize(event);
   waited_.fetch_add((precise_now() - start).count(), std::memory_order_relaxed);
+  --synchronizing_;
   return result;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <mutex>
 #include <vector>
 
@@ -40,6 +41,9 @@ class Waiter {
   /// Whether whatever comes next is ordered after the latest fence.
   bool pass_fence(Fence how);
 
+  /// Runs `driver_call`, which returns whether it ended the context, while no thread uses an event of ours in it.
+  bool stand_aside(const std::function<bool()>& driver_call);
+
   Time time_waited() const { return Time(waited_.load(std::memory_order_relaxed)); }
 
  private:
@@ -55,6 +59,8 @@ class Waiter {
   std::vector<CUevent> spare_events_;
   std::atomic<CUdeviceptr> spare_token_{0};
   std::atomic<CUevent> fence_{nullptr};
+  std::atomic<bool> ended_{false};  // Or perhaps ending.
+  std::atomic<int> synchronizing_{0};
   std::atomic<Time::rep> waited_{0};
 };
 

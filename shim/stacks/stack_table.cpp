@@ -26,7 +26,7 @@ std::size_t hash_of(const RawStack& stack) {
 
 }  // namespace
 
-report::StackId StackTable::here() { return enabled_ ? keep(capture_stack()) : 0; }
+[[gnu::noinline]] report::StackId StackTable::here() { return enabled_ ? keep(capture_stack()) : 0; }
 
 report::StackId StackTable::keep(const RawStack& stack) {
   constexpr std::size_t capacity = 16384;

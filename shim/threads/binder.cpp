@@ -51,6 +51,8 @@ void Binder::note_unbound() {
 }
 
 void Binder::note_set(CUcontext handle) {
+  // Frameworks set the same device over and over.
+  if (use_ != nullptr && handle == chosen_ && use_->handle == handle && default_ == nullptr) return;
   if (step_ == Step::found_unbound) {
     candidate_ = handle;
     move_to(handle != nullptr ? Step::set : Step::settled);
@@ -138,7 +140,7 @@ Use* Binder::proven_use() {
   return use_through(handle);
 }
 
-Use* Binder::use_through(CUcontext handle) {
+[[gnu::noinline]] Use* Binder::use_through(CUcontext handle) {
   use_ = nullptr;
   if (handle == nullptr) return nullptr;
   for (Use& use : uses_) {
@@ -162,7 +164,7 @@ Use* Binder::use_through(CUcontext handle) {
   return use_;
 }
 
-Use& Binder::use_of(Context& context) {
+[[gnu::noinline]] Use& Binder::use_of(Context& context) {
   for (Use& use : uses_) {
     if (&use.context == &context) return use;
   }
@@ -204,7 +206,7 @@ void Binder::name_call(std::string_view driver_call) {
   if (process_.review.is_new(binding->facts)) process_.review.run();
 }
 
-void Binder::raise_activity(report::Activity activity) {
+[[gnu::noinline]] void Binder::raise_activity(report::Activity activity) {
   Use* use = current_use();
   if (use == nullptr || use->activity >= activity) return;
   use->activity = activity;

@@ -69,6 +69,7 @@ def main() -> None:
         step()
     print("ready", flush=True)
     for line in sys.stdin:
+        step()  # Another process has had the GPU and the caches.
         times = []
         for _ in range(int(line)):
             start = time.perf_counter_ns()

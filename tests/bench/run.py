@@ -12,6 +12,7 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Callable
 
 MIB = 1 << 20
 JOBS = Path(__file__).with_name("jobs.py")
@@ -41,11 +42,12 @@ def show_time(nanoseconds: float) -> str:
     return f"{nanoseconds:.0f} ns"
 
 
-def print_table(title: str, samples: Samples) -> None:
+def print_table(title: str,
+                samples: Samples, summarise: Callable[[list[float]], float] = statistics.median) -> None:
     columns = list(dict.fromkeys(name for row in samples.values() for name in row))
     print(f"\n| {title} | " + " | ".join(columns) + " |\n|---|" + "---:|" * len(columns))
     for work, row in samples.items():
-        cells = [show_time(statistics.median(row[name])) if name in row else "" for name in columns]
+        cells = [show_time(summarise(row[name])) if name in row else "" for name in columns]
         print(f"| {work} | " + " | ".join(cells) + " |", flush=True)
 
 
@@ -76,13 +78,13 @@ class Benchmark:
             Contender("corral", "pairs threads holes other", variables=self.sync),
             Contender("corral", "pinned", variables={**self.sync, "CORRAL_POOL_HOST": "on"}),
             Contender("corral, `fence`", "pairs threads holes", variables=self.fence),
-        ], new_samples()))
+        ], new_samples()), min)
 
     def freshness(self) -> None:
         print_table("Keeping the report fresh", self.measure("calls", [
             Contender("at exit only", "busy", variables={**self.sync, "CORRAL_REPORT_SECONDS": "0"}),
             Contender("every second", "busy", variables=self.sync),
-        ], new_samples()))
+        ], new_samples()), min)
 
     def start(self) -> None:
         samples = new_samples()
@@ -167,7 +169,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(tables)} (default: all)")
     parser.add_argument("--build", type=Path, default=Path("build"))
-    parser.add_argument("--rounds", type=int, default=3, help="each figure is the median of this many")
+    parser.add_argument("--rounds", type=int, default=3, help="how often each measurement is repeated")
     parser.add_argument("--keep", type=Path, help="a directory to leave the traces and reports in")
     options = parser.parse_args()
     if unknown := set(options.tables) - set(tables):

@@ -16,7 +16,7 @@ struct Job {
 };
 
 /// Most of a job's time goes on importing, so the first that is asked for starts them all.
-const Job& job(const std::string& name) {
+const Job& job(const char* name) {
   static const auto jobs = [] {
     std::map<std::string, Job> started;
     for (const char* each : {"compiled", "pytorch", "pytorch_uncached", "graphs", "nccl", "profiler", "shared_tensors",
@@ -39,7 +39,7 @@ bool can_run(const std::string& module) {
   return false;
 }
 
-const gpu::Observed& check_unchanged(const std::string& name) {
+const gpu::Observed& check_unchanged(const char* name) {
   const support::Outcome& plain = job(name).plain.get();
   const gpu::Observed& preloaded = job(name).preloaded.get();
   INFO(plain.err << "\nunder corral:\n" << preloaded.outcome.err);
@@ -52,7 +52,7 @@ const gpu::Observed& check_unchanged(const std::string& name) {
   for (const auto& finding : preloaded.report.at("findings")) {
     INFO(finding.dump(1));
     CHECK(finding.at("severity") == "note");
-    if (finding.at("kind") != "live-at-exit") std::cout << name << ": " << finding.dump() << '\n';
+    if (finding.at("kind") != "live-at-exit") std::cout << name << ": " << finding.at("message") << '\n';
   }
   return preloaded;
 }

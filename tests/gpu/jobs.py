@@ -140,6 +140,11 @@ def jax():
 
 def numba():
     import numpy
+
+    # Numba's CUDA target still uses names that NumPy 2.5 has dropped.
+    for old, new in (("row_stack", "vstack"), ("trapz", "trapezoid"), ("in1d", "isin")):
+        if not hasattr(numpy, old):
+            setattr(numpy, old, getattr(numpy, new))
     from numba import cuda
 
     @cuda.jit

@@ -17,13 +17,13 @@ TEST_CASE("Chunks start small and level off at the chunk size") {
   CHECK(rig.held == 4 * MiB);
   for (int block = 1; block < 256; ++block) rig.allocate(4 * MiB);
   CHECK(rig.held == GiB);
-  CHECK(rig.chunks.rbegin()->second == 64 * MiB);
+  CHECK(rig.chunks.rbegin()->second == 128 * MiB);
 }
 
 TEST_CASE("A run of equal requests leaves no tail in each chunk") {
   Rig rig;
-  for (int block = 0; block < 50; ++block) rig.allocate(34 * MiB);
-  CHECK(rig.held == 50 * 34 * MiB);
+  for (int block = 0; block < 50; ++block) rig.allocate(66 * MiB);
+  CHECK(rig.held == 50 * 66 * MiB);
 }
 
 TEST_CASE("With four divisions, 1200 MiB rounds to 1280 MiB") {
