@@ -144,30 +144,48 @@ class Reader {
   const Json& object_;
 };
 
-bool nests_too_deeply(std::string_view text) {
-  int depth = 0;
-  for (std::size_t at = 0; at < text.size() && depth <= deepest_nesting; ++at) {
-    if (text[at] == '"') {
-      for (++at; at < text.size() && text[at] != '"'; ++at) at += text[at] == '\\' ? 1 : 0;
-    } else if (text[at] == '[' || text[at] == '{') {
-      ++depth;
-    } else if (text[at] == ']' || text[at] == '}') {
-      --depth;
-    }
-  }
-  return depth > deepest_nesting;
+/// The index just past the string that opens at `at`, or past the text.
+std::size_t end_of_string(std::string_view text, std::size_t at) {
+  for (++at; at < text.size() && text[at] != '"'; ++at) at += text[at] == '\\' ? 1 : 0;
+  return at + 1;
 }
 
-Reader::Json parse_json(std::string_view text) {
-  const std::string_view content = trim(text);
+/// The text without its indentation, and for a brief reading with its bulky arrays emptied: scanning is many times
+/// quicker than parsing. Lines keep their numbers. Throws BadReport where the text nests too deeply.
+std::string abridged(std::string_view text, Detail detail) {
+  std::string kept;
+  int depth = 0;
+  int emptied_depth = 0;  // Of the array that is being passed over, if any.
+  bool after_bulky_key = false;
+  for (std::size_t at = 0, end = 0; at < text.size(); at = end) {
+    const char letter = text[at];
+    end = letter == '"' ? end_of_string(text, at) : at + 1;
+    const std::string_view token = text.substr(at, end - at);
+    if (letter == '\n') end = text.find_first_not_of(' ', end);
+    if ((letter == ']' || letter == '}') && depth-- == emptied_depth) emptied_depth = 0;
+    if (emptied_depth == 0 || letter == '\n') kept += token;
+    if ((letter == '[' || letter == '{') && ++depth > deepest_nesting) {
+      throw BadReport(fmt::format("nests deeper than the limit of {}", deepest_nesting));
+    }
+    if (emptied_depth != 0 || detail == Detail::full) continue;
+    if (letter == '"')
+      after_bulky_key = token == R"("timeline")" || token == R"("recent_calls")" || token == R"("chunks")";
+    if (letter == ',') after_bulky_key = false;
+    if (letter == '[' && after_bulky_key) emptied_depth = depth;
+  }
+  return kept;
+}
+
+Reader::Json parse_json(std::string_view whole, Detail detail) {
+  const std::string_view content = trim(whole);
   if (content.empty()) throw BadReport("is empty");
   if (content[0] != '{' && content[0] != '[') throw BadReport("is not JSON, so not a corral report");
-  if (nests_too_deeply(text)) throw BadReport(fmt::format("nests deeper than the limit of {}", deepest_nesting));
+  const std::string text = abridged(whole, detail);
   try {
-    return Reader::Json::parse(text, nullptr, true, /*ignore_comments=*/true);
+    return Reader::Json::parse(text);
   } catch (const Reader::Json::parse_error& error) {
     if (error.byte > text.size()) throw BadReport("is truncated: it ends in the middle of its JSON");
-    const std::string_view before = text.substr(0, error.byte - 1);
+    const std::string_view before = std::string_view(text).substr(0, error.byte - 1);
     throw BadReport(fmt::format("is not valid JSON at line {}", std::count(before.begin(), before.end(), '\n') + 1));
   } catch (const Reader::Json::out_of_range&) {
     throw BadReport("holds a number that is too large");
@@ -176,8 +194,8 @@ Reader::Json parse_json(std::string_view text) {
 
 }  // namespace
 
-Report from_json(std::string_view bytes) {
-  const Reader::Json json = parse_json(plain_text(bytes));
+Report from_json(std::string_view bytes, Detail detail) {
+  const Reader::Json json = parse_json(plain_text(bytes), detail);
   if (!json.contains("schema_version")) throw ForeignJson();
   const Reader::Json& version = json["schema_version"];
   if (!json.contains("process") && !json.contains("corral_version") && !version.is_number()) throw ForeignJson();

@@ -11,7 +11,6 @@
 
 #include "cli/console.hpp"
 #include "host/files.hpp"
-#include "report/json_reader.hpp"
 #include "report/trace_format.hpp"
 #include "report/typed_text.hpp"
 
@@ -48,9 +47,9 @@ std::string report_bytes(const std::string& path) {
   return bytes;
 }
 
-void try_to_read(Attempt& attempt) {
+void try_to_read(Attempt& attempt, report::Detail detail) {
   try {
-    attempt.report = report::from_json(report_bytes(attempt.path));
+    attempt.report = report::from_json(report_bytes(attempt.path), detail);
   } catch (const report::ForeignJson& foreign) {
     attempt.problem = foreign.what();
     attempt.passed_over = attempt.may_be_foreign;
@@ -72,11 +71,11 @@ void add_directory(const std::string& path, std::vector<Attempt>& attempts) {
   if (files.empty()) attempts.push_back({.path = path, .problem = error ? error.message() : "holds no .json file"});
 }
 
-void read_all(std::vector<Attempt>& attempts) {
+void read_all(std::vector<Attempt>& attempts, report::Detail detail) {
   std::atomic<std::size_t> next = 0;
   const auto work = [&] {
     for (std::size_t index = next++; index < attempts.size(); index = next++) {
-      if (attempts[index].problem.empty()) try_to_read(attempts[index]);
+      if (attempts[index].problem.empty()) try_to_read(attempts[index], detail);
     }
   };
   std::vector<std::future<void>> workers(std::min<std::size_t>(std::thread::hardware_concurrency(), 8));
@@ -104,14 +103,14 @@ void sort_by_process(std::vector<ReportFile>& reports) {
 
 int ReportFiles::exit_status() const { return unusable.empty() && !reports.empty() ? status_ok : status_unusable; }
 
-ReportFile read_report(const std::string& path) {
+ReportFile read_report(const std::string& path, report::Detail detail) {
   Attempt attempt{path};
-  try_to_read(attempt);
+  try_to_read(attempt, detail);
   if (!attempt.problem.empty()) throw Unusable(path, attempt.problem);
   return {std::move(attempt.report), path};
 }
 
-ReportFiles read_reports(const std::vector<std::string>& paths) {
+ReportFiles read_reports(const std::vector<std::string>& paths, report::Detail detail) {
   std::vector<Attempt> attempts;
   for (const std::string& path : paths) {
     if (std::error_code missing; fs::is_directory(path, missing)) {
@@ -120,7 +119,7 @@ ReportFiles read_reports(const std::vector<std::string>& paths) {
       attempts.push_back({path});
     }
   }
-  read_all(attempts);
+  read_all(attempts, detail);
 
   ReportFiles files;
   for (Attempt& attempt : attempts) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "report/report.hpp"
+#include "report/json_reader.hpp"
 
 namespace corral::cli {
 
@@ -22,9 +22,9 @@ struct ReportFiles {
 };
 
 /// Throws Unusable.
-ReportFile read_report(const std::string& path);
+ReportFile read_report(const std::string& path, report::Detail detail = report::Detail::brief);
 
 /// A directory stands for its .json files. Each file that cannot be used gets a line on stderr.
-ReportFiles read_reports(const std::vector<std::string>& paths);
+ReportFiles read_reports(const std::vector<std::string>& paths, report::Detail detail = report::Detail::brief);
 
 }  // namespace corral::cli

@@ -24,7 +24,7 @@ bool holds_a_report(const ExportOptions& options) {
 }
 
 std::string from_report(const ExportOptions& options) {
-  const ReportFile report = read_report(options.path);
+  const ReportFile report = read_report(options.path, report::Detail::full);
   if (options.format == "rmm") throw Unusable(options.path, "is a report; rmm needs a trace, from corral run --trace");
   if (options.format == "perfetto") return perfetto_events(report);
   if (report.omitted.blocks > 0 || report.omitted.chunks > 0 || report.omitted.holders > 0) {

@@ -23,6 +23,17 @@ TEST_CASE("a report reads back as it was written, however it was saved") {
   }
 }
 
+TEST_CASE("a brief reading leaves out the bulky arrays, and nothing else") {
+  Report report = sample_report(1, true);
+  report.threads[0].name = "chunks";
+  report.process.command = "\"timeline\": [\\";
+  const std::string json = to_json(report);
+  report.devices[0].timeline.clear();
+  report.devices[0].recent_calls.clear();
+  report.devices[0].chunks.clear();
+  CHECK(to_json(from_json(json, corral::report::Detail::brief)) == to_json(report));
+}
+
 TEST_CASE("a report needs only the keys that a verdict rests on") {
   const Report report = from_json(R"({"schema_version": 1, "process": {"pid": 7}, "devices": [], "threads": [],
                                       "findings": [{"kind": "from-the-future", "severity": "warning"}]})");
