@@ -15,10 +15,10 @@ verbs_library = static_library('verbs',
   override_options: ['unity=on'])
 verbs = declare_dependency(link_with: verbs_library, dependencies: [host, dl, threads])
 
-# Parsing a command line takes no time worth saving, and optimising CLI11 is slow.
+# Not built with less optimisation than the rest: its copies of std::string's functions are the ones that get linked.
 corral = executable('corral', 'command_line.cpp', 'install/completion.cpp', 'install/manual.cpp', 'main.cpp',
   dependencies: [verbs, dependency('CLI11', include_type: 'system')],
-  override_options: ['unity=on', 'optimization=0', 'debug=false'],
+  override_options: ['unity=on', 'debug=false'],
   install: true)
 
 subdir('install')
