@@ -47,8 +47,9 @@ void Thread::forget_current() {
 
 void Thread::on_thread_exit(void* thread) {
   if (thread != current_) return;
-  // Other libraries' destructors for this thread may still call CUDA, so this one puts itself off for two rounds.
-  if (++current_->exit_rounds_ < 3) {
+  // Other libraries' destructors for this thread may still call CUDA, so this one puts itself off for a round.
+  // No longer: a thread first seen in such a destructor would reach the last round, in which sanitizers end it.
+  if (++current_->exit_rounds_ < 2) {
     pthread_setspecific(exit_key, thread);
     return;
   }
