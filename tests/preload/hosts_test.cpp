@@ -85,20 +85,22 @@ TEST_CASE("a cancelled thread leaves no lock held", "[hosts]") {
   CHECK(run.report().flag("complete"));
 }
 
-TEST_CASE("a CUDA plugin may be loaded and unloaded, and may use CUDA in its constructor and destructor",
-          "[hosts][gpu]") {
-  if (skipped_without_gpu()) return;
+TEST_CASE("a CUDA plugin may be loaded and unloaded again and again", "[hosts][gpu]") {
+  if (skipped_without_gpu() || skipped(sanitized, "sanitizers reject an unloaded runtime, even without corral")) return;
   const Command reloading = preloaded({test_program("scenarios-plain"), "cuda-plugin", cuda_plugin()});
-  // The later of two preloads is constructed first, and destroyed last.
-  const Command early = preloaded({test_program("scenarios-plain"), "nothing"}, preloading(shim(), cuda_plugin()));
-  const std::vector<Run> runs = launch_all({reloading, without_corral(reloading), early});
-  INFO(runs[0].description << runs[2].description);
+  const std::vector<Run> runs = launch_all({reloading, without_corral(reloading)});
+  INFO(runs[0].description);
   CHECK(runs[0].status == 0);
   CHECK(runs[0].out == runs[1].out);
   CHECK(count_of(runs[0].report(), "cudaMalloc") == 3 + std::ssize(runs[0].printed("constructor")));
-  CHECK(runs[2].status == 0);
-  CHECK(runs[2].printed("constructor") == Strings{"0"});
-  CHECK(count_of(runs[2].report(), "cudaMalloc") == 1);
+}
+
+TEST_CASE("a library may use CUDA before corral's constructor and after its destructor", "[hosts][gpu]") {
+  if (skipped_without_gpu()) return;
+  // The later of two preloads is constructed first, and destroyed last.
+  const Run run = succeed(preloaded({test_program("scenarios-plain"), "nothing"}, preloading(shim(), cuda_plugin())));
+  CHECK(run.printed("constructor") == Strings{"0"});
+  CHECK(count_of(run.report(), "cudaMalloc") == 1);
 }
 
 TEST_CASE("a file that takes the place of a closed descriptor is never written to", "[hosts]") {

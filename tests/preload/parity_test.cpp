@@ -26,6 +26,12 @@ Strings parity_scenarios() {
   return names;
 }
 
+/// For the settings that take little code of their own: all scenarios, but a few under a sanitizer, which is slow.
+Strings affordable_scenarios() {
+  if (!sanitized) return parity_scenarios();
+  return {"parity/random", "parity/ipc", "parity/pinned", "parity/reset", "parity/capture-free-waits"};
+}
+
 RunsByName run_each(const Strings& names, const Command& pattern) {
   RunsByName runs;
   std::vector<Command> together;
@@ -66,7 +72,7 @@ void check_same(const RunsByName& runs, const RunsByName& expected, const std::s
   }
 }
 
-RunsByName check_parity(const Environment& settings, const Strings& names = parity_scenarios()) {
+RunsByName check_parity(const Environment& settings, const Strings& names) {
   RunsByName runs = run_each(names, preloaded({scenarios()}, settings));
   check_same(runs, runs_without_corral());
   return runs;
@@ -74,7 +80,7 @@ RunsByName check_parity(const Environment& settings, const Strings& names = pari
 
 TEST_CASE("no scenario can tell that the pool is there", "[parity][gpu]") {
   if (skipped_without_gpu()) return;
-  const RunsByName runs = check_parity({});
+  const RunsByName runs = check_parity({}, parity_scenarios());
   for (const char* name : {"parity/random", "parity/late-write", "parity/ipc", "parity/ranges", "parity/free-waits"}) {
     INFO(name);
     CHECK(total_of(runs.at(name).report(), "health/hits") > 0);
@@ -83,7 +89,7 @@ TEST_CASE("no scenario can tell that the pool is there", "[parity][gpu]") {
 
 TEST_CASE("no scenario can tell that pinned memory is pooled", "[parity][gpu]") {
   if (skipped_without_gpu()) return;
-  Strings names = parity_scenarios();
+  Strings names = affordable_scenarios();
   std::erase_if(names, needs_whole_gpu);
   const Json report = check_parity({{"CORRAL_POOL_HOST", "on"}}, names).at("parity/pinned").report();
   CHECK(report.number("devices/0/pinned_stats/allocation/all/allocated") >
@@ -91,12 +97,12 @@ TEST_CASE("no scenario can tell that pinned memory is pooled", "[parity][gpu]") 
 }
 
 TEST_CASE("no scenario can tell when every block is its own allocation", "[parity]") {
-  const Json report = check_parity({{"CORRAL_MAX_SPLIT", "0"}}).at("parity/random").report();
+  const Json report = check_parity({{"CORRAL_MAX_SPLIT", "0"}}, affordable_scenarios()).at("parity/random").report();
   CHECK(report.number("devices/0/stats/inactive_split/all/peak") == 0);
 }
 
 TEST_CASE("no scenario can tell that it is observed", "[parity]") {
-  const Json report = check_parity({{"CORRAL_POOL", "off"}}).at("parity/random").report();
+  const Json report = check_parity({{"CORRAL_POOL", "off"}}, affordable_scenarios()).at("parity/random").report();
   CHECK(report.number("devices/0/health/hits") == 0);
   CHECK(report.number("devices/0/stats/requested_bytes/all/peak") > 0);
 }
@@ -107,7 +113,7 @@ TEST_CASE("only waiting tells a scenario that frees are fenced", "[parity]") {
 }
 
 TEST_CASE("no scenario can tell on a driver without context events", "[parity]") {
-  Strings names = parity_scenarios();
+  Strings names = affordable_scenarios();
   std::erase(names, "parity/capture-ways-to-wait");  // It calls them itself.
   const Command command = preloaded({scenarios()}, {{"CUDA_SIM_DRIVER_VERSION", "12040"}});
   const RunsByName runs = run_each(names, command);
@@ -125,7 +131,7 @@ TEST_CASE("the simulator prints what the GPU prints", "[gpu]") {
 
 TEST_CASE("sixteen threads make mixed calls with checked contents", "[parity][gpu]") {
   if (skipped_without_gpu()) return;
-  const Strings arguments{scenarios(), "stress", "16", on_gpu() ? "1000000" : sanitized ? "20000" : "60000"};
+  const Strings arguments{scenarios(), "stress", "16", on_gpu() ? "1000000" : sanitized ? "10000" : "60000"};
   // One after the other: processes take turns on a GPU, and every wait would last a whole turn.
   for (const char* mode : {"sync", "fence"}) {
     const Run run = succeed(preloaded(arguments, {{"CORRAL_FREE", mode}}));

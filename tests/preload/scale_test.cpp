@@ -44,9 +44,9 @@ TEST_CASE("host memory is flat over ten million calls, and their report under 5 
 
 TEST_CASE("host memory is flat over a hundred thousand short threads", "[scale]") {
   if (skipped_when_sanitized()) return;
-  const std::string threads = " { thread=10 { malloc=1K free } } ";
+  const std::string threads = " { thread=100 { malloc=1K free } } ";
   const Run run =
-      succeed(steps("set=1 work repeat=1000" + threads + "write-report resident repeat=9000" + threads + "resident"));
+      succeed(steps("set=1 work repeat=100" + threads + "write-report resident repeat=900" + threads + "resident"));
   std::cerr << "host memory grew by " << growth_of_host_memory(run) / KiB << " KiB over 90,000 threads\n";
   CHECK(growth_of_host_memory(run) < 4 * MiB);
   CHECK(report_size(run) < 5'000'000);

@@ -12,10 +12,12 @@ sim_driver_library = shared_library('cuda',
   link_args: sim_link_args, link_depends: sim_exports)
 
 # Stacks must look as they do over NVIDIA's runtime: a frame for each cudaXxx call, and no source lines.
+# It is always optimised, since its lambdas would otherwise be frames with names like a program's.
 sim_runtime_archive = static_library('cudart_static',
   'runtime/binding.cpp', 'runtime/copies.cpp', 'runtime/devices.cpp', 'runtime/driver_table.cpp', 'runtime/memory.cpp',
   'runtime/streams.cpp',
-  cpp_args: ['-g0', '-fno-optimize-sibling-calls'], pic: true, include_directories: root, dependencies: sim_needs)
+  cpp_args: ['-O2', '-g0', '-fno-optimize-sibling-calls'], pic: true,
+  include_directories: root, dependencies: sim_needs)
 sim_runtime_library = shared_library('cudart',
   link_whole: sim_runtime_archive, soversion: '13', dependencies: sim_needs,
   link_args: sim_link_args, link_depends: sim_exports)
