@@ -1,6 +1,7 @@
 #include "host/identity.hpp"
 
 #include <fmt/format.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -63,6 +64,9 @@ report::Process identify(const settings::Surroundings& surroundings, bool record
                                                     "MV2_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID"}),
           .run = run_of(surroundings)};
 }
+
+// glibc has gettid only from 2.30.
+int thread_id() { return static_cast<int>(syscall(SYS_gettid)); }
 
 std::string describe_command(const std::vector<std::string_view>& arguments, bool whole) {
   if (whole || arguments.size() < 2) return fmt::format("{}", fmt::join(arguments, " "));

@@ -12,4 +12,7 @@ report::Process identify(const settings::Surroundings& surroundings, bool record
 /// The whole command line; or only the program and, after an interpreter, its script or module.
 std::string describe_command(const std::vector<std::string_view>& arguments, bool whole);
 
+/// The calling thread's, as the kernel numbers it.
+int thread_id();
+
 }  // namespace corral::host

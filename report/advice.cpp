@@ -45,10 +45,11 @@ void assess_health(Device& device, const Tuning& tuning, Time elapsed) {
   const pool::Health& counts = health.counts;
   health.served_share = share(counts.hit_bytes, device.stats.requested_bytes.all.allocated);
   health.saved_time = estimate_saving(health);
-  const std::string served =
-      fmt::format("it served {} of {} and {:.0f}% of the bytes without the driver, saving an estimated {}", counts.hits,
-                  counted(counts.gets() + counts.forwarded, "allocation"), health.served_share * 100,
-                  format_time(health.saved_time));
+  std::string served = fmt::format("it served {} of {} and {:.0f}% of the bytes without the driver", counts.hits,
+                                   counted(counts.gets() + counts.forwarded, "allocation"), health.served_share * 100);
+  if (health.saved_time >= std::chrono::microseconds(10)) {
+    served += ", saving an estimated " + format_time(health.saved_time);
+  }
 
   const auto conclude = [&](const char* verdict, std::string summary) {
     health.verdict = verdict;

@@ -53,7 +53,8 @@ std::string frame_lines(std::vector<Frame> frames, std::size_t most) {
 
 std::string call_line(const Finding& finding) {
   const std::string call = printable(finding.culprit.call);
-  if (!finding.context) return call.empty() ? "" : fmt::format("\n  {}, called from", call);
+  const bool has_frames = !finding.stack.empty() || !finding.python_stack.empty();
+  if (!finding.context) return call.empty() || !has_frames ? "" : fmt::format("\n  {}, called from", call);
   const StrayContext& context = *finding.context;
   const std::string cost = context.measured ? format_bytes(context.bytes)
                                             : fmt::format("about {} (an estimate)", format_bytes(context.bytes));

@@ -42,7 +42,7 @@ struct Entry<Index, CUresult(Arguments...)> {
 }  // namespace
 
 #define CORRAL_ENTER(symbol, like, ...) \
-  reinterpret_cast<void*>(&Entry<index_of(symbol), decltype(like)>::enter<&__VA_ARGS__>)
+  (reinterpret_cast<void*>(&Entry<index_of(symbol), decltype(like)>::enter<&__VA_ARGS__>))
 #define CORRAL_ADDRESS(symbol, version, like, hook) CORRAL_ENTER(symbol, like, hook),
 
 extern "C" {

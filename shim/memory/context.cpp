@@ -1,7 +1,6 @@
 #include "shim/memory/context.hpp"
 
-#include <unistd.h>
-
+#include "host/identity.hpp"
 #include "shim/process.hpp"
 #include "shim/startup.hpp"
 
@@ -23,7 +22,7 @@ Context::Context(Process& process, int number, CUcontext context, Device& owner,
 
 [[gnu::noinline]] bool Context::alive_after_ending() {
   // A tool's callback may call CUDA from inside the driver's destruction of the context.
-  if (state_ == State::ending && ender_ == gettid()) return true;
+  if (state_ == State::ending && ender_ == host::thread_id()) return true;
   const std::shared_lock lock(lifetime_);
   return state_ == State::live;
 }
@@ -34,7 +33,7 @@ void Context::maybe_end(const std::function<bool()>& driver_call) {
     driver_call();
     return;
   }
-  ender_ = gettid();
+  ender_ = host::thread_id();
   state_ = State::ending;
   const bool ended = waiter.stand_aside(driver_call);
   state_ = ended ? State::gone : State::live;

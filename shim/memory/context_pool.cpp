@@ -1,10 +1,9 @@
 // The program's calls on a ContextPool. How it gets and returns chunks is in context_pool_chunks.cpp.
 #include "shim/memory/context_pool.hpp"
 
-#include <unistd.h>
-
 #include <cstring>
 
+#include "host/identity.hpp"
 #include "shim/memory/context.hpp"
 #include "shim/process.hpp"
 #include "shim/startup.hpp"
@@ -201,7 +200,7 @@ void ContextPool::drop() {
     blocks.walk([&](const pool::ChunkView& chunk) {
       for (const pool::BlockView& block : chunk.blocks) {
         if (block.state != pool::BlockState::live) continue;
-        note_free({.tag = block.tag, .address = block.address, .requested = block.requested}, gettid(),
+        note_free({.tag = block.tag, .address = block.address, .requested = block.requested}, host::thread_id(),
                   ApiCall::context_destroy);
       }
     });

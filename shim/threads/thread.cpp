@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "host/files.hpp"
+#include "host/identity.hpp"
 #include "shim/door/thread_start.hpp"
 #include "shim/no_cancel.hpp"
 #include "shim/process.hpp"
@@ -25,7 +26,7 @@ report::StackId origin_stack(Process& process) {
 
 Thread::Thread(Process& owner)
     : process(owner),
-      tid(gettid()),
+      tid(host::thread_id()),
       is_main(tid == owner.identity.pid),
       started_by(origin_stack(owner)),
       binder(owner, *this),
@@ -84,7 +85,7 @@ report::Thread Thread::summary() {
 }
 
 std::string thread_name(int tid) {
-  if (std::array<char, 16> name{}; tid == gettid() && prctl(PR_GET_NAME, name.data()) == 0) return name.data();
+  if (std::array<char, 16> name{}; tid == host::thread_id() && prctl(PR_GET_NAME, name.data()) == 0) return name.data();
   const NoCancel no_cancel;
   std::string name = host::read_file(fmt::format("/proc/self/task/{}/comm", tid)).value_or("");
   if (name.ends_with('\n')) name.pop_back();

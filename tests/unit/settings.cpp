@@ -14,7 +14,8 @@ using support::Text;
 Settings accepted(std::vector<std::string> environment) {
   std::vector<std::string> warnings;
   Settings values = read({std::move(environment)}, warnings);
-  CHECK(warnings == std::vector<std::string>{});
+  CAPTURE(warnings);
+  CHECK(warnings.empty());
   return values;
 }
 
