@@ -19,12 +19,15 @@ Block* Arena::take(Bytes requested, Tag tag) {
   Block* block = best_fit(size);
   if (block == nullptr) return nullptr;
   prepare_blocks();
-  if (block->chunk->active == 0) {
-    unlist_idle(*block->chunk);
-  } else {
-    unlist_hole(*block);
+  Chunk& chunk = *block->chunk;
+  if (chunk.active == 0) {
+    unlist_idle(chunk);
+    return &occupy_start(chunk, size, requested, tag);
   }
-  return &occupy(*block, size, requested, tag);
+  free_list(chunk).erase(*block);
+  statistics_.inactive_split_bytes.fall(chunk.size_class, size);
+  if (!cut(*block, size)) statistics_.inactive_split.fall(chunk.size_class, 1);
+  return &occupy(*block, requested, tag);
 }
 
 Block& Arena::add_chunk(Address address, Bytes size, bool direct, Bytes requested, Tag tag) {
@@ -48,10 +51,10 @@ Block& Arena::add_chunk(Address address, Bytes size, bool direct, Bytes requeste
   statistics_.segment.rise(chunk.size_class, 1);
   if (chunk.kind == ChunkKind::whole) statistics_.oversize_segments.rise(1);
   if (chunk.kind == ChunkKind::large) shared_bytes_ += size;
-  return occupy(*chunk.first, block_size, requested, tag);
+  return occupy_start(chunk, block_size, requested, tag);
 }
 
-void Arena::remove_chunk(Chunk& chunk) {
+[[gnu::noinline]] void Arena::remove_chunk(Chunk& chunk) {
   if (chunk.kind != ChunkKind::direct) unlist_idle(chunk);
   count_out(chunk);
   recycle(*chunk.first);
@@ -86,28 +89,40 @@ void Arena::make_free(Block& block, Time now) {
   --chunk.active;
   if (chunk.kind == ChunkKind::direct) return remove_chunk(chunk);
 
-  Block* merged = &block;
+  const Bytes size = block.size;
+  Block* hole = &block;
+  int joined = 0;  // Holes that have become part of this one.
   if (block.exported != Export::none) {
     block.state = BlockState::withheld;
     chunk.spent = true;
   } else {
     block.state = BlockState::free;
     if (block.after != nullptr && block.after->state == BlockState::free) {
-      unlist_hole(*block.after);
+      free_list(chunk).erase(*block.after);
       absorb_next(block);
+      ++joined;
     }
     if (block.before != nullptr && block.before->state == BlockState::free) {
-      merged = block.before;
-      unlist_hole(*merged);
-      absorb_next(*merged);
+      hole = block.before;
+      free_list(chunk).erase(*hole);
+      absorb_next(*hole);
+      ++joined;
     }
   }
 
-  if (chunk.active > 0 || chunk.spent) list_hole(*merged);
+  if (chunk.active > 0 || chunk.spent) {
+    if (hole->state == BlockState::free) free_list(chunk).insert(*hole);
+    statistics_.inactive_split_bytes.rise(chunk.size_class, size);
+    if (joined == 0) statistics_.inactive_split.rise(chunk.size_class, 1);
+    if (joined == 2) statistics_.inactive_split.fall(chunk.size_class, 1);
+  } else if (joined > 0) {
+    statistics_.inactive_split_bytes.fall(chunk.size_class, chunk.size - size);
+    statistics_.inactive_split.fall(chunk.size_class, joined);
+  }
   if (chunk.active == 0) list_idle(chunk, now);
 }
 
-const Chunk* Arena::chunk_at(Address address) const {
+[[gnu::noinline]] const Chunk* Arena::chunk_at(Address address) const {
   for (auto entry = chunks_.upper_bound(address); entry != chunks_.begin();) {
     const Chunk& chunk = (--entry)->second;
     if (chunk.kind != ChunkKind::direct) return chunk.contains(address) ? &chunk : nullptr;
@@ -147,21 +162,33 @@ Block* Arena::best_fit(Bytes size) {
   return entry != whole_.end() && entry->second->size <= policy_.loosest_fit(size) ? entry->second->first : nullptr;
 }
 
-Block& Arena::occupy(Block& block, Bytes size, Bytes requested, Tag tag) {
-  Chunk& chunk = *block.chunk;
-  if (chunk.shared() && block.size > size) {
-    Block& rest = new_block();
-    rest.address = block.address + size;
-    rest.size = block.size - size;
-    rest.chunk = &chunk;
-    rest.before = &block;
-    rest.after = block.after;
-    rest.state = BlockState::free;
-    if (rest.after != nullptr) rest.after->before = &rest;
-    block.after = &rest;
-    block.size = size;
-    list_hole(rest);
+/// Lists what is beyond `size` as a free block of its own, and returns whether there was any.
+bool Arena::cut(Block& block, Bytes size) {
+  if (block.size == size) return false;
+  Block& rest = new_block();
+  rest.address = block.address + size;
+  rest.size = block.size - size;
+  rest.chunk = block.chunk;
+  rest.before = &block;
+  rest.after = block.after;
+  rest.state = BlockState::free;
+  if (rest.after != nullptr) rest.after->before = &rest;
+  block.after = &rest;
+  block.size = size;
+  free_list(*block.chunk).insert(rest);
+  return true;
+}
+
+Block& Arena::occupy_start(Chunk& chunk, Bytes size, Bytes requested, Tag tag) {
+  if (chunk.shared() && cut(*chunk.first, size)) {
+    statistics_.inactive_split_bytes.rise(chunk.size_class, chunk.size - size);
+    statistics_.inactive_split.rise(chunk.size_class, 1);
   }
+  return occupy(*chunk.first, requested, tag);
+}
+
+Block& Arena::occupy(Block& block, Bytes requested, Tag tag) {
+  Chunk& chunk = *block.chunk;
   block.requested = requested;
   block.serial = ++serial_;
   block.tag = tag;
@@ -191,18 +218,6 @@ void Arena::mark_start(Block& block, bool live) {
   const std::size_t step = (block.address - chunk.address) >> chunk.step_bits();
   std::uint64_t& word = chunk.live_starts[step / 64];
   word = live ? word | 1ULL << step % 64 : word & ~(1ULL << step % 64);
-}
-
-void Arena::list_hole(Block& block) {
-  if (block.state == BlockState::free) free_list(*block.chunk).insert(block);
-  statistics_.inactive_split_bytes.rise(block.chunk->size_class, block.size);
-  statistics_.inactive_split.rise(block.chunk->size_class, 1);
-}
-
-void Arena::unlist_hole(Block& block) {
-  if (block.state == BlockState::free) free_list(*block.chunk).erase(block);
-  statistics_.inactive_split_bytes.fall(block.chunk->size_class, block.size);
-  statistics_.inactive_split.fall(block.chunk->size_class, 1);
 }
 
 void Arena::absorb_next(Block& block) {
@@ -235,8 +250,12 @@ void Arena::unlist_idle(Chunk& chunk) {
   }
 }
 
-void Arena::clear_spent(Chunk& chunk) {
-  for (Block* block = chunk.first; block != nullptr; block = block->after) unlist_hole(*block);
+[[gnu::noinline]] void Arena::clear_spent(Chunk& chunk) {
+  for (Block* block = chunk.first; block != nullptr; block = block->after) {
+    if (block->state == BlockState::free) free_list(chunk).erase(*block);
+    statistics_.inactive_split.fall(chunk.size_class, 1);
+  }
+  statistics_.inactive_split_bytes.fall(chunk.size_class, chunk.size);
   while (chunk.first->after != nullptr) absorb_next(*chunk.first);
   chunk.first->state = BlockState::withheld;
 }
@@ -250,9 +269,11 @@ void Arena::count_out(const Chunk& chunk) {
 
 // All that one allocation can need: a new chunk's block, the rest cut from it, and a place in the table.
 void Arena::prepare_blocks() {
-  while (spare_blocks_ == nullptr || spare_blocks_->next == nullptr) recycle(storage_.emplace_back());
+  while (spare_blocks_ == nullptr || spare_blocks_->next == nullptr) add_spare_block();
   live_.make_room();
 }
+
+[[gnu::noinline]] void Arena::add_spare_block() { recycle(storage_.emplace_back()); }
 
 Block& Arena::new_block() { return *std::exchange(spare_blocks_, spare_blocks_->next); }
 

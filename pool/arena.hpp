@@ -52,12 +52,12 @@ class Arena {
   ChunkKind kind_for(Bytes block_size) const;
   FreeList& free_list(const Chunk& chunk) { return chunk.kind == ChunkKind::small ? small_ : large_; }
   Block* best_fit(Bytes size);
-  Block& occupy(Block& block, Bytes size, Bytes requested, Tag tag);
+  bool cut(Block& block, Bytes size);
+  Block& occupy_start(Chunk& chunk, Bytes size, Bytes requested, Tag tag);
+  Block& occupy(Block& block, Bytes requested, Tag tag);
   void make_live(Block& block);
   static void mark_start(Block& block, bool live);
 
-  void list_hole(Block& block);
-  void unlist_hole(Block& block);
   void absorb_next(Block& block);
   void list_idle(Chunk& chunk, Time now);
   void unlist_idle(Chunk& chunk);
@@ -65,6 +65,7 @@ class Arena {
   void count_out(const Chunk& chunk);
 
   void prepare_blocks();
+  void add_spare_block();
   Block& new_block();
   void recycle(Block& block);
 

@@ -48,7 +48,7 @@ class BlockTable {
     head = &block;
   }
 
-  void grow() {
+  [[gnu::noinline]] void grow() {
     std::vector<Block*> old(buckets_.size() * 2);
     old.swap(buckets_);
     ++bits_;

@@ -2,7 +2,7 @@
 
 namespace corral::pool {
 
-void Timeline::open_interval(Time now) {
+[[gnu::noinline]] void Timeline::open_interval(Time now) {
   while (points_.size() == capacity) widen();
   const Time start = now - now % width_;
   if (points_.empty() || points_.back().start != start) points_.push_back({.start = start});

@@ -1,5 +1,6 @@
 # Built as one unit, so that the arena's small steps are inlined into the pool's hot calls.
-pool_library = static_library('pool', 'arena.cpp', 'history.cpp', 'policy.cpp', 'pool.cpp',
+pool_sources = files('arena.cpp', 'history.cpp', 'policy.cpp', 'pool.cpp')
+pool_library = static_library('pool', pool_sources,
   include_directories: root,
   cpp_args: library_args,
   override_options: ['unity=on'],

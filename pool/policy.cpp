@@ -12,7 +12,7 @@ Bytes Policy::chunk_size_for(Bytes block, Bytes shared_bytes) const {
   return std::max<Bytes>(wanted / block, 1) * block;
 }
 
-Bytes Policy::rounded_to_division(Bytes requested) const {
+[[gnu::noinline]] Bytes Policy::rounded_to_division(Bytes requested) const {
   return round_up(requested, std::max<Bytes>(std::bit_floor(requested) / roundup_divisions, 1));
 }
 

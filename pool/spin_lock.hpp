@@ -1,4 +1,4 @@
-// The lock for sections of a few dozen nanoseconds, where a mutex would cost more than the work.
+// The lock for sections of a few hundred nanoseconds at most, where a mutex would cost more than the work.
 #pragma once
 
 #include <sys/syscall.h>
@@ -12,28 +12,43 @@ namespace corral::pool {
 
 class SpinLock {
  public:
-  void lock() {
-    if (held_.exchange(true, std::memory_order_acquire)) wait();
+  bool try_lock() {
+    void* nobody = nullptr;
+    return holder_.compare_exchange_strong(nobody, __builtin_thread_pointer(), std::memory_order_acquire);
   }
-  void unlock() { held_.store(false, std::memory_order_release); }
+  void lock() {
+    if (!try_lock()) lock_unless([] { return false; });
+  }
+  void unlock() { holder_.store(nullptr, std::memory_order_release); }
+
+  /// Waits for the lock, but gives up and returns false as soon as `needless()`.
+  [[gnu::noinline]] bool lock_unless(auto needless) {
+    for (int tries = 0; !needless(); tries = back_off(tries)) {
+      if (holder_.load(std::memory_order_relaxed) == nullptr && try_lock()) return true;
+    }
+    return false;
+  }
+
+  /// So it is in a signal handler or callback that has interrupted the holder.
+  bool held_by_caller() const { return holder_.load(std::memory_order_relaxed) == __builtin_thread_pointer(); }
 
  private:
   // Sleeping in the end, rather than only yielding, lets a holder of lower priority run.
-  [[gnu::noinline]] void wait() {
+  static int back_off(int tries) {
     constexpr int spins = 200, yields = 20;
-    for (int tries = 0; held_.load(std::memory_order_relaxed) || held_.exchange(true, std::memory_order_acquire);) {
-      if (tries == spins + yields) {
-        const timespec nap{.tv_nsec = 20'000};
-        syscall(SYS_nanosleep, &nap, nullptr);  // Unlike sleep_for, not a point where a thread can be cancelled.
-      } else if (++tries > spins) {
-        std::this_thread::yield();
-      } else {
-        for (int i = 0; i < 4; ++i) __builtin_ia32_pause();
-      }
+    if (tries < spins) {
+      for (int i = 0; i < 4; ++i) __builtin_ia32_pause();
+    } else if (tries < spins + yields) {
+      std::this_thread::yield();
+    } else {
+      const timespec nap{.tv_nsec = 20'000};
+      syscall(SYS_nanosleep, &nap, nullptr);  // Unlike sleep_for, not a point where a thread can be cancelled.
+      return tries;
     }
+    return tries + 1;
   }
 
-  std::atomic<bool> held_{false};
+  std::atomic<void*> holder_{nullptr};
 };
 
 }  // namespace corral::pool

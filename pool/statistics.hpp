@@ -19,7 +19,9 @@ struct Gauge {
   void rise(std::uint64_t amount) {
     allocated += amount;
     current += amount;
-    peak = std::max(peak, current);
+    if (current > peak) [[unlikely]] {
+      peak = current;
+    }
   }
   void fall(std::uint64_t amount) { current -= amount; }
 };

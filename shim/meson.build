@@ -13,11 +13,12 @@ if not sanitized
 endif
 
 shim = shared_library('corral',
+  pool_sources,
   'api.cpp', 'driver.cpp', 'log.cpp', 'nvml.cpp', 'process.cpp', 'startup.cpp',
   'door/loader.cpp', 'door/proc_address.cpp', 'door/slots.cpp', 'door/thread_start.cpp', 'door/watch.cpp',
   'hooks/binding.cpp', 'hooks/call.cpp', 'hooks/captures.cpp', 'hooks/lifetimes.cpp', 'hooks/memory.cpp',
   'hooks/queries.cpp', 'hooks/record.cpp', 'hooks/recorded.cpp', 'hooks/sharing.cpp',
-  'memory/block_handle.cpp', 'memory/capture_gate.cpp', 'memory/context.cpp', 'memory/context_pool.cpp',
+  'memory/block_handle.cpp', 'memory/captures.cpp', 'memory/context.cpp', 'memory/context_pool.cpp',
   'memory/context_pool_chunks.cpp', 'memory/contexts.cpp', 'memory/device.cpp', 'memory/holdings.cpp',
   'memory/imports.cpp', 'memory/waiter.cpp',
   'reporting/assemble.cpp', 'reporting/chunk_maps.cpp', 'reporting/keeper.cpp', 'reporting/out_of_memory.cpp',

@@ -5,7 +5,7 @@
 
 #include "shim/driver.hpp"
 #include "shim/log.hpp"
-#include "shim/memory/capture_gate.hpp"
+#include "shim/memory/captures.hpp"
 #include "shim/memory/contexts.hpp"
 #include "shim/memory/holdings.hpp"
 #include "shim/memory/imports.hpp"
@@ -48,7 +48,7 @@ class Process {
   const bool pooling;
 
   StackTable stacks;
-  CaptureGate capture_gate;
+  Captures captures;
   Contexts contexts{*this};
   Holdings holdings;
   Imports imports;
@@ -69,7 +69,7 @@ class Process {
 };
 
 /// Runs `action`, so that no exception of ours leaves it. A cancelled thread's unwinding still passes.
-void guarded(auto action) {
+[[gnu::always_inline]] inline void guarded(auto action) {
   try {
     action();
   } catch (const std::exception& fault) {

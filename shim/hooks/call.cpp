@@ -10,6 +10,14 @@ Thread* prepare_thread(const door::Slot& slot) {
   return Thread::current();
 }
 
+bool interrupted_in_pool(const Process& process) {
+  for (const Context& context : process.contexts.live()) {
+    if (context.device.account.lock.held_by_caller() || context.device.pinned_account.lock.held_by_caller())
+      return true;
+  }
+  return false;
+}
+
 void note_failure(Thread& thread, CUresult result) {
   if (!is_sticky(result)) return;
   guarded([&] {

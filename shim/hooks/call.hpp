@@ -36,13 +36,20 @@ struct Call : CallBase {
 /// Enrols the calling thread if it is new, and tells its Binder of the call. Null if there is no memory for that.
 Thread* prepare_thread(const door::Slot& slot);
 
+/// Whether a signal handler has interrupted this thread inside a pool, as one that calls exit may. No hook can run.
+bool interrupted_in_pool(const Process& process);
+
 void note_failure(Thread& thread, CUresult result);
 
 template <auto hook, class... Arguments>
-CUresult run_hook(const door::Slot& slot, void* real, bool from_runtime, Arguments... arguments) {
+[[gnu::always_inline]] inline CUresult run_hook(const door::Slot& slot, void* real, bool from_runtime,
+                                                Arguments... arguments) {
   Thread* thread = Thread::current();
   if (thread == nullptr || corral_binding_in_progress) [[unlikely]] {
     if ((thread = prepare_thread(slot)) == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
+  }
+  if (thread->hook_depth > 0 && interrupted_in_pool(thread->process)) [[unlikely]] {
+    return CUDA_ERROR_DEINITIALIZED;
   }
   Call<Arguments...> call{{thread->process, *thread, slot, from_runtime},
                           reinterpret_cast<CUresult (*)(Arguments...)>(real)};

@@ -8,11 +8,12 @@ int tid_for(const CallBase& call, CUstream stream) { return stream == CU_STREAM_
 
 template <class... Rest>
 CUresult begin(Call<CUstream, Rest...>& call, CUstream stream, Rest... rest) {
-  CaptureGate::Capture capture{call.explicit_stream(stream), 0, nullptr};
+  Captures::Capture capture{call.explicit_stream(stream), 0, nullptr};
   capture.tid = tid_for(call, capture.stream);
   call.process.driver.stream_context(capture.stream, &capture.context);
-  call.process.capture_gate.close(capture);
-  if (call.real(stream, rest...) != CUDA_SUCCESS) call.process.capture_gate.open(capture.stream, capture.tid);
+  call.process.captures.add(capture);
+  for (Context& context : call.process.contexts.live()) context.waiter.finish_turn();
+  if (call.real(stream, rest...) != CUDA_SUCCESS) call.process.captures.remove(capture.stream, capture.tid);
   return call.outcome;
 }
 
@@ -35,14 +36,14 @@ CUresult end_capture(Call<CUstream, CUgraph*>& call, CUstream stream, CUgraph* g
   CUstream named = call.explicit_stream(stream);
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   if (call.real(stream, graph) != CUDA_SUCCESS) call.process.driver.is_capturing(named, &status);
-  if (status == CU_STREAM_CAPTURE_STATUS_NONE) call.process.capture_gate.open(named, tid_for(call, named));
+  if (status == CU_STREAM_CAPTURE_STATUS_NONE) call.process.captures.remove(named, tid_for(call, named));
   return call.outcome;
 }
 
 CUresult stream_destroy(Call<CUstream>& call, CUstream stream) {
   // Asked first: once the stream is gone, another thread may begin a capture on a new one with the same handle.
-  const bool captured = call.process.capture_gate.has(stream);
-  if (call.real(stream) == CUDA_SUCCESS && captured) call.process.capture_gate.open(stream, 0);
+  const bool captured = call.process.captures.has(stream);
+  if (call.real(stream) == CUDA_SUCCESS && captured) call.process.captures.remove(stream, 0);
   return call.outcome;
 }
 

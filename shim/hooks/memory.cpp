@@ -33,7 +33,7 @@ CUresult allocate(CallBase& call, ContextPool& pool, Use& use, ApiCall name, Byt
   const CUresult result = record_destruction(call, name, kind, address, [&] {
     return driver_free(ownership == pool::Ownership::foreign ? address : nowhere);
   });
-  const bool refused_for_capture = name == ApiCall::free_async && call.process.capture_gate.capturing();
+  const bool refused_for_capture = name == ApiCall::free_async && call.process.captures.any();
   if (result == CUDA_ERROR_INVALID_VALUE && !refused_for_capture)
     call.process.review.note_bad_free(call.thread, name, address);
   return result;
@@ -96,7 +96,7 @@ CUresult mem_alloc_pitch(Call<CUdeviceptr*, size_t*, size_t, size_t, unsigned>& 
 }
 
 [[gnu::flatten]] CUresult mem_free(Call<CUdeviceptr>& call, CUdeviceptr address) {
-  Use* use = call.thread.binder.current_use();
+  Use* use = call.thread.binder.latest_use();
   const Contexts::Owner owner = call.process.contexts.begin_free(address, use != nullptr ? &use->context : nullptr);
   if (owner.freeing.ownership != pool::Ownership::block) {
     return free_other(call, ApiCall::free, address, owner.freeing.ownership,

@@ -25,7 +25,7 @@ CUresult record_array(CallBase& call, const void* array, Bytes size) {
 
 CUresult record_stream_ordered(CallBase& call, Address address, Bytes size, CUstream stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  if (call.process.capture_gate.capturing()) call.process.driver.is_capturing(call.explicit_stream(stream), &status);
+  if (call.process.captures.any()) call.process.driver.is_capturing(call.explicit_stream(stream), &status);
   record_creation(call, ApiCall::malloc_async, HoldingKind::stream_ordered, address, size,
                   address != 0 && status == CU_STREAM_CAPTURE_STATUS_NONE);
   return CUDA_SUCCESS;

@@ -11,7 +11,7 @@ Context::Context(Process& process, int number, CUcontext context, Device& owner,
       handle(context),
       device(owner),
       primary(is_primary),
-      waiter(process.driver, process.capture_gate, context),
+      waiter(process.driver, process.captures, context),
       memory(process, *this, std::nullopt),
       process_(process),
       facts_{.id = number, .device = owner.ordinal, .primary = is_primary, .maker = std::move(maker)} {
@@ -40,7 +40,7 @@ void Context::maybe_end(const std::function<bool()>& driver_call) {
   if (!ended) return;
 
   process_.contexts.remove(*this);
-  process_.capture_gate.open_all_of(handle);
+  process_.captures.remove_all_of(handle);
   // At exit the runtime releases its contexts. The report should show what the program left, not that.
   if (process_.exiting()) return;
   amend([&](report::ContextFacts& facts) {

@@ -42,7 +42,7 @@ ContextPool::ContextPool(Process& process, Context& owner, std::optional<unsigne
 
 pool::Grant ContextPool::allocate(Bytes size, Thread& thread, ApiCall call, bool may_pool) {
   // Whether a malloc is allowed during a capture, or after a fault, is for the driver to say.
-  const bool pooled = may_pool && process_.pooling && !context.failed() && !process_.capture_gate.capturing();
+  const bool pooled = may_pool && process_.pooling && !context.failed() && !process_.captures.any();
   const pool::Caller caller = caller_of(thread, thread.sampler.due() ? process_.stacks.here() : 0);
   const Address address = pooled ? blocks.reuse(size, caller) : 0;
   if (address == 0) return allocate_slowly(size, caller, thread, call, pooled);
@@ -99,7 +99,7 @@ pool::Grant ContextPool::hand_over(Address address, Bytes size, pool::Tag tag, A
                                                       auto driver_free) {
   // The trace must have the free before the driver can give the address to another thread. Only a capture makes it
   // likely to fail.
-  const bool notes_first = !process_.capture_gate.capturing() && !context.failed();
+  const bool notes_first = !process_.captures.any() && !context.failed();
   if (notes_first) note_free(freeing, thread.tid, call);
   const CUresult result = driver_free();
   if (result != CUDA_SUCCESS) {
@@ -147,9 +147,9 @@ CUresult ContextPool::free_async(const pool::Freeing& freeing, Thread& thread, C
                          [&] { return driver.mem_free_async(freeing.address, stream); });
   }
   auto* free = new (std::nothrow) StreamFree{blocks};
-  CUresult result = free == nullptr                     ? CUDA_ERROR_OUT_OF_MEMORY
-                    : process_.capture_gate.capturing() ? context.waiter.try_free_async(stream)
-                                                        : CUDA_SUCCESS;
+  CUresult result = free == nullptr           ? CUDA_ERROR_OUT_OF_MEMORY
+                    : process_.captures.any() ? context.waiter.try_free_async(stream)
+                                              : CUDA_SUCCESS;
   if (result == CUDA_SUCCESS) result = driver.launch_host_function(stream, StreamFree::arrive, free);
   if (result != CUDA_SUCCESS) {
     delete free;

@@ -71,7 +71,7 @@ bool ContextPool::release_idle() {
   if (slack.idle > 0 || slack.has_pending) {
     released = give_back([&]() -> Bytes {
       // During a capture there is no asking whether the GPU is busy, and failing the program is the greater harm.
-      if (!context.waiter.quiet(patience) && !process_.capture_gate.capturing()) return 0;
+      if (!context.waiter.quiet(patience) && !process_.captures.any()) return 0;
       settle_deferred(Waiter::Fence::on_host);
       return blocks.release(std::numeric_limits<Bytes>::max(), now());
     });

@@ -8,17 +8,22 @@
 namespace corral {
 
 // cuCtxSynchronize would end a capture that another thread began while it waited. Recording an event does not wait,
-// so it fits inside the gate, and waiting for the event afterwards is allowed in relaxed mode.
+// so it fits inside a turn, and waiting for the event afterwards is allowed in relaxed mode.
 CUresult Waiter::wait(CUevent& event) {
-  CUresult result = CUDA_ERROR_NOT_SUPPORTED;
-  if (const CaptureGate::Pass pass{gate_}; pass && !ended_) [[likely]] {
-    if (event == nullptr) event = take_event();
-    if (event != nullptr) result = driver_.ctx_record_event(context_, event);
-    if (result == CUDA_SUCCESS) result = driver_.event_query(event);
-    if (result == CUDA_SUCCESS) return result;
-    if (result == CUDA_ERROR_NOT_READY) ++synchronizing_;
-  }
+  const CUresult result = turns_.share(found_idle_, [&] {
+    CUresult answer = record(event);
+    if (answer == CUDA_SUCCESS) answer = driver_.event_query(event);
+    if (answer == CUDA_ERROR_NOT_READY) ++synchronizing_;
+    return answer;
+  });
+  if (result == CUDA_SUCCESS) return result;
   return result == CUDA_ERROR_NOT_READY ? synchronize(event) : wait_through_driver();
+}
+
+/// Requires the turn.
+CUresult Waiter::record(CUevent& event) {
+  if (!may_call() || (event == nullptr && (event = take_event()) == nullptr)) return CUDA_ERROR_NOT_SUPPORTED;
+  return driver_.ctx_record_event(context_, event);
 }
 
 [[gnu::noinline]] CUresult Waiter::wait() {
@@ -34,9 +39,8 @@ void Waiter::hand_back(CUevent event) {
 }
 
 bool Waiter::quiet(Time patience) {
-  CUevent event = take_event();
-  CUresult result = CUDA_ERROR_NOT_SUPPORTED;
-  if (const CaptureGate::Pass pass{gate_}; pass && event != nullptr) result = driver_.ctx_record_event(context_, event);
+  CUevent event = nullptr;
+  CUresult result = turns_.take([&] { return record(event); });
   if (result == CUDA_SUCCESS) {
     const RelaxedCapture relaxed(driver_);
     const NoCancel no_cancel;
@@ -80,28 +84,22 @@ CUresult Waiter::try_free_async(CUstream stream) {
 }
 
 bool Waiter::set_fence() {
-  const CaptureGate::Pass pass(gate_);
-  if (!pass || ended_) return false;
-  CUevent fence = fence_.load(std::memory_order_acquire);
-  if (fence == nullptr) [[unlikely]] {
-    CUevent made = take_event();
-    if (fence_.compare_exchange_strong(fence, made)) {
-      fence = made;
-    } else {
-      hand_back(made);
-    }
-  }
-  return fence != nullptr && driver_.ctx_record_event(context_, fence) == CUDA_SUCCESS;
+  return CUDA_SUCCESS == turns_.share(fenced_, [&] {
+    CUevent fence = fence_.load(std::memory_order_relaxed);
+    const CUresult result = record(fence);
+    fence_.store(fence, std::memory_order_release);
+    return result;
+  });
 }
 
 bool Waiter::pass_fence(Fence how) {
   CUevent fence = fence_.load(std::memory_order_acquire);
   if (fence == nullptr) return true;
-  if (const CaptureGate::Pass pass{gate_}; pass && !ended_) {
-    const CUresult result = driver_.event_query(fence);
-    if (result != CUDA_ERROR_NOT_READY) return result == CUDA_SUCCESS;
-    if (how == Fence::on_gpu) return driver_.ctx_wait_event(context_, fence) == CUDA_SUCCESS;
-  }
+  const CUresult result = turns_.take([&] {
+    const CUresult answer = may_call() ? driver_.event_query(fence) : CUDA_ERROR_NOT_SUPPORTED;
+    return answer == CUDA_ERROR_NOT_READY && how == Fence::on_gpu ? driver_.ctx_wait_event(context_, fence) : answer;
+  });
+  if (result != CUDA_ERROR_NOT_READY && result != CUDA_ERROR_NOT_SUPPORTED) return result == CUDA_SUCCESS;
   if (how == Fence::if_finished) return false;
   ++synchronizing_;
   if (!ended_) return synchronize(fence) == CUDA_SUCCESS;
@@ -109,18 +107,21 @@ bool Waiter::pass_fence(Fence how) {
   return false;
 }
 
-// The driver does not survive the use of an event while its context is destroyed, which happens when a program exits
-// with other threads still freeing. Most waits end with the GPU's work, which the destruction waits for too; but the
+void Waiter::finish_turn() {
+  turns_.take([] { return CUDA_SUCCESS; });
+}
+
+// An event must not be in use while its context is destroyed, as happens when a program exits with other threads
+// still freeing. Most waits end with the GPU's work, which the destruction waits for too; but the
 // call may be a release that destroys nothing, so it is not held up for ever.
 bool Waiter::stand_aside(const std::function<bool()>& driver_call) {
-  gate_.close({});
   ended_ = true;
+  finish_turn();
   const NoCancel no_cancel;
   for (const Time end = now() + std::chrono::seconds(1); synchronizing_ > 0 && now() < end;) {
     std::this_thread::sleep_for(std::chrono::microseconds(50));
   }
   ended_ = driver_call();
-  gate_.open(nullptr, 0);
   return ended_;
 }
 

@@ -8,14 +8,15 @@
 
 #include "pool/units.hpp"
 #include "shim/driver.hpp"
-#include "shim/memory/capture_gate.hpp"
+#include "shim/memory/captures.hpp"
+#include "shim/memory/turns.hpp"
 
 namespace corral {
 
 class Waiter {
  public:
-  Waiter(const Driver& driver, CaptureGate& gate, CUcontext context)
-      : driver_(driver), gate_(gate), context_(context) {}
+  Waiter(const Driver& driver, const Captures& captures, CUcontext context)
+      : driver_(driver), captures_(captures), context_(context) {}
 
   /// Waits for all work so far, and returns what the driver's free would. `event` is the caller's to keep between
   /// calls, and to hand back in the end; it may start null.
@@ -41,25 +42,33 @@ class Waiter {
   /// Whether whatever comes next is ordered after the latest fence.
   bool pass_fence(Fence how);
 
+  /// Returns once no thread is in a call that it began before it could see the latest capture.
+  void finish_turn();
+
   /// Runs `driver_call`, which returns whether it ended the context, while no thread uses an event of ours in it.
   bool stand_aside(const std::function<bool()>& driver_call);
 
   Time time_waited() const { return Time(waited_.load(std::memory_order_relaxed)); }
 
  private:
+  bool may_call() const { return !captures_.any() && !ended_; }
+  CUresult record(CUevent& event);
   CUevent take_event();
   CUresult synchronize(CUevent event);
   CUresult wait_through_driver();
   CUresult spend_token(auto free);
 
   const Driver& driver_;
-  CaptureGate& gate_;
+  const Captures& captures_;
   CUcontext context_;
+  Turns turns_;
+  Turns::Success found_idle_{0};
+  Turns::Success fenced_{0};
   std::mutex mutex_;
   std::vector<CUevent> spare_events_;
   std::atomic<CUdeviceptr> spare_token_{0};
-  std::atomic<CUevent> fence_{nullptr};
-  std::atomic<bool> ended_{false};  // Or perhaps ending.
+  std::atomic<CUevent> fence_{nullptr};  // Set in a turn.
+  std::atomic<bool> ended_{false};       // Or perhaps ending.
   std::atomic<int> synchronizing_{0};
   std::atomic<Time::rep> waited_{0};
 };

@@ -50,7 +50,10 @@ class Binder {
   /// Asks the driver which context is current. Null if none is, or none that is known.
   Use* current_use();
 
-  /// The same, after a call has succeeded there: a context that no hook saw being made is recorded now.
+  /// The same without asking, where a wrong answer would only be miscounted: no hook sees a private way to switch.
+  Use* latest_use();
+
+  /// As `current_use`, after a call has succeeded there: a context that no hook saw being made is recorded now.
   Use* proven_use();
 
   /// The thread's use of a context that need not be current.

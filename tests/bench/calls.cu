@@ -1,6 +1,7 @@
 // What single calls cost, in nanoseconds: `calls ALLOCATOR GROUP...`.
 #include <cuda.h>
 #include <cuda_runtime.h>
+#include <dlfcn.h>
 
 #include <atomic>
 #include <cub/util_allocator.cuh>
@@ -118,14 +119,65 @@ double time_on_threads(Action action) {
 
 __global__ void nothing() {}
 
-void other_calls() {
-  print("launch", time_of([] { nothing<<<1, 1>>>(); }));
+/// Few enough in a row that the host never waits for the GPU.
+template <class Launch>
+double launch_time(Launch launch) {
+  constexpr int launches = 100;
   check(cudaDeviceSynchronize());
+  const double start = nanoseconds();
+  for (int count = 0; count < launches; ++count) launch();
+  return (nanoseconds() - start) / launches;
+}
+
+/// Processes differ by more than a hook costs, so launches through it and past it alternate in this one.
+double launch_hook_time() {
+  const auto real_dlsym =
+      reinterpret_cast<decltype(&dlsym)>(dlvsym(dlopen("libc.so.6", RTLD_NOW), "dlsym", "GLIBC_2.34"));
+  const auto unhooked =
+      reinterpret_cast<decltype(&cuLaunchKernel)>(real_dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuLaunchKernel"));
+  CUfunction kernel = nullptr;
+  check(cudaGetFuncBySymbol(&kernel, reinterpret_cast<void*>(nothing)));
+  const auto time_through = [&](decltype(unhooked) launch) {
+    return launch_time([&] { check(launch(kernel, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr)); });
+  };
+  std::vector<double> differences;
+  while (differences.size() < 301) {
+    const double first = time_through(cuLaunchKernel) - time_through(unhooked);
+    const double second = time_through(unhooked);
+    differences.push_back((first + time_through(cuLaunchKernel) - second) / 2);
+  }
+  return bench::median(differences);
+}
+
+void other_calls() {
+  std::vector<double> launches;
+  while (launches.size() < 201) launches.push_back(launch_time([] { nothing<<<1, 1>>>(); }));
+  print("launch", bench::median(launches));
+  print("launch, the hook's part", launch_hook_time());
   print("cudaSetDevice", time_of([] { check(cudaSetDevice(0)); }));
   print("event pair", time_of([] {
           cudaEvent_t event = nullptr;
           check(cudaEventCreate(&event));
           check(cudaEventDestroy(event));
+        }));
+}
+
+/// What a pool cannot do without, on an idle GPU.
+void driver_calls() {
+  CUcontext context = nullptr;
+  CUevent event = nullptr;
+  check(cuCtxGetCurrent(&context));
+  check(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
+  print("cuCtxSynchronize", time_of([] { check(cuCtxSynchronize()); }));
+  print("cuCtxSynchronize, 16 threads", time_on_threads([] { check(cuCtxSynchronize()); }));
+  print("cuCtxRecordEvent", time_of([&] { check(cuCtxRecordEvent(context, event)); }));
+  print("cuCtxRecordEvent and cuEventQuery", time_of([&] {
+          check(cuCtxRecordEvent(context, event));
+          check(cuEventQuery(event));
+        }));
+  print("reading the clock", time_of([] {
+          timespec time{};
+          clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
         }));
 }
 
@@ -163,8 +215,7 @@ void measure(Allocator& allocator, const std::vector<std::string_view>& groups) 
       print("64 KiB pair, 16 threads",
             time_on_threads([&] { allocator.deallocate(allocator.allocate(64 << 10), 64 << 10); }));
     }
-    if (group == "synchronize")
-      print("cuCtxSynchronize, 16 threads", time_on_threads([] { check(cuCtxSynchronize()); }));
+    if (group == "driver") driver_calls();
     if (group == "other") other_calls();
     if (group == "pinned") pinned();
     if (group == "busy") busy();

@@ -42,8 +42,8 @@ def show_time(nanoseconds: float) -> str:
     return f"{nanoseconds:.0f} ns"
 
 
-def print_table(title: str,
-                samples: Samples, summarise: Callable[[list[float]], float] = statistics.median) -> None:
+def print_table(title: str, samples: Samples,
+                summarise: Callable[[list[float]], float] = statistics.median) -> None:
     columns = list(dict.fromkeys(name for row in samples.values() for name in row))
     print(f"\n| {title} | " + " | ".join(columns) + " |\n|---|" + "---:|" * len(columns))
     for work, row in samples.items():
@@ -70,7 +70,7 @@ class Benchmark:
 
     def calls(self) -> None:
         print_table("Calls", self.measure("calls", [
-            Contender("driver", "pairs other pinned synchronize"),
+            Contender("driver", "pairs other pinned driver"),
             Contender("`cudaMallocAsync`", "pairs threads few-holes", "async"),
             Contender("CUB", "pairs threads few-holes", "cub"),
             Contender("RMM", "pairs threads few-holes", "rmm"),
@@ -122,20 +122,22 @@ class Benchmark:
         print_table("Jobs", self.measure("thrust_loop", pools, samples))
 
     def memory(self) -> None:
-        print("\n| Peak device memory | driver | corral | ratio | misses | allocations |\n|---|" + "---:|" * 5)
         running = {}
         for job in ("resnet", "transformer", "stencil", "thrust"):
-            traced = Contender(job, variables={**self.sync, "CORRAL_TRACE": f"{job}.trace",
-                                               "CORRAL_REPORT": f"{job}.json"})
-            running[job] = self.start_job(job, traced) if job != "thrust" else subprocess.Popen(
-                [str(self.programs / "thrust_loop")], env=traced.environment(), text=True, stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE)
-        for job, process in running.items():
-            process.communicate("40\n")
-            device = json.loads(Path(f"{job}.json").read_text())["devices"][0]
+            for mode, variables in (("sync", self.sync), ("fence", self.fence)):
+                name = f"{job}-{mode}"
+                traced = Contender(name, variables={**variables, "CORRAL_TRACE": f"{name}.trace",
+                                                    "CORRAL_REPORT": f"{name}.json"})
+                running[name] = self.start_job(job, traced) if job != "thrust" else subprocess.Popen(
+                    [str(self.programs / "thrust_loop")], env=traced.environment(), text=True, stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE)
+        print("\n| Peak device memory | driver | corral | ratio | misses | allocations |\n|---|" + "---:|" * 5)
+        for name, process in running.items():
+            process.communicate("30\n")
+            device = json.loads(Path(f"{name}.json").read_text())["devices"][0]
             reserved = device["stats"]["reserved_bytes"]["all"]["peak"]
-            own = drivers_peak(Path(f"{job}.trace"))
-            print(f"| {job} | {own / MIB:.0f} MiB | {reserved / MIB:.0f} MiB | {reserved / own:.2f} | "
+            own = drivers_peak(Path(f"{name}.trace"))
+            print(f"| {name} | {own / MIB:.0f} MiB | {reserved / MIB:.0f} MiB | {reserved / own:.2f} | "
                   f"{device['health']['misses']} | {device['health']['gets']} |", flush=True)
 
 

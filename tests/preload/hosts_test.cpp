@@ -66,15 +66,25 @@ TEST_CASE("CUDA calls from exit handlers and ending threads are served and count
   CHECK(run.report().flag("complete"));
 }
 
-TEST_CASE("exit while threads allocate ends with the program's status and a whole report", "[hosts][gpu]") {
-  if (skipped_without_gpu()) return;
+// Not on a GPU: NVIDIA's libraries do not survive this, with or without corral.
+TEST_CASE("exit while threads allocate ends with the program's status and a whole report", "[hosts]") {
   const Command command = steps("set=0 work background=4 { set=0 churn } sleep-ms=20 exit=7");
-  for (const Run& run : launch_all(std::vector(on_gpu() ? 4 : 12, command))) {
+  for (const Run& run : launch_all(std::vector(12, command))) {
     INFO(run.description);
     CHECK(run.status == 7);
     CHECK(run.err == nothing);
     CHECK(run.report().flag("complete"));
   }
+}
+
+TEST_CASE("a signal handler that interrupts the pool may call exit, and exit handlers CUDA", "[hosts]") {
+  if (skipped(sanitized, "a sanitizer has its own malloc")) return;
+  Environment environment = preloading(shim(), test_program("libinterrupting-malloc.so"));
+  environment["CORRAL_STACKS"] = "off";
+  const Run run = launch(steps("malloc=1 exit-inside-malloc", environment));
+  INFO(run.description);
+  CHECK(run.status == 7);
+  CHECK(run.numbers("free at exit") == std::vector<long long>{4});  // cudaErrorCudartUnloading
 }
 
 TEST_CASE("a cancelled thread leaves no lock held", "[hosts]") {

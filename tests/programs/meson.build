@@ -22,6 +22,7 @@ scenario_programs += [
     cpp_args: scenario_args, include_directories: root, dependencies: [threads, dl]),
   shared_module('local-plugin', 'libraries/local_plugin.cpp', dependencies: dl),
   shared_module('other-preload', 'libraries/other_preload.cpp', dependencies: dl),
+  shared_module('interrupting-malloc', 'libraries/interrupting_malloc.cpp'),
   shared_module('nvidia-opencl', 'libraries/opencl_stand_in.cpp'),
   shared_module('cuda-plugin-sim', 'libraries/cuda_plugin.cpp',
     link_args: '-Wl,--exclude-libs,ALL', dependencies: sim_runtime_static),

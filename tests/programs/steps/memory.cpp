@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <csignal>
 #include <cstdio>
 #include <deque>
 #include <fstream>
@@ -93,6 +94,14 @@ void churn(const Step&) {
   }
 }
 
+/// A signal handler calls exit in the middle of a cudaMalloc, and an exit handler frees. Needs interrupting-malloc.
+void exit_inside_malloc(const Step&) {
+  must(on_exit([](int, void* block) { show("free at exit", cudaFree(block)); }, take_block()));
+  std::signal(SIGINT, [](int) { std::exit(7); });  // NOLINT(bugprone-signal-handler)
+  reinterpret_cast<void (*)(int)>(dlsym(RTLD_DEFAULT, "raise_in_next_malloc"))(SIGINT);
+  for (void* start = nullptr;;) must(cudaMalloc(&start, 1));
+}
+
 /// Finds the driver's free as a program built for a later CUDA would.
 void free_with_newest_variant(const Step&) {
   int version = 0;
@@ -163,6 +172,7 @@ const Vocabulary memory_verbs{
     {"free-async", [](const Step&) { must(cudaFreeAsync(take_block(), nullptr)); }},
     {"free-null", [](const Step&) { must(cudaFree(nullptr)); }},
     {"churn", churn},
+    {"exit-inside-malloc", exit_inside_malloc},
     {"door", use_door},
     {"attributes", ask_attributes},
     {"address", [](const Step&) { show("address", static_cast<long long>(address_of(latest_block().start))); }},
