@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <array>
+#include <clocale>
 #include <csignal>
+#include <cstdlib>
 #include <numeric>
 
 #include "report/text.hpp"
@@ -24,11 +26,13 @@ struct Quantity {
 
 Quantity parse_quantity(std::string_view text) {
   if (text.find(',') != std::string_view::npos) throw BadValue("a comma could mean thousands or decimals");
-  if (text.starts_with('+')) text.remove_prefix(1);
-  double number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc{} || !(number >= 0 && number < 1e19)) throw BadValue();
-  return {number, lower_case(trim(text.substr(end - text.data())))};
+  // Not from_chars, which would make every process load libm; nor strtod, which follows the program's locale.
+  static const locale_t plain = newlocale(LC_ALL_MASK, "C", nullptr);
+  const std::string terminated(text);
+  char* end = nullptr;
+  const double number = strtod_l(terminated.c_str(), &end, plain);
+  if (end == terminated.c_str() || !(number >= 0 && number < 1e19)) throw BadValue();
+  return {number, lower_case(trim(text.substr(end - terminated.c_str())))};
 }
 
 bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {

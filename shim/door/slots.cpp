@@ -92,12 +92,12 @@ void* resolve(Slot& slot) {
 
 Slot* slot_for(std::string_view name, void* function) {
   for (Slot& slot : table) {
-    if (slot.name() == name && driver_export(slot.symbol) == function) return resolve(slot) ? &slot : nullptr;
+    if (slot.name == name && driver_export(slot.symbol) == function) return resolve(slot) ? &slot : nullptr;
   }
   // A driver need not hand out the very functions that it exports. It is then asked for each variant that we know.
   void* resolver = resolve(table[index_of("cuGetProcAddress")]);
   for (Slot& slot : table) {
-    if (slot.name() != name || resolver == nullptr) continue;
+    if (slot.name != name || resolver == nullptr) continue;
     void* known = nullptr;
     reinterpret_cast<decltype(&variant::get_proc_address)>(resolver)(
         std::string(name).c_str(), &known, slot.version,

@@ -12,10 +12,9 @@ struct Slot {
   int version;
   std::atomic<void*> real{nullptr};  ///< What the hook goes on to: the driver's, or a later preload's.
 
-  /// The name that cuGetProcAddress knows: without _v2, _ptsz or _ptds.
-  constexpr std::string_view name() const {
-    return std::string_view(symbol).substr(0, std::string_view(symbol).find('_'));
-  }
+  /// As cuGetProcAddress knows it: without _v2, _ptsz or _ptds.
+  std::string_view name = std::string_view(symbol).substr(0, std::string_view(symbol).find('_'));
+
   constexpr bool per_thread() const { return std::string_view(symbol).find("_pt") != std::string_view::npos; }
 };
 

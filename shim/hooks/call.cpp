@@ -5,7 +5,7 @@ namespace corral {
 Thread* prepare_thread(const door::Slot& slot) {
   guarded([&] {
     Thread& thread = Thread::current() != nullptr ? *Thread::current() : Thread::enrol();
-    if (corral_binding_in_progress) thread.binder.before(slot.name());
+    if (corral_binding_in_progress) thread.binder.before(slot.name);
   });
   return Thread::current();
 }

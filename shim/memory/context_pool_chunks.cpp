@@ -57,7 +57,8 @@ Bytes ContextPool::give_back(auto release_chunks) {
 }
 
 void ContextPool::shed(Bytes size) {
-  constexpr Time patience = std::chrono::milliseconds(2);
+  // Where frees do not wait, the GPU is seldom quiet soon, and idle chunks would pile up.
+  const Time patience = std::chrono::milliseconds(process_.settings.free == settings::FreeMode::fence ? 500 : 2);
   give_back([&] { return context.waiter.quiet(patience) ? blocks.release(size, now()) : 0; });
 }
 

@@ -11,7 +11,6 @@
 namespace corral {
 namespace {
 
-constexpr std::size_t most_blocks = 8192;
 constexpr std::size_t most_holders = 32;
 constexpr std::size_t most_findings = 100;
 constexpr std::size_t most_stacks = 200;
@@ -45,7 +44,7 @@ void add_stacks(Process& process, report::Report& report) {
 
 }  // namespace
 
-report::Report Reporter::assemble(bool complete) {
+report::Report Reporter::assemble(bool complete, std::size_t room_for_blocks) {
   report::Report report{.complete = complete,
                         .corral_version = CORRAL_VERSION,
                         .process = process_.identity,
@@ -56,7 +55,6 @@ report::Report Reporter::assemble(bool complete) {
                         .stacks_sampled = process_.settings.stacks != settings::StackMode::all};
   report.process.elapsed = precise_now();
 
-  std::size_t room_for_blocks = most_blocks;
   for (Device* device : process_.contexts.devices()) {
     report::Device copy = survey(process_, *device, room_for_blocks, report.omitted);
     report.omitted.holders += keep_largest(copy.holders, most_holders, report.threads);

@@ -12,7 +12,7 @@
 
 namespace corral {
 
-bool Reporter::save(bool complete) {
+bool Reporter::save(bool complete, std::size_t most_blocks) {
   if (process_.settings.report.empty() || process_.contexts.devices().empty()) return false;
   const NoCancel no_cancel;
   const std::lock_guard lock(file_mutex_);
@@ -25,7 +25,7 @@ bool Reporter::save(bool complete) {
     if (is_directory) path += fmt::format("/corral-{}-{}.json", process_.identity.host, process_.identity.pid);
     file_.emplace(path, !is_directory && pattern != settings::default_report, process_.identity);
   }
-  return (complete || !file_->is_stream()) && write(assemble(complete));
+  return (complete || !file_->is_stream()) && write(assemble(complete, most_blocks));
 }
 
 bool Reporter::write(const report::Report& report) {
@@ -65,7 +65,8 @@ void Reporter::refresh() {
   const std::uint64_t state = process_.threads.calls() + process_.review.changes();
   const bool grew = memory.peak_resident > saved_resident_ + saved_resident_ / 20 + 32 * MiB;
   if (interval == Time{} || (state == saved_state_ && !grew)) return;
-  if (save(false)) {
+  constexpr std::size_t most_blocks = 1024;  // Writing them out is most of the cost.
+  if (save(false, most_blocks)) {
     saved_state_ = state;
     saved_resident_ = memory.peak_resident;
   }

@@ -19,7 +19,7 @@ class Reporter {
   explicit Reporter(Process& process) : process_(process) {}
 
   /// Returns whether a report is now on disk. After the complete one, no other is written.
-  bool save(bool complete);
+  bool save(bool complete, std::size_t most_blocks = 8192);
 
   /// The keeper's round: watches for growth and a lack of host memory, and saves a changed report when it is due.
   void refresh();
@@ -46,7 +46,7 @@ class Reporter {
   };
 
   // In assemble.cpp.
-  report::Report assemble(bool complete);
+  report::Report assemble(bool complete, std::size_t room_for_blocks);
   void add_leaks(report::Report& report, const report::Device& device);
   report::HostMemory host_memory();
 

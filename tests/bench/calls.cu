@@ -7,6 +7,7 @@
 #include <cub/util_allocator.cuh>
 #include <string_view>
 #include <thread>
+#include <utility>
 
 #include "examples/check.hpp"
 #include "tests/bench/timing.hpp"
@@ -189,20 +190,31 @@ void pinned() {
         }));
 }
 
-/// Long enough for several reports to be written meanwhile.
+double processor_time(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return time.tv_sec * 1e9 + time.tv_nsec;
+}
+
+/// Long enough for several reports to be written meanwhile. Its mean pair would show the machine's noise, not them.
 void busy() {
+  constexpr double seconds = 4, stall = 5e3;
   Plain plain;
   for (int block = 0; block < 100'000; ++block) plain.allocate(512);
-  const double start = nanoseconds();
-  double longest = 0, latest = start, count = 0;
-  for (; latest - start < 4e9; ++count) {
+  const auto other_threads = [] {
+    return processor_time(CLOCK_PROCESS_CPUTIME_ID) - processor_time(CLOCK_THREAD_CPUTIME_ID);
+  };
+  const double others_before = other_threads(), start = nanoseconds();
+  double longest = 0, stalled = 0;
+  for (double latest = start; latest - start < seconds * 1e9;) {
     plain.deallocate(plain.allocate(1024), 1024);
-    const double now = nanoseconds();
-    longest = std::max(longest, now - latest);
-    latest = now;
+    const double before = std::exchange(latest, nanoseconds());
+    longest = std::max(longest, latest - before);
+    if (latest - before > stall) stalled += latest - before;
   }
-  print("pair among 100,000 live blocks", (latest - start) / count);
-  print("longest pair among them", longest);
+  print("longest pair", longest);
+  print("in pairs over 5 µs, each second", stalled / seconds);
+  print("other threads' processor time, each second", (other_threads() - others_before) / seconds);
 }
 
 template <class Allocator>

@@ -105,6 +105,12 @@ TEST_CASE("CORRAL_RELEASE_ON_MISS gives idle chunks back before growing", "[poli
   CHECK(reserved_after(script, {{"CORRAL_RELEASE_ON_MISS", "on"}}) == 20 * MiB);
 }
 
+TEST_CASE("with fenced frees too, chunks of the wrong size go back before the pool grows", "[policy]") {
+  const Run run = succeed(steps("busy=briefly { malloc=300M free malloc=400M free malloc=500M }",
+                                {{"CORRAL_FREE", "fence"}, {"CORRAL_MAX_IDLE", "4G"}}));
+  CHECK(run.report().number("devices/0/stats/reserved_bytes/all/peak") == 500 * MiB);
+}
+
 TEST_CASE("CORRAL_MAX_IDLE is what is kept", "[policy]") {
   const std::string script = "repeat=5 { malloc=100M malloc=100M malloc=100M free free free }";
   CHECK(reserved_after(script, {{"CORRAL_MAX_IDLE", "0"}}) == 0);
