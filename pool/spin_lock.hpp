@@ -6,7 +6,6 @@
 
 #include <atomic>
 #include <ctime>
-#include <thread>
 
 namespace corral::pool {
 
@@ -33,19 +32,17 @@ class SpinLock {
   bool held_by_caller() const { return holder_.load(std::memory_order_relaxed) == __builtin_thread_pointer(); }
 
  private:
-  // Sleeping in the end, rather than only yielding, lets a holder of lower priority run.
+  // The pauses are long, because moving a pool's records to another core costs more than a call does: one thread had
+  // better make a run of calls. Sleeping in the end lets a holder of lower priority run.
   static int back_off(int tries) {
-    constexpr int spins = 200, yields = 20;
+    constexpr int spins = 4;
     if (tries < spins) {
-      for (int i = 0; i < 4; ++i) __builtin_ia32_pause();
-    } else if (tries < spins + yields) {
-      std::this_thread::yield();
-    } else {
-      const timespec nap{.tv_nsec = 20'000};
-      syscall(SYS_nanosleep, &nap, nullptr);  // Unlike sleep_for, not a point where a thread can be cancelled.
-      return tries;
+      for (int pauses = 128 << tries; pauses > 0; --pauses) __builtin_ia32_pause();
+      return tries + 1;
     }
-    return tries + 1;
+    const timespec nap{.tv_nsec = 20'000};
+    syscall(SYS_nanosleep, &nap, nullptr);  // Unlike sleep_for, not a point where a thread can be cancelled.
+    return tries;
   }
 
   std::atomic<void*> holder_{nullptr};

@@ -2,6 +2,7 @@
 #include "shim/memory/turns.hpp"
 
 #include <future>
+#include <thread>
 
 #include "tests/support/catch.hpp"
 
