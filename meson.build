@@ -65,3 +65,6 @@ if catch2.found()
   subdir('tests')
 endif
 subdir('examples')
+if catch2.found()
+  subdir('tests/gpu')
+endif
