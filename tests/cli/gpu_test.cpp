@@ -15,8 +15,8 @@ for size in (24, 40, 24):
 
 bool lacks_gpu() {
   if (cannot_preload_into_other_programs()) return true;
-  if (support::run({{"sh", "-c", "nvidia-smi -L | grep -q GPU"}}).status == 0) return false;
-  support::skip("there is no GPU");
+  if (support::has_gpu()) return false;
+  support::skip("no GPU");
   return true;
 }
 

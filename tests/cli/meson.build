@@ -16,4 +16,5 @@ test('command-from-source', command_tests, args: '[slow]', protocol: 'tap', suit
 
 command_gpu_tests = executable('command-gpu-tests', 'command.cpp', 'gpu_test.cpp',
   dependencies: [support, report], override_options: quick_to_build)
-test('command-on-gpu', command_gpu_tests, protocol: 'tap', suite: 'gpu', timeout: 600, depends: [corral, shim])
+test('command-on-gpu', command_gpu_tests, protocol: 'tap', suite: 'gpu', timeout: 600, depends: [corral, shim],
+  is_parallel: false)

@@ -3,4 +3,4 @@ whole_programs = executable('whole-programs', 'examples.cpp', 'frameworks.cpp',
 test('examples', whole_programs, args: '[sim]', protocol: 'tap', suite: 'sim', depends: [shim, examples, sim_nvml_library],
   timeout: 300)
 test('frameworks', whole_programs, args: '~[sim]', protocol: 'tap', suite: 'gpu', depends: [shim, examples],
-  timeout: 600, is_parallel: false)
+  timeout: 600, is_parallel: false, env: {'TEST_PLATFORM': 'gpu'})

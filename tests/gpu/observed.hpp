@@ -12,10 +12,10 @@ namespace gpu {
 
 /// Skips the test if there is no GPU, or nothing was built for one.
 inline bool present() {
-  static const bool found = access(support::in_build("examples/driver-api").c_str(), X_OK) == 0 &&
-                            support::run({{support::in_build("examples/driver-api")}}).status == 0;
-  if (!found) support::skip("needs a GPU and nvcc");
-  return found;
+  const bool built = access(support::in_build("examples/driver-api").c_str(), X_OK) == 0;
+  if (!support::has_gpu() || !built)
+    support::skip(built ? "no GPU" : "the GPU programs were not built: they need nvcc");
+  return support::has_gpu() && built;
 }
 
 struct Observed {

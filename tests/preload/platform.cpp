@@ -20,8 +20,7 @@ bool skipped_without_gpu() {
   if (!on_gpu()) return false;
   if (skipped(sanitized, "NVIDIA's driver does not run under sanitizers")) return true;
   if (skipped(!std::filesystem::exists(scenarios()), "the GPU programs were not built: they need nvcc")) return true;
-  static const bool has_gpu = support::run({{scenarios(), "steps", "count"}}).status == 0;
-  return skipped(!has_gpu, "no GPU");
+  return skipped(!support::has_gpu(), "no GPU");
 }
 
 std::string scenarios(const std::string& linkage) {

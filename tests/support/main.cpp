@@ -12,9 +12,13 @@ using Listener = Catch::TestEventListenerBase;
 #endif
 
 #include <cstdio>
+#include <cstdlib>
+#include <filesystem>
 #include <iostream>
+#include <sstream>
 
 #include "tests/support/catch.hpp"
+#include "tests/support/run.hpp"
 
 namespace {
 
@@ -43,6 +47,19 @@ class Tap : public Listener {
   std::string name_;
 };
 
+/// Meson puts every library that a test depends on in LD_LIBRARY_PATH, where the simulator would hide the real driver.
+void take_simulator_off_path() {
+  const char* path = std::getenv("LD_LIBRARY_PATH");
+  std::istringstream directories(path != nullptr ? path : "");
+  std::string others;
+  for (std::string directory; std::getline(directories, directory, ':');) {
+    std::error_code missing;
+    if (std::filesystem::equivalent(directory, support::in_build("tests/sim"), missing)) continue;
+    others += (others.empty() ? "" : ":") + directory;
+  }
+  setenv("LD_LIBRARY_PATH", others.c_str(), 1);
+}
+
 }  // namespace
 
 CATCH_REGISTER_LISTENER(Tap)
@@ -50,6 +67,9 @@ CATCH_REGISTER_LISTENER(Tap)
 void support::skip(const std::string& reason) { skip_reason = reason; }
 
 int main(int count, char** arguments) {
+  if (const char* platform = std::getenv("TEST_PLATFORM"); platform != nullptr && platform == std::string("gpu")) {
+    take_simulator_off_path();
+  }
   std::cout.rdbuf(std::cerr.rdbuf());
   const int status = Catch::Session().run(count, arguments);
   std::printf("1..%d\n", tests_run);

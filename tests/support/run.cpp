@@ -107,6 +107,11 @@ std::string read_text(const std::string& path) {
 
 bool on_path(const std::string& program) { return run({{"sh", "-c", "command -v \"$0\"", program}}).status == 0; }
 
+bool has_gpu() {
+  static const bool found = run({{"sh", "-c", "nvidia-smi -L | grep -q ^GPU"}}).status == 0;
+  return found;
+}
+
 std::string in_build(const std::string& relative) { return BUILD_DIRECTORY "/" + relative; }
 
 std::string in_source(const std::string& relative) { return SOURCE_DIRECTORY "/" + relative; }

@@ -54,6 +54,9 @@ std::string read_text(const std::string& path);
 
 bool on_path(const std::string& program);
 
+/// As nvidia-smi says: if CUDA then fails, so should the tests.
+bool has_gpu();
+
 std::string in_build(const std::string& relative);
 std::string in_source(const std::string& relative);
 
