@@ -59,7 +59,8 @@ subdir('shim')
 subdir('cli')
 
 nvcc = find_program(cuda_root / 'bin/nvcc', required: get_option('gpu_programs'))
-wants_tests = get_option('tests').require(cuda_version >= 13000, error_message: 'the simulator needs CUDA 13 headers')
+wants_tests = get_option('tests').require(cuda_version >= 13000,
+  error_message: 'the simulator needs CUDA 13 headers: name them with -Dtoolkit=DIR, or CUDA_HOME for a new build')
 catch2 = dependency('catch2', required: wants_tests, include_type: 'system')
 if catch2.found()
   subdir('tests')
