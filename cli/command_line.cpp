@@ -149,6 +149,7 @@ void define_replay(const Grammar& grammar) {
                   "Example: corral replay trace.csv --chunk-size 16M,256M --max-split 64M,1G");
   command.add_option("TRACE", options.path, "From corral run --trace, or an RMM log")->required()->type_name("");
   command.add_option("--headroom", options.headroom_percent, "How far the best may exceed the peak with no pool (10)")
+      ->transform([](const std::string& text) { return text.substr(0, text.size() - (text.ends_with('%') ? 1 : 0)); })
       ->check(CLI::Range(0.0, 1000.0).description(""))
       ->type_name("PERCENT");
   command.add_flag("--json", options.json, "Print JSON");

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -103,6 +104,12 @@ std::string error_text(int error) { return std::generic_category().message(error
 
 std::string absolute(const std::string& path, const std::string& directory) {
   return path.starts_with('/') || directory.empty() ? path : directory + '/' + path;
+}
+
+void make_directories(const std::string& path) {
+  for (std::size_t end = path.find('/', 1); end != std::string::npos; end = path.find('/', end + 1)) {
+    mkdir(path.substr(0, end).c_str(), 0777);
+  }
 }
 
 }  // namespace corral::host

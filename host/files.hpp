@@ -22,4 +22,7 @@ std::string error_text(int error);
 /// `path`, from `directory` unless it is absolute.
 std::string absolute(const std::string& path, const std::string& directory);
 
+/// Makes each directory that `path` names before a slash. A failure shows when the path is used.
+void make_directories(const std::string& path);
+
 }  // namespace corral::host

@@ -86,7 +86,10 @@ void assess(OutOfMemory& event, int device) {
   if (event.limit && needed <= event.device_free && held + needed > *event.limit) {
     event.verdict = "limit";
     reason = fmt::format("that would pass CORRAL_LIMIT, {}", format_bytes(*event.limit));
-  } else if (event.holes + event.idle > 0 && needed <= unused) {
+  } else if (event.idle > 0 && needed <= event.device_free + event.idle) {
+    event.verdict = "busy";
+    reason = "idle chunks would make room, but cannot go back while a kernel runs on. CORRAL_MAX_IDLE=0 keeps none";
+  } else if (event.holes > 0 && needed <= unused) {
     event.verdict = "fragmented";
     reason = "enough is unused, but it lies between live blocks. CORRAL_MAX_SPLIT=0 leaves no such holes";
   } else if (event.other_processes > others_floor && needed <= unused + event.other_processes) {

@@ -82,7 +82,9 @@ class Judge {
 
   bool may_yet_be_meant(const DefaultBinding& binding, const ContextFacts& context) const {
     if (!intent_.in_grace(binding.culprit.time) || intent_.is_unintended(context.device)) return false;
-    if (context.chosen) return true;
+    // Where the thread will be at least warned of, it gets only a moment in which to choose.
+    const bool may_be_note = binding.main_thread || binding.asked_first || binding.chose_later;
+    if (context.chosen) return may_be_note || facts_.now - binding.culprit.time < std::chrono::seconds(1);
     if (!binding.main_thread) return main_thread_is_on(context);
     return !(facts_.impatient && binding.chose_later && binding.activity <= Activity::allocations && works_anywhere());
   }

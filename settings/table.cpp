@@ -194,9 +194,11 @@ std::optional<std::string> apply(const Setting& setting, std::string_view text, 
     if (!text.empty()) setting.parse(settings, text, surroundings);
     return std::nullopt;
   } catch (const BadValue& bad) {
+    const std::string_view cause = bad.what();
     const auto meant = nearest(text, setting.words);
-    return fmt::format("{}={} cannot be used{}{}. Allowed: {}.{}", setting.name, report::printable(text.substr(0, 200)),
-                       *bad.what() == '\0' ? "" : ": ", bad.what(), setting.allowed,
+    return fmt::format("{}={} cannot be used{}{}{} Allowed: {}.{}", setting.name,
+                       report::printable(text.substr(0, 200)), cause.empty() ? "" : ": ", cause,
+                       cause.ends_with('?') ? "" : ".", setting.allowed,
                        meant ? fmt::format(" Did you mean {}?", *meant) : "");
   }
 }

@@ -6,6 +6,7 @@
 
 #include "host/files.hpp"
 #include "host/identity.hpp"
+#include "report/text.hpp"
 #include "settings/values.hpp"
 #include "shim/no_cancel.hpp"
 #include "shim/startup.hpp"
@@ -44,12 +45,21 @@ void finish(int /*status*/, void* /*argument*/) {
   });
 }
 
+// From the start, or the signal would kill a program that has not got as far as CUDA, or the script around it.
+void listen_for_signal() {
+  if (std::getenv("CORRAL_SIGNAL") == nullptr) return;
+  std::vector<std::string> complaints;  // They are made again at the first CUDA call.
+  const int signal = settings::read(settings::Surroundings::of_this_process(), complaints).signal;
+  if (signal != 0) Keeper::listen_for(signal);
+}
+
 // A handler registered this early, and for no library, runs after every destructor, so the frees in them count.
 [[gnu::constructor]] void on_load() {
   const int error = errno;
   take_startup();
   pthread_atfork(nullptr, nullptr, forget_after_fork);
   on_exit(finish, nullptr);
+  guarded(listen_for_signal);
   errno = error;
 }
 
@@ -85,8 +95,22 @@ void Process::note_new_context() {
   if (started_.exchange(true)) return;
   if (obstacle_to_pooling)
     log.warn(fmt::format("{}, so the pool is off; calls are still recorded.", *obstacle_to_pooling));
+  if (const auto intended = intended_devices(); intended != settings.devices) {
+    log.warn(fmt::format("CORRAL_DEVICES={} goes beyond the {} that this process sees. Using {}.",
+                         settings::show_devices(settings.devices), report::counted(device_count_, "GPU"),
+                         settings::show_devices(intended)));
+  }
   review.load_suppressions();
+  // Not left to the keeper: the program may die at once.
+  if (settings.report_interval > Time{}) reporter.save(false);
   keeper.start();
+}
+
+std::vector<int> Process::intended_devices() {
+  if (int count = 0; device_count_ == 0 && driver.device_count(&count) == CUDA_SUCCESS) device_count_ = count;
+  std::vector<int> devices = settings.devices;
+  std::erase_if(devices, [&](int device) { return device >= device_count_; });
+  return devices;
 }
 
 void Process::begin_exit() {

@@ -9,6 +9,7 @@
 #include "shim/memory/contexts.hpp"
 #include "shim/memory/holdings.hpp"
 #include "shim/memory/imports.hpp"
+#include "shim/memory/launch_gate.hpp"
 #include "shim/reporting/keeper.hpp"
 #include "shim/reporting/reporter.hpp"
 #include "shim/reporting/review.hpp"
@@ -33,6 +34,9 @@ class Process {
   /// From when `exit` reaches the CUDA runtime's own clean-up. corral then asks no more of the driver by itself.
   bool exiting() const { return exiting_.load(); }
 
+  /// Those of CORRAL_DEVICES that CUDA has. Only after cuInit.
+  std::vector<int> intended_devices();
+
   /// A path setting, with its placeholders filled in; empty if it is off.
   std::string path_for(const std::string& pattern) const;
 
@@ -49,6 +53,7 @@ class Process {
 
   StackTable stacks;
   Captures captures;
+  LaunchGate launch_gate;
   Contexts contexts{*this};
   Holdings holdings;
   Imports imports;
@@ -63,6 +68,7 @@ class Process {
   Process();
   static void begin_exit();
 
+  std::atomic<int> device_count_{0};
   std::atomic<bool> started_{false};
   std::atomic<bool> exiting_{false};
   std::atomic<bool> faulted_{false};

@@ -33,6 +33,7 @@ settings::Settings export_settings(const Assignments& flags) {
       at += 3;
       surroundings.environment.push_back(value.substr(at, value.find('}', at) - at) + "=0");
     }
+    if (value == "--") throw Unusable(fmt::format("the flag for {} needs a value: {}", setting.name, setting.allowed));
     const auto problem = settings::apply(setting, value, settings, surroundings);
     if (problem && flags.contains(std::string(setting.name))) throw Unusable(*problem);
   }
@@ -78,8 +79,8 @@ void tell_of_oom_kills(std::uint64_t kills_before, const Ending& ending) {
 void tell_of_silence(const std::string& pattern) {
   complain("NOTHING WAS INTERCEPTED. This is not a clean result: no process left a report at " + pattern);
   complain(
-      "Either the program made no CUDA context, or it ran without the library: a static or setuid program "
-      "does, and so does one in a container or with a cleared environment.");
+      "Either the program made no CUDA context; or it could not write there; or it ran without the library, as a "
+      "static or setuid program does, and one in a container or with a cleared environment.");
   complain("Next: corral doctor");
 }
 

@@ -73,6 +73,7 @@
   HOOK("cuGreenCtxCreate", 12040, variant::green_ctx_create, hooks::green_ctx_create) \
   HOOK("cuGreenCtxDestroy", 12040, variant::green_ctx_destroy, hooks::green_ctx_destroy) \
   HOOK("cuCtxEnablePeerAccess", 4000, cuCtxEnablePeerAccess, hooks::enable_peer_access) \
+  HOOK("cuCtxDisablePeerAccess", 4000, cuCtxDisablePeerAccess, hooks::disable_peer_access) \
   CORRAL_PTDS(HOOK, "cuMemcpyPeer", 4000, cuMemcpyPeer, hooks::memcpy_peer) \
   CORRAL_PTSZ(HOOK, "cuMemcpyPeerAsync", 4000, cuMemcpyPeerAsync, hooks::memcpy_peer_async) \
   \
@@ -86,6 +87,13 @@
   CORRAL_PTSZ(HOOK, "cuLaunchKernelEx", 11060, cuLaunchKernelEx, hooks::work) \
   CORRAL_PTSZ(HOOK, "cuLaunchCooperativeKernel", 9000, cuLaunchCooperativeKernel, hooks::work) \
   CORRAL_PTSZ(HOOK, "cuGraphLaunch", 10000, cuGraphLaunch, hooks::work) \
+  CORRAL_PTSZ(HOOK, "cuLaunchHostFunc", 10000, cuLaunchHostFunc, hooks::enqueue) \
+  CORRAL_PTSZ(HOOK, "cuStreamAddCallback", 5000, cuStreamAddCallback, hooks::enqueue) \
+  CORRAL_PTSZ(HOOK, "cuStreamWaitEvent", 3020, cuStreamWaitEvent, hooks::enqueue) \
+  CORRAL_PTSZ(HOOK, "cuStreamWaitValue32_v2", 11070, cuStreamWaitValue32, hooks::enqueue) \
+  CORRAL_PTSZ(HOOK, "cuStreamWaitValue64_v2", 11070, cuStreamWaitValue64, hooks::enqueue) \
+  CORRAL_PTSZ(HOOK, "cuStreamBatchMemOp_v2", 11070, cuStreamBatchMemOp, hooks::enqueue) \
+  CORRAL_PTSZ(HOOK, "cuWaitExternalSemaphoresAsync", 10000, cuWaitExternalSemaphoresAsync, hooks::enqueue) \
   \
   CORRAL_PTDS(HOOK, "cuMemcpy", 4000, cuMemcpy, hooks::copy) \
   CORRAL_PTDS(HOOK, "cuMemcpyHtoD_v2", 3020, cuMemcpyHtoD, hooks::copy) \

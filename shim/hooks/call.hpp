@@ -17,6 +17,12 @@ struct CallBase {
   CUstream explicit_stream(CUstream stream) const {
     return stream == nullptr && slot.per_thread() ? CU_STREAM_PER_THREAD : stream;
   }
+
+  /// For a call that changes nothing when it runs out of memory: it gets the idle chunks back, and one more try.
+  CUresult with_room(auto attempt) {
+    const CUresult result = attempt();
+    return result == CUDA_ERROR_OUT_OF_MEMORY && process.contexts.release_idle(nullptr, false) ? attempt() : result;
+  }
 };
 
 template <class... Arguments>
@@ -25,11 +31,8 @@ struct Call : CallBase {
 
   CUresult real(Arguments... arguments) { return outcome = function(arguments...); }
 
-  /// For a call that changes nothing when it runs out of memory: it gets the idle chunks back, and one more try.
   CUresult real_with_room(Arguments... arguments) {
-    if (real(arguments...) != CUDA_ERROR_OUT_OF_MEMORY || !process.contexts.release_idle(nullptr, false))
-      return outcome;
-    return real(arguments...);
+    return with_room([&] { return real(arguments...); });
   }
 };
 

@@ -33,6 +33,7 @@ Hook<CUdeviceptr*, CUipcMemHandle, unsigned> ipc_open_mem_handle;
 Hook<CUdeviceptr> ipc_close_mem_handle;
 Hook<void*, CUdeviceptr, size_t, CUmemRangeHandleType, unsigned long long> mem_get_handle_for_range;
 Hook<CUcontext, unsigned> enable_peer_access;
+Hook<CUcontext> disable_peer_access;
 Hook<CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t> memcpy_peer;
 Hook<CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t, CUstream> memcpy_peer_async;
 
@@ -78,10 +79,19 @@ Hook<CUstream, CUgraph, const CUgraphNode*, const void*, size_t, CUstreamCapture
 Hook<CUstream, CUgraph*> end_capture;
 Hook<CUstream> stream_destroy;
 
+/// Gives a stream something that may not end until the host acts.
+template <class... Arguments>
+CUresult enqueue(Call<Arguments...>& call, Arguments... arguments) {
+  const LaunchGate::Pass pass(call.process.launch_gate, call.thread.launching);
+  return call.real(arguments...);
+}
+
 /// A launch. One that loads its kernel or grows the local memory can run out.
 template <class... Arguments>
 CUresult work(Call<Arguments...>& call, Arguments... arguments) {
-  if (call.real_with_room(arguments...) == CUDA_SUCCESS) call.thread.binder.note_activity(report::Activity::work);
+  if (call.with_room([&] { return enqueue(call, arguments...); }) == CUDA_SUCCESS) {
+    call.thread.binder.note_activity(report::Activity::work);
+  }
   return call.outcome;
 }
 

@@ -18,6 +18,17 @@ CUresult maybe_end(CallBase& call, Context* context, auto driver_call, auto ende
   return call.outcome;
 }
 
+/// Makes `driver_call`, which lets go of a primary context, and counts as that many `releases` of it. Most such calls
+/// end nothing, and then should not disturb other threads.
+CUresult let_go(CallBase& call, Context* primary, int releases, auto driver_call) {
+  const auto ended = [&] { return !primary_is_active(call.process.driver, primary->device.ordinal); };
+  if (primary == nullptr || !primary->outlasts(releases, driver_call)) {
+    return maybe_end(call, primary, driver_call, ended);
+  }
+  if (ended()) primary->maybe_end([] { return true; });  // Some release went past the hooks.
+  return call.outcome;
+}
+
 CUresult destroy(Call<CUcontext>& call, CUcontext handle) {
   CUcontext current = nullptr;
   call.process.driver.get_current(&current);
@@ -51,6 +62,7 @@ CUresult primary_retain(Call<CUcontext*, CUdevice>& call, CUcontext* handle, CUd
   const std::optional<Bytes> before = held_before_stray(call, device);
   if (call.real_with_room(handle, device) != CUDA_SUCCESS) return call.outcome;
   Context* made = call.thread.binder.note_made(*handle, device, true, "cuDevicePrimaryCtxRetain");
+  if (Context* context = call.process.contexts.find(*handle)) context->note_retain();
   if (const auto after = made != nullptr && before ? nvml::bytes_held_on(made->device.uuid) : std::nullopt;
       after > before) {
     made->amend([&](report::ContextFacts& facts) { facts.measured_cost = *after - *before; });
@@ -59,16 +71,17 @@ CUresult primary_retain(Call<CUcontext*, CUdevice>& call, CUcontext* handle, CUd
 }
 
 CUresult primary_release(Call<CUdevice>& call, CUdevice device) {
-  return maybe_end(
-      call, call.process.contexts.primary_of(device), [&] { return call.real(device); },
-      [&] { return !primary_is_active(call.process.driver, device); });
+  return let_go(call, call.process.contexts.primary_of(device), 1, [&] { return call.real(device); });
 }
 
+// cudaDeviceReset, which uses the first version, would have spared this context but for a repair.
 CUresult primary_reset(Call<CUdevice>& call, CUdevice device) {
-  // cudaDeviceReset does nothing on a thread without a device, and a repair must not change that.
-  if (call.thread.binder.just_repaired()) return CUDA_SUCCESS;
+  Context* primary = call.process.contexts.primary_of(device);
+  const bool by_runtime = call.slot.name == call.slot.symbol;
+  if (call.thread.binder.just_repaired() || (by_runtime && call.thread.binder.is_guest_in(primary)))
+    return CUDA_SUCCESS;
   return maybe_end(
-      call, call.process.contexts.primary_of(device), [&] { return call.real(device); }, [] { return true; });
+      call, primary, [&] { return call.real(device); }, [] { return true; });
 }
 
 CUresult ctx_create_v2(Call<CUcontext*, unsigned, CUdevice>& call, CUcontext* handle, unsigned flags, CUdevice device) {
@@ -118,10 +131,7 @@ CUresult green_ctx_create(Call<void**, void*, CUdevice, unsigned>& call, void** 
 }
 
 CUresult green_ctx_destroy(Call<void*>& call, void* green) {
-  Context* primary = call.process.contexts.remove_green(green);
-  return maybe_end(
-      call, primary, [&] { return call.real(green); },
-      [&] { return !primary_is_active(call.process.driver, primary->device.ordinal); });
+  return let_go(call, call.process.contexts.remove_green(green), 0, [&] { return call.real(green); });
 }
 
 }  // namespace corral::hooks

@@ -82,7 +82,8 @@ CUresult mem_alloc_pitch(Call<CUdeviceptr*, size_t*, size_t, size_t, unsigned>& 
   const bool ordinary = is_ordinary(result, width) && is_ordinary(pitch, height) &&
                         (element == 4 || element == 8 || element == 16) &&
                         round_up(width, pool::small_step) <= pool::largest_request / height;
-  Use* use = ordinary && call.process.pooling ? call.thread.binder.current_use() : nullptr;
+  const bool through_pool = call.process.pooling || call.process.settings.limit;
+  Use* use = ordinary && through_pool ? call.thread.binder.current_use() : nullptr;
   if (use == nullptr) {
     if (call.real_with_room(result, pitch, width, height, element) == CUDA_SUCCESS && ordinary) {
       adopt(call, ApiCall::malloc_pitch, *result, *pitch * height);

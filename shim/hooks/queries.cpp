@@ -79,7 +79,8 @@ CUresult mem_get_info(Call<size_t*, size_t*>& call, size_t* free, size_t* total)
   const std::lock_guard lock(device.account.lock);
   const Bytes reserved = device.account.statistics.reserved_bytes.all.current;
   const Bytes in_use = reserved - std::min(reserved, idle);
-  *free = std::min({*free + idle, device.total_bytes, device.account.limit - std::min(device.account.limit, in_use)});
+  const Bytes allowed = device.account.limit - std::min(device.account.limit, in_use);
+  *free = std::min({*free + idle, device.total_bytes, allowed - allowed % pool::page});
   return CUDA_SUCCESS;
 }
 

@@ -108,6 +108,14 @@ CUresult enable_peer_access(Call<CUcontext, unsigned>& call, CUcontext peer, uns
   return CUDA_SUCCESS;
 }
 
+CUresult disable_peer_access(Call<CUcontext>& call, CUcontext peer) {
+  if (call.real(peer) != CUDA_SUCCESS) return call.outcome;
+  Context* owner = call.process.contexts.find(peer);
+  Use* user = call.thread.binder.current_use();
+  if (owner != nullptr && user != nullptr) owner->remove_peer(user->context);
+  return CUDA_SUCCESS;
+}
+
 CUresult memcpy_peer(Call<CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t>& call, CUdeviceptr to,
                      CUcontext to_context, CUdeviceptr from, CUcontext from_context, size_t size) {
   return copy_between(call, to, to_context, from, from_context, size);

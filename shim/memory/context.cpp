@@ -21,10 +21,27 @@ Context::Context(Process& process, int number, CUcontext context, Device& owner,
 }
 
 [[gnu::noinline]] bool Context::alive_after_ending() {
+  bool alive = false;
+  while_alive([&] { alive = true; });
+  return alive;
+}
+
+void Context::while_alive(const std::function<void()>& action) {
   // A tool's callback may call CUDA from inside the driver's destruction of the context.
-  if (state_ == State::ending && ender_ == host::thread_id()) return true;
+  if (state_ == State::ending && ender_ == host::thread_id()) return action();
   const std::shared_lock lock(lifetime_);
-  return state_ == State::live;
+  if (state_ == State::live) action();
+}
+
+bool Context::outlasts(int releases, const std::function<void()>& driver_call) {
+  bool outlasts = false;
+  while_alive([&] {
+    int before = retains_;
+    while (!retains_.compare_exchange_weak(before, std::max(before - releases, 0))) continue;
+    outlasts = before > releases;
+    if (outlasts) driver_call();
+  });
+  return outlasts;
 }
 
 void Context::maybe_end(const std::function<bool()>& driver_call) {
@@ -57,6 +74,12 @@ void Context::add_peer(const Context& peer) {
   const std::lock_guard lock(mutex_);
   peers_.push_back(peer.id);
   has_peers_ = true;
+}
+
+void Context::remove_peer(const Context& peer) {
+  const std::lock_guard lock(mutex_);
+  std::erase(peers_, peer.id);
+  has_peers_ = !peers_.empty();
 }
 
 bool Context::has_peer(const Context& peer) const {

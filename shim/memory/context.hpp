@@ -17,11 +17,20 @@ class Context {
   /// Whether it still exists. If another thread may be ending it just now, this waits to see.
   bool alive() { return state_.load(std::memory_order_acquire) == State::live || alive_after_ending(); }
 
-  /// Runs `action` and keeps the context from ending meanwhile; or does nothing, if it has begun to.
+  /// If it is `alive`, runs `action` and keeps it from ending meanwhile.
+  void while_alive(const std::function<void()>& action);
+
+  /// The same for what may be left undone: it does not wait to see, if another thread may be ending the context.
   void unless_ending(auto action) {
     const std::shared_lock lock(lifetime_, std::try_to_lock);
     if (lock && state_ == State::live) action();
   }
+
+  void note_retain() { ++retains_; }
+
+  /// Counts off `releases` retains of a primary context. If one is known to be left, runs `driver_call`, which cannot
+  /// then end the context, and returns true.
+  bool outlasts(int releases, const std::function<void()>& driver_call);
 
   /// Runs `driver_call`, which returns whether it ended the context, while no one else uses the pools.
   void maybe_end(const std::function<bool()>& driver_call);
@@ -41,6 +50,7 @@ class Context {
 
   /// `peer` has been given access to this context's memory.
   void add_peer(const Context& peer);
+  void remove_peer(const Context& peer);
   bool has_peer(const Context& peer) const;
   bool has_peers() const { return has_peers_.load(std::memory_order_relaxed); }
 
@@ -58,6 +68,7 @@ class Context {
   const bool primary;
   std::atomic<int> attachments{0};  ///< By cuCtxAttach.
   std::atomic<int> green_contexts{0};
+  std::atomic<bool> chosen_by_program{false};  ///< And not only by CORRAL_STRAY=fix.
   Waiter waiter;
   ContextPool memory;
 
@@ -69,6 +80,7 @@ class Context {
   Process& process_;
   std::atomic<State> state_{State::live};
   std::atomic<int> ender_{0};
+  std::atomic<int> retains_{0};  // Those that hooks have seen: there may be more.
   std::shared_mutex lifetime_;
   std::array<std::unique_ptr<ContextPool>, 4> pinned_;  // By the portable and mapped flags.
   std::atomic<bool> failed_{false};

@@ -170,10 +170,14 @@ CUresult ContextPool::wait_for_users(CUevent* event) {
 }
 
 [[gnu::noinline]] void ContextPool::wait_for_other_contexts() {
-  // Pinned memory is mapped in every context; device memory, in those that were given peer access to it.
   for (Context& other : process_.contexts.live()) {
-    if (&other != &context && (pinned() || context.has_peer(other))) other.unless_ending([&] { other.waiter.wait(); });
+    if (is_mapped_in(other)) other.while_alive([&] { other.waiter.wait(); });
   }
+}
+
+// Pinned memory is mapped in every context; device memory, in those that were given peer access to it.
+bool ContextPool::is_mapped_in(const Context& other) const {
+  return &other != &context && (pinned() || context.has_peer(other));
 }
 
 bool ContextPool::fences(const pool::Freeing& freeing) const {

@@ -60,12 +60,15 @@ class ContextPool final : pool::Upstream {
   CUresult free_directly(const pool::Freeing& freeing, Thread& thread, ApiCall call, auto driver_free);
   CUresult wait_for_users(CUevent* event);
   void wait_for_other_contexts();
+  bool is_mapped_in(const Context& other) const;
   bool fences(const pool::Freeing& freeing) const;
   enum class Settled : std::uint8_t { nothing, some, with_surplus };
   Settled settle_deferred(Waiter::Fence how);
   Waiter::Fence fence_for_reuse() const;
   void trim();
   Bytes give_back(auto release_chunks);
+  Bytes give_back_if_quiet(Time patience, auto release_chunks);
+  bool users_are_quiet(Time patience);
   void note_allocation(Address address, Bytes size, pool::Tag tag, ApiCall call);
   void note_free(const pool::Freeing& freeing, int tid, ApiCall call);
 

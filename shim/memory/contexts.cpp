@@ -40,7 +40,7 @@ Context* Contexts::add(CUcontext handle, CUdevice device, bool primary, const re
   lock.unlock();
 
   // While there was one context, a block could be handed out with its fence still ahead on the GPU.
-  for (Context& other : live()) other.unless_ending([&] { other.waiter.pass_fence(Waiter::Fence::on_host); });
+  for (Context& other : live()) other.while_alive([&] { other.waiter.pass_fence(Waiter::Fence::on_host); });
   process_.note_new_context();
   return &context;
 }

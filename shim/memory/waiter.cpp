@@ -1,9 +1,6 @@
 #include "shim/memory/waiter.hpp"
 
-#include <thread>
-
-#include "shim/no_cancel.hpp"
-#include "shim/startup.hpp"
+#include "shim/wait_until.hpp"
 
 namespace corral {
 
@@ -39,18 +36,28 @@ void Waiter::hand_back(CUevent event) {
 }
 
 bool Waiter::quiet(Time patience) {
-  CUevent event = nullptr;
-  CUresult result = turns_.take([&] { return record(event); });
-  if (result == CUDA_SUCCESS) {
-    const RelaxedCapture relaxed(driver_);
-    const NoCancel no_cancel;
-    const Time start = precise_now();
-    for (Time spent{}; (result = driver_.event_query(event)) == CUDA_ERROR_NOT_READY && spent < patience;) {
-      spent = precise_now() - start;
-      if (spent > std::chrono::milliseconds(1)) std::this_thread::sleep_for(std::chrono::microseconds(100));
-    }
+  std::unique_lock lock(mutex_);
+  const Mark overdue = std::exchange(overdue_, {});
+  lock.unlock();
+  if (overdue.event != nullptr && !is_reached(overdue, patience)) return false;
+
+  Mark mark{.time = precise_now()};
+  if (turns_.take([&] { return record(mark.event); }) == CUDA_SUCCESS) return is_reached(mark, patience);
+  hand_back(mark.event);
+  return false;
+}
+
+/// Takes the mark's event over.
+bool Waiter::is_reached(Mark mark, Time patience) {
+  const RelaxedCapture relaxed(driver_);
+  CUresult result = CUDA_SUCCESS;
+  const bool answered = wait_until([&] { return (result = driver_.event_query(mark.event)) != CUDA_ERROR_NOT_READY; },
+                                   mark.time + patience - precise_now());
+  if (!answered) {
+    const std::lock_guard lock(mutex_);
+    std::swap(mark, overdue_);
   }
-  hand_back(event);
+  hand_back(mark.event);
   return result == CUDA_SUCCESS;
 }
 
@@ -117,10 +124,7 @@ void Waiter::finish_turn() {
 bool Waiter::stand_aside(const std::function<bool()>& driver_call) {
   ended_ = true;
   finish_turn();
-  const NoCancel no_cancel;
-  for (const Time end = now() + std::chrono::seconds(1); synchronizing_ > 0 && now() < end;) {
-    std::this_thread::sleep_for(std::chrono::microseconds(50));
-  }
+  wait_until([&] { return synchronizing_ == 0; }, std::chrono::seconds(1));
   ended_ = driver_call();
   return ended_;
 }

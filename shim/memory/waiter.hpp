@@ -24,7 +24,8 @@ class Waiter {
   CUresult wait();
   void hand_back(CUevent event);
 
-  /// Whether all work so far ends within `patience`. False while a capture is on.
+  /// Whether all work so far ends within `patience`, counted from when it was first found running: so a kernel that
+  /// never ends is waited for only once. False while a capture is on.
   bool quiet(Time patience);
 
   /// What the driver would say to a stream-ordered free on `stream` while a capture is on.
@@ -51,6 +52,12 @@ class Waiter {
   Time time_waited() const { return Time(waited_.load(std::memory_order_relaxed)); }
 
  private:
+  struct Mark {
+    CUevent event = nullptr;
+    Time time{};
+  };
+
+  bool is_reached(Mark mark, Time patience);
   bool may_call() const { return !captures_.any() && !ended_; }
   CUresult record(CUevent& event);
   CUevent take_event();
@@ -66,6 +73,7 @@ class Waiter {
   Turns::Success fenced_{0};
   std::mutex mutex_;
   std::vector<CUevent> spare_events_;
+  Mark overdue_;
   std::atomic<CUdeviceptr> spare_token_{0};
   std::atomic<CUevent> fence_{nullptr};  // Set in a turn.
   std::atomic<bool> ended_{false};       // Or perhaps ending.

@@ -6,27 +6,31 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <thread>
 
 #include "host/files.hpp"
 #include "settings/values.hpp"
 #include "shim/door/thread_start.hpp"
 #include "shim/process.hpp"
-#include "shim/startup.hpp"
+#include "shim/wait_until.hpp"
 
 namespace corral {
 namespace {
 
-void wait_briefly_until(auto done) {
-  for (const Time end = now() + std::chrono::seconds(2); !done() && now() < end;) {
-    std::this_thread::sleep_for(std::chrono::microseconds(200));
-  }
+constexpr Time patience_at_exit = std::chrono::seconds(2);
+
+void on_signal(int /*signal*/) {
+  const int error = errno;
+  if (Process* process = Process::existing()) process->keeper.ask_for_dump();
+  errno = error;
 }
 
 }  // namespace
 
 void Keeper::start() {
-  if (process_.settings.signal != 0) listen_for_signal();
+  if (const int signal = process_.settings.signal; signal != 0 && !listen_for(signal)) {
+    process_.log.warn(fmt::format("CORRAL_SIGNAL={} is not used: the program handles or ignores that signal.",
+                                  settings::show_signal(signal)));
+  }
 
   // The program's signals must go to the program's threads.
   sigset_t all;
@@ -52,22 +56,13 @@ void Keeper::start() {
   }
 }
 
-void Keeper::listen_for_signal() {
-  const int signal = process_.settings.signal;
+bool Keeper::listen_for(int signal) {
   struct sigaction action {};
   sigaction(signal, nullptr, &action);
-  if (action.sa_handler != SIG_DFL) {
-    process_.log.warn(fmt::format("CORRAL_SIGNAL={} is not used: the program handles or ignores that signal.",
-                                  settings::show_signal(signal)));
-    return;
-  }
+  if (action.sa_handler != SIG_DFL) return action.sa_handler == on_signal;
   action.sa_flags = SA_RESTART;
-  action.sa_handler = [](int) {
-    const int error = errno;
-    if (Process* process = Process::existing()) process->keeper.ask(dump);
-    errno = error;
-  };
-  sigaction(signal, &action, nullptr);
+  action.sa_handler = on_signal;
+  return sigaction(signal, &action, nullptr) == 0;
 }
 
 void Keeper::ask(Request request) {
@@ -76,12 +71,12 @@ void Keeper::ask(Request request) {
 }
 
 void Keeper::await_driver_calls() const {
-  wait_briefly_until([&] { return !in_driver_; });
+  wait_until([&] { return !in_driver_; }, patience_at_exit);
 }
 
 void Keeper::finish_for_us() {
   ask(finish);
-  wait_briefly_until([&] { return finished_.load(); });
+  wait_until([&] { return finished_.load(); }, patience_at_exit);
 }
 
 void Keeper::run() {

@@ -15,6 +15,10 @@ class Keeper {
 
   void start();
 
+  /// Makes `signal` ask for a dump, and returns true; unless the program handles or ignores it.
+  static bool listen_for(int signal);
+  void ask_for_dump() { ask(dump); }
+
   /// Once the process is exiting: waits, for a bounded time, until this thread has left the driver for good.
   void await_driver_calls() const;
 
@@ -25,7 +29,6 @@ class Keeper {
   enum Request : unsigned { dump = 1, finish = 2 };
 
   void ask(Request request);
-  void listen_for_signal();
   void run();
   void use_driver();
 

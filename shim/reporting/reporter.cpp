@@ -20,6 +20,7 @@ bool Reporter::save(bool complete, std::size_t most_blocks) {
   if (!file_) {
     const std::string& pattern = process_.settings.report;
     std::string path = process_.path_for(pattern);
+    if (path.ends_with('/')) host::make_directories(path);
     struct stat status {};
     const bool is_directory = stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
     if (is_directory) path += fmt::format("/corral-{}-{}.json", process_.identity.host, process_.identity.pid);

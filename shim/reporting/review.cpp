@@ -1,7 +1,6 @@
 #include "shim/reporting/review.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -13,7 +12,7 @@
 #include "shim/nvml.hpp"
 #include "shim/process.hpp"
 #include "shim/stacks/modules.hpp"
-#include "shim/startup.hpp"
+#include "shim/wait_until.hpp"
 
 namespace corral {
 namespace {
@@ -72,7 +71,7 @@ void Review::load_suppressions() {
 
 report::Facts Review::facts(bool final) {
   const settings::Settings& settings = process_.settings;
-  report::Facts facts{.intended_devices = settings.devices,
+  report::Facts facts{.intended_devices = process_.intended_devices(),
                       .local_rank = process_.identity.local_rank,
                       .now = precise_now(),
                       .final = final,
@@ -119,7 +118,7 @@ void Review::announce(bool final) {
 
   // Another thread may be telling this one's finding, and this one must not go on to end the process meanwhile. The
   // wait is bounded, since the other may need a lock of the loader's that this one holds.
-  for (const Time end = now() + std::chrono::seconds(2); tellers_ > 0 && now() < end;) usleep(200);
+  wait_until([&] { return tellers_ == 0; }, std::chrono::seconds(2));
 }
 
 void Review::tell(std::vector<Finding>& news, bool final) {

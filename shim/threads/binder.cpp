@@ -118,6 +118,11 @@ void Binder::note_promise(int device) {
   bindings_.push_back(std::move(promise));
 }
 
+bool Binder::is_guest_in(const Context* context) {
+  const Use* use = current_use();
+  return use != nullptr && &use->context == context && !use->chosen && repaired_to_ && context->chosen_by_program;
+}
+
 Use* Binder::current_use() {
   CUcontext handle = nullptr;
   process_.driver.get_current(&handle);
@@ -158,7 +163,11 @@ Use* Binder::proven_use() {
   // A default other than device 0 is one that the program set, with cudaSetValidDevices.
   if (handle == default_ && !repaired_to_ && !(context->primary && context->device.ordinal == 0)) default_ = nullptr;
   use_ = &add_use(*context, handle, handle != default_);
-  if (!use_->chosen) note_default(*use_);
+  if (use_->chosen) {
+    context->chosen_by_program = true;
+  } else {
+    note_default(*use_);
+  }
   if ((use_->chosen || repaired_to_) &&
       !context->amend([](auto& facts) { return std::exchange(facts.chosen, true); })) {
     process_.review.run();

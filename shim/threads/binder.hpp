@@ -47,6 +47,9 @@ class Binder {
   /// Whether the runtime call now under way is the one that was repaired.
   bool just_repaired() const { return repaired_in_this_call_; }
 
+  /// Whether only a repair has put this thread in `context`, which another has chosen.
+  bool is_guest_in(const Context* context);
+
   /// Asks the driver which context is current. Null if none is, or none that is known.
   Use* current_use();
 

@@ -12,7 +12,7 @@ struct Target {
 
 std::optional<Target> repair_target(Process& process) {
   if (process.settings.stray != settings::StrayMode::fix || process.exiting()) return std::nullopt;
-  const std::vector<int>& intended = process.settings.devices;
+  const std::vector<int> intended = process.intended_devices();
 
   std::vector<Context*> chosen;
   for (Context& context : process.contexts.live()) {
@@ -27,10 +27,6 @@ std::optional<Target> repair_target(Process& process) {
   if (context == nullptr && intended.empty()) return std::nullopt;
   const int device = context != nullptr ? context->device.ordinal : intended.front();
   if (device == 0 && (context == nullptr || context->primary)) return std::nullopt;
-
-  int count = 0;
-  process.driver.device_count(&count);
-  if (device >= count) return std::nullopt;
   return Target{device, context != nullptr ? context : process.contexts.primary_of(device)};
 }
 

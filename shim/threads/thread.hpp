@@ -59,6 +59,7 @@ class Thread {
   Sampler sampler;
   Sampler event_sampler;
   int hook_depth = 0;
+  std::atomic<bool> launching{false};  ///< For LaunchGate.
 
  private:
   explicit Thread(Process& owner);

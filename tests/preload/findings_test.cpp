@@ -106,6 +106,11 @@ TEST_CASE("an error is printed once, while the program runs, with host, pid and 
   CHECK(run.report().number("process/rank") == 5);
 }
 
+TEST_CASE("a stray thread is told of at once, even where a guard has selected its GPU", "[findings]") {
+  const Run run = succeed(steps("guard=1 { work } thread { event } await=stderr:never _exit"));
+  CHECK(run.times_said("error") == 1);
+}
+
 TEST_CASE("a service hears of an idle context after the grace period", "[findings]") {
   const Run run = succeed(steps("guard=1 { work } await=stderr:nothing _exit", {{"CORRAL_GRACE_SECONDS", "0.1"}}));
   CHECK(run.times_said("warning") == 1);

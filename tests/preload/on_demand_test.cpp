@@ -76,6 +76,11 @@ TEST_CASE("CORRAL_SIGNAL writes the report and the chunk map, and the program ru
   CHECK(run.times_said("6 MiB total") == 1);
 }
 
+TEST_CASE("CORRAL_SIGNAL does not kill a program that has yet to use CUDA", "[on_demand]") {
+  CHECK(succeed(steps("signal=" + std::to_string(SIGUSR1) + " say=alive malloc=1K", {{"CORRAL_SIGNAL", "USR1"}})).out ==
+        "alive\n");
+}
+
 TEST_CASE("a program can read statistics, reset peaks and release idle memory", "[on_demand][gpu]") {
   if (skipped_without_gpu()) return;
   const Run run = succeed(steps(

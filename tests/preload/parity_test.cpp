@@ -12,7 +12,7 @@ using RunsByName = std::map<std::string, Run>;
 
 /// These fill the GPU or measure its free memory. Each simulated process has GPUs of its own.
 bool needs_whole_gpu(const std::string& name) {
-  return on_gpu() && (name.starts_with("parity/room-for-") || name == "parity/crumbs" || name == "parity/exhaustion" ||
+  return on_gpu() && (name.starts_with("parity/room-") || name == "parity/crumbs" || name == "parity/exhaustion" ||
                       name == "parity/free-memory-returns");
 }
 

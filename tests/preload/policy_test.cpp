@@ -69,6 +69,12 @@ TEST_CASE("CORRAL_LIMIT gives an ordinary out-of-memory error", "[policy][gpu]")
   CHECK(run.report().number("devices/0/stats/reserved_bytes/all/peak") <= 100 * MiB);
 }
 
+TEST_CASE("under CORRAL_LIMIT, what is said to be free can be allocated", "[policy]") {
+  const Run run = succeed(steps("free-memory try-malloc=100M", {{"CORRAL_LIMIT", "101M"}}));
+  CHECK(run.numbers("free memory") == std::vector<long long>{100 * MiB});
+  CHECK(run.printed("malloc") == Strings{"0"});
+}
+
 TEST_CASE("CORRAL_LIMIT holds for each device, over all its contexts, and may be a percentage", "[policy]") {
   const Run run = succeed(steps("set=0 try-malloc=3G create-context=0 try-malloc=3G set=1 try-malloc=3G",
                                 {{"CORRAL_LIMIT", "25%"}, {"CUDA_SIM_MEMORY", "16G"}}));

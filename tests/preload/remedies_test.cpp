@@ -102,10 +102,18 @@ TEST_CASE("fix never overrides a choice, and does nothing when it cannot tell", 
 
 TEST_CASE("with fix, a reset on an unbound thread spares the device that the process works on", "[remedies]") {
   for (const char* linkage : {"static", "shared"}) {
-    const Run run =
-        succeed(steps("set=1 malloc=1K fill=1 thread { reset } check=1", {{"CORRAL_STRAY", "fix"}}, linkage));
+    const Run run = succeed(steps("set=1 malloc=1K fill=1 thread { reset } thread { event reset } check=1",
+                                  {{"CORRAL_STRAY", "fix"}}, linkage));
     CHECK(run.printed("intact") == Strings{"yes"});
   }
+  const Run alone = succeed(steps("work reset primary-contexts", {{"CORRAL_STRAY", "fix"}, {"CORRAL_DEVICES", "1"}}));
+  CHECK(alone.printed("primary contexts") == Strings{"none"});
+}
+
+TEST_CASE("a device in CORRAL_DEVICES that the process cannot see gets one warning, and no finding", "[remedies]") {
+  const Run run = succeed(steps("set=0 work", {{"CORRAL_DEVICES", "1"}, {"CUDA_VISIBLE_DEVICES", "1"}}));
+  CHECK(run.times_said("CORRAL_DEVICES=1 goes beyond the 1 GPU that this process sees. Using auto.") == 1);
+  CHECK(findings_in(run.report()) == none);
 }
 
 TEST_CASE("fix saves the memory of a second context", "[remedies][gpu]") {

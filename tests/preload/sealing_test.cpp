@@ -55,7 +55,8 @@ TEST_CASE("a process that never uses CUDA writes and prints nothing, whatever th
   const Environment talkative{{"CORRAL_LOG", "trace"},     {"CORRAL_DUMP", "all"},    {"CORRAL_TRACE", "calls.csv"},
                               {"CORRAL_FREE", "nonsense"}, {"CORRAL_SIGNAL", "USR1"}, {"CORRAL_LOG_FILE", "log"}};
   check_unchanged(preloaded({test_program("scenarios-plain"), "nothing"}, talkative));
-  check_unchanged(steps("thread { say=linked } handlers", talkative));
+  check_unchanged(steps("thread { say=linked }", talkative));
+  check_unchanged(steps("handlers"));
 }
 
 TEST_CASE("a program that probes for CUDA without a driver finds nothing, and dlerror says so", "[sealing]") {

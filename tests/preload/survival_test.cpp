@@ -36,6 +36,16 @@ TEST_CASE("however a process dies, its report is on disk, with every stray that 
   }
 }
 
+TEST_CASE("a process that dies as soon as it has a context leaves a report, in a directory made for it", "[survival]") {
+  const Scratch scratch;
+  for (const Run& run :
+       launch_all(std::vector(10, steps("set=1 _exit", {{"CORRAL_REPORT", scratch.path() + "/new/job-%h/"}})))) {
+    const std::filesystem::directory_iterator job(scratch.path() + "/new");
+    const std::string host = job->path().filename().string().substr(4);
+    CHECK(std::filesystem::exists(job->path() / ("corral-" + host + '-' + std::to_string(run.pid) + ".json")));
+  }
+}
+
 TEST_CASE("a running program's report follows it", "[survival][gpu]") {
   if (skipped_without_gpu()) return;
   const Run run =

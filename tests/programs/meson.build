@@ -1,6 +1,7 @@
 parity_scenarios = files(
-  'parity/allocation.cpp', 'parity/capture.cpp', 'parity/contexts.cpp', 'parity/families.cpp', 'parity/ipc.cpp',
-  'parity/observe.cpp', 'parity/pressure.cpp', 'parity/queries.cpp', 'parity/random.cpp', 'parity/waiting.cpp')
+  'parity/allocation.cpp', 'parity/bystanders.cpp', 'parity/capture.cpp', 'parity/contexts.cpp', 'parity/families.cpp',
+  'parity/ipc.cpp', 'parity/observe.cpp', 'parity/pressure.cpp', 'parity/queries.cpp', 'parity/random.cpp',
+  'parity/waiting.cpp')
 step_verbs = files(
   'steps/corral_calls.cpp', 'steps/devices.cpp', 'steps/memory.cpp', 'steps/process.cpp', 'steps/script.cpp',
   'steps/work.cpp')

@@ -43,11 +43,12 @@ auto deferred_release(Allocation& allocation) {
   };
 }
 
-void wait_for_users(Context& owner) {
+void wait_for_users(Context& owner, MemoryKind kind) {
   Engine& engine = driver().engine;
   std::vector<Work> works = engine.ahead_of({&owner, Stream::whole_context});
-  for (Context* peer : owner.accessors) {
-    for (Work& work : engine.ahead_of({peer, Stream::whole_context})) works.push_back(std::move(work));
+  for (Context& other : driver().contexts) {
+    if (&other == &owner || (kind != MemoryKind::pinned && !owner.accessors.contains(&other))) continue;
+    for (Work& work : engine.ahead_of({&other, Stream::whole_context})) works.push_back(std::move(work));
   }
   engine.wait(works);
 }
@@ -64,7 +65,7 @@ CUresult free_now(CUdeviceptr address, bool (*accepts)(MemoryKind)) {
 
     Context& owner = allocation->context();
     const auto finish_free = deferred_release(*allocation);
-    if (allocation->kind() != MemoryKind::stream_ordered) wait_for_users(owner);
+    if (allocation->kind() != MemoryKind::stream_ordered) wait_for_users(owner, allocation->kind());
     finish_free();
     return owner.sticky_error;
   });

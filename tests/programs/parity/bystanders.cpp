@@ -1,0 +1,154 @@
+// What another thread or context does meanwhile must not change what a malloc or free does.
+
+#include <atomic>
+#include <chrono>
+#include <vector>
+
+#include "tests/programs/parity/observe.hpp"
+
+namespace scenario::parity::bystanders {
+
+/// Calls `round(number)` up to `most` times, but for no longer than a second or so.
+void repeat(int most, const std::function<void(int)>& round) {
+  const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  for (int number = 0; number < most && (number < 3 || std::chrono::steady_clock::now() < end); ++number) round(number);
+}
+
+/// Runs `body` while another thread keeps retaining and releasing a primary context, which the caller has retained.
+void beside_releases(int device, const std::function<void()>& body) {
+  std::atomic<bool> done{false};
+  std::thread releaser([&] {
+    for (CUcontext context = nullptr; !done;) {
+      must(cuDevicePrimaryCtxRetain(&context, device));
+      must(cuDevicePrimaryCtxRelease(device));
+    }
+  });
+  body();
+  done = true;
+  releaser.join();
+}
+
+/// Gives GPU 1 access to GPU 0's memory, and leaves it current. False where that cannot be.
+bool make_peers() {
+  int can = 0;
+  if (!has_two_gpus() || cudaDeviceCanAccessPeer(&can, 1, 0) != cudaSuccess || can == 0) return false;
+  must(cudaSetDevice(0));
+  must(cudaSetDevice(1));
+  must(cudaDeviceEnablePeerAccess(0, 0));
+  return true;
+}
+
+void launch_racing_malloc() {
+  constexpr int most_rounds = 100;
+  int* flags = nullptr;
+  must(cudaMallocHost(reinterpret_cast<void**>(&flags), most_rounds * sizeof *flags));
+  std::fill_n(flags, most_rounds, 0);
+  cudaStream_t stream = independent_stream();
+  { const BusyStream loads_the_kernel(BusyStream::until_destroyed); }
+
+  repeat(most_rounds, [&](int round) {
+    // A pool is left with many idle chunks, which it may want to give back for the large block.
+    std::vector<char*> small(60);
+    for (char*& block : small) block = allocate(mib);
+    for (char* block : small) must(cudaFree(block));
+
+    std::atomic<bool> ready{false};
+    std::thread launcher([&] {
+      must(cudaSetDevice(0));
+      ready = true;
+      const auto moment = std::chrono::steady_clock::now() + std::chrono::microseconds(10 + round * 37 % 100);
+      while (std::chrono::steady_clock::now() < moment) continue;
+      must(launch_until(&flags[round], stream));
+    });
+    while (!ready) std::this_thread::yield();
+    char* large = allocate((300 + 2 * round) * mib);
+    __atomic_store_n(&flags[round], 1, __ATOMIC_RELEASE);
+    launcher.join();
+    must(cudaFree(large));
+  });
+  show("synchronize", cudaDeviceSynchronize());
+}
+
+void room_beside_releases() {
+  std::size_t free_bytes = 0;
+  std::size_t total_bytes = 0;
+  must(cudaMemGetInfo(&free_bytes, &total_bytes));
+  int failures = 0;
+  beside_releases(0, [&] {
+    repeat(200, [&](int round) {
+      void* block = nullptr;
+      failures += cudaMalloc(&block, free_bytes / 10 * (6 + round % 2 * 2)) == cudaSuccess ? 0 : 1;
+      must(cudaFree(block));
+    });
+  });
+  show("failures", failures);
+}
+
+void peer_beside_releases() {
+  if (!make_peers()) return;
+  cudaStream_t on_peer = independent_stream();
+  bool intact = true;
+  beside_releases(1, [&] {
+    repeat(30, [&](int) {
+      must(cudaSetDevice(0));
+      char* block = allocate(4 * kib);
+      must(cudaSetDevice(1));
+      must(launch_fill(block, 4 * kib, 0xee, 3, on_peer));
+      must(cudaSetDevice(0));
+      must(cudaFree(block));
+      block = allocate_filled(4 * kib, 1);
+      must(cudaStreamSynchronize(on_peer));
+      intact &= holds(block, 4 * kib, 1);
+      must(cudaFree(block));
+    });
+  });
+  tell("next owners intact", intact);
+}
+
+void busy_peer() {
+  if (!make_peers()) return;
+  must(cudaSetDevice(0));
+  must(cudaFree(allocate(100 * mib)));
+  must(cudaSetDevice(1));
+  const BusyStream busy(BusyStream::until_destroyed);
+  must(cudaSetDevice(0));
+  allocate(300 * mib);
+  tell("allocation waited", busy.finished());
+}
+
+void former_peer() {
+  if (!make_peers()) return;
+  must(cudaDeviceDisablePeerAccess(0));
+  const BusyStream busy(BusyStream::until_destroyed);
+  must(cudaSetDevice(0));
+  must(cudaFree(allocate(mib)));
+  tell("free waited", busy.finished());
+}
+
+void pinned_free_beside_busy_context() {
+  for (const std::size_t bytes : {kib, 4 * mib}) {
+    void* block = nullptr;
+    must(cudaMallocHost(&block, bytes));
+    CUcontext other = nullptr;
+    must(cuCtxCreate(&other, nullptr, 0, 0));
+    {
+      const BusyStream busy(BusyStream::briefly);
+      must(cuCtxPopCurrent(nullptr));
+      show("free", cudaFreeHost(block));
+      tell("waited", busy.finished());
+      must(cuCtxPushCurrent(other));
+    }
+    must(cuCtxDestroy(other));
+  }
+}
+
+const Registration registrations[] = {
+    {"parity/launch-racing-malloc", launch_racing_malloc},
+    {"parity/room-beside-releases", room_beside_releases},
+    {"parity/peer-beside-releases", peer_beside_releases},
+    {"parity/busy-peer", busy_peer},
+    {"parity/former-peer", former_peer},
+    {"parity/pinned-free-beside-busy-context", pinned_free_beside_busy_context},
+};
+
+}  // namespace scenario::parity::bystanders
