@@ -46,26 +46,31 @@ void launch_racing_malloc() {
   cudaStream_t stream = independent_stream();
   { const BusyStream loads_the_kernel(BusyStream::until_destroyed); }
 
-  repeat(most_rounds, [&](int round) {
-    // A pool is left with many idle chunks, which it may want to give back for the large block.
-    std::vector<char*> small(60);
-    for (char*& block : small) block = allocate(mib);
-    for (char* block : small) must(cudaFree(block));
-
-    std::atomic<bool> ready{false};
-    std::thread launcher([&] {
-      must(cudaSetDevice(0));
-      ready = true;
-      const auto moment = std::chrono::steady_clock::now() + std::chrono::microseconds(10 + round * 37 % 100);
+  std::atomic<int> begun{-1};
+  std::atomic<int> launched{-1};
+  std::thread launcher([&] {
+    must(cudaSetDevice(0));
+    for (int round = 0;; launched = round++) {
+      while (begun < round) std::this_thread::yield();
+      if (begun == most_rounds) return;
+      const auto moment = std::chrono::steady_clock::now() + std::chrono::microseconds(round);
       while (std::chrono::steady_clock::now() < moment) continue;
       must(launch_until(&flags[round], stream));
-    });
-    while (!ready) std::this_thread::yield();
+    }
+  });
+  repeat(most_rounds, [&](int round) {
+    // A pool is left with many idle chunks, which it may want to give back for the large block.
+    std::vector<char*> small(100);
+    for (char*& block : small) block = allocate(mib);
+    for (char* block : small) must(cudaFree(block));
+    begun = round;
     char* large = allocate((300 + 2 * round) * mib);
     __atomic_store_n(&flags[round], 1, __ATOMIC_RELEASE);
-    launcher.join();
+    while (launched < round) std::this_thread::yield();
     must(cudaFree(large));
   });
+  begun = most_rounds;
+  launcher.join();
   show("synchronize", cudaDeviceSynchronize());
 }
 
