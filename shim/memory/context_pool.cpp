@@ -171,13 +171,20 @@ CUresult ContextPool::wait_for_users(CUevent* event) {
 
 [[gnu::noinline]] void ContextPool::wait_for_other_contexts() {
   for (Context& other : process_.contexts.live()) {
-    if (is_mapped_in(other)) other.while_alive([&] { other.waiter.wait(); });
+    if (is_used_by(other)) other.while_alive([&] { other.waiter.wait(); });
   }
 }
 
-// Pinned memory is mapped in every context; device memory, in those that were given peer access to it.
-bool ContextPool::is_mapped_in(const Context& other) const {
-  return &other != &context && (pinned() || context.has_peer(other));
+// The driver's free of plain pinned memory does not wait for a bystander on the same GPU. Where it has not been
+// measured, it is taken to wait: for other GPUs, for the caller's context, and for every context if the memory is
+// portable.
+bool ContextPool::is_used_by(const Context& other) const {
+  if (&other == &context) return false;
+  if (!pinned_flags_) return context.has_peer(other);
+  CUcontext current = nullptr;
+  process_.driver.get_current(&current);
+  return &other.device != &context.device || other.handle == current ||
+         (*pinned_flags_ & CU_MEMHOSTALLOC_PORTABLE) != 0;
 }
 
 bool ContextPool::fences(const pool::Freeing& freeing) const {

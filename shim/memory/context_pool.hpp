@@ -60,7 +60,7 @@ class ContextPool final : pool::Upstream {
   CUresult free_directly(const pool::Freeing& freeing, Thread& thread, ApiCall call, auto driver_free);
   CUresult wait_for_users(CUevent* event);
   void wait_for_other_contexts();
-  bool is_mapped_in(const Context& other) const;
+  bool is_used_by(const Context& other) const;
   bool fences(const pool::Freeing& freeing) const;
   enum class Settled : std::uint8_t { nothing, some, with_surplus };
   Settled settle_deferred(Waiter::Fence how);

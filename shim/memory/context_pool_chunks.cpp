@@ -61,7 +61,7 @@ Bytes ContextPool::give_back_if_quiet(Time patience, auto release_chunks) {
 
 bool ContextPool::users_are_quiet(Time patience) {
   for (Context& other : process_.contexts.live()) {
-    bool quiet = !is_mapped_in(other);
+    bool quiet = !is_used_by(other);
     if (!quiet) other.unless_ending([&] { quiet = other.waiter.quiet(patience); });
     if (!quiet) return false;
   }

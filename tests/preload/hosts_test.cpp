@@ -115,10 +115,12 @@ TEST_CASE("a library may use CUDA before corral's constructor and after its dest
 
 TEST_CASE("a file that takes the place of a closed descriptor is never written to", "[hosts]") {
   const Environment settings{{"CORRAL_TRACE", "calls"}};
-  for (const std::string closing : {"close=2", "set=1 malloc=1K close=2", "set=1 malloc=1K close-from=2"}) {
+  const std::string started = "set=1 malloc=1K await=calls sleep-ms=300 ";  // corral then has no file open for a while.
+  for (const std::string& closing : {std::string("close=2"), started + "close=2", started + "close-from=2"}) {
     const Run run = succeed(steps(closing + " repeat=8 { open=data } set=1 work thread { malloc=1K }", settings));
     INFO(run.description);
-    CHECK(run.numbers("descriptor").at(0) == 2);
+    const std::vector<long long> descriptors = run.numbers("descriptor");
+    CHECK(std::count(descriptors.begin(), descriptors.end(), 2) == 1);
     CHECK(run.files.at("data") == nothing);
     CHECK(findings_in(run.report()) == Strings{"error unset-device 0"});
   }

@@ -43,11 +43,17 @@ auto deferred_release(Allocation& allocation) {
   };
 }
 
-void wait_for_users(Context& owner, MemoryKind kind) {
+void wait_for_users(Allocation& allocation) {
+  Context& owner = allocation.context();
+  const bool portable = (allocation.host_flags & CU_MEMHOSTALLOC_PORTABLE) != 0;
+  const auto uses = [&](Context& other) {
+    if (allocation.kind() != MemoryKind::pinned) return owner.accessors.contains(&other);
+    return portable || other.device != owner.device || &other == this_thread().current();
+  };
   Engine& engine = driver().engine;
   std::vector<Work> works = engine.ahead_of({&owner, Stream::whole_context});
   for (Context& other : driver().contexts) {
-    if (&other == &owner || (kind != MemoryKind::pinned && !owner.accessors.contains(&other))) continue;
+    if (&other == &owner || !uses(other)) continue;
     for (Work& work : engine.ahead_of({&other, Stream::whole_context})) works.push_back(std::move(work));
   }
   engine.wait(works);
@@ -65,7 +71,7 @@ CUresult free_now(CUdeviceptr address, bool (*accepts)(MemoryKind)) {
 
     Context& owner = allocation->context();
     const auto finish_free = deferred_release(*allocation);
-    if (allocation->kind() != MemoryKind::stream_ordered) wait_for_users(owner, allocation->kind());
+    if (allocation->kind() != MemoryKind::stream_ordered) wait_for_users(*allocation);
     finish_free();
     return owner.sticky_error;
   });
