@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "cli/console.hpp"
 #include "host/files.hpp"
 #include "report/typed_text.hpp"
@@ -36,27 +38,34 @@ std::optional<std::string_view> LineReader::next() {
 
 bool LineReader::read_block() {
   if (!stream_) return false;
-  std::string block(64 * KiB, '\0');
-  stream_.read(block.data(), static_cast<std::streamsize>(block.size()));
+  constexpr std::size_t block_size = 64 * KiB;
+  text_.erase(0, std::exchange(start_, 0));
+  const std::size_t kept = text_.size();
+  text_.resize(kept + block_size);
+  stream_.read(&text_[kept], block_size);
   if (stream_.bad()) throw Unusable("cannot be read: " + host::error_text(errno));
-  block.resize(stream_.gcount());
+  text_.resize(kept + stream_.gcount());
+  const std::string_view block = std::string_view(text_).substr(kept);
+  if (block.empty()) return false;
+  if (number_ > 0 && utf16_mark_.empty() && block.find('\r') == std::string_view::npos) return true;
+
   // A CRLF that two blocks shared would count as two line ends.
   if (block.ends_with('\r') && stream_.peek() == '\n' && utf16_mark_.empty()) stream_.ignore();
-
-  text_.erase(0, std::exchange(start_, 0));
-  text_ += report::plain_text(utf16_mark_ + block);
-  if (number_ == 0 && (block.starts_with("\xFF\xFE") || block.starts_with("\xFE\xFF"))) utf16_mark_.assign(block, 0, 2);
-  return !block.empty();
+  const std::string plain = report::plain_text(std::string(utf16_mark_).append(block));
+  if (number_ == 0 && (block.starts_with("\xFF\xFE") || block.starts_with("\xFE\xFF")))
+    utf16_mark_ = block.substr(0, 2);
+  text_.replace(kept, block.size(), plain);
+  return true;
 }
 
 void split_cells(std::string_view line, char separator, std::vector<std::string_view>& cells) {
   cells.clear();
-  bool quoted = false;
+  const bool has_quotes = line.find('"') != std::string_view::npos;
   std::size_t start = 0;
-  for (std::size_t at = 0; at < line.size(); ++at) {
-    if (line[at] == '"') quoted = !quoted;
-    if (line[at] != separator || quoted) continue;
-    cells.push_back(bare_cell(line.substr(start, at - start)));
+  for (std::size_t at = 0; (at = line.find(separator, at)) != std::string_view::npos; ++at) {
+    const std::string_view cell = line.substr(start, at - start);
+    if (has_quotes && std::count(cell.begin(), cell.end(), '"') % 2 != 0) continue;
+    cells.push_back(bare_cell(cell));
     start = at + 1;
   }
   cells.push_back(bare_cell(line.substr(start)));

@@ -1,6 +1,7 @@
 // A recorded sequence of calls, read from corral's trace or from an RMM log.
 #pragma once
 
+#include <deque>
 #include <istream>
 #include <string>
 #include <vector>
@@ -26,7 +27,7 @@ struct TracedCall {
 };
 
 struct Trace {
-  std::vector<TracedCall> calls;
+  std::deque<TracedCall> calls;
   std::vector<std::string> names;
   std::vector<report::Phase> phases;
   std::size_t slots = 0;

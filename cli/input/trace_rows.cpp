@@ -18,6 +18,26 @@ using report::parse_integer;
 
 constexpr Time longest_trace = std::chrono::years(30);
 
+namespace {
+
+/// Too few digits to overflow need no check for that, which is most of what from_chars costs.
+std::optional<std::int64_t> parse_decimal(std::string_view text) {
+  std::uint64_t value = 0;
+  bool plain = !text.empty() && text.size() <= std::numeric_limits<std::int64_t>::digits10;
+  for (const char letter : text) {
+    const unsigned digit = letter - '0';
+    plain &= digit <= 9;
+    value = value * 10 + digit;
+  }
+  return plain ? static_cast<std::int64_t>(value) : parse_integer<std::int64_t>(text);
+}
+
+[[gnu::noinline]] std::string range(std::int64_t least, std::int64_t most) {
+  return fmt::format("between {} and {}", least, most);
+}
+
+}  // namespace
+
 std::optional<RowReader> RowReader::for_header(std::string_view line) {
   RowReader reader;
   for (const char separator : {',', ';', '\t', '|'}) {
@@ -45,7 +65,7 @@ bool RowReader::find_columns() {
   return true;
 }
 
-std::optional<TraceRow> RowReader::read(std::string_view line) {
+[[gnu::flatten]] std::optional<TraceRow> RowReader::read(std::string_view line) {
   split_cells(line, separator_, cells_);
   const auto is_empty = [](std::string_view text) { return text.empty(); };
   if (std::all_of(cells_.begin(), cells_.end(), is_empty)) return std::nullopt;
@@ -64,7 +84,7 @@ std::optional<TraceRow> RowReader::read(std::string_view line) {
                   .bytes = static_cast<Bytes>(number(bytes, 0, largest))};
 }
 
-void RowReader::refuse(Column column, std::string_view wanted) const {
+[[gnu::noinline]] void RowReader::refuse(Column column, std::string_view wanted) const {
   throw Unusable(fmt::format("{} is \"{}\", which is not {}", (*names_)[column],
                              report::printable(cell(column).substr(0, 40)), wanted));
 }
@@ -73,9 +93,9 @@ std::int64_t RowReader::number(Column column, std::int64_t least, std::int64_t m
   std::string_view text = cell(column);
   // Three zeros could be thousands.
   if (text.ends_with(".0") || text.ends_with(".00")) text = text.substr(0, text.rfind('.'));
-  const auto value = parse_integer<std::int64_t>(text);
+  const auto value = parse_decimal(text);
   if (!value) refuse(column, "a whole number in plain digits");
-  if (*value < least || *value > most) refuse(column, fmt::format("between {} and {}", least, most));
+  if (*value < least || *value > most) refuse(column, range(least, most));
   return *value;
 }
 
@@ -90,7 +110,9 @@ Address RowReader::pointer() const {
 
 std::string_view RowReader::action() const {
   if (!is_rmm()) {
-    const auto is_letter = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
+    const auto is_letter = [](unsigned char letter) {
+      return ((letter | 0x20) >= 'a' && (letter | 0x20) <= 'z') || (letter >= '0' && letter <= '9') || letter == '_';
+    };
     if (cell(call).empty() || !std::all_of(cell(call).begin(), cell(call).end(), is_letter)) refuse(call, "a name");
     return cell(call);
   }
