@@ -9,7 +9,8 @@ step_verbs = files(
 # Tests check source lines and callers in these programs' stacks.
 scenario_args = ['-g', '-fno-optimize-sibling-calls']
 scenario_library = static_library('scenarios', 'main.cpp', parity_scenarios, step_verbs,
-  cpp_args: scenario_args, include_directories: root, dependencies: [cuda_headers, threads, dl])
+  cpp_args: scenario_args, include_directories: root, dependencies: [cuda_headers, threads, dl],
+  override_options: ['unity=on'])
 
 scenario_programs = []
 foreach linkage, runtime : {'static': sim_runtime_static, 'shared': sim_runtime_shared}

@@ -9,7 +9,7 @@ sim_driver_library = shared_library('cuda',
   'driver/engine.cpp', 'driver/entry_points.cpp', 'driver/green_contexts.cpp', 'driver/ipc.cpp', 'driver/launches.cpp',
   'driver/memory.cpp', 'driver/pointers.cpp', 'driver/reservations.cpp', 'driver/state.cpp', 'driver/streams.cpp',
   soversion: '1', include_directories: root, dependencies: sim_needs,
-  link_args: sim_link_args, link_depends: sim_exports)
+  link_args: sim_link_args, link_depends: sim_exports, override_options: ['unity=on'])
 
 # Stacks must look as they do over NVIDIA's runtime: a frame for each cudaXxx call, and no source lines.
 # It is always optimised, since its lambdas would otherwise be frames with names like a program's.
