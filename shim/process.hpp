@@ -9,7 +9,6 @@
 #include "shim/memory/contexts.hpp"
 #include "shim/memory/holdings.hpp"
 #include "shim/memory/imports.hpp"
-#include "shim/memory/launch_gate.hpp"
 #include "shim/reporting/keeper.hpp"
 #include "shim/reporting/reporter.hpp"
 #include "shim/reporting/review.hpp"
@@ -53,7 +52,6 @@ class Process {
 
   StackTable stacks;
   Captures captures;
-  LaunchGate launch_gate;
   Contexts contexts{*this};
   Holdings holdings;
   Imports imports;

@@ -18,10 +18,17 @@ struct CallBase {
     return stream == nullptr && slot.per_thread() ? CU_STREAM_PER_THREAD : stream;
   }
 
-  /// For a call that changes nothing when it runs out of memory: it gets the idle chunks back, and one more try.
+  /// For a call that changes nothing when it runs out of memory: it gets the idle chunks back, and another try. First
+  /// those of the thread's own GPU, so as not to wait for others needlessly.
   CUresult with_room(auto attempt) {
-    const CUresult result = attempt();
-    return result == CUDA_ERROR_OUT_OF_MEMORY && process.contexts.release_idle(nullptr, false) ? attempt() : result;
+    CUresult result = attempt();
+    if (result != CUDA_ERROR_OUT_OF_MEMORY || !process.pooling) return result;
+    if (const Use* use = thread.binder.current_use()) {
+      process.contexts.release_idle(&use->context.device, false);
+      if ((result = attempt()) != CUDA_ERROR_OUT_OF_MEMORY || process.contexts.live_count() == 1) return result;
+    }
+    process.contexts.release_idle(nullptr, false);
+    return attempt();
   }
 };
 

@@ -82,7 +82,9 @@ Hook<CUstream> stream_destroy;
 /// Gives a stream something that may not end until the host acts.
 template <class... Arguments>
 CUresult enqueue(Call<Arguments...>& call, Arguments... arguments) {
-  const LaunchGate::Pass pass(call.process.launch_gate, call.thread.launching);
+  const Use* use = call.thread.binder.latest_use();
+  if (use == nullptr) return call.real(arguments...);
+  const LaunchGate::Pass pass(use->context.launch_gate, call.thread.launching);
   return call.real(arguments...);
 }
 

@@ -60,7 +60,10 @@ CUresult allocate_pinned(CallBase& call, ApiCall name, void** result, Bytes size
     *result = reinterpret_cast<void*>(address);
     return call.outcome;
   }
-  if (driver_call() == CUDA_ERROR_OUT_OF_MEMORY && call.process.contexts.release_idle(nullptr, true)) driver_call();
+  if (driver_call() == CUDA_ERROR_OUT_OF_MEMORY && call.process.settings.pool_host) {
+    call.process.contexts.release_idle(nullptr, true);
+    driver_call();
+  }
   if (call.outcome == CUDA_SUCCESS && size > 0) {
     record_creation(call, name, HoldingKind::pinned, reinterpret_cast<Address>(*result), size);
   }

@@ -7,6 +7,7 @@
 #include "report/facts.hpp"
 #include "shim/memory/context_pool.hpp"
 #include "shim/memory/device.hpp"
+#include "shim/memory/launch_gate.hpp"
 
 namespace corral {
 
@@ -16,6 +17,8 @@ class Context {
 
   /// Whether it still exists. If another thread may be ending it just now, this waits to see.
   bool alive() { return state_.load(std::memory_order_acquire) == State::live || alive_after_ending(); }
+
+  bool gone() const { return state_ == State::gone; }
 
   /// If it is `alive`, runs `action` and keeps it from ending meanwhile.
   void while_alive(const std::function<void()>& action);
@@ -69,6 +72,7 @@ class Context {
   std::atomic<int> attachments{0};  ///< By cuCtxAttach.
   std::atomic<int> green_contexts{0};
   std::atomic<bool> chosen_by_program{false};  ///< And not only by CORRAL_STRAY=fix.
+  LaunchGate launch_gate;
   Waiter waiter;
   ContextPool memory;
 

@@ -31,8 +31,8 @@ class ContextPool final : pool::Upstream {
   /// What the pool would give back if memory ran out now.
   Bytes reclaimable();
 
-  /// Releases every idle chunk, waiting a bounded time for the GPU first. Returns whether memory may have come free.
-  bool release_idle();
+  /// Releases every idle chunk, waiting a bounded time for the GPU first.
+  void release_idle();
 
   /// The keeper's round: releases what has expired, if the GPU is idle.
   void tidy();
@@ -66,9 +66,11 @@ class ContextPool final : pool::Upstream {
   Settled settle_deferred(Waiter::Fence how);
   Waiter::Fence fence_for_reuse() const;
   void trim();
-  Bytes give_back(auto release_chunks);
-  Bytes give_back_if_quiet(Time patience, auto release_chunks);
-  bool users_are_quiet(Time patience);
+  void give_back(auto release_chunks);
+  void give_back_when_quiet(Time patience, auto release_chunks);
+  bool give_back_if_quiet(Time closing, auto release_chunks);
+  std::vector<Context*> users() const;
+  Time longest_running();
   void note_allocation(Address address, Bytes size, pool::Tag tag, ApiCall call);
   void note_free(const pool::Freeing& freeing, int tid, ApiCall call);
 

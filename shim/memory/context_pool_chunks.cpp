@@ -1,4 +1,6 @@
 // How a ContextPool gets chunks from the driver, and when it gives them back.
+#include <list>
+
 #include "shim/memory/context.hpp"
 #include "shim/process.hpp"
 #include "shim/startup.hpp"
@@ -37,7 +39,7 @@ bool ContextPool::scarce_after(Bytes size) {
 }
 
 /// The context must be kept from ending: the driver may by then have given a chunk's address to someone else.
-Bytes ContextPool::give_back(auto release_chunks) {
+void ContextPool::give_back(auto release_chunks) {
   Bytes released = 0;
   {
     const CurrentContext current(process_.driver, context.handle);
@@ -47,25 +49,60 @@ Bytes ContextPool::give_back(auto release_chunks) {
     --releasing_;
   }
   if (released > 0) guarded([&] { process_.reporter.note_release(*this, released); });
-  return released;
 }
 
-/// For anywhere but inside a free: makes sure that the driver's free will find nothing to wait for.
-Bytes ContextPool::give_back_if_quiet(Time patience, auto release_chunks) {
-  // First with the gate open, so that a kernel that runs on and on holds up no launch.
-  if (!users_are_quiet(patience)) return 0;
-  const LaunchGate::Closed closed(process_.launch_gate);
-  const bool launched = wait_until([&] { return !process_.threads.any_launching(); }, patience);
-  return launched && users_are_quiet(patience) ? give_back(release_chunks) : 0;
+/// For anywhere but inside a free: the driver's free must find nothing to wait for. Gives up after `patience`, or at
+/// once if some work has been running for that long already.
+///
+/// Launches are held back only briefly at first, since a running kernel may be waiting for one of them; and for twice
+/// as long each time, since a GPU that is kept busy never goes idle otherwise.
+void ContextPool::give_back_when_quiet(Time patience, auto release_chunks) {
+  // During a capture there is no asking whether the GPU is busy. If it lasts, failing the program is the greater harm.
+  const Time stop_asking = precise_now() + std::chrono::seconds(1);
+  Time closing = std::chrono::microseconds(500);
+  const auto attempt = [&] {
+    if (const Time running = longest_running(); running > Time{}) return running >= patience;
+    if (!process_.captures.any()) return give_back_if_quiet(closing = std::min(2 * closing, patience), release_chunks);
+    if (precise_now() < stop_asking) return false;
+    give_back(release_chunks);
+    return true;
+  };
+  const auto settled = [&] {
+    bool done = context.gone();
+    context.unless_ending([&] { done = attempt(); });
+    return done;
+  };
+  wait_until(settled, patience);
 }
 
-bool ContextPool::users_are_quiet(Time patience) {
-  for (Context& other : process_.contexts.live()) {
-    bool quiet = !is_used_by(other);
-    if (!quiet) other.unless_ending([&] { quiet = other.waiter.quiet(patience); });
+bool ContextPool::give_back_if_quiet(Time closing, auto release_chunks) {
+  const std::vector<Context*> contexts = users();
+  std::list<LaunchGate::Closed> gates;
+  for (Context* user : contexts) gates.emplace_back(user->launch_gate);
+  for (Context* user : contexts) {
+    bool quiet = user->gone();
+    if (wait_until([&] { return !process_.threads.any_launching(user->launch_gate); }, closing)) {
+      user->unless_ending([&] { quiet = user->waiter.quiet(closing); });
+    }
     if (!quiet) return false;
   }
-  return context.waiter.quiet(patience);
+  give_back(release_chunks);
+  return true;
+}
+
+/// The contexts that the driver's free of a chunk waits for.
+std::vector<Context*> ContextPool::users() const {
+  std::vector<Context*> contexts{&context};
+  for (Context& other : process_.contexts.live()) {
+    if (is_used_by(other)) contexts.push_back(&other);
+  }
+  return contexts;
+}
+
+Time ContextPool::longest_running() {
+  Time longest{};
+  for (Context* user : users()) user->unless_ending([&] { longest = std::max(longest, user->waiter.still_running()); });
+  return longest;
 }
 
 [[gnu::noinline]] void ContextPool::trim() {
@@ -75,30 +112,20 @@ bool ContextPool::users_are_quiet(Time patience) {
 void ContextPool::shed(Bytes size) {
   // Where frees do not wait, the GPU is seldom quiet soon, and idle chunks would pile up.
   const Time patience = std::chrono::milliseconds(process_.settings.free == settings::FreeMode::fence ? 500 : 2);
-  context.unless_ending([&] { give_back_if_quiet(patience, [&] { return blocks.release(size, now()); }); });
+  give_back_when_quiet(patience, [&] { return blocks.release(size, now()); });
 }
 
 void ContextPool::make_room() { process_.contexts.release_idle(pinned() ? nullptr : &context.device, pinned()); }
 
-bool ContextPool::release_idle() {
+void ContextPool::release_idle() {
   constexpr Time patience = std::chrono::seconds(30);
-  const pool::Pool::Slack slack = blocks.slack();
-  const bool others_release = releasing_ > 0;
-  const auto release_all = [&] {
-    settle_deferred(Waiter::Fence::on_host);
-    return blocks.release(std::numeric_limits<Bytes>::max(), now());
-  };
-  Bytes released = 0;
-  if (slack.idle > 0 || slack.has_pending) {
-    context.while_alive([&] {
-      released = give_back_if_quiet(patience, release_all);
-      // During a capture there is no asking whether the GPU is busy, and failing the program is the greater harm.
-      if (released == 0 && process_.captures.any()) released = give_back(release_all);
+  if (const pool::Pool::Slack slack = blocks.slack(); slack.idle > 0 || slack.has_pending) {
+    give_back_when_quiet(patience, [&] {
+      settle_deferred(Waiter::Fence::on_host);
+      return blocks.release(std::numeric_limits<Bytes>::max(), now());
     });
   }
-  wait_until([&] { return releasing_ == 0; }, patience);
-  // Chunks that were idle and are gone have been given back by another thread, or taken by one.
-  return released > 0 || others_release || blocks.slack().idle < slack.idle;
+  wait_until([&] { return releasing_ == 0; }, patience);  // For chunks that another thread is giving back.
 }
 
 Bytes ContextPool::reclaimable() {
@@ -112,8 +139,8 @@ void ContextPool::tidy() {
     const CurrentContext current(process_.driver, context.handle);
     const RelaxedCapture relaxed(process_.driver);
     blocks.set_scarce(scarce_after(0));
-    if (blocks.has_unwanted(now())) give_back_if_quiet({}, [&] { return blocks.trim(now()) + blocks.expire(now()); });
   });
+  if (blocks.has_unwanted(now())) give_back_when_quiet({}, [&] { return blocks.trim(now()) + blocks.expire(now()); });
 }
 
 }  // namespace corral

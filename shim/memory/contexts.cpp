@@ -88,18 +88,15 @@ Contexts::Owner Contexts::begin_pinned_free(Address address) {
   return owner;
 }
 
-bool Contexts::release_idle(const Device* device, bool pinned) const {
-  bool released = false;
-  const auto release = [&](ContextPool& pool) { released = pool.release_idle() || released; };
+void Contexts::release_idle(const Device* device, bool pinned) const {
   for (Context& context : live()) {
     if (device != nullptr && device != &context.device) continue;
     if (pinned) {
-      context.for_each_pinned_pool(release);
+      context.for_each_pinned_pool([](ContextPool& pool) { pool.release_idle(); });
     } else {
-      release(context.memory);
+      context.memory.release_idle();
     }
   }
-  return released;
 }
 
 void Contexts::add_green(void* green, Context& primary) {

@@ -70,8 +70,8 @@ class Contexts {
     return found;
   }
 
-  /// On one device, or all if null. Returns whether memory may have come free.
-  bool release_idle(const Device* device, bool pinned) const;
+  /// On one device, or all if null.
+  void release_idle(const Device* device, bool pinned) const;
 
   // A green context works in its device's primary context, and keeps that alive.
   void add_green(void* green, Context& primary);

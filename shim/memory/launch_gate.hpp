@@ -1,5 +1,5 @@
-// Holds the program's launches back while corral frees chunks at a time of its own choosing. The driver's free waits
-// for the GPU, and a kernel launched just before it might be waiting for the very thread that frees.
+// Holds a context's launches back while corral frees chunks at a time of its own choosing. The driver's free waits for
+// the GPU, and a kernel launched just before it might be waiting for the very thread that frees.
 #pragma once
 
 #include <atomic>
@@ -10,32 +10,35 @@ namespace corral {
 
 class LaunchGate {
  public:
-  /// Over a launch. `launching` is the thread's own flag, so that launching threads write nothing that they share.
+  /// The gate that a thread is launching through, if any. Each has its own, so that launches share no writes.
+  using Passing = std::atomic<const LaunchGate*>;
+
+  /// Over a launch.
   class Pass {
    public:
-    Pass(const LaunchGate& gate, std::atomic<bool>& launching) : launching_(launching) {
-      launching = true;
+    Pass(const LaunchGate& gate, Passing& passing) : passing_(passing) {
+      passing = &gate;
       if (gate.closers_ > 0) [[unlikely]] {
         wait_at(gate);
       }
     }
-    ~Pass() { launching_.store(false, std::memory_order_release); }
+    ~Pass() { passing_.store(nullptr, std::memory_order_release); }
     Pass(const Pass&) = delete;
     Pass& operator=(const Pass&) = delete;
 
    private:
     [[gnu::noinline]] void wait_at(const LaunchGate& gate) {
       constexpr Time longer_than_any_closing = std::chrono::minutes(2);
-      for (bool opened = true; opened && gate.closers_ > 0; launching_ = true) {
-        launching_ = false;
+      for (bool opened = true; opened && gate.closers_ > 0; passing_ = &gate) {
+        passing_ = nullptr;
         opened = wait_until([&] { return gate.closers_ == 0; }, longer_than_any_closing);
       }
     }
 
-    std::atomic<bool>& launching_;
+    Passing& passing_;
   };
 
-  /// While one exists, no launch begins. Those that had begun still show in their threads' flags.
+  /// While one exists, no launch begins. Those that had begun still show in their threads' `Passing`.
   class Closed {
    public:
     explicit Closed(LaunchGate& gate) : gate_(gate) { ++gate.closers_; }

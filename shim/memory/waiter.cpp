@@ -36,29 +36,30 @@ void Waiter::hand_back(CUevent event) {
 }
 
 bool Waiter::quiet(Time patience) {
-  std::unique_lock lock(mutex_);
-  const Mark overdue = std::exchange(overdue_, {});
-  lock.unlock();
-  if (overdue.event != nullptr && !is_reached(overdue, patience)) return false;
-
   Mark mark{.time = precise_now()};
-  if (turns_.take([&] { return record(mark.event); }) == CUDA_SUCCESS) return is_reached(mark, patience);
+  const CUresult recorded = turns_.take([&] { return record(mark.event); });
+  if (recorded == CUDA_SUCCESS) return is_reached(mark, patience);
   hand_back(mark.event);
-  return false;
+  return is_sticky(recorded);
 }
 
-/// Takes the mark's event over.
+Time Waiter::still_running() {
+  std::unique_lock lock(mutex_);
+  const Mark mark = std::exchange(overdue_, {});
+  lock.unlock();
+  return mark.event == nullptr || is_reached(mark, {}) ? Time{} : precise_now() - mark.time;
+}
+
+/// Takes the mark's event over. A fault ends the work too.
 bool Waiter::is_reached(Mark mark, Time patience) {
   const RelaxedCapture relaxed(driver_);
-  CUresult result = CUDA_SUCCESS;
-  const bool answered = wait_until([&] { return (result = driver_.event_query(mark.event)) != CUDA_ERROR_NOT_READY; },
-                                   mark.time + patience - precise_now());
-  if (!answered) {
+  const bool reached = wait_until([&] { return driver_.event_query(mark.event) != CUDA_ERROR_NOT_READY; }, patience);
+  if (!reached) {
     const std::lock_guard lock(mutex_);
-    std::swap(mark, overdue_);
+    if (overdue_.event == nullptr || mark.time < overdue_.time) std::swap(mark, overdue_);
   }
   hand_back(mark.event);
-  return result == CUDA_SUCCESS;
+  return reached;
 }
 
 /// Calls `free` on a tiny allocation made for the purpose. The driver then waits, refuses or ends a capture exactly

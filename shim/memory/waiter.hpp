@@ -24,9 +24,11 @@ class Waiter {
   CUresult wait();
   void hand_back(CUevent event);
 
-  /// Whether all work so far ends within `patience`, counted from when it was first found running: so a kernel that
-  /// never ends is waited for only once. False while a capture is on.
+  /// Whether all work so far ends within `patience`. False while a capture is on.
   bool quiet(Time patience);
+
+  /// How long ago `quiet` found work that is running still; zero if there is none.
+  Time still_running();
 
   /// What the driver would say to a stream-ordered free on `stream` while a capture is on.
   CUresult try_free_async(CUstream stream);

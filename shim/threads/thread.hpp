@@ -3,6 +3,7 @@
 
 #include "report/report.hpp"
 #include "settings/settings.hpp"
+#include "shim/memory/launch_gate.hpp"
 #include "shim/threads/binder.hpp"
 
 namespace corral {
@@ -59,7 +60,7 @@ class Thread {
   Sampler sampler;
   Sampler event_sampler;
   int hook_depth = 0;
-  std::atomic<bool> launching{false};  ///< For LaunchGate.
+  LaunchGate::Passing launching{nullptr};
 
  private:
   explicit Thread(Process& owner);

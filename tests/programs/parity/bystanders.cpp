@@ -14,18 +14,25 @@ void repeat(int most, const std::function<void(int)>& round) {
   for (int number = 0; number < most && (number < 3 || std::chrono::steady_clock::now() < end); ++number) round(number);
 }
 
-/// Runs `body` while another thread keeps retaining and releasing a primary context, which the caller has retained.
-void beside_releases(int device, const std::function<void()>& body) {
+/// Runs `body` while another thread calls `disturb` over and over.
+void beside(const std::function<void()>& disturb, const std::function<void()>& body) {
   std::atomic<bool> done{false};
-  std::thread releaser([&] {
-    for (CUcontext context = nullptr; !done;) {
-      must(cuDevicePrimaryCtxRetain(&context, device));
-      must(cuDevicePrimaryCtxRelease(device));
-    }
+  std::thread bystander([&] {
+    while (!done) disturb();
   });
   body();
   done = true;
-  releaser.join();
+  bystander.join();
+}
+
+/// The caller has retained the device's primary context.
+void beside_releases(int device, const std::function<void()>& body) {
+  const auto retain_and_release = [&] {
+    CUcontext context = nullptr;
+    must(cuDevicePrimaryCtxRetain(&context, device));
+    must(cuDevicePrimaryCtxRelease(device));
+  };
+  beside(retain_and_release, body);
 }
 
 /// Gives GPU 1 access to GPU 0's memory, and leaves it current. False where that cannot be.
@@ -74,19 +81,51 @@ void launch_racing_malloc() {
   show("synchronize", cudaDeviceSynchronize());
 }
 
-void room_beside_releases() {
+/// Allocates most of the GPU over and over, in sizes that need each other's memory.
+void show_failures_when_nearly_full() {
   std::size_t free_bytes = 0;
   std::size_t total_bytes = 0;
   must(cudaMemGetInfo(&free_bytes, &total_bytes));
   int failures = 0;
-  beside_releases(0, [&] {
-    repeat(200, [&](int round) {
-      void* block = nullptr;
-      failures += cudaMalloc(&block, free_bytes / 10 * (6 + round % 2 * 2)) == cudaSuccess ? 0 : 1;
-      must(cudaFree(block));
-    });
+  repeat(2000, [&](int round) {
+    void* block = nullptr;
+    failures += cudaMalloc(&block, free_bytes / 10 * (6 + round % 2 * 2)) == cudaSuccess ? 0 : 1;
+    must(cudaFree(block));
   });
   show("failures", failures);
+}
+
+void room_beside_releases() {
+  must(cudaSetDevice(0));
+  beside_releases(0, show_failures_when_nearly_full);
+}
+
+void room_beside_captures() {
+  cudaStream_t stream = independent_stream();
+  beside(
+      [&] {
+        must(cudaSetDevice(0));
+        cudaGraph_t graph = nullptr;
+        must(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
+        must(cudaStreamEndCapture(stream, &graph));
+        must(cudaGraphDestroy(graph));
+      },
+      show_failures_when_nearly_full);
+}
+
+void room_beside_busy_gpu() {
+  if (!has_two_gpus()) return;
+  std::size_t free_bytes = 0;
+  std::size_t total_bytes = 0;
+  must(cudaMemGetInfo(&free_bytes, &total_bytes));
+  for (int round = 0; round < 3; ++round) must(cudaFree(allocate(free_bytes / 10 * 6)));
+  must(cudaSetDevice(1));
+  must(cudaFree(allocate(mib)));
+  const BusyStream busy(BusyStream::until_destroyed);
+  must(cudaSetDevice(0));
+  void* block = nullptr;
+  show("cudaMallocAsync", cudaMallocAsync(&block, free_bytes / 10 * 8, nullptr));
+  tell("waited", busy.finished());
 }
 
 void peer_beside_releases() {
@@ -150,6 +189,8 @@ void pinned_free_beside_busy_context() {
 const Registration registrations[] = {
     {"parity/launch-racing-malloc", launch_racing_malloc},
     {"parity/room-beside-releases", room_beside_releases},
+    {"parity/room-beside-captures", room_beside_captures},
+    {"parity/room-beside-busy-gpu", room_beside_busy_gpu},
     {"parity/peer-beside-releases", peer_beside_releases},
     {"parity/busy-peer", busy_peer},
     {"parity/former-peer", former_peer},
