@@ -68,7 +68,7 @@ TEST_CASE("CUDA calls from exit handlers and ending threads are served and count
 
 // Not on a GPU: NVIDIA's libraries do not survive this, with or without corral.
 TEST_CASE("exit while threads allocate ends with the program's status and a whole report", "[hosts]") {
-  const Command command = steps("set=0 work background=4 { set=0 churn } sleep-ms=20 exit=7");
+  const Command command = steps("set=0 work background=4 { churn } sleep-ms=20 exit=7");
   for (const Run& run : launch_all(std::vector(12, command))) {
     INFO(run.description);
     CHECK(run.status == 7);
