@@ -1,4 +1,4 @@
-// What single calls cost, in nanoseconds: `calls ALLOCATOR GROUP...`.
+// What single calls cost, in nanoseconds: `calls ALLOCATOR [GROUP [HOLES]]`.
 #include <cuda.h>
 #include <cuda_runtime.h>
 #include <dlfcn.h>
@@ -21,8 +21,9 @@
 namespace {
 
 using bench::nanoseconds;
-using bench::print;
-using bench::time_of;
+using bench::report;
+using bench::sample;
+using bench::time_calls;
 
 constexpr std::size_t MiB = 1 << 20;
 
@@ -61,9 +62,15 @@ struct Cub {
   void deallocate(void* block, std::size_t) { check(cache.DeviceFree(block)); }
 };
 
+/// No pool: what a free that waits must ask of the driver anyway.
+struct WaitOnly {
+  void* allocate(std::size_t) { return nullptr; }
+  void deallocate(void*, std::size_t) { check(cuCtxSynchronize()); }
+};
+
 template <class Allocator>
-double pair_time(Allocator& allocator, std::size_t size) {
-  return time_of([&] { allocator.deallocate(allocator.allocate(size), size); });
+auto pair_of(Allocator& allocator, std::size_t size) {
+  return [&allocator, size] { allocator.deallocate(allocator.allocate(size), size); };
 }
 
 template <class Allocator>
@@ -74,48 +81,37 @@ void pairs(Allocator& allocator) {
                                    {"4 MiB", 4 * MiB},
                                    {"64 MiB", 64 * MiB},
                                    {"1 GiB", 1024 * MiB}}) {
-    print(std::string("pair, ") + name, pair_time(allocator, size));
+    time_calls(std::string("pair, ") + name, pair_of(allocator, size));
   }
 }
 
 /// The holes are too small for the block that is timed.
 template <class Allocator>
-void holes(Allocator& allocator, std::size_t most) {
-  std::size_t made = 0;
-  for (const std::size_t count : {0, 16384, 163840}) {
-    if (count > most) return;
-    // The first of these fill the earlier holes again.
-    std::vector<void*> blocks(2 * count - made);
-    for (void*& block : blocks) block = allocator.allocate(512);
-    for (std::size_t index = 0; index < blocks.size(); index += index < made ? 1 : 2)
-      allocator.deallocate(blocks[index], 512);
-    made = count;
-    print("1 KiB pair, " + std::to_string(count) + " holes", pair_time(allocator, 1024));
-  }
+void holes(Allocator& allocator, std::size_t count) {
+  std::vector<void*> blocks(2 * count + 1);
+  for (void*& block : blocks) block = allocator.allocate(512);
+  for (std::size_t index = 1; index < blocks.size(); index += 2) allocator.deallocate(blocks[index], 512);
+  time_calls("pair, 1 KiB", pair_of(allocator, 1024));
 }
 
 /// Wall time over all the calls that 16 threads make together.
 template <class Action>
 double time_on_threads(Action action) {
   constexpr int thread_count = 16, calls = 2000;
-  std::vector<double> times;
-  while (times.size() < 5) {
-    std::atomic<int> ready{0};
-    std::atomic<double> start{0};
-    std::vector<std::thread> threads;
-    while (threads.size() < thread_count) {
-      threads.emplace_back([&] {
-        check(cudaSetDevice(0));
-        action();
-        if (++ready == thread_count) start = nanoseconds();
-        while (start == 0) std::this_thread::yield();
-        for (int call = 0; call < calls; ++call) action();
-      });
-    }
-    for (std::thread& thread : threads) thread.join();
-    times.push_back((nanoseconds() - start) / (thread_count * calls));
+  std::atomic<int> ready{0};
+  std::atomic<double> start{0};
+  std::vector<std::thread> threads;
+  while (threads.size() < thread_count) {
+    threads.emplace_back([&] {
+      check(cudaSetDevice(0));
+      action();
+      if (++ready == thread_count) start = nanoseconds();
+      while (start == 0) std::this_thread::yield();
+      for (int call = 0; call < calls; ++call) action();
+    });
   }
-  return bench::median(times);
+  for (std::thread& thread : threads) thread.join();
+  return (nanoseconds() - start) / (thread_count * calls);
 }
 
 __global__ void nothing() {}
@@ -142,7 +138,7 @@ double launch_hook_time() {
     return launch_time([&] { check(launch(kernel, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr)); });
   };
   std::vector<double> differences;
-  while (differences.size() < 301) {
+  while (differences.size() < 21) {
     const double first = time_through(cuLaunchKernel) - time_through(unhooked);
     const double second = time_through(unhooked);
     differences.push_back((first + time_through(cuLaunchKernel) - second) / 2);
@@ -151,16 +147,18 @@ double launch_hook_time() {
 }
 
 void other_calls() {
-  std::vector<double> launches;
-  while (launches.size() < 201) launches.push_back(launch_time([] { nothing<<<1, 1>>>(); }));
-  print("launch", bench::median(launches));
-  print("launch, the hook's part", launch_hook_time());
-  print("cudaSetDevice", time_of([] { check(cudaSetDevice(0)); }));
-  print("event pair", time_of([] {
-          cudaEvent_t event = nullptr;
-          check(cudaEventCreate(&event));
-          check(cudaEventDestroy(event));
-        }));
+  sample("launch", [] {
+    std::vector<double> times;
+    while (times.size() < 11) times.push_back(launch_time([] { nothing<<<1, 1>>>(); }));
+    return bench::median(times);
+  });
+  sample("launch, the hook's part", launch_hook_time);
+  time_calls("cudaSetDevice", [] { check(cudaSetDevice(0)); });
+  time_calls("event pair", [] {
+    cudaEvent_t event = nullptr;
+    check(cudaEventCreate(&event));
+    check(cudaEventDestroy(event));
+  });
 }
 
 /// What a pool cannot do without, on an idle GPU.
@@ -169,25 +167,24 @@ void driver_calls() {
   CUevent event = nullptr;
   check(cuCtxGetCurrent(&context));
   check(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
-  print("cuCtxSynchronize", time_of([] { check(cuCtxSynchronize()); }));
-  print("cuCtxSynchronize, 16 threads", time_on_threads([] { check(cuCtxSynchronize()); }));
-  print("cuCtxRecordEvent", time_of([&] { check(cuCtxRecordEvent(context, event)); }));
-  print("cuCtxRecordEvent and cuEventQuery", time_of([&] {
-          check(cuCtxRecordEvent(context, event));
-          check(cuEventQuery(event));
-        }));
-  print("reading the clock", time_of([] {
-          timespec time{};
-          clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
-        }));
+  time_calls("cuCtxSynchronize", [] { check(cuCtxSynchronize()); });
+  time_calls("cuCtxRecordEvent", [&] { check(cuCtxRecordEvent(context, event)); });
+  time_calls("cuCtxRecordEvent and cuEventQuery", [&] {
+    check(cuCtxRecordEvent(context, event));
+    check(cuEventQuery(event));
+  });
+  time_calls("reading the clock", [] {
+    timespec time{};
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+  });
 }
 
 void pinned() {
-  print("pinned pair, 4 MiB", time_of([] {
-          void* block = nullptr;
-          check(cudaMallocHost(&block, 4 * MiB));
-          check(cudaFreeHost(block));
-        }));
+  time_calls("pinned pair, 4 MiB", [] {
+    void* block = nullptr;
+    check(cudaMallocHost(&block, 4 * MiB));
+    check(cudaFreeHost(block));
+  });
 }
 
 double processor_time(clockid_t clock) {
@@ -212,26 +209,25 @@ void busy() {
     longest = std::max(longest, latest - before);
     if (latest - before > stall) stalled += latest - before;
   }
-  print("longest pair", longest);
-  print("in pairs over 5 µs, each second", stalled / seconds);
-  print("other threads' processor time, each second", (other_threads() - others_before) / seconds);
+  const double others = other_threads() - others_before;
+  report("longest pair", longest);
+  report("in pairs over 5 µs, each second", stalled / seconds);
+  report("other threads' processor time, each second", others / seconds);
 }
 
 template <class Allocator>
-void measure(Allocator& allocator, const std::vector<std::string_view>& groups) {
-  for (const std::string_view group : groups) {
-    if (group == "pairs") pairs(allocator);
-    if (group == "holes") holes(allocator, SIZE_MAX);
-    if (group == "few-holes") holes(allocator, 16384);
-    if (group == "threads") {
-      print("64 KiB pair, 16 threads",
-            time_on_threads([&] { allocator.deallocate(allocator.allocate(64 << 10), 64 << 10); }));
-    }
-    if (group == "driver") driver_calls();
-    if (group == "other") other_calls();
-    if (group == "pinned") pinned();
-    if (group == "busy") busy();
+void measure(Allocator& allocator, std::string_view group, std::size_t hole_count) {
+  bench::end_turn("ready");
+  if (group == "pairs") pairs(allocator);
+  if (group == "holes") holes(allocator, hole_count);
+  if (group == "threads") {
+    sample(
+        "pair, 64 KiB, on 16 threads", [&] { return time_on_threads(pair_of(allocator, 64 << 10)); }, 7);
   }
+  if (group == "driver") driver_calls();
+  if (group == "other") other_calls();
+  if (group == "pinned") pinned();
+  if (group == "busy") busy();
 }
 
 }  // namespace
@@ -239,13 +235,15 @@ void measure(Allocator& allocator, const std::vector<std::string_view>& groups) 
 int main(int count, char** arguments) {
   if (count < 2) return 2;
   const std::string_view allocator = arguments[1];
-  const std::vector<std::string_view> groups(arguments + 2, arguments + count);
+  const std::string_view group = count > 2 ? arguments[2] : "";
+  const std::size_t hole_count = count > 3 ? std::stoul(arguments[3]) : 0;
   check(cudaSetDevice(0));
-  if (allocator == "plain") measure(*new Plain, groups);
-  if (allocator == "async") measure(*new StreamOrdered, groups);
-  if (allocator == "cub") measure(*new Cub, groups);
+  if (allocator == "plain") measure(*new Plain, group, hole_count);
+  if (allocator == "async") measure(*new StreamOrdered, group, hole_count);
+  if (allocator == "cub") measure(*new Cub, group, hole_count);
+  if (allocator == "wait") measure(*new WaitOnly, group, hole_count);
 #ifdef HAS_RMM
   using RmmPool = rmm::mr::pool_memory_resource<rmm::mr::cuda_memory_resource>;
-  if (allocator == "rmm") measure(*new RmmPool(new rmm::mr::cuda_memory_resource, 2048 * MiB), groups);
+  if (allocator == "rmm") measure(*new RmmPool(new rmm::mr::cuda_memory_resource, 2048 * MiB), group, hole_count);
 #endif
 }

@@ -1,8 +1,7 @@
-"""Framework jobs: `jobs.py NAME [uncached]` takes as many steps as each input line says, and prints their mean ns."""
+"""Framework jobs, timed in the turns that turns.py gives: `jobs.py NAME TURNS [uncached]`."""
 
 import os
 import random
-import statistics
 import sys
 import time
 from typing import Any, Callable
@@ -60,22 +59,26 @@ def stencil() -> Step:
     return step
 
 
+def end_turn(line: str) -> None:
+    print(line, flush=True)
+    sys.stdin.readline()
+
+
 def main() -> None:
     if "uncached" in sys.argv:
         os.environ["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
-    step = {"resnet": resnet, "transformer": transformer, "stencil": stencil}[sys.argv[1]]()
-    # run.py starts a job's contenders together, since importing takes seconds, and then lets them step in turn.
+    name, make_step = {"resnet": ("ResNet-50 step", resnet), "transformer": ("Transformer step", transformer),
+                       "stencil": ("CuPy stencil step", stencil)}[sys.argv[1]]
+    step = make_step()
     for _ in range(4):
         step()
-    print("ready", flush=True)
-    for line in sys.stdin:
+    end_turn("ready")
+    for _ in range(int(sys.argv[2])):
         step()  # Another process has had the GPU and the caches.
-        times = []
-        for _ in range(int(line)):
-            start = time.perf_counter_ns()
-            step()
-            times.append(time.perf_counter_ns() - start)
-        print(statistics.mean(times), flush=True)
+        start = time.perf_counter_ns()
+        step()
+        step()
+        end_turn(f"{name}\t{(time.perf_counter_ns() - start) / 2}")
 
 
 if __name__ == "__main__":

@@ -4,51 +4,21 @@ import argparse
 import csv
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Callable
+
+from tables import Samples, new_samples, print_differences, print_ratios, print_times
+from turns import Contender, take_turns
 
 MIB = 1 << 20
-JOBS = Path(__file__).with_name("jobs.py")
-Samples = dict[str, dict[str, list[float]]]
+JOBS = Path(__file__).resolve().with_name("jobs.py")
+Variables = dict[str, str]
 
-
-@dataclass
-class Contender:
-    name: str
-    groups: str = ""
-    allocator: str = "plain"
-    variables: dict[str, str] = field(default_factory=dict)
-    cached: bool = False
-
-    def environment(self) -> dict[str, str]:
-        return {**os.environ, **self.variables}
-
-
-def new_samples() -> Samples:
-    return defaultdict(lambda: defaultdict(list))
-
-
-def show_time(nanoseconds: float) -> str:
-    for unit, size in (("ms", 1e6), ("µs", 1e3)):
-        if nanoseconds >= size:
-            return f"{nanoseconds / size:.4g} {unit}"
-    return f"{nanoseconds:.0f} ns"
-
-
-def print_table(title: str, samples: Samples,
-                summarise: Callable[[list[float]], float] = statistics.median) -> None:
-    columns = list(dict.fromkeys(name for row in samples.values() for name in row))
-    print(f"\n| {title} | " + " | ".join(columns) + " |\n|---|" + "---:|" * len(columns))
-    for work, row in samples.items():
-        cells = [show_time(summarise(row[name])) if name in row else "" for name in columns]
-        print(f"| {work} | " + " | ".join(cells) + " |", flush=True)
+DRIVER, BARE, SYNC, FENCE = "driver", "bare cache", "corral", "corral, `fence`"
+ASYNC, WAIT = "`cudaMallocAsync`", "`cuCtxSynchronize`"
 
 
 class Benchmark:
@@ -57,98 +27,102 @@ class Benchmark:
         self.rounds = rounds
         self.sync = {"LD_PRELOAD": str(build / "shim/libcorral.so")}
         self.fence = {**self.sync, "CORRAL_FREE": "fence"}
-        self.bare = {"LD_PRELOAD": str(self.programs / "libbare_cache.so")}
+        bare = {"LD_PRELOAD": str(self.programs / "libbare_cache.so")}
+        self.preloads: dict[str, Variables] = {DRIVER: {}, BARE: bare, SYNC: self.sync, FENCE: self.fence}
 
-    def measure(self, program: str, contenders: list[Contender], samples: Samples) -> Samples:
+    def caller(self, name: str, *arguments: str, variables: Variables | None = None) -> Contender:
+        allocator = {ASYNC: "async", "CUB": "cub", "RMM": "rmm", WAIT: "wait"}.get(name, "plain")
+        return Contender(name, [str(self.programs / "calls"), allocator, *arguments],
+                         self.preloads.get(name, {}) if variables is None else variables)
+
+    def measure(self, samples: Samples, contenders: list[Contender], one_core: bool = True) -> Samples:
+        """Each round has new processes, since one differs from the next by where its memory happens to lie."""
         for _ in range(self.rounds):
-            for contender in contenders:
-                command = [str(self.programs / program), contender.allocator, *contender.groups.split()]
-                for line in subprocess.check_output(command, env=contender.environment(), text=True).splitlines():
-                    work, value = line.split("\t")
-                    samples[work][contender.name].append(float(value))
+            take_turns(contenders, samples, one_core)
         return samples
 
     def calls(self) -> None:
-        print_table("Calls", self.measure("calls", [
-            Contender("driver", "pairs other pinned driver"),
-            Contender("`cudaMallocAsync`", "pairs threads few-holes", "async"),
-            Contender("CUB", "pairs threads few-holes", "cub"),
-            Contender("RMM", "pairs threads few-holes", "rmm"),
-            Contender("bare cache", "pairs threads", variables=self.bare),
-            Contender("corral", "pairs threads holes other", variables=self.sync),
-            Contender("corral", "pinned", variables={**self.sync, "CORRAL_POOL_HOST": "on"}),
-            Contender("corral, `fence`", "pairs threads holes", variables=self.fence),
-        ], new_samples()), min)
+        pools = [ASYNC, "CUB", "RMM", BARE, SYNC, FENCE]
+        samples = self.measure(new_samples(), [self.caller(name, "pairs") for name in [DRIVER, *pools]])
+        self.measure(samples, [self.caller(name, "threads") for name in [*pools, WAIT]], one_core=False)
+        self.measure(samples, [self.caller(DRIVER, "pinned"),
+                               self.caller(SYNC, "pinned", variables={**self.sync, "CORRAL_POOL_HOST": "on"})])
+        print_times("Calls", samples)
+        print_ratios(samples, [(DRIVER, SYNC), (SYNC, BARE), (SYNC, ASYNC), (SYNC, WAIT), (FENCE, ASYNC),
+                               (FENCE, "RMM")])
+
+    def holes(self) -> None:
+        samples = new_samples()
+        for pool in (ASYNC, "CUB", "RMM", SYNC, FENCE):
+            # Some of the others would take minutes to make the most holes.
+            callers = [self.caller(pool, "holes", str(count))._replace(name=f"{count:,} holes")
+                       for count in ((0, 16384, 163840) if pool in (SYNC, FENCE) else (0, 16384))]
+            for row in self.measure(new_samples(), callers).values():
+                samples[pool] = row
+        print_times("Pair, 1 KiB", samples)
+        print_ratios(samples, [("16,384 holes", "0 holes"), ("163,840 holes", "0 holes")])
+
+    def hooks(self) -> None:
+        samples = self.measure(new_samples(), [self.caller(DRIVER, "other"), self.caller(SYNC, "other")])
+        print_times("Other calls", self.measure(samples, [self.caller(DRIVER, "driver")]))
+        print_differences(samples, [(SYNC, DRIVER)])
 
     def freshness(self) -> None:
-        print_table("Keeping the report fresh", self.measure("calls", [
-            Contender("at exit only", "busy", variables={**self.sync, "CORRAL_REPORT_SECONDS": "0"}),
-            Contender("every second", "busy", variables=self.sync),
-        ], new_samples()), min)
+        print_times("Keeping the report fresh", self.measure(new_samples(), [
+            self.caller("at exit only", "busy", variables={**self.sync, "CORRAL_REPORT_SECONDS": "0"}),
+            self.caller("every second", "busy", variables=self.sync),
+        ], one_core=False))
 
     def start(self) -> None:
+        """libgcc_s is the one library that corral brings along, and shows what loading any small one costs."""
+        preloads: dict[str, Variables] = {"alone": {}, "libgcc_s": {"LD_PRELOAD": "libgcc_s.so.1"}, SYNC: self.sync}
         samples = new_samples()
-        for work, command, runs in (("`true`", ["/bin/true"], 200),
-                                    ("a CUDA program", [str(self.programs / "calls"), "plain"], 5)):
+        for work, command, runs in (("`true`", ["/bin/true"], 200), ("a CUDA program", self.caller(DRIVER).command, 5)):
             for _ in range(runs * self.rounds):
-                for contender in (Contender("alone"), Contender("corral", variables=self.sync)):
-                    environment = contender.environment()
+                for name, variables in preloads.items():
                     start = time.perf_counter_ns()
-                    subprocess.run(command, env=environment, check=True)
-                    samples[work][contender.name].append(time.perf_counter_ns() - start)
-        print_table("Start to exit", samples)
+                    subprocess.run(command, env=os.environ | variables, check=True, stdin=subprocess.DEVNULL,
+                                   stdout=subprocess.DEVNULL)
+                    samples[work][name].append(time.perf_counter_ns() - start)
+        print_times("Start to exit", samples)
+        print_differences(samples, [("libgcc_s", "alone"), (SYNC, "alone")])
 
-    def start_job(self, job: str, contender: Contender) -> "subprocess.Popen[str]":
-        return subprocess.Popen([sys.executable, str(JOBS), job, "" if contender.cached else "uncached"], text=True,
-                                env=contender.environment(), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    def job(self, job: str, turns: int, *options: str) -> list[str]:
+        if job == "thrust":
+            return [str(self.programs / "thrust_loop")]
+        return [sys.executable, str(JOBS), job, str(turns), *options]
 
     def jobs(self) -> None:
-        pools = [Contender("driver"), Contender("bare cache", variables=self.bare),
-                 Contender("corral", variables=self.sync), Contender("corral, `fence`", variables=self.fence)]
-        own = [Contender("own cache", cached=True), Contender("own cache, corral", variables=self.sync, cached=True)]
-        samples = new_samples()
-        # The bare cache would fill the GPU with the transformer's many sizes.
-        for job, work, contenders in (("resnet", "ResNet-50 step", pools + own),
-                                      ("transformer", "Transformer step", pools[:1] + pools[2:] + own),
-                                      ("stencil", "CuPy stencil step", pools + own)):
-            running = [self.start_job(job, contender) for contender in contenders]
-            for process in running:
-                exchange(process, "")
-            for _ in range(7 * self.rounds):
-                for contender, process in zip(contenders, running):
-                    samples[work][contender.name].append(float(exchange(process, "2\n")))
-            for process in running:
-                process.communicate()
-        print_table("Jobs", self.measure("thrust_loop", pools, samples))
+        """Importing takes seconds, so a framework's job has more turns instead of more rounds."""
+        samples, turns = new_samples(), 7 * self.rounds
+        for job in ("resnet", "transformer", "stencil"):
+            # The bare cache would fill the GPU with the transformer's many sizes.
+            pools = [Contender(name, self.job(job, turns, "uncached"), variables)
+                     for name, variables in self.preloads.items() if (job, name) != ("transformer", BARE)]
+            take_turns([*pools, Contender("own cache", self.job(job, turns), {}),
+                        Contender("own cache, corral", self.job(job, turns), self.sync)], samples, job == "stencil")
+        self.measure(samples, [Contender(name, self.job("thrust", turns), variables)
+                               for name, variables in self.preloads.items()])
+        print_times("Jobs", samples)
+        print_ratios(samples, [(DRIVER, SYNC), (SYNC, BARE), (FENCE, "own cache"), ("own cache, corral", "own cache")])
 
     def memory(self) -> None:
         running = {}
         for job in ("resnet", "transformer", "stencil", "thrust"):
             for mode, variables in (("sync", self.sync), ("fence", self.fence)):
                 name = f"{job}-{mode}"
-                traced = Contender(name, variables={**variables, "CORRAL_TRACE": f"{name}.trace",
-                                                    "CORRAL_REPORT": f"{name}.json"})
-                running[name] = self.start_job(job, traced) if job != "thrust" else subprocess.Popen(
-                    [str(self.programs / "thrust_loop")], env=traced.environment(), text=True, stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE)
+                traced = {**variables, "CORRAL_TRACE": f"{name}.trace", "CORRAL_REPORT": f"{name}.json"}
+                running[name] = subprocess.Popen(self.job(job, 10, "uncached"), env=os.environ | traced,
+                                                 stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
         print("\n| Peak device memory | driver | corral | ratio | misses | allocations |\n|---|" + "---:|" * 5)
         for name, process in running.items():
-            process.communicate("30\n")
+            if process.wait() != 0:
+                sys.exit(f"{name} failed with status {process.returncode}")
             device = json.loads(Path(f"{name}.json").read_text())["devices"][0]
             reserved = device["stats"]["reserved_bytes"]["all"]["peak"]
             own = drivers_peak(Path(f"{name}.trace"))
             print(f"| {name} | {own / MIB:.0f} MiB | {reserved / MIB:.0f} MiB | {reserved / own:.2f} | "
                   f"{device['health']['misses']} | {device['health']['gets']} |", flush=True)
-
-
-def exchange(process: "subprocess.Popen[str]", request: str) -> str:
-    assert process.stdin and process.stdout
-    process.stdin.write(request)
-    process.stdin.flush()
-    answer: str = process.stdout.readline()
-    if not answer:
-        sys.exit(f"{process.args!r} ended early")
-    return answer
 
 
 def drivers_peak(trace: Path) -> int:
@@ -167,7 +141,7 @@ def drivers_peak(trace: Path) -> int:
 
 
 def main() -> None:
-    tables = ["calls", "jobs", "memory", "freshness", "start"]
+    tables = ["calls", "holes", "hooks", "jobs", "memory", "freshness", "start"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(tables)} (default: all)")
     parser.add_argument("--build", type=Path, default=Path("build"))

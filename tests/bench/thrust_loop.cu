@@ -9,11 +9,12 @@
 int main() {
   constexpr int count = 1 << 20;
   long total = 0;
-  bench::print("Thrust sort and reduce, 1M items", bench::time_of([&] {
-                 thrust::device_vector<int> items(count);
-                 thrust::sequence(items.begin(), items.end(), count, -1);
-                 thrust::sort(items.begin(), items.end());
-                 total = thrust::reduce(items.begin(), items.end(), 0L);
-               }));
+  bench::end_turn("ready");
+  bench::time_calls("Thrust sort and reduce, 1M items", [&] {
+    thrust::device_vector<int> items(count);
+    thrust::sequence(items.begin(), items.end(), count, -1);
+    thrust::sort(items.begin(), items.end());
+    total = thrust::reduce(items.begin(), items.end(), 0L);
+  });
   return total == long{count} * (count + 1) / 2 ? 0 : 1;
 }

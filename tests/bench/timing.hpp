@@ -1,4 +1,4 @@
-// Timing a call, and printing the result for run.py.
+// Timing a call in the turns that turns.py gives. With no input, a program takes all its turns at once.
 #pragma once
 
 #include <algorithm>
@@ -18,21 +18,33 @@ inline double median(std::vector<double> values) {
   return values[values.size() / 2];
 }
 
-/// The median, over 31 batches of about 2 ms, of the nanoseconds that one call takes.
-template <class Action>
-double time_of(Action action) {
-  int batch = 0;
-  for (int warm_up = 0; warm_up < 3; ++warm_up) action();
-  for (const double start = nanoseconds(); nanoseconds() - start < 2e6; ++batch) action();
-  std::vector<double> times;
-  while (times.size() < 31) {
-    const double start = nanoseconds();
-    for (int call = 0; call < batch; ++call) action();
-    times.push_back((nanoseconds() - start) / batch);
-  }
-  return median(times);
+/// Prints a line, and waits for the next turn.
+inline void end_turn(const std::string& line) {
+  std::puts(line.c_str());
+  std::fflush(stdout);
+  std::getchar();
 }
 
-inline void print(const std::string& name, double value) { std::printf("%s\t%.1f\n", name.c_str(), value); }
+inline void report(const std::string& name, double value) { end_turn(name + '\t' + std::to_string(value)); }
+
+/// Reports one result of `measure` in each turn.
+template <class Measure>
+void sample(const std::string& name, Measure measure, int turns = 31) {
+  for (int turn = 0; turn < turns; ++turn) report(name, measure());
+}
+
+/// Samples the nanoseconds that one call takes, in batches of about 2 ms.
+template <class Action>
+void time_calls(const std::string& name, Action action) {
+  for (int warm_up = 0; warm_up < 3; ++warm_up) action();
+  sample(name, [&] {
+    // Another process has had the GPU and the caches: this warms them again, and sizes the batch.
+    int batch = 0;
+    for (const double start = nanoseconds(); nanoseconds() - start < 2e6; ++batch) action();
+    const double start = nanoseconds();
+    for (int call = 0; call < batch; ++call) action();
+    return (nanoseconds() - start) / batch;
+  });
+}
 
 }  // namespace bench

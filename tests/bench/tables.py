@@ -1,0 +1,58 @@
+"""Prints samples as Markdown tables."""
+
+import operator
+import statistics
+from collections import defaultdict
+from typing import Callable
+
+Samples = dict[str, dict[str, list[float]]]  # Nanoseconds by work and contender, in the order of their turns.
+Pairs = list[tuple[str, str]]
+
+
+def new_samples() -> Samples:
+    return defaultdict(lambda: defaultdict(list))
+
+
+def show_time(nanoseconds: float) -> str:
+    for unit, size in (("ms", 1e6), ("µs", 1e3)):
+        if abs(nanoseconds) >= size:
+            return f"{nanoseconds / size:.4g} {unit}"
+    return f"{nanoseconds:.0f} ns"
+
+
+def show_ratio(ratio: float) -> str:
+    return f"{ratio:.0f}" if ratio >= 100 else f"{ratio:.3f}"
+
+
+def print_table(title: str, samples: Samples, show: Callable[[list[float]], str]) -> None:
+    columns = list(dict.fromkeys(name for row in samples.values() for name in row))
+    print(f"\n| {title} | " + " | ".join(columns) + " |\n|---|" + "---:|" * len(columns))
+    for work, row in samples.items():
+        cells = [show(row[name]) if name in row else "" for name in columns]
+        print(f"| {work} | " + " | ".join(cells) + " |", flush=True)
+
+
+def print_times(title: str, samples: Samples) -> None:
+    print_table(title, samples, lambda times: show_time(statistics.median(times)))
+
+
+def compare(samples: Samples, pairs: Pairs, sign: str, operation: Callable[[float, float], float]) -> Samples:
+    """Each sample is set against the other contender's from the same turn."""
+    results = new_samples()
+    for work, row in samples.items():
+        for one, other in pairs:
+            if one in row and other in row:
+                results[work][f"{one} {sign} {other}"] = list(map(operation, row[one], row[other]))
+    return results
+
+
+def with_spread(show: Callable[[float], str]) -> Callable[[list[float]], str]:
+    return lambda values: "{1} ({0} to {2})".format(*map(show, statistics.quantiles(values)))
+
+
+def print_ratios(samples: Samples, pairs: Pairs) -> None:
+    print_table("Median ratio (quartiles)", compare(samples, pairs, "/", operator.truediv), with_spread(show_ratio))
+
+
+def print_differences(samples: Samples, pairs: Pairs) -> None:
+    print_table("Median difference (quartiles)", compare(samples, pairs, "-", operator.sub), with_spread(show_time))
