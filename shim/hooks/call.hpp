@@ -18,14 +18,14 @@ struct CallBase {
     return stream == nullptr && slot.per_thread() ? CU_STREAM_PER_THREAD : stream;
   }
 
-  /// For a call that changes nothing when it runs out of memory: it gets the idle chunks back, and another try. First
+  /// For a call that has run out of memory and changed nothing: it gets the idle chunks back, and another try. First
   /// those of the thread's own GPU, so as not to wait for others needlessly.
-  CUresult with_room(auto attempt) {
-    CUresult result = attempt();
-    if (result != CUDA_ERROR_OUT_OF_MEMORY || !process.pooling) return result;
+  [[gnu::noinline, gnu::cold]] CUresult retry_with_room(auto attempt) {
+    if (!process.pooling) return CUDA_ERROR_OUT_OF_MEMORY;
     if (const Use* use = thread.binder.current_use()) {
       process.contexts.release_idle(&use->context.device, false);
-      if ((result = attempt()) != CUDA_ERROR_OUT_OF_MEMORY || process.contexts.live_count() == 1) return result;
+      const CUresult result = attempt();
+      if (result != CUDA_ERROR_OUT_OF_MEMORY || process.contexts.live_count() == 1) return result;
     }
     process.contexts.release_idle(nullptr, false);
     return attempt();
@@ -39,7 +39,8 @@ struct Call : CallBase {
   CUresult real(Arguments... arguments) { return outcome = function(arguments...); }
 
   CUresult real_with_room(Arguments... arguments) {
-    return with_room([&] { return real(arguments...); });
+    if (real(arguments...) != CUDA_ERROR_OUT_OF_MEMORY) return outcome;
+    return retry_with_room([this, arguments...] { return real(arguments...); });
   }
 };
 
@@ -64,7 +65,7 @@ template <auto hook, class... Arguments>
   Call<Arguments...> call{{thread->process, *thread, slot, from_runtime},
                           reinterpret_cast<CUresult (*)(Arguments...)>(real)};
   ++thread->hook_depth;
-  guarded([&] { call.outcome = hook(call, arguments...); });
+  guarded([&]() __attribute__((always_inline)) { call.outcome = hook(call, arguments...); });
   if (call.outcome != CUDA_SUCCESS && call.outcome != CUDA_ERROR_NOT_READY) [[unlikely]] {
     note_failure(*thread, call.outcome);
   }

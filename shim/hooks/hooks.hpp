@@ -81,19 +81,21 @@ Hook<CUstream> stream_destroy;
 
 /// Gives a stream something that may not end until the host acts.
 template <class... Arguments>
-CUresult enqueue(Call<Arguments...>& call, Arguments... arguments) {
+[[gnu::always_inline]] inline CUresult enqueue(Call<Arguments...>& call, Arguments... arguments) {
   const Use* use = call.thread.binder.latest_use();
   if (use == nullptr) return call.real(arguments...);
   const LaunchGate::Pass pass(use->context.launch_gate, call.thread.launching);
   return call.real(arguments...);
 }
 
-/// A launch. One that loads its kernel or grows the local memory can run out.
+/// A launch. One that loads its kernel or grows the local memory can run out. Inlined, since each frame on the way
+/// would copy its eleven arguments again.
 template <class... Arguments>
-CUresult work(Call<Arguments...>& call, Arguments... arguments) {
-  if (call.with_room([&] { return enqueue(call, arguments...); }) == CUDA_SUCCESS) {
-    call.thread.binder.note_activity(report::Activity::work);
+[[gnu::always_inline]] inline CUresult work(Call<Arguments...>& call, Arguments... arguments) {
+  if (enqueue(call, arguments...) == CUDA_ERROR_OUT_OF_MEMORY) {
+    call.retry_with_room([&call, arguments...] { return enqueue(call, arguments...); });
   }
+  if (call.outcome == CUDA_SUCCESS) call.thread.binder.note_activity(report::Activity::work);
   return call.outcome;
 }
 
