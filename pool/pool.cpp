@@ -128,17 +128,26 @@ void Pool::cancel_free(const Freeing& freeing) {
 
 Pending Pool::take_deferred() {
   const std::lock_guard lock(account_.lock);
+  if (deferred_ == nullptr) return {};
   deferred_bytes_ = 0;
-  return {std::exchange(deferred_, nullptr)};
+  ++lists_taken_;
+  return {std::exchange(deferred_, nullptr), true};
 }
 
 void Pool::defer_again(Pending pending) {
+  if (!pending) return;
   const std::lock_guard lock(account_.lock);
+  --lists_taken_;
   for (Block* block = arena_ ? pending.first : nullptr; block != nullptr;) {
     deferred_bytes_ += block->size;
     Block* const next = std::exchange(block->next, deferred_);
     deferred_ = std::exchange(block, next);
   }
+}
+
+bool Pool::has_deferred() const {
+  const std::lock_guard lock(account_.lock);
+  return deferred_ != nullptr || lists_taken_ > 0;
 }
 
 Pending Pool::hold(const Freeing& freeing, Caller caller) {
@@ -152,6 +161,7 @@ Pending Pool::hold(const Freeing& freeing, Caller caller) {
 
 [[gnu::flatten]] bool Pool::settle(Pending pending, Time now) {
   const std::lock_guard lock(account_.lock);
+  if (pending.deferred) --lists_taken_;
   if (!arena_) return false;
   for (Block* block = pending.first; block != nullptr;) arena_->make_free(*std::exchange(block, block->next), now);
   return has_surplus();

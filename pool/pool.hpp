@@ -40,6 +40,7 @@ struct Freeing {
 /// Pending blocks that have been taken out of a pool's care, to be given to `settle` once the GPU is done with them.
 struct Pending {
   Block* first = nullptr;
+  bool deferred = false;  ///< From `take_deferred`, and not from `hold`.
 
   explicit operator bool() const { return first != nullptr; }
 };
@@ -73,6 +74,9 @@ class Pool {
   Bytes defer_free(const Freeing& freeing, Caller caller);
   Pending take_deferred();
   void defer_again(Pending pending);
+
+  /// Whether any deferred block is not settled yet, even one that has been taken.
+  bool has_deferred() const;
 
   /// The block stays pending until it is settled.
   Pending hold(const Freeing& freeing, Caller caller);
@@ -142,6 +146,7 @@ class Pool {
   bool scarce_ = false;
   Block* deferred_ = nullptr;
   Bytes deferred_bytes_ = 0;
+  int lists_taken_ = 0;  // And not yet settled or deferred again.
 };
 
 }  // namespace corral::pool

@@ -64,24 +64,29 @@ void* host_pointer_to_ask_about(Process& process, void* pointer) {
   return reinterpret_cast<void*>(appearance_of(process, reinterpret_cast<Address>(pointer)).ask_about);
 }
 
-}  // namespace
-
-CUresult mem_get_info(Call<size_t*, size_t*>& call, size_t* free, size_t* total) {
-  if (call.real(free, total) != CUDA_SUCCESS || free == nullptr) return call.outcome;
-  const Use* use = call.thread.binder.current_use();
-  if (use == nullptr) return CUDA_SUCCESS;
-
-  Device& device = use->context.device;
+/// What the driver has free and the pools would give back, within the limit.
+Bytes available(Process& process, Device& device, Bytes drivers_free) {
   Bytes idle = 0;
-  for (Context& context : call.process.contexts.live()) {
+  for (Context& context : process.contexts.live()) {
     if (&context.device == &device) idle += context.memory.reclaimable();
   }
   const std::lock_guard lock(device.account.lock);
   const Bytes reserved = device.account.statistics.reserved_bytes.all.current;
   const Bytes in_use = reserved - std::min(reserved, idle);
   const Bytes allowed = device.account.limit - std::min(device.account.limit, in_use);
-  *free = std::min({*free + idle, device.total_bytes, allowed - allowed % pool::page});
-  return CUDA_SUCCESS;
+  return std::min({drivers_free + idle, device.total_bytes, allowed - allowed % pool::page});
+}
+
+}  // namespace
+
+CUresult mem_get_info(Call<size_t*, size_t*>& call, size_t* free, size_t* total) {
+  const Use* use = free != nullptr ? call.thread.binder.current_use() : nullptr;
+  if (use == nullptr) return call.real(free, total);
+  Device& device = use->context.device;
+  device.tidying.between_rounds([&] {
+    if (call.real(free, total) == CUDA_SUCCESS) *free = available(call.process, device, *free);
+  });
+  return call.outcome;
 }
 
 CUresult mem_get_address_range(Call<CUdeviceptr*, size_t*, CUdeviceptr>& call, CUdeviceptr* base, size_t* size,

@@ -4,6 +4,7 @@
 #include "pool/account.hpp"
 #include "shim/driver.hpp"
 #include "shim/memory/peak_holders.hpp"
+#include "shim/memory/tidying.hpp"
 
 namespace corral {
 
@@ -19,6 +20,7 @@ struct Device {
   pool::Account account;
   pool::Account pinned_account;
   PeakHolders peak_holders;
+  Tidying tidying;
 };
 
 }  // namespace corral

@@ -13,7 +13,7 @@ using RunsByName = std::map<std::string, Run>;
 /// These fill the GPU or measure its free memory. Each simulated process has GPUs of its own.
 bool needs_whole_gpu(const std::string& name) {
   return on_gpu() && (name.starts_with("parity/room-") || name == "parity/crumbs" || name == "parity/exhaustion" ||
-                      name == "parity/free-memory-returns");
+                      name.starts_with("parity/free-memory-"));
 }
 
 Strings parity_scenarios() {
@@ -110,6 +110,14 @@ TEST_CASE("no scenario can tell that it is observed", "[parity]") {
 TEST_CASE("only waiting tells a scenario that frees are fenced", "[parity]") {
   check_same(run_each(parity_scenarios(), preloaded({scenarios()}, {{"CORRAL_FREE", "fence"}})), runs_without_corral(),
              "wait");
+}
+
+TEST_CASE("no scenario can tell that idle chunks are expiring", "[parity]") {
+  for (const char* mode : {"sync", "fence"}) {
+    const Environment hasty{
+        {"CORRAL_FREE", mode}, {"CORRAL_IDLE_SECONDS", "0.001"}, {"CORRAL_REPORT_SECONDS", "0.005"}};
+    check_parity(hasty, {"parity/free-memory-is-steady", "parity/free-memory-returns"});
+  }
 }
 
 TEST_CASE("no scenario can tell on a driver without context events", "[parity]") {

@@ -33,6 +33,23 @@ TEST_CASE("With four divisions, 1200 MiB rounds to 1280 MiB") {
   CHECK(policy.block_size(1) == 512);
 }
 
+TEST_CASE("A deferred block counts as such until it is settled, even while a thread has it in hand") {
+  Rig rig;
+  pool::Pool& blocks = rig.pool;
+  blocks.defer_again(blocks.take_deferred());
+  CHECK(!blocks.has_deferred());
+
+  blocks.defer_free(blocks.begin_free(rig.allocate(MiB)), {});
+  blocks.defer_again(blocks.take_deferred());
+  const pool::Pending in_hand = blocks.take_deferred();
+  CHECK(!blocks.take_deferred());
+  blocks.settle(blocks.hold(blocks.begin_free(rig.allocate(MiB)), {}), rig.now);
+  CHECK(blocks.has_deferred());
+
+  blocks.settle(in_hand, rig.now);
+  CHECK(!blocks.has_deferred());
+}
+
 TEST_CASE("Memory that is given up once goes back at once") {
   Rig rig;
   churn(rig, 200, 20 * MiB);

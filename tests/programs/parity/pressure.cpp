@@ -1,5 +1,6 @@
 // Memory that a program has freed is never held against it. These scenarios need the GPU to themselves.
 
+#include <chrono>
 #include <vector>
 
 #include "tests/programs/parity/observe.hpp"
@@ -41,6 +42,22 @@ void free_memory_returns() {
     const std::size_t after = free_memory();
     tell("and comes back", after + tolerance >= before && after <= before + tolerance);
   }
+}
+
+/// Asks without a pause, while a pool may be giving the freed memory back in the background.
+void free_memory_is_steady() {
+  must(cudaFree(allocate(1000)));
+  const std::size_t before = free_memory();
+  bool steady = true;
+  for (int round = 0; round < 30; ++round) {
+    must(cudaFree(allocate(32 * mib)));
+    const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(8);
+    while (std::chrono::steady_clock::now() < end) {
+      const std::size_t now = free_memory();
+      steady = steady && now + 8 * mib >= before && now <= before + 8 * mib;
+    }
+  }
+  tell("free memory stays as it was", steady);
 }
 
 void exhaustion() {
@@ -118,6 +135,7 @@ void room_for_launch() {
 const Registration registrations[] = {
     {"parity/crumbs", crumbs},
     {"parity/free-memory-returns", free_memory_returns},
+    {"parity/free-memory-is-steady", free_memory_is_steady},
     {"parity/exhaustion", exhaustion},
     {"parity/room-for-physical", room_for_physical},
     {"parity/room-for-stream-ordered", room_for_stream_ordered},
