@@ -1,7 +1,6 @@
 """Runs every contender on this machine's GPU and prints the tables of docs/performance.md."""
 
 import argparse
-import csv
 import json
 import os
 import subprocess
@@ -24,6 +23,7 @@ ASYNC, WAIT = "`cudaMallocAsync`", "`cuCtxSynchronize`"
 class Benchmark:
     def __init__(self, build: Path, rounds: int) -> None:
         self.programs = build / "tests/bench"
+        self.corral = build / "cli/corral"
         self.rounds = rounds
         self.sync = {"LD_PRELOAD": str(build / "shim/libcorral.so")}
         self.fence = {**self.sync, "CORRAL_FREE": "fence"}
@@ -120,24 +120,10 @@ class Benchmark:
                 sys.exit(f"{name} failed with status {process.returncode}")
             device = json.loads(Path(f"{name}.json").read_text())["devices"][0]
             reserved = device["stats"]["reserved_bytes"]["all"]["peak"]
-            own = drivers_peak(Path(f"{name}.trace"))
+            replayed = subprocess.check_output([self.corral, "replay", "--json", "--max-idle", "auto", f"{name}.trace"])
+            own = json.loads(replayed)["driver_peak"]
             print(f"| {name} | {own / MIB:.0f} MiB | {reserved / MIB:.0f} MiB | {reserved / own:.2f} | "
                   f"{device['health']['misses']} | {device['health']['gets']} |", flush=True)
-
-
-def drivers_peak(trace: Path) -> int:
-    """The least that the driver could hold: sizes up to 1 MiB take steps of 512 bytes, and larger ones 2 MiB."""
-    live: dict[str, int] = {}
-    held = peak = 0
-    for record in csv.DictReader(line for line in trace.read_text().splitlines() if not line.startswith("#")):
-        if record["call"] in ("cudaMalloc", "cudaMallocPitch"):
-            size = int(record["bytes"])
-            live[record["address"]] = size + -size % (512 if size <= MIB else 2 * MIB)
-            held += live[record["address"]]
-            peak = max(peak, held)
-        elif record["call"] in ("cudaFree", "cudaFreeAsync", "contextDestroy"):
-            held -= live.pop(record["address"], 0)
-    return peak
 
 
 def main() -> None:
