@@ -83,9 +83,7 @@ void launch_racing_malloc() {
 
 /// Allocates most of the GPU over and over, in sizes that need each other's memory.
 void show_failures_when_nearly_full() {
-  std::size_t free_bytes = 0;
-  std::size_t total_bytes = 0;
-  must(cudaMemGetInfo(&free_bytes, &total_bytes));
+  const std::size_t free_bytes = free_memory();
   int failures = 0;
   repeat(2000, [&](int round) {
     void* block = nullptr;
@@ -115,9 +113,7 @@ void room_beside_captures() {
 
 void room_beside_busy_gpu() {
   if (!has_two_gpus()) return;
-  std::size_t free_bytes = 0;
-  std::size_t total_bytes = 0;
-  must(cudaMemGetInfo(&free_bytes, &total_bytes));
+  const std::size_t free_bytes = free_memory();
   for (int round = 0; round < 3; ++round) must(cudaFree(allocate(free_bytes / 10 * 6)));
   must(cudaSetDevice(1));
   must(cudaFree(allocate(mib)));

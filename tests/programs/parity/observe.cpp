@@ -24,6 +24,13 @@ bool has_two_gpus() {
   return count >= 2;
 }
 
+std::size_t free_memory() {
+  std::size_t free_bytes = 0;
+  std::size_t total_bytes = 0;
+  must(cudaMemGetInfo(&free_bytes, &total_bytes));
+  return free_bytes;
+}
+
 char* allocate(std::size_t bytes) {
   void* block = nullptr;
   must(cudaMalloc(&block, bytes));

@@ -30,6 +30,9 @@ bool has_two_gpus();
 
 inline CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
 
+/// On the current device.
+std::size_t free_memory();
+
 char* allocate(std::size_t bytes);
 
 /// A block with `value` in every byte by the time this returns.

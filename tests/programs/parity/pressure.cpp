@@ -9,13 +9,6 @@ namespace scenario::parity::pressure {
 
 constexpr std::size_t page = 2 * mib;
 
-std::size_t free_memory() {
-  std::size_t free_bytes = 0;
-  std::size_t total_bytes = 0;
-  must(cudaMemGetInfo(&free_bytes, &total_bytes));
-  return free_bytes;
-}
-
 std::size_t percent_of(std::size_t bytes, std::size_t percent) { return bytes / 100 * percent / page * page; }
 
 void crumbs() {

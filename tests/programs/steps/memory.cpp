@@ -27,16 +27,9 @@ void* take_block(bool oldest = false) {
   return start;
 }
 
-std::size_t free_memory() {
-  std::size_t free_bytes = 0;
-  std::size_t total_bytes = 0;
-  must(cudaMemGetInfo(&free_bytes, &total_bytes));
-  return free_bytes;
-}
-
 /// A size may be a percentage of the memory that is free now.
 std::size_t size_of(const Step& step) {
-  return step.value.ends_with('%') ? free_memory() / 100 * step.number : step.number;
+  return step.value.ends_with('%') ? parity::free_memory() / 100 * step.number : step.number;
 }
 
 void allocate_block(const Step& step) {
@@ -176,7 +169,7 @@ const Vocabulary memory_verbs{
     {"door", use_door},
     {"attributes", ask_attributes},
     {"address", [](const Step&) { show("address", static_cast<long long>(address_of(latest_block().start))); }},
-    {"free-memory", [](const Step&) { show("free memory", static_cast<long long>(free_memory())); }},
+    {"free-memory", [](const Step&) { show("free memory", static_cast<long long>(parity::free_memory())); }},
     {"export", export_to_file},
     {"import", import_from_file},
 };
