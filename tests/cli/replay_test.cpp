@@ -82,6 +82,8 @@ TEST_CASE("a trace that cannot be used gets one line with its name and the cause
       {trace_of("#N/A,7,0,cudaMalloc,0x1,1\n"), "line 3: time_ns is \"#N/A\""},
       {trace_of("1,7,0,cudaMalloc,0x1,1,024\n"), "line 3: the header has 6 cells, and this line 7"},
       {trace_of("1,7,0,cudaMalloc,0x1,9223372036854775807\n"), "line 3: an allocation of more than 64 TiB"},
+      {trace_of("1,7,0,cudaMalloc,0x1,18446744073709551617\n"), "line 3: bytes is \"18446744073709551617\""},
+      {trace_of("1,7,0,cuda[Malloc,0x1,1\n"), "line 3: call is \"cuda[Malloc\""},
       {trace_of(""), "holds no allocation"}};
   for (const auto& [content, cause] : cases) {
     space.write("t.csv", content);

@@ -55,6 +55,7 @@ TEST_CASE("a running program's report follows it", "[survival][gpu]") {
       {{"CORRAL_REPORT", "report.json"}}));
   CHECK(run.status == 128 + SIGKILL);
   CHECK(count_of(run.report(), "cudaMalloc") >= 2);
+  CHECK(count_of(run.report(), "cudaMalloc") <= 3);
 }
 
 TEST_CASE("corral handles no signal unless it is asked to", "[survival]") {
