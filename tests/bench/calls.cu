@@ -3,6 +3,7 @@
 #include <cuda_runtime.h>
 #include <dlfcn.h>
 
+#include <array>
 #include <atomic>
 #include <cub/util_allocator.cuh>
 #include <string_view>
@@ -10,6 +11,7 @@
 #include <utility>
 
 #include "examples/check.hpp"
+#include "tests/bench/profile.hpp"
 #include "tests/bench/timing.hpp"
 
 #if __has_include(<rmm/mr/device/pool_memory_resource.hpp>)
@@ -26,6 +28,8 @@ using bench::sample;
 using bench::time_calls;
 
 constexpr std::size_t MiB = 1 << 20;
+
+__global__ void nothing() {}
 
 struct Plain {
   void* allocate(std::size_t size) {
@@ -74,6 +78,15 @@ auto pair_of(Allocator& allocator, std::size_t size) {
 }
 
 template <class Allocator>
+auto pair_around_launch(Allocator& allocator, std::size_t size) {
+  return [&allocator, size] {
+    void* block = allocator.allocate(size);
+    nothing<<<1, 1>>>();
+    allocator.deallocate(block, size);
+  };
+}
+
+template <class Allocator>
 void pairs(Allocator& allocator) {
   allocator.allocate(256);  // The driver keeps a page of small allocations only while one is live.
   for (const auto& [name, size] : {std::pair<const char*, std::size_t>{"256 B", 256},
@@ -83,6 +96,13 @@ void pairs(Allocator& allocator) {
                                    {"1 GiB", 1024 * MiB}}) {
     time_calls(std::string("pair, ") + name, pair_of(allocator, size));
   }
+  time_calls("pair, 4 MiB, around a launch", pair_around_launch(allocator, 4 * MiB));
+}
+
+template <class Allocator>
+void profile_pairs(Allocator& allocator) {
+  bench::profile("pair, 64 KiB", pair_of(allocator, 64 << 10));
+  bench::profile("pair, 64 MiB", pair_of(allocator, 64 * MiB));
 }
 
 /// The holes are too small for the block that is timed.
@@ -94,10 +114,10 @@ void holes(Allocator& allocator, std::size_t count) {
   time_calls("pair, 1 KiB", pair_of(allocator, 1024));
 }
 
-/// Wall time over all the calls that 16 threads make together.
+/// Wall time over all the calls that the threads make together.
 template <class Action>
-double time_on_threads(Action action) {
-  constexpr int thread_count = 16, calls = 2000;
+double time_on_threads(int thread_count, Action action) {
+  constexpr int calls = 2000;
   std::atomic<int> ready{0};
   std::atomic<double> start{0};
   std::vector<std::thread> threads;
@@ -114,44 +134,38 @@ double time_on_threads(Action action) {
   return (nanoseconds() - start) / (thread_count * calls);
 }
 
-__global__ void nothing() {}
-
-/// Few enough in a row that the host never waits for the GPU.
-template <class Launch>
-double launch_time(Launch launch) {
-  constexpr int launches = 100;
-  check(cudaDeviceSynchronize());
-  const double start = nanoseconds();
-  for (int count = 0; count < launches; ++count) launch();
-  return (nanoseconds() - start) / launches;
+template <class Allocator>
+void threads(Allocator& allocator) {
+  constexpr int turns = 7;
+  const auto crowd = [&] { return time_on_threads(16, pair_of(allocator, 64 << 10)); };
+  const auto workers = [&] { return time_on_threads(4, pair_around_launch(allocator, 64 << 10)); };
+  sample("pair, 64 KiB, on 16 threads", crowd, turns);
+  sample("pair, 64 KiB, around a launch, on 4 threads", workers, turns);
 }
 
-/// Processes differ by more than a hook costs, so launches through it and past it alternate in this one.
+/// Processes, and even batches, differ by more than a hook costs. So launches through it and past it alternate, and
+/// each is timed; few enough in a row that the host never waits for the GPU.
 double launch_hook_time() {
   const auto real_dlsym =
       reinterpret_cast<decltype(&dlsym)>(dlvsym(dlopen("libc.so.6", RTLD_NOW), "dlsym", "GLIBC_2.34"));
-  const auto unhooked =
-      reinterpret_cast<decltype(&cuLaunchKernel)>(real_dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuLaunchKernel"));
+  void* const driver = dlopen("libcuda.so.1", RTLD_NOW);
+  const std::array ways{reinterpret_cast<decltype(&cuLaunchKernel)>(dlsym(driver, "cuLaunchKernel")),
+                        reinterpret_cast<decltype(&cuLaunchKernel)>(real_dlsym(driver, "cuLaunchKernel"))};
   CUfunction kernel = nullptr;
   check(cudaGetFuncBySymbol(&kernel, reinterpret_cast<void*>(nothing)));
-  const auto time_through = [&](decltype(unhooked) launch) {
-    return launch_time([&] { check(launch(kernel, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr)); });
-  };
-  std::vector<double> differences;
-  while (differences.size() < 21) {
-    const double first = time_through(cuLaunchKernel) - time_through(unhooked);
-    const double second = time_through(unhooked);
-    differences.push_back((first + time_through(cuLaunchKernel) - second) / 2);
+  std::array<std::vector<double>, 2> times;
+  for (int launch = 0; launch < 4000; ++launch) {
+    if (launch % 100 == 0) check(cudaDeviceSynchronize());
+    const int way = __builtin_parity(launch / 3);  // No period, so none of the driver's falls on one way alone.
+    const double start = nanoseconds();
+    check(ways[way](kernel, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr));
+    times[way].push_back(nanoseconds() - start);
   }
-  return bench::median(differences);
+  return bench::median(times[0]) - bench::median(times[1]);
 }
 
 void other_calls() {
-  sample("launch", [] {
-    std::vector<double> times;
-    while (times.size() < 11) times.push_back(launch_time([] { nothing<<<1, 1>>>(); }));
-    return bench::median(times);
-  });
+  time_calls("launch", [] { nothing<<<1, 1>>>(); });
   sample("launch, the hook's part", launch_hook_time);
   time_calls("cudaSetDevice", [] { check(cudaSetDevice(0)); });
   time_calls("event pair", [] {
@@ -173,9 +187,9 @@ void driver_calls() {
     check(cuCtxRecordEvent(context, event));
     check(cuEventQuery(event));
   });
-  time_calls("reading the clock", [] {
-    timespec time{};
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+  time_calls("cuCtxRecordEvent and cuCtxWaitEvent", [&] {
+    check(cuCtxRecordEvent(context, event));
+    check(cuCtxWaitEvent(context, event));
   });
 }
 
@@ -219,11 +233,9 @@ template <class Allocator>
 void measure(Allocator& allocator, std::string_view group, std::size_t hole_count) {
   bench::end_turn("ready");
   if (group == "pairs") pairs(allocator);
+  if (group == "profile") profile_pairs(allocator);
   if (group == "holes") holes(allocator, hole_count);
-  if (group == "threads") {
-    sample(
-        "pair, 64 KiB, on 16 threads", [&] { return time_on_threads(pair_of(allocator, 64 << 10)); }, 7);
-  }
+  if (group == "threads") threads(allocator);
   if (group == "driver") driver_calls();
   if (group == "other") other_calls();
   if (group == "pinned") pinned();

@@ -77,8 +77,7 @@ def main() -> None:
         step()  # Another process has had the GPU and the caches.
         start = time.perf_counter_ns()
         step()
-        step()
-        end_turn(f"{name}\t{(time.perf_counter_ns() - start) / 2}")
+        end_turn(f"{name}\t{time.perf_counter_ns() - start}")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,8 @@ if nvcc.found()
   rmm = meson.project_source_root() / '.deps/rmm/include'
   bench_programs = [bare_cache]
   foreach name : ['calls', 'thrust_loop']
-    bench_programs += custom_target(name, input: name + '.cu', output: name, depend_files: 'timing.hpp',
+    bench_programs += custom_target(name, input: name + '.cu', output: name,
+      depend_files: ['profile.hpp', 'timing.hpp'],
       command: [nvcc, '-std=c++17', '-O2', '-w', '-arch=native', '-Wno-deprecated-gpu-targets', '-I' + meson.project_source_root(), '-I' + rmm,
                 '-I' + meson.current_source_dir() / 'rmm_support', '-DFMT_HEADER_ONLY', '@INPUT@', '-o', '@OUTPUT@',
                 '-L' + cuda_root / 'lib64/stubs', '-lcuda'])

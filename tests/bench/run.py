@@ -18,6 +18,7 @@ Variables = dict[str, str]
 
 DRIVER, BARE, SYNC, FENCE = "driver", "bare cache", "corral", "corral, `fence`"
 ASYNC, WAIT = "`cudaMallocAsync`", "`cuCtxSynchronize`"
+OWN, OWN_UNDER_CORRAL = "own cache", "own cache, corral"
 
 
 class Benchmark:
@@ -94,17 +95,26 @@ class Benchmark:
 
     def jobs(self) -> None:
         """Importing takes seconds, so a framework's job has more turns instead of more rounds."""
-        samples, turns = new_samples(), 7 * self.rounds
-        for job in ("resnet", "transformer", "stencil"):
-            # The bare cache would fill the GPU with the transformer's many sizes.
-            pools = [Contender(name, self.job(job, turns, "uncached"), variables)
-                     for name, variables in self.preloads.items() if (job, name) != ("transformer", BARE)]
-            take_turns([*pools, Contender("own cache", self.job(job, turns), {}),
-                        Contender("own cache, corral", self.job(job, turns), self.sync)], samples, job == "stencil")
-        self.measure(samples, [Contender(name, self.job("thrust", turns), variables)
+        samples = new_samples()
+        # The transformer keeps the GPU busy, so its times are steady. Its many sizes would fill the bare cache.
+        for job, turns_a_round in (("resnet", 40), ("transformer", 8), ("stencil", 80)):
+            turns = turns_a_round * self.rounds
+            uncached = self.job(job, turns, "uncached")
+            take_turns([Contender(DRIVER, self.job(job, min(turns, 24), "uncached"), {}),
+                        *([Contender(BARE, uncached, self.preloads[BARE])] if job != "transformer" else []),
+                        Contender(SYNC, uncached, self.sync), Contender(FENCE, uncached, self.fence),
+                        Contender(OWN, self.job(job, turns), {}),
+                        Contender(OWN_UNDER_CORRAL, self.job(job, turns), self.sync)], samples, one_core=True)
+        self.measure(samples, [Contender(name, self.job("thrust", 0), variables)
                                for name, variables in self.preloads.items()])
         print_times("Jobs", samples)
-        print_ratios(samples, [(DRIVER, SYNC), (SYNC, BARE), (FENCE, "own cache"), ("own cache, corral", "own cache")])
+        print_ratios(samples, [(DRIVER, SYNC), (SYNC, BARE), (FENCE, OWN), (OWN_UNDER_CORRAL, OWN)])
+
+    def profile(self) -> None:
+        samples = self.measure(new_samples(), [self.caller(name, "profile") for name in ("RMM", BARE, SYNC, FENCE)])
+        self.measure(samples, [Contender(name, [*self.job("thrust", 0), "profile"], self.preloads[name])
+                               for name in (BARE, SYNC, FENCE)])
+        print_times("Profile", samples)
 
     def memory(self) -> None:
         running = {}
@@ -127,7 +137,7 @@ class Benchmark:
 
 
 def main() -> None:
-    tables = ["calls", "holes", "hooks", "jobs", "memory", "freshness", "start"]
+    tables = ["calls", "holes", "hooks", "jobs", "profile", "memory", "freshness", "start"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(tables)} (default: all)")
     parser.add_argument("--build", type=Path, default=Path("build"))

@@ -1,5 +1,6 @@
 """Prints samples as Markdown tables."""
 
+import math
 import operator
 import statistics
 from collections import defaultdict
@@ -46,13 +47,20 @@ def compare(samples: Samples, pairs: Pairs, sign: str, operation: Callable[[floa
     return results
 
 
+def median_interval(values: list[float]) -> tuple[float, float, float]:
+    """The median, and the two samples that bound it with about 95% confidence, whatever their distribution."""
+    ordered = sorted(values)
+    outside = max(0, math.floor(len(values) / 2 - 0.98 * math.sqrt(len(values)) - 0.5))
+    return statistics.median(ordered), ordered[outside], ordered[-1 - outside]
+
+
 def with_spread(show: Callable[[float], str]) -> Callable[[list[float]], str]:
-    return lambda values: "{1} ({0} to {2})".format(*map(show, statistics.quantiles(values)))
+    return lambda values: "{} ({} to {})".format(*map(show, median_interval(values)))
 
 
 def print_ratios(samples: Samples, pairs: Pairs) -> None:
-    print_table("Median ratio (quartiles)", compare(samples, pairs, "/", operator.truediv), with_spread(show_ratio))
+    print_table("Ratio (95% interval)", compare(samples, pairs, "/", operator.truediv), with_spread(show_ratio))
 
 
 def print_differences(samples: Samples, pairs: Pairs) -> None:
-    print_table("Median difference (quartiles)", compare(samples, pairs, "-", operator.sub), with_spread(show_time))
+    print_table("Difference (95% interval)", compare(samples, pairs, "-", operator.sub), with_spread(show_time))

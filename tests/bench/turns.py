@@ -7,7 +7,7 @@ and nanoseconds, or by exiting. One that exits before it is ready, with status 0
 import os
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 from tables import Samples
@@ -39,8 +39,14 @@ def take_turn(name: str, process: "subprocess.Popen[str]", samples: Samples) -> 
     return bool(line)
 
 
+def pin(pid: int, core: int) -> None:
+    for thread in os.listdir(f"/proc/{pid}/task"):
+        with suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread), {core})
+
+
 def take_turns(contenders: list[Contender], samples: Samples, one_core: bool) -> None:
-    """With `one_core`, every main thread runs on the same core: a virtual machine's cores differ in speed."""
+    """With `one_core`, every thread runs on the same core: a virtual machine's cores differ in speed."""
     with ExitStack() as cleanup:
         started = {}
         for name, command, variables in contenders:
@@ -50,6 +56,6 @@ def take_turns(contenders: list[Contender], samples: Samples, one_core: bool) ->
         running = [(name, process) for name, process in started.items() if next_line(name, process)]
         if one_core:
             for _, process in running:
-                os.sched_setaffinity(process.pid, {max(os.sched_getaffinity(0))})
+                pin(process.pid, max(os.sched_getaffinity(0)))
         while running:
             running = [(name, process) for name, process in running if take_turn(name, process, samples)]
