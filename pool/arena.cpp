@@ -40,8 +40,7 @@ Block& Arena::add_chunk(Address address, Bytes size, bool direct, Bytes requeste
     free_list(fresh).prepare_for(size);
     fresh.live_starts.resize(round_up(size >> fresh.step_bits(), 64) / 64);
   } else if (!direct) {
-    ChunksBySize single{{{size, address}, nullptr}};
-    fresh.entry = single.extract(single.begin());
+    WholeChunks::prepare(fresh);
   }
   prepare_blocks();
   Chunk& chunk = chunks_.emplace(address, std::move(fresh))->second;
@@ -146,9 +145,7 @@ Block* Arena::block_at(const Chunk& chunk, Address address) const {
   return block != nullptr && address - start < block->requested ? block : nullptr;
 }
 
-Bytes Arena::largest_free_block() const {
-  return std::max({small_.largest(), large_.largest(), whole_.empty() ? 0 : whole_.rbegin()->first.first});
-}
+Bytes Arena::largest_free_block() const { return std::max({small_.largest(), large_.largest(), whole_.largest()}); }
 
 ChunkKind Arena::kind_for(Bytes block_size) const {
   if (policy_.exact() || block_size > policy_.max_split) return ChunkKind::whole;
@@ -158,8 +155,8 @@ ChunkKind Arena::kind_for(Bytes block_size) const {
 Block* Arena::best_fit(Bytes size) {
   const ChunkKind kind = kind_for(size);
   if (kind != ChunkKind::whole) return (kind == ChunkKind::small ? small_ : large_).best_fit(size);
-  const auto entry = whole_.lower_bound({size, 0});
-  return entry != whole_.end() && entry->second->size <= policy_.loosest_fit(size) ? entry->second->first : nullptr;
+  const Chunk* chunk = whole_.best_fit(size);
+  return chunk != nullptr && chunk->size <= policy_.loosest_fit(size) ? chunk->first : nullptr;
 }
 
 /// Lists what is beyond `size` as a free block of its own, and returns whether there was any.
@@ -235,8 +232,7 @@ void Arena::list_idle(Chunk& chunk, Time now) {
   } else if (chunk.shared()) {
     free_list(chunk).insert(*chunk.first);
   } else {
-    chunk.entry.mapped() = &chunk;
-    whole_.insert(std::move(chunk.entry));
+    whole_.insert(chunk);
   }
 }
 
@@ -246,7 +242,7 @@ void Arena::unlist_idle(Chunk& chunk) {
   if (chunk.shared()) {
     free_list(chunk).erase(*chunk.first);
   } else {
-    chunk.entry = whole_.extract({chunk.size, chunk.address});
+    whole_.erase(chunk);
   }
 }
 

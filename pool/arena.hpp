@@ -7,6 +7,7 @@
 #include "pool/block_table.hpp"
 #include "pool/free_list.hpp"
 #include "pool/idle_chunks.hpp"
+#include "pool/whole_chunks.hpp"
 
 namespace corral::pool {
 
@@ -75,7 +76,7 @@ class Arena {
   BlockTable live_;
   FreeList small_{9};
   FreeList large_{21};
-  ChunksBySize whole_;  // The idle ones.
+  WholeChunks whole_;
   IdleChunks idle_;
   Bytes shared_bytes_ = 0;
   std::uint64_t serial_ = 0;

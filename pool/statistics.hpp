@@ -42,7 +42,9 @@ struct Stat {
   }
 
  private:
-  Gauge& of(SizeClass size_class) { return size_class == SizeClass::small ? small_pool : large_pool; }
+  Gauge& of(SizeClass size_class) {
+    return this->*(size_class == SizeClass::small ? &Stat::small_pool : &Stat::large_pool);
+  }
 };
 
 /// Named as in torch.cuda.memory_stats(). requested <= allocated <= active <= reserved, and
