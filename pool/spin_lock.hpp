@@ -32,13 +32,13 @@ class SpinLock {
   bool held_by_caller() const { return holder_.load(std::memory_order_relaxed) == __builtin_thread_pointer(); }
 
  private:
-  // The pauses are long, because moving a pool's records to another core costs more than a call does: one thread had
-  // better make a run of calls. Sleeping in the end lets a holder of lower priority run.
+  // One long pause outlasts any section. A thread that fails again is in a crowd, and sleeps: moving a pool's records
+  // to another core costs more than a call does, so one thread had better make a run of calls. Sleeping also lets a
+  // holder of lower priority run.
   static int back_off(int tries) {
-    constexpr int spins = 4;
-    if (tries < spins) {
-      for (int pauses = 128 << tries; pauses > 0; --pauses) __builtin_ia32_pause();
-      return tries + 1;
+    if (tries == 0) {
+      for (int pauses = 64; pauses > 0; --pauses) __builtin_ia32_pause();
+      return 1;
     }
     const timespec nap{.tv_nsec = 20'000};
     syscall(SYS_nanosleep, &nap, nullptr);  // Unlike sleep_for, not a point where a thread can be cancelled.
