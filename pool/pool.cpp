@@ -35,7 +35,7 @@ Grant Pool::grow(Bytes size, Caller caller) {
   {
     const std::lock_guard lock(account_.lock);
     if (arena_) {
-      wanted = policy_.chunk_size_for(block_size, arena_->shared_bytes());
+      wanted = next_chunk_size(block_size);
       excess = excess_after(wanted, block_size);
     }
     ++account_.health.misses;
@@ -145,6 +145,24 @@ void Pool::defer_again(Pending pending) {
   }
 }
 
+bool Pool::would_rather_grow(Bytes size) {
+  constexpr Bytes long_list = 16;
+  constexpr unsigned looks_worth_a_chunk = 128;
+  constexpr Bytes spare = 32 * MiB;
+
+  const Bytes block_size = policy_.block_size(size);
+  std::unique_lock lock(account_.lock);
+  if (!arena_ || deferred_bytes_ < block_size || deferred_bytes_ >= std::min(long_list * block_size, spare))
+    return false;
+  if (++short_lists_ % looks_worth_a_chunk != 0 || policy_.release_on_miss || idle_limit_.bytes() < 2 * spare)
+    return false;
+  const Bytes chunk_size = next_chunk_size(block_size);
+  const Bytes reserved = account_.statistics.reserved_bytes.all.current + chunk_size;
+  if (reserved > std::min(account_.most_allocated + spare, account_.limit)) return false;
+  lock.unlock();
+  return !upstream_.scarce_after(chunk_size);
+}
+
 bool Pool::has_deferred() const {
   const std::lock_guard lock(account_.lock);
   return deferred_ != nullptr || lists_taken_ > 0;
@@ -247,6 +265,11 @@ Pool::Slack Pool::slack() const {
   const Statistics& statistics = account_.statistics;
   return {arena_->idle().bytes(), idle_limit_.bytes(),
           statistics.active.all.current > statistics.allocation.all.current, arena_->largest_free_block()};
+}
+
+// Chunks double, but spare ones must not speed that up.
+Bytes Pool::next_chunk_size(Bytes block_size) const {
+  return policy_.chunk_size_for(block_size, std::min(arena_->shared_bytes(), account_.most_allocated));
 }
 
 // Idle chunks of the wrong size must not push the pool's peak far above what the program has ever needed.

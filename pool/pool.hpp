@@ -75,6 +75,10 @@ class Pool {
   Pending take_deferred();
   void defer_again(Pending pending);
 
+  /// After `reuse` has failed. Deferred blocks that are only ever settled a few at a time make each block pay for a
+  /// look at the GPU: now and then, if it costs little memory, this says to grow instead.
+  bool would_rather_grow(Bytes size);
+
   /// Whether any deferred block is not settled yet, even one that has been taken.
   bool has_deferred() const;
 
@@ -131,6 +135,7 @@ class Pool {
   Bytes release_while(Time now, const std::function<bool(const Chunk&)>& take);
 
   // These require the lock.
+  Bytes next_chunk_size(Bytes block_size) const;
   Bytes excess_after(Bytes chunk_size, Bytes block_size) const;
   bool has_surplus() const;
   bool expired(const Chunk& chunk, Time now) const;
@@ -147,6 +152,7 @@ class Pool {
   Block* deferred_ = nullptr;
   Bytes deferred_bytes_ = 0;
   int lists_taken_ = 0;  // And not yet settled or deferred again.
+  unsigned short_lists_ = 0;
 };
 
 }  // namespace corral::pool

@@ -57,7 +57,7 @@ pool::Grant ContextPool::hand_over(Address address, Bytes size, pool::Tag tag, A
 
 [[gnu::noinline]] pool::Grant ContextPool::allocate_slowly(Bytes size, pool::Caller caller, Thread& thread,
                                                            ApiCall call, bool pooled) {
-  if (pooled && settle_deferred(fence_for_reuse()) != Settled::nothing) {
+  if (pooled && !blocks.would_rather_grow(size) && settle_deferred(fence_for_reuse()) != Settled::nothing) {
     if (const Address address = blocks.reuse(size, caller)) return hand_over(address, size, caller.tag, call);
   }
   if (caller.tag.stack == 0 && (pooled || size > pool::largest_small)) caller.tag.stack = process_.stacks.here();
@@ -181,10 +181,10 @@ CUresult ContextPool::wait_for_users(CUevent* event) {
 bool ContextPool::is_used_by(const Context& other) const {
   if (&other == &context) return false;
   if (!pinned_flags_) return context.has_peer(other);
+  if (&other.device != &context.device || (*pinned_flags_ & CU_MEMHOSTALLOC_PORTABLE) != 0) return true;
   CUcontext current = nullptr;
   process_.driver.get_current(&current);
-  return &other.device != &context.device || other.handle == current ||
-         (*pinned_flags_ & CU_MEMHOSTALLOC_PORTABLE) != 0;
+  return other.handle == current;
 }
 
 bool ContextPool::fences(const pool::Freeing& freeing) const {

@@ -104,8 +104,9 @@ bool Waiter::pass_fence(Fence how) {
   CUevent fence = fence_.load(std::memory_order_acquire);
   if (fence == nullptr) return true;
   const CUresult result = turns_.take([&] {
-    const CUresult answer = may_call() ? driver_.event_query(fence) : CUDA_ERROR_NOT_SUPPORTED;
-    return answer == CUDA_ERROR_NOT_READY && how == Fence::on_gpu ? driver_.ctx_wait_event(context_, fence) : answer;
+    if (!may_call()) return CUDA_ERROR_NOT_SUPPORTED;
+    // Asking first would gain nothing: the driver skips a finished event sooner than it answers a query.
+    return how == Fence::on_gpu ? driver_.ctx_wait_event(context_, fence) : driver_.event_query(fence);
   });
   if (result != CUDA_ERROR_NOT_READY && result != CUDA_ERROR_NOT_SUPPORTED) return result == CUDA_SUCCESS;
   if (how == Fence::if_finished) return false;

@@ -54,6 +54,34 @@ TEST_CASE("a fenced free and the block's reuse do not stall the host", "[reuse][
   check_all_print("waited", "no", {launch(fenced("busy { repeat=100 { malloc=4M free malloc=1K free } waited }"))});
 }
 
+TEST_CASE("a finished fence holds nothing back behind later work", "[reuse][gpu]") {
+  if (skipped_without_gpu()) return;
+  const Run run = succeed(fenced("malloc=4M fill=1 free sync busy { malloc=4M fill=2 sync-stream waited }"));
+  CHECK(run.printed("waited") == Strings{"no"});
+  CHECK(run.report().number("devices/0/health/hits") == 1);
+}
+
+TEST_CASE("a loop of fenced frees gets a few spare blocks, and none is reused too early", "[reuse][gpu]") {
+  if (skipped_without_gpu()) return;
+  const Run run =
+      succeed(fenced("repeat=6000 { malloc=4M free } malloc=4M fill=0 free sync "
+                     "busy { repeat=20 { malloc=4M write-late free } repeat=8 { malloc=4M fill=1 } waited } "
+                     "sync repeat=8 { check=1 free }"));
+  CHECK(run.printed("waited") == Strings{"no"});
+  CHECK(run.printed("intact") == Strings(8, "yes"));
+  CHECK(run.report().number("devices/0/stats/reserved_bytes/all/peak") == 32 * MiB);
+  CHECK(run.report().number("devices/0/health/misses") == 8);
+}
+
+TEST_CASE("fenced blocks that another thread has in hand are waited for, not counted as lost", "[reuse]") {
+  // With a second context, the background thread waits for the fence on the host.
+  const Run run = succeed(fenced(
+      "create-context pop-context set=0 malloc=60M busy=briefly { free background { set=0 malloc=1K } sleep-ms=50 "
+      "try-malloc=90M }",
+      {{"CORRAL_LIMIT", "100M"}, {"CUDA_SIM_WAKE_MS", "200"}}));
+  CHECK(run.printed("malloc") == Strings{"0"});
+}
+
 TEST_CASE("a fence gives way to a real wait where it would not be enough", "[reuse][gpu]") {
   if (skipped_without_gpu()) return;
   std::vector<Command> commands{

@@ -50,6 +50,60 @@ TEST_CASE("A deferred block counts as such until it is settled, even while a thr
   CHECK(!blocks.has_deferred());
 }
 
+/// Allocates and frees as a fenced program does. Returns how often the last thousand rounds had to settle.
+int settlings(Rig& rig, Bytes size) {
+  int count = 0;
+  for (int round = -20000; round < 1000; ++round) {
+    Address address = rig.pool.reuse(size, {});
+    if (address == 0 && !rig.pool.would_rather_grow(size)) {
+      rig.pool.settle(rig.pool.take_deferred(), rig.now);
+      count += round >= 0 ? 1 : 0;
+    }
+    if (address == 0) address = rig.try_allocate(size).address;
+    rig.pool.defer_free(rig.pool.begin_free(address), {});
+  }
+  return count;
+}
+
+TEST_CASE("A loop of deferred frees gets up to 32 MiB more, so that it settles many at a time") {
+  struct Case {
+    Bytes size, held;
+  };
+  for (const auto [size, held] :
+       {Case{512, 2 * MiB}, {MiB, 16 * MiB}, {4 * MiB, 32 * MiB}, {20 * MiB, 40 * MiB}, {40 * MiB, 40 * MiB}}) {
+    INFO(size);
+    Rig rig;
+    const int count = settlings(rig, size);
+    CHECK(rig.held == held);
+    CHECK(count <= 1 + static_cast<int>(1000 * size / held));
+  }
+}
+
+TEST_CASE("Deferred frees get no more memory where that is short, or the settings say to keep little") {
+  Rig limited, nearly_full, keeps_little({.max_idle = 8 * MiB}), releases({.release_on_miss = true});
+  limited.account.limit = 7 * MiB;
+  nearly_full.headroom = nearly_full.capacity - 7 * MiB;
+  for (Rig* rig : {&limited, &nearly_full, &keeps_little, &releases}) {
+    CHECK(settlings(*rig, 4 * MiB) == 1000);
+    CHECK(rig->acquisitions == 1);
+    CHECK(rig->account.statistics.num_alloc_retries == 0);
+  }
+}
+
+TEST_CASE("Of the idle chunks too large to share, the smallest that fits is taken, whichever was freed last") {
+  std::array<Bytes, 3> sizes{300 * MiB, 304 * MiB, 308 * MiB};
+  do {
+    Rig rig({.max_idle = GiB});
+    std::map<Bytes, Address> blocks;
+    for (const Bytes size : sizes) blocks[size] = rig.allocate(size);
+    for (const Bytes size : sizes) rig.free(blocks[size]);
+    CHECK(rig.pool.slack().largest_free_block == 308 * MiB);
+    CHECK(rig.allocate(302 * MiB) == blocks[304 * MiB]);
+    CHECK(rig.allocate(298 * MiB) == blocks[300 * MiB]);
+    CHECK(rig.allocate(298 * MiB) == blocks[308 * MiB]);
+  } while (std::next_permutation(sizes.begin(), sizes.end()));
+}
+
 TEST_CASE("Memory that is given up once goes back at once") {
   Rig rig;
   churn(rig, 200, 20 * MiB);

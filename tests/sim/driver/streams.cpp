@@ -1,5 +1,7 @@
 // Streams and events, including the events that span a whole context.
 
+#include <thread>
+
 #include "tests/sim/driver/calls.hpp"
 
 namespace sim {
@@ -159,11 +161,14 @@ CUresult cuEventQuery(CUevent handle) {
 }
 
 CUresult cuEventSynchronize(CUevent handle) {
-  return observe_event(handle, [](const Event& event) {
+  static const std::chrono::milliseconds lateness(setting("CUDA_SIM_WAKE_MS", 0));
+  const CUresult result = observe_event(handle, [](const Event& event) {
     const Context* context = event.context;
     if (!is_done(event.work)) driver().engine.wait({event.work});
     return health(context);
   });
+  std::this_thread::sleep_for(lateness);
+  return result;
 }
 
 CUresult cuEventElapsedTime(float* milliseconds, CUevent start_handle, CUevent end_handle) {
