@@ -30,21 +30,23 @@ Pool::~Pool() {
 Grant Pool::grow(Bytes size, Caller caller) {
   const Bytes block_size = policy_.block_size(size);
   const Bytes least = policy_.least_chunk_for(block_size);
-  Bytes wanted = least;
-  Bytes excess = 0;
-  {
-    const std::lock_guard lock(account_.lock);
-    if (arena_) {
-      wanted = next_chunk_size(block_size);
-      excess = excess_after(wanted, block_size);
-    }
-    ++account_.health.misses;
-    note_miss(wanted, caller.now);
-  }
-  if (excess > 0) upstream_.shed(excess);
+  std::unique_lock lock(account_.lock);
+  Bytes wanted = arena_ ? next_chunk_size(block_size) : least;
+  const Bytes idle = arena_ ? arena_->idle().bytes() : 0;
+  const Bytes unwanted = policy_.release_on_miss ? idle : std::min(idle, excess_after(wanted, block_size));
+  ++account_.health.misses;
+  note_miss(wanted, caller.now);
+  lock.unlock();
+
+  if (unwanted > 0) upstream_.shed(unwanted);
   const bool scarce = upstream_.scarce_after(wanted);
-  set_scarce(scarce);
-  return acquire_or_make_room(scarce ? least : wanted, least, false, size, caller);
+
+  lock.lock();
+  scarce_ = scarce;
+  // Holes cannot be shed, nor can anything while the GPU is busy. The new chunk then has room for fewer blocks.
+  wanted -= std::min(wanted - least, scarce ? wanted : round_up(excess_after(wanted, block_size), least));
+  lock.unlock();
+  return acquire_or_make_room(wanted, least, false, size, caller);
 }
 
 Grant Pool::forward(Bytes size, Caller caller) { return acquire_or_make_room(size, size, true, size, caller); }
@@ -272,15 +274,13 @@ Bytes Pool::next_chunk_size(Bytes block_size) const {
   return policy_.chunk_size_for(block_size, std::min(arena_->shared_bytes(), account_.most_allocated));
 }
 
-// Idle chunks of the wrong size must not push the pool's peak far above what the program has ever needed.
+// Growth must not push the pool's peak far above what the program has ever needed.
 Bytes Pool::excess_after(Bytes chunk_size, Bytes block_size) const {
-  const Bytes idle = arena_->idle().bytes();
-  if (policy_.release_on_miss) return idle;
   const Statistics& statistics = account_.statistics;
   const Bytes needed = std::max(account_.most_allocated, statistics.allocated_bytes.all.current + block_size);
-  const Bytes allowed = needed + needed / 12 + 48 * MiB;
+  const Bytes allowed = needed + needed / 20 + 48 * MiB;
   const Bytes reserved = statistics.reserved_bytes.all.current + chunk_size;
-  return reserved > allowed ? std::min(idle, reserved - allowed) : 0;
+  return reserved - std::min(reserved, allowed);
 }
 
 bool Pool::has_surplus() const {

@@ -15,9 +15,23 @@ TEST_CASE("Chunks start small and level off at the chunk size") {
   Rig rig;
   rig.allocate(4 * MiB);
   CHECK(rig.held == 4 * MiB);
-  for (int block = 1; block < 256; ++block) rig.allocate(4 * MiB);
-  CHECK(rig.held == GiB);
+  for (Bytes live = 8 * MiB; live <= 4 * GiB; live += 4 * MiB) {
+    rig.allocate(4 * MiB);
+    REQUIRE(rig.held <= live + live / 20 + 48 * MiB);
+  }
   CHECK(rig.chunks.rbegin()->second == 128 * MiB);
+  CHECK(rig.acquisitions < 50);
+}
+
+TEST_CASE("A pool that is full of holes grows by no more than the block") {
+  Rig rig;
+  std::vector<Address> blocks(1024);
+  for (Address& address : blocks) address = rig.allocate(4 * MiB);
+  for (std::size_t index = 0; index < blocks.size(); index += 2) rig.free(blocks[index]);
+  for (int block = 0; block < 100; ++block) rig.allocate(6 * MiB);
+  const Bytes before = rig.held;
+  rig.allocate(6 * MiB);
+  CHECK(rig.held - before == 6 * MiB);
 }
 
 TEST_CASE("A run of equal requests leaves no tail in each chunk") {
