@@ -37,8 +37,10 @@ json = dependency('nlohmann_json', include_type: 'system')
 # Only the headers of these are used: libcorral.so must need no library that a host might lack or have its own of.
 fmt = declare_dependency(
   dependencies: dependency('fmt', include_type: 'system').partial_dependency(includes: true),
+  # Without a fixed separator fmt brings in std::locale, which every preloaded process would then have to relocate.
   # GCC 13 takes fmt 9's big integers to overflow their buffer, and says so even of a system header.
-  compile_args: ['-DFMT_HEADER_ONLY', cpp.version().version_compare('>=13') and cpp.get_id() == 'gcc' ?
+  compile_args: ['-DFMT_HEADER_ONLY', '-DFMT_STATIC_THOUSANDS_SEPARATOR=\',\'',
+                 cpp.version().version_compare('>=13') and cpp.get_id() == 'gcc' ?
                  ['-Wno-array-bounds', '-Wno-stringop-overflow', '-Wno-dangling-reference'] : []])
 spdlog = declare_dependency(
   dependencies: [dependency('spdlog', include_type: 'system').partial_dependency(includes: true), fmt],
