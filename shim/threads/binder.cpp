@@ -132,8 +132,6 @@ Use* Binder::current_use() {
   return use_through(handle);
 }
 
-Use* Binder::latest_use() { return use_ != nullptr && use_->context.alive() ? use_ : current_use(); }
-
 Use* Binder::proven_use() {
   if (Use* use = current_use()) return use;
   const Driver& driver = process_.driver;

@@ -7,6 +7,7 @@
 #include <list>
 #include <mutex>
 
+#include "shim/memory/context.hpp"
 #include "shim/threads/use.hpp"
 
 /// Whether this thread's next driver call is of interest to its Binder. The stand-ins of door/watch.cpp test it.
@@ -54,7 +55,7 @@ class Binder {
   Use* current_use();
 
   /// The same without asking, where a wrong answer would only be miscounted: no hook sees a private way to switch.
-  Use* latest_use();
+  [[gnu::always_inline]] Use* latest_use() { return use_ != nullptr && use_->context.alive() ? use_ : current_use(); }
 
   /// As `current_use`, after a call has succeeded there: a context that no hook saw being made is recorded now.
   Use* proven_use();
