@@ -143,14 +143,21 @@ void threads(Allocator& allocator) {
   sample("pair, 64 KiB, around a launch, on 4 threads", workers, turns);
 }
 
+using Launch = decltype(&cuLaunchKernel);
+
+Launch unhooked_launch = nullptr;
+
+/// The least that a hook can be, if it is to see the result.
+template <class... Arguments>
+[[gnu::noipa]] CUresult least_hook(Arguments... arguments) {
+  check(unhooked_launch(arguments...));
+  return CUDA_SUCCESS;
+}
+
 /// Processes, and even batches, differ by more than a hook costs. So launches through it and past it alternate, and
 /// each is timed; few enough in a row that the host never waits for the GPU.
-double launch_hook_time() {
-  const auto real_dlsym =
-      reinterpret_cast<decltype(&dlsym)>(dlvsym(dlopen("libc.so.6", RTLD_NOW), "dlsym", "GLIBC_2.34"));
-  void* const driver = dlopen("libcuda.so.1", RTLD_NOW);
-  const std::array ways{reinterpret_cast<decltype(&cuLaunchKernel)>(dlsym(driver, "cuLaunchKernel")),
-                        reinterpret_cast<decltype(&cuLaunchKernel)>(real_dlsym(driver, "cuLaunchKernel"))};
+double hook_time(Launch hooked) {
+  const std::array ways{hooked, unhooked_launch};
   CUfunction kernel = nullptr;
   check(cudaGetFuncBySymbol(&kernel, reinterpret_cast<void*>(nothing)));
   std::array<std::vector<double>, 2> times;
@@ -165,8 +172,15 @@ double launch_hook_time() {
 }
 
 void other_calls() {
+  const auto real_dlsym =
+      reinterpret_cast<decltype(&dlsym)>(dlvsym(dlopen("libc.so.6", RTLD_NOW), "dlsym", "GLIBC_2.34"));
+  void* const driver = dlopen("libcuda.so.1", RTLD_NOW);
+  unhooked_launch = reinterpret_cast<Launch>(real_dlsym(driver, "cuLaunchKernel"));
+  const auto hooked = reinterpret_cast<Launch>(dlsym(driver, "cuLaunchKernel"));
+
   time_calls("launch", [] { nothing<<<1, 1>>>(); });
-  sample("launch, the hook's part", launch_hook_time);
+  sample("launch, the hook's part", [&] { return hook_time(hooked); });
+  sample("launch, an empty hook's part", [] { return hook_time(least_hook); });
   time_calls("cudaSetDevice", [] { check(cudaSetDevice(0)); });
   time_calls("event pair", [] {
     cudaEvent_t event = nullptr;

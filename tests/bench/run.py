@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import random
 import subprocess
 import sys
 import tempfile
@@ -18,7 +19,7 @@ Variables = dict[str, str]
 
 DRIVER, BARE, SYNC, FENCE = "driver", "bare cache", "corral", "corral, `fence`"
 ASYNC, WAIT = "`cudaMallocAsync`", "`cuCtxSynchronize`"
-OWN, OWN_UNDER_CORRAL = "own cache", "own cache, corral"
+OWN, OWN_UNDER_CORRAL, OWN_AGAIN = "own cache", "own cache, corral", "own cache again"
 
 
 class Benchmark:
@@ -76,15 +77,19 @@ class Benchmark:
 
     def start(self) -> None:
         """libgcc_s is the one library that corral brings along, and shows what loading any small one costs."""
-        preloads: dict[str, Variables] = {"alone": {}, "libgcc_s": {"LD_PRELOAD": "libgcc_s.so.1"}, SYNC: self.sync}
+        both: dict[str, Variables] = {"alone": {}, SYNC: self.sync}
         samples = new_samples()
-        for work, command, runs in (("`true`", ["/bin/true"], 200), ("a CUDA program", self.caller(DRIVER).command, 5)):
-            for _ in range(runs * self.rounds):
-                for name, variables in preloads.items():
+        for work, command, runs, preloads in (
+                ("`true`", ["/bin/true"], 200, {**both, "libgcc_s": {"LD_PRELOAD": "libgcc_s.so.1"}}),
+                ("a CUDA program", self.caller(DRIVER).command, 16, both)):
+            order = list(preloads)
+            for turn in range(runs * self.rounds):
+                for name in order:
                     start = time.perf_counter_ns()
-                    subprocess.run(command, env=os.environ | variables, check=True, stdin=subprocess.DEVNULL,
+                    subprocess.run(command, env=os.environ | preloads[name], check=True, stdin=subprocess.DEVNULL,
                                    stdout=subprocess.DEVNULL)
-                    samples[work][name].append(time.perf_counter_ns() - start)
+                    samples[work][name][turn] = time.perf_counter_ns() - start
+                random.shuffle(order)
         print_times("Start to exit", samples)
         print_differences(samples, [("libgcc_s", "alone"), (SYNC, "alone")])
 
@@ -94,21 +99,23 @@ class Benchmark:
         return [sys.executable, str(JOBS), job, str(turns), *options]
 
     def jobs(self) -> None:
-        """Importing takes seconds, so a framework's job has more turns instead of more rounds."""
+        """The own cache runs twice, to show how far processes differ for no reason."""
         samples = new_samples()
-        # The transformer keeps the GPU busy, so its times are steady. Its many sizes would fill the bare cache.
-        for job, turns_a_round in (("resnet", 40), ("transformer", 8), ("stencil", 80)):
-            turns = turns_a_round * self.rounds
-            uncached = self.job(job, turns, "uncached")
-            take_turns([Contender(DRIVER, self.job(job, min(turns, 24), "uncached"), {}),
-                        *([Contender(BARE, uncached, self.preloads[BARE])] if job != "transformer" else []),
-                        Contender(SYNC, uncached, self.sync), Contender(FENCE, uncached, self.fence),
-                        Contender(OWN, self.job(job, turns), {}),
-                        Contender(OWN_UNDER_CORRAL, self.job(job, turns), self.sync)], samples, one_core=True)
+        for job, turns in (("resnet", 30), ("stencil", 60)):
+            self.measure(samples, self.framework_contenders(job, turns))
+        # The transformer keeps the GPU busy, so one round is steady. Its many sizes would fill the bare cache.
+        contenders = self.framework_contenders("transformer", 16)
+        take_turns([one for one in contenders if one.name not in (BARE, OWN_AGAIN)], samples, one_core=True)
         self.measure(samples, [Contender(name, self.job("thrust", 0), variables)
                                for name, variables in self.preloads.items()])
         print_times("Jobs", samples)
-        print_ratios(samples, [(DRIVER, SYNC), (SYNC, BARE), (FENCE, OWN), (OWN_UNDER_CORRAL, OWN)])
+        print_ratios(samples, [(DRIVER, SYNC), (SYNC, BARE), (FENCE, OWN), (OWN_UNDER_CORRAL, OWN), (OWN_AGAIN, OWN)])
+
+    def framework_contenders(self, job: str, turns: int) -> list[Contender]:
+        own_caches: dict[str, Variables] = {OWN: {}, OWN_UNDER_CORRAL: self.sync, OWN_AGAIN: {}}
+        return [*(Contender(name, self.job(job, min(turns, 16) if name == DRIVER else turns, "uncached"), variables)
+                  for name, variables in self.preloads.items()),
+                *(Contender(name, self.job(job, turns), variables) for name, variables in own_caches.items())]
 
     def profile(self) -> None:
         samples = self.measure(new_samples(), [self.caller(name, "profile") for name in ("RMM", BARE, SYNC, FENCE)])
@@ -147,6 +154,7 @@ def main() -> None:
     if unknown := set(options.tables) - set(tables):
         parser.error(f"no table is called {unknown.pop()}")
 
+    os.environ["PYTHONHASHSEED"] = "0"  # So that the jobs' processes differ less.
     benchmark = Benchmark(options.build.resolve(), options.rounds)
     subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"], check=True)
     with tempfile.TemporaryDirectory() as scratch:

@@ -6,12 +6,12 @@ import statistics
 from collections import defaultdict
 from typing import Callable
 
-Samples = dict[str, dict[str, list[float]]]  # Nanoseconds by work and contender, in the order of their turns.
+Samples = dict[str, dict[str, dict[int, float]]]  # Nanoseconds by work, contender and turn.
 Pairs = list[tuple[str, str]]
 
 
 def new_samples() -> Samples:
-    return defaultdict(lambda: defaultdict(list))
+    return defaultdict(lambda: defaultdict(dict))
 
 
 def show_time(nanoseconds: float) -> str:
@@ -29,7 +29,7 @@ def print_table(title: str, samples: Samples, show: Callable[[list[float]], str]
     columns = list(dict.fromkeys(name for row in samples.values() for name in row))
     print(f"\n| {title} | " + " | ".join(columns) + " |\n|---|" + "---:|" * len(columns))
     for work, row in samples.items():
-        cells = [show(row[name]) if name in row else "" for name in columns]
+        cells = [show(list(row[name].values())) if name in row else "" for name in columns]
         print(f"| {work} | " + " | ".join(cells) + " |", flush=True)
 
 
@@ -43,7 +43,8 @@ def compare(samples: Samples, pairs: Pairs, sign: str, operation: Callable[[floa
     for work, row in samples.items():
         for one, other in pairs:
             if one in row and other in row:
-                results[work][f"{one} {sign} {other}"] = list(map(operation, row[one], row[other]))
+                results[work][f"{one} {sign} {other}"] = {
+                    turn: operation(row[one][turn], row[other][turn]) for turn in row[one].keys() & row[other].keys()}
     return results
 
 

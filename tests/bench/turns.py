@@ -4,13 +4,17 @@ A contender prints "ready". Each line on its input then begins a turn, which it 
 and nanoseconds, or by exiting. One that exits before it is ready, with status 0, is not available and is left out.
 """
 
+import itertools
 import os
+import random
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 from tables import Samples
+
+turn_numbers = itertools.count()
 
 
 class Contender(NamedTuple):
@@ -28,14 +32,14 @@ def next_line(name: str, process: "subprocess.Popen[str]") -> str:
     return line
 
 
-def take_turn(name: str, process: "subprocess.Popen[str]", samples: Samples) -> bool:
+def take_turn(name: str, process: "subprocess.Popen[str]", turn: int, samples: Samples) -> bool:
     """Whether the process wants another."""
     assert process.stdin
     process.stdin.write("\n")
     process.stdin.flush()
     if line := next_line(name, process):
         work, value = line.split("\t")
-        samples[work][name].append(float(value))
+        samples[work][name][turn] = float(value)
     return bool(line)
 
 
@@ -58,4 +62,6 @@ def take_turns(contenders: list[Contender], samples: Samples, one_core: bool) ->
             for _, process in running:
                 pin(process.pid, max(os.sched_getaffinity(0)))
         while running:
-            running = [(name, process) for name, process in running if take_turn(name, process, samples)]
+            turn = next(turn_numbers)
+            running = [(name, process) for name, process in running if take_turn(name, process, turn, samples)]
+            random.shuffle(running)  # Or each would always find the caches as the same other had left them.
