@@ -32,6 +32,7 @@ Grant Pool::grow(Bytes size, Caller caller) {
   const Bytes least = policy_.least_chunk_for(block_size);
   std::unique_lock lock(account_.lock);
   Bytes wanted = arena_ ? next_chunk_size(block_size) : least;
+  shed_sizes_.note_miss(wanted);
   const Bytes idle = arena_ ? arena_->idle().bytes() : 0;
   const Bytes unwanted = policy_.release_on_miss ? idle : std::min(idle, excess_after(wanted, block_size));
   ++account_.health.misses;
@@ -159,6 +160,7 @@ bool Pool::would_rather_grow(Bytes size) {
   if (++short_lists_ % looks_worth_a_chunk != 0 || policy_.release_on_miss || idle_limit_.bytes() < 2 * spare)
     return false;
   const Bytes chunk_size = next_chunk_size(block_size);
+  if (deferred_bytes_ + chunk_size > block_size + spare) return false;
   const Bytes reserved = account_.statistics.reserved_bytes.all.current + chunk_size;
   if (reserved > std::min(account_.most_allocated + spare, account_.limit)) return false;
   lock.unlock();
@@ -204,8 +206,11 @@ Bytes Pool::expire(Time now) {
 }
 
 Bytes Pool::release(Bytes size, Time now) {
-  return release_while(now, [left = size](const Chunk& chunk) mutable {
-    return std::exchange(left, left - std::min(left, chunk.size)) > 0;
+  return release_while(now, [&](const Chunk& chunk) {
+    if (size == 0) return false;
+    size -= std::min(size, chunk.size);
+    shed_sizes_.note_shed(chunk.size);
+    return true;
   });
 }
 
@@ -274,11 +279,12 @@ Bytes Pool::next_chunk_size(Bytes block_size) const {
   return policy_.chunk_size_for(block_size, std::min(arena_->shared_bytes(), account_.most_allocated));
 }
 
-// Growth must not push the pool's peak far above what the program has ever needed.
+// Growth must not push the pool's peak far above what the program has ever needed. A loop gets more leeway,
+// since it would otherwise go to the upstream for ever.
 Bytes Pool::excess_after(Bytes chunk_size, Bytes block_size) const {
   const Statistics& statistics = account_.statistics;
   const Bytes needed = std::max(account_.most_allocated, statistics.allocated_bytes.all.current + block_size);
-  const Bytes allowed = needed + needed / 20 + 48 * MiB;
+  const Bytes allowed = needed + needed / (shed_sizes_.in_loop() ? 10 : 20) + 48 * MiB;
   const Bytes reserved = statistics.reserved_bytes.all.current + chunk_size;
   return reserved - std::min(reserved, allowed);
 }

@@ -8,6 +8,7 @@
 #include "pool/account.hpp"
 #include "pool/arena.hpp"
 #include "pool/idle_limit.hpp"
+#include "pool/shed_sizes.hpp"
 #include "pool/snapshot.hpp"
 #include "pool/upstream.hpp"
 
@@ -148,6 +149,7 @@ class Pool {
   Upstream& upstream_;
   std::optional<Arena> arena_;
   IdleLimit idle_limit_;
+  ShedSizes shed_sizes_;
   bool scarce_ = false;
   Block* deferred_ = nullptr;
   Bytes deferred_bytes_ = 0;

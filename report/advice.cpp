@@ -21,9 +21,10 @@ std::string advice_for(const Device& device, const Tuning& tuning, Time elapsed)
   const pool::Statistics& stats = device.stats;
   if (health.verdict == "thrashing") {
     if (stats.num_alloc_retries > 0) return "The device is nearly full, so the pool cannot keep memory for reuse.";
-    return tuning.fixed_idle_limit ? "Raise CORRAL_MAX_IDLE, or leave it at auto."
-                                   : "Sizes vary too much to be reused: try CORRAL_ROUNDUP_DIVISIONS=4, or a larger "
-                                     "CORRAL_MAX_SPLIT.";
+    const bool limit_binds = tuning.fixed_idle_limit && health.idle_limit < stats.reserved_bytes.all.peak;
+    return limit_binds ? "Raise CORRAL_MAX_IDLE, or leave it at auto."
+                       : "Sizes vary too much to be reused: try CORRAL_ROUNDUP_DIVISIONS=4, or a larger "
+                         "CORRAL_MAX_SPLIT.";
   }
   const Bytes requested = stats.requested_bytes.all.peak;
   if (stats.reserved_bytes.all.peak > requested + requested / 2 + 256 * MiB) {

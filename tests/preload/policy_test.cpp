@@ -117,6 +117,25 @@ TEST_CASE("with fenced frees too, chunks of the wrong size go back before the po
   CHECK(run.report().number("devices/0/stats/reserved_bytes/all/peak") == 500 * MiB);
 }
 
+TEST_CASE("a program below its peak gets no large chunk as a spare for fenced frees", "[policy]") {
+  const Run run =
+      succeed(steps("malloc=1G free repeat=63 { malloc=4M } repeat=200 { malloc=4M free } malloc=4M try-malloc=800M",
+                    {{"CORRAL_FREE", "fence"}, {"CORRAL_LIMIT", "1100M"}}));
+  CHECK(run.printed("malloc") == Strings{"0"});
+}
+
+TEST_CASE("the advice for a pool that thrashes names a setting that helps", "[policy]") {
+  const auto health_with = [](Environment settings) {
+    return device_after("repeat=300 { malloc=2G free malloc=1G free }", std::move(settings)).at("health");
+  };
+  const auto advises = [](const Json& health, const char* setting) {
+    return health.text("verdict") == "thrashing" && health.text("advice").find(setting) != std::string::npos;
+  };
+  CHECK(advises(health_with({{"CORRAL_MAX_IDLE", "1G"}, {"CORRAL_MAX_SPLIT", "4G"}}), "CORRAL_MAX_IDLE"));
+  CHECK(advises(health_with({{"CORRAL_MAX_IDLE", "8G"}}), "CORRAL_MAX_SPLIT"));
+  CHECK(health_with({{"CORRAL_MAX_IDLE", "8G"}, {"CORRAL_MAX_SPLIT", "4G"}}).text("verdict") == "healthy");
+}
+
 TEST_CASE("CORRAL_MAX_IDLE is what is kept", "[policy]") {
   const std::string script = "repeat=5 { malloc=100M malloc=100M malloc=100M free free free }";
   CHECK(reserved_after(script, {{"CORRAL_MAX_IDLE", "0"}}) == 0);

@@ -93,6 +93,20 @@ TEST_CASE("A loop of deferred frees gets up to 32 MiB more, so that it settles m
   }
 }
 
+TEST_CASE("A loop over sizes that share no chunk settles, if keeping them all adds no more than a tenth") {
+  const auto misses_in_last_rounds = [](const std::vector<Bytes>& sizes) {
+    Rig rig;
+    for (int round = -10; round < 10; ++round) {
+      if (round == 0) rig.acquisitions = 0;
+      for (const Bytes size : sizes) rig.free(rig.allocate(size));
+    }
+    return rig.acquisitions;
+  };
+  CHECK(misses_in_last_rounds({2 * GiB, 200 * MiB}) == 0);
+  CHECK(misses_in_last_rounds({8 * GiB, 300 * MiB, 500 * MiB}) == 0);
+  CHECK(misses_in_last_rounds({2 * GiB, GiB}) == 20);
+}
+
 TEST_CASE("Deferred frees get no more memory where that is short, or the settings say to keep little") {
   Rig limited, nearly_full, keeps_little({.max_idle = 8 * MiB}), releases({.release_on_miss = true});
   limited.account.limit = 7 * MiB;
