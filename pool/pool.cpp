@@ -31,12 +31,10 @@ Grant Pool::grow(Bytes size, Caller caller) {
   const Bytes block_size = policy_.block_size(size);
   const Bytes least = policy_.least_chunk_for(block_size);
   std::unique_lock lock(account_.lock);
-  Bytes wanted = arena_ ? next_chunk_size(block_size) : least;
-  shed_sizes_.note_miss(wanted);
+  const Bytes wanted = arena_ ? next_chunk_size(block_size) : least;
+  note_miss(wanted, caller.now);
   const Bytes idle = arena_ ? arena_->idle().bytes() : 0;
   const Bytes unwanted = policy_.release_on_miss ? idle : std::min(idle, excess_after(wanted, block_size));
-  ++account_.health.misses;
-  note_miss(wanted, caller.now);
   lock.unlock();
 
   if (unwanted > 0) upstream_.shed(unwanted);
@@ -45,9 +43,9 @@ Grant Pool::grow(Bytes size, Caller caller) {
   lock.lock();
   scarce_ = scarce;
   // Holes cannot be shed, nor can anything while the GPU is busy. The new chunk then has room for fewer blocks.
-  wanted -= std::min(wanted - least, scarce ? wanted : round_up(excess_after(wanted, block_size), least));
+  const Bytes cut = std::min(round_up(excess_after(wanted, block_size), least), wanted - least);
   lock.unlock();
-  return acquire_or_make_room(wanted, least, false, size, caller);
+  return acquire_or_make_room(scarce ? least : wanted - cut, least, false, size, caller);
 }
 
 Grant Pool::forward(Bytes size, Caller caller) { return acquire_or_make_room(size, size, true, size, caller); }
@@ -298,6 +296,8 @@ bool Pool::expired(const Chunk& chunk, Time now) const { return now - chunk.idle
 
 void Pool::note_miss(Bytes chunk_size, Time now) {
   Health& health = account_.health;
+  ++health.misses;
+  shed_sizes_.note_miss(chunk_size);
   const Bytes before = idle_limit_.bytes();
   idle_limit_.note_miss(chunk_size, now, 2 * account_.most_allocated + IdleLimit::floor);
   if (idle_limit_.bytes() == before) return;

@@ -42,6 +42,7 @@ struct Stat {
   }
 
  private:
+  // A member pointer, so that the compiler chooses the offset once for all the statistics of a call.
   Gauge& of(SizeClass size_class) {
     return this->*(size_class == SizeClass::small ? &Stat::small_pool : &Stat::large_pool);
   }
