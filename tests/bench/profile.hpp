@@ -64,7 +64,7 @@ class Sampler {
 template <class Action>
 void profile(const std::string& name, Action action) {
   for (int turn = 0; turn < 7; ++turn) {
-    for (const double start = nanoseconds(); nanoseconds() - start < 2e6;) action();
+    warm_up(action);
     Sampler sampler;
     const double start = nanoseconds();
     long calls = 0;

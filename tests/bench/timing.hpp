@@ -33,14 +33,20 @@ void sample(const std::string& name, Measure measure, int turns = 31) {
   for (int turn = 0; turn < turns; ++turn) report(name, measure());
 }
 
+/// Another process has had the GPU and the caches. Warms them again for 2 ms, and returns how many calls that took.
+template <class Action>
+int warm_up(Action action) {
+  int calls = 0;
+  for (const double start = nanoseconds(); nanoseconds() - start < 2e6; ++calls) action();
+  return calls;
+}
+
 /// Samples the nanoseconds that one call takes, in batches of about 2 ms.
 template <class Action>
 void time_calls(const std::string& name, Action action) {
-  for (int warm_up = 0; warm_up < 3; ++warm_up) action();
+  for (int call = 0; call < 3; ++call) action();
   sample(name, [&] {
-    // Another process has had the GPU and the caches: this warms them again, and sizes the batch.
-    int batch = 0;
-    for (const double start = nanoseconds(); nanoseconds() - start < 2e6; ++batch) action();
+    const int batch = warm_up(action);
     const double start = nanoseconds();
     for (int call = 0; call < batch; ++call) action();
     return (nanoseconds() - start) / batch;
