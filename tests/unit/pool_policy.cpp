@@ -93,6 +93,21 @@ TEST_CASE("A loop of deferred frees gets up to 32 MiB more, so that it settles m
   }
 }
 
+TEST_CASE("Spare chunks do not make the next chunk larger") {
+  Rig rig;
+  settlings(rig, 4 * MiB);
+  rig.allocate(6 * MiB);
+  CHECK(rig.held == 38 * MiB);
+}
+
+TEST_CASE("A pool that is well above the program's peak already gets no spare chunks") {
+  Rig rig({.chunk_size = 4 * MiB});
+  churn(rig, 40, MiB);
+  rig.allocate(36 * MiB);
+  CHECK(settlings(rig, 4 * MiB) == 1000);
+  CHECK(rig.held == 80 * MiB);
+}
+
 TEST_CASE("A loop over sizes that share no chunk settles, if keeping them all adds no more than a tenth") {
   const auto misses_in_last_rounds = [](const std::vector<Bytes>& sizes) {
     Rig rig;
