@@ -123,27 +123,20 @@ void Pool::cancel_free(const Freeing& freeing) {
   if (!arena_) return 0;
   note_free(*freeing.block, caller);
   account_.note_levels(caller.now);
-  freeing.block->next = std::exchange(deferred_, freeing.block);
-  return deferred_bytes_ += freeing.block->size;
+  deferred_.add(*freeing.block);
+  return deferred_.bytes();
 }
 
-Pending Pool::take_deferred() {
+DeferredList::Mark Pool::mark_deferred() const {
   const std::lock_guard lock(account_.lock);
-  if (deferred_ == nullptr) return {};
-  deferred_bytes_ = 0;
-  ++lists_taken_;
-  return {std::exchange(deferred_, nullptr), true};
+  return deferred_.mark();
 }
 
-void Pool::defer_again(Pending pending) {
-  if (!pending) return;
+[[gnu::flatten]] bool Pool::settle(DeferredList::Mark mark, Time now) {
   const std::lock_guard lock(account_.lock);
-  --lists_taken_;
-  for (Block* block = arena_ ? pending.first : nullptr; block != nullptr;) {
-    deferred_bytes_ += block->size;
-    Block* const next = std::exchange(block->next, deferred_);
-    deferred_ = std::exchange(block, next);
-  }
+  if (!arena_) return false;
+  deferred_.remove(mark, [&](Block& block) { arena_->make_free(block, now); });
+  return has_surplus();
 }
 
 bool Pool::would_rather_grow(Bytes size) {
@@ -153,38 +146,28 @@ bool Pool::would_rather_grow(Bytes size) {
 
   const Bytes block_size = policy_.block_size(size);
   std::unique_lock lock(account_.lock);
-  if (!arena_ || deferred_bytes_ < block_size || deferred_bytes_ >= std::min(long_list * block_size, spare))
-    return false;
+  const Bytes deferred = deferred_.bytes();
+  if (!arena_ || deferred < block_size || deferred >= std::min(long_list * block_size, spare)) return false;
   if (++short_lists_ % looks_worth_a_chunk != 0 || policy_.release_on_miss || idle_limit_.bytes() < 2 * spare)
     return false;
   const Bytes chunk_size = next_chunk_size(block_size);
-  if (deferred_bytes_ + chunk_size > block_size + spare) return false;
+  if (deferred + chunk_size > block_size + spare) return false;
   const Bytes reserved = account_.statistics.reserved_bytes.all.current + chunk_size;
   if (reserved > std::min(account_.most_allocated + spare, account_.limit)) return false;
   lock.unlock();
   return !upstream_.scarce_after(chunk_size);
 }
 
-bool Pool::has_deferred() const {
+void Pool::hold(const Freeing& freeing, Caller caller) {
   const std::lock_guard lock(account_.lock);
-  return deferred_ != nullptr || lists_taken_ > 0;
-}
-
-Pending Pool::hold(const Freeing& freeing, Caller caller) {
-  const std::lock_guard lock(account_.lock);
-  if (!arena_) return {};
+  if (!arena_) return;
   note_free(*freeing.block, caller);
   account_.note_levels(caller.now);
-  freeing.block->next = nullptr;
-  return {freeing.block};
 }
 
-[[gnu::flatten]] bool Pool::settle(Pending pending, Time now) {
+void Pool::end_hold(const Freeing& freeing, Time now) {
   const std::lock_guard lock(account_.lock);
-  if (pending.deferred) --lists_taken_;
-  if (!arena_) return false;
-  for (Block* block = pending.first; block != nullptr;) arena_->make_free(*std::exchange(block, block->next), now);
-  return has_surplus();
+  if (arena_) arena_->make_free(*freeing.block, now);
 }
 
 Bytes Pool::trim(Time now) {
@@ -241,7 +224,7 @@ void Pool::set_scarce(bool scarce) {
 void Pool::drop(Time now) {
   const std::lock_guard lock(account_.lock);
   arena_.reset();
-  deferred_ = nullptr;
+  deferred_ = {};
   account_.note_levels(now);
 }
 

@@ -7,6 +7,7 @@
 
 #include "pool/account.hpp"
 #include "pool/arena.hpp"
+#include "pool/deferred_list.hpp"
 #include "pool/idle_limit.hpp"
 #include "pool/shed_sizes.hpp"
 #include "pool/snapshot.hpp"
@@ -38,14 +39,6 @@ struct Freeing {
   Block* block = nullptr;
 };
 
-/// Pending blocks that have been taken out of a pool's care, to be given to `settle` once the GPU is done with them.
-struct Pending {
-  Block* first = nullptr;
-  bool deferred = false;  ///< From `take_deferred`, and not from `hold`.
-
-  explicit operator bool() const { return first != nullptr; }
-};
-
 class Pool {
  public:
   Pool(const Policy& policy, Account& account, Upstream& upstream);
@@ -71,23 +64,20 @@ class Pool {
   /// The block can be reused at once. Returns whether `trim` now has work.
   bool finish_free(const Freeing& freeing, Caller caller);
 
-  /// The block stays pending until it is taken with `take_deferred` and settled. Returns the bytes so deferred.
+  /// The block stays pending until a later mark is settled. Returns the bytes so deferred.
   Bytes defer_free(const Freeing& freeing, Caller caller);
-  Pending take_deferred();
-  void defer_again(Pending pending);
+  DeferredList::Mark mark_deferred() const;
+
+  /// The GPU is done with the mark's blocks. Returns whether `trim` now has work.
+  bool settle(DeferredList::Mark mark, Time now);
 
   /// After `reuse` has failed. Deferred blocks that are only ever settled a few at a time make each block pay for a
   /// look at the GPU: now and then, if it costs little memory, this says to grow instead.
   bool would_rather_grow(Bytes size);
 
-  /// Whether any deferred block is not settled yet, even one that has been taken.
-  bool has_deferred() const;
-
-  /// The block stays pending until it is settled.
-  Pending hold(const Freeing& freeing, Caller caller);
-
-  /// Returns whether `trim` now has work.
-  bool settle(Pending pending, Time now);
+  /// The block stays pending until `end_hold`.
+  void hold(const Freeing& freeing, Caller caller);
+  void end_hold(const Freeing& freeing, Time now);
 
   // Each of these releases idle chunks to the upstream and returns their bytes.
 
@@ -151,9 +141,7 @@ class Pool {
   IdleLimit idle_limit_;
   ShedSizes shed_sizes_;
   bool scarce_ = false;
-  Block* deferred_ = nullptr;
-  Bytes deferred_bytes_ = 0;
-  int lists_taken_ = 0;  // And not yet settled or deferred again.
+  DeferredList deferred_;
   unsigned short_lists_ = 0;
 };
 

@@ -18,14 +18,14 @@ pool::Caller caller_of(const Thread& thread, report::StackId stack = 0) {
 /// A block on its way through a stream.
 struct StreamFree {
   pool::Pool& blocks;
-  pool::Pending pending;
+  pool::Freeing freeing;
   std::atomic<bool> other_half_done{false};
 
   /// Called once by the freeing thread and once by the stream, in either order.
   static void arrive(void* pointer) {
     auto* free = static_cast<StreamFree*>(pointer);
     if (!free->other_half_done.exchange(true)) return;
-    free->blocks.settle(free->pending, now());
+    free->blocks.end_hold(free->freeing, now());
     delete free;
   }
 };
@@ -57,9 +57,8 @@ pool::Grant ContextPool::hand_over(Address address, Bytes size, pool::Tag tag, A
 
 [[gnu::noinline]] pool::Grant ContextPool::allocate_slowly(Bytes size, pool::Caller caller, Thread& thread,
                                                            ApiCall call, bool pooled) {
-  if (pooled && !blocks.would_rather_grow(size) && settle_deferred(fence_for_reuse()) != Settled::nothing) {
-    if (const Address address = blocks.reuse(size, caller)) return hand_over(address, size, caller.tag, call);
-  }
+  if (const Address address = pooled ? reuse_fenced(size, caller) : 0)
+    return hand_over(address, size, caller.tag, call);
   if (caller.tag.stack == 0 && (pooled || size > pool::largest_small)) caller.tag.stack = process_.stacks.here();
 
   const bool dumps = pooled && process_.settings.dump.grow;
@@ -71,6 +70,12 @@ pool::Grant ContextPool::hand_over(Address address, Bytes size, pool::Tag tag, A
       process_.reporter.note_out_of_memory(context.device, size, thread);
   });
   return grant.error != 0 ? grant : hand_over(grant.address, size, caller.tag, call);
+}
+
+Address ContextPool::reuse_fenced(Bytes size, pool::Caller caller) {
+  if (process_.settings.free != settings::FreeMode::fence || blocks.would_rather_grow(size)) return 0;
+  settle_deferred(fence_for_reuse());
+  return blocks.reuse(size, caller);  // Even if there was nothing to settle: another thread may just have done it.
 }
 
 [[gnu::noinline]] void ContextPool::adopt(Address address, Bytes size, Thread& thread, ApiCall call) {
@@ -127,7 +132,7 @@ CUresult ContextPool::free(const pool::Freeing& freeing, Thread& thread, CUevent
     // One look at the fence clears many frees; but pending blocks cannot merge, so not too many bytes of them.
     constexpr Bytes most_deferred = 64 * MiB;
     if (blocks.defer_free(freeing, caller_of(thread)) < most_deferred) return CUDA_SUCCESS;
-    surplus = settle_deferred(fence_for_reuse()) == Settled::with_surplus;
+    surplus = settle_deferred(fence_for_reuse());
   } else if (const CUresult result = wait_for_users(event); result != CUDA_SUCCESS) {
     blocks.cancel_free(freeing);
     return result;
@@ -146,7 +151,7 @@ CUresult ContextPool::free_async(const pool::Freeing& freeing, Thread& thread, C
     return free_directly(freeing, thread, ApiCall::free_async,
                          [&] { return driver.mem_free_async(freeing.address, stream); });
   }
-  auto* free = new (std::nothrow) StreamFree{blocks};
+  auto* free = new (std::nothrow) StreamFree{blocks, freeing};
   CUresult result = free == nullptr           ? CUDA_ERROR_OUT_OF_MEMORY
                     : process_.captures.any() ? context.waiter.try_free_async(stream)
                                               : CUDA_SUCCESS;
@@ -157,7 +162,7 @@ CUresult ContextPool::free_async(const pool::Freeing& freeing, Thread& thread, C
     return result;
   }
   note_free(freeing, thread.tid, ApiCall::free_async);
-  free->pending = blocks.hold(freeing, caller_of(thread));
+  blocks.hold(freeing, caller_of(thread));
   StreamFree::arrive(free);
   return result;
 }
@@ -197,13 +202,11 @@ Waiter::Fence ContextPool::fence_for_reuse() const {
   return process_.contexts.live_count() > 1 ? Waiter::Fence::on_host : Waiter::Fence::on_gpu;
 }
 
-ContextPool::Settled ContextPool::settle_deferred(Waiter::Fence how) {
-  if (process_.settings.free != settings::FreeMode::fence) return Settled::nothing;
-  const pool::Pending pending = blocks.take_deferred();
-  if (pending && context.waiter.pass_fence(how))
-    return blocks.settle(pending, now()) ? Settled::with_surplus : Settled::some;
-  blocks.defer_again(pending);
-  return Settled::nothing;
+/// Returns whether `trim` now has work.
+bool ContextPool::settle_deferred(Waiter::Fence how) {
+  // The mark comes first: a block that is deferred after it may have a later fence than the one passed here.
+  const pool::DeferredList::Mark mark = blocks.mark_deferred();
+  return mark != pool::DeferredList::Mark::nothing && context.waiter.pass_fence(how) && blocks.settle(mark, now());
 }
 
 void ContextPool::drop() {

@@ -55,6 +55,7 @@ class ContextPool final : pool::Upstream {
   void make_room() override;
 
   pool::Grant allocate_slowly(Bytes size, pool::Caller caller, Thread& thread, ApiCall call, bool pooled);
+  Address reuse_fenced(Bytes size, pool::Caller caller);
   pool::Grant hand_over(Address address, Bytes size, pool::Tag tag, ApiCall call);
   void fill(Address address, Bytes size);
   CUresult free_directly(const pool::Freeing& freeing, Thread& thread, ApiCall call, auto driver_free);
@@ -62,8 +63,7 @@ class ContextPool final : pool::Upstream {
   void wait_for_other_contexts();
   bool is_used_by(const Context& other) const;
   bool fences(const pool::Freeing& freeing) const;
-  enum class Settled : std::uint8_t { nothing, some, with_surplus };
-  Settled settle_deferred(Waiter::Fence how);
+  bool settle_deferred(Waiter::Fence how);
   Waiter::Fence fence_for_reuse() const;
   void trim();
   void give_back(auto release_chunks);

@@ -121,12 +121,7 @@ void ContextPool::release_idle() {
   constexpr Time patience = std::chrono::seconds(30);
   if (const pool::Pool::Slack slack = blocks.slack(); slack.idle > 0 || slack.has_pending) {
     give_back_when_quiet(patience, [&] {
-      // Another thread may have some of the blocks in hand. It has nothing left to wait for.
-      const auto all_settled = [&] {
-        settle_deferred(Waiter::Fence::on_host);
-        return !blocks.has_deferred() || context.failed();
-      };
-      wait_until(all_settled, std::chrono::seconds(1));
+      settle_deferred(Waiter::Fence::on_host);
       return blocks.release(std::numeric_limits<Bytes>::max(), now());
     });
   }

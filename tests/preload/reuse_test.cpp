@@ -73,13 +73,16 @@ TEST_CASE("a loop of fenced frees gets a few spare blocks, and none is reused to
   CHECK(run.report().number("devices/0/health/misses") == 8);
 }
 
-TEST_CASE("fenced blocks that another thread has in hand are waited for, not counted as lost", "[reuse]") {
+TEST_CASE("fenced blocks that another thread is waiting for are neither counted as lost nor replaced", "[reuse]") {
   // With a second context, the background thread waits for the fence on the host.
-  const Run run = succeed(fenced(
-      "create-context pop-context set=0 malloc=60M busy=briefly { free background { set=0 malloc=1K } sleep-ms=50 "
-      "try-malloc=90M }",
-      {{"CORRAL_LIMIT", "100M"}, {"CUDA_SIM_WAKE_MS", "200"}}));
-  CHECK(run.printed("malloc") == Strings{"0"});
+  const auto meanwhile = [](const std::string& step, Environment environment) {
+    environment["CUDA_SIM_WAKE_MS"] = "200";
+    const std::string waiting = "free background { set=0 malloc=1K } sleep-ms=50 ";
+    return succeed(fenced("create-context pop-context set=0 malloc=60M busy=briefly { " + waiting + step + " }",
+                          std::move(environment)));
+  };
+  CHECK(meanwhile("try-malloc=90M", {{"CORRAL_LIMIT", "100M"}}).printed("malloc") == Strings{"0"});
+  CHECK(meanwhile("malloc=60M", {}).report().number("devices/0/stats/reserved_bytes/large_pool/peak") == 60 * MiB);
 }
 
 TEST_CASE("a fence gives way to a real wait where it would not be enough", "[reuse][gpu]") {

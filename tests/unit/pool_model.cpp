@@ -84,13 +84,13 @@ class Player {
       } else if (kind < 97) {
         query();
       } else {
-        rig_.pool.settle(rig_.pool.take_deferred(), rig_.now);
+        rig_.pool.settle(rig_.pool.mark_deferred(), rig_.now);
         rig_.pool.expire(rig_.now);
       }
       REQUIRE(audit(rig_, owned_).empty());
     }
     while (!owned_.empty()) free(89);
-    rig_.pool.settle(rig_.pool.take_deferred(), rig_.now);
+    rig_.pool.settle(rig_.pool.mark_deferred(), rig_.now);
     rig_.make_room();
     CHECK(audit(rig_, owned_).empty());
     CHECK(rig_.held == 0);

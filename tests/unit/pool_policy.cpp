@@ -1,4 +1,7 @@
 // What the pool keeps, gives back and refuses.
+#include <array>
+#include <set>
+
 #include "tests/unit/fake_upstream.hpp"
 
 namespace unit::policy {
@@ -47,21 +50,37 @@ TEST_CASE("With four divisions, 1200 MiB rounds to 1280 MiB") {
   CHECK(policy.block_size(1) == 512);
 }
 
-TEST_CASE("A deferred block counts as such until it is settled, even while a thread has it in hand") {
+TEST_CASE("A mark settles the blocks deferred before it and no others, whichever mark is settled first") {
+  using Mark = pool::DeferredList::Mark;
+  constexpr Bytes size = 200 * MiB;
   Rig rig;
   pool::Pool& blocks = rig.pool;
-  blocks.defer_again(blocks.take_deferred());
-  CHECK(!blocks.has_deferred());
+  const auto defer = [&](Address address) {
+    blocks.defer_free(blocks.begin_free(address), {});
+    return blocks.mark_deferred();
+  };
+  const auto reusable = [&] {
+    std::set<Address> addresses;
+    while (const Address address = blocks.reuse(size, {})) addresses.insert(address);
+    return addresses;
+  };
+  const std::array addresses{rig.allocate(size), rig.allocate(size), rig.allocate(size)};
+  CHECK(blocks.mark_deferred() == Mark::nothing);
+  const std::array marks{defer(addresses[0]), defer(addresses[1]), defer(addresses[2])};
 
-  blocks.defer_free(blocks.begin_free(rig.allocate(MiB)), {});
-  blocks.defer_again(blocks.take_deferred());
-  const pool::Pending in_hand = blocks.take_deferred();
-  CHECK(!blocks.take_deferred());
-  blocks.settle(blocks.hold(blocks.begin_free(rig.allocate(MiB)), {}), rig.now);
-  CHECK(blocks.has_deferred());
+  blocks.settle(Mark::nothing, rig.now);
+  CHECK(reusable().empty());
+  blocks.settle(marks[1], rig.now);
+  CHECK(reusable() == std::set{addresses[0], addresses[1]});
 
-  blocks.settle(in_hand, rig.now);
-  CHECK(!blocks.has_deferred());
+  defer(addresses[0]);
+  for (const Mark stale : {marks[0], marks[1]}) blocks.settle(stale, rig.now);
+  CHECK(reusable().empty());
+  blocks.settle(marks[2], rig.now);
+  CHECK(reusable() == std::set{addresses[2]});
+  blocks.settle(blocks.mark_deferred(), rig.now);
+  CHECK(reusable() == std::set{addresses[0]});
+  CHECK(blocks.mark_deferred() == Mark::nothing);
 }
 
 /// Allocates and frees as a fenced program does. Returns how often the last thousand rounds had to settle.
@@ -70,7 +89,7 @@ int settlings(Rig& rig, Bytes size) {
   for (int round = -20000; round < 1000; ++round) {
     Address address = rig.pool.reuse(size, {});
     if (address == 0 && !rig.pool.would_rather_grow(size)) {
-      rig.pool.settle(rig.pool.take_deferred(), rig.now);
+      rig.pool.settle(rig.pool.mark_deferred(), rig.now);
       count += round >= 0 ? 1 : 0;
     }
     if (address == 0) address = rig.try_allocate(size).address;
