@@ -77,8 +77,8 @@ TEST_CASE("fenced blocks that another thread is waiting for are neither counted 
   // With a second context, the background thread waits for the fence on the host.
   const auto meanwhile = [](const std::string& step, Environment environment) {
     environment["CUDA_SIM_WAKE_MS"] = "200";
-    const std::string waiting = "free background { set=0 malloc=1K } sleep-ms=50 ";
-    return succeed(fenced("create-context pop-context set=0 malloc=60M busy=briefly { " + waiting + step + " }",
+    const std::string waiting = "busy=briefly { free background { set=0 malloc=1K touch=done } sleep-ms=50 ";
+    return succeed(fenced("create-context pop-context set=0 malloc=60M " + waiting + step + " } await=done",
                           std::move(environment)));
   };
   CHECK(meanwhile("try-malloc=90M", {{"CORRAL_LIMIT", "100M"}}).printed("malloc") == Strings{"0"});

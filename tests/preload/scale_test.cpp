@@ -35,11 +35,13 @@ TEST_CASE("a million live blocks take at most 200 bytes each, and their report u
 TEST_CASE("host memory is flat over ten million calls, and their report under 5 MB", "[scale]") {
   if (skipped_when_sanitized()) return;
   const std::string calls = " { malloc=1K malloc=4M event destroy-event malloc=70K free free free } ";
-  const Run run = succeed(steps("repeat=10000" + calls + "write-report resident repeat=1240000" + calls + "resident"));
+  // The first report with a live block in it reads the program's symbols, so that comes before the measurement.
+  const std::string warm_up = "malloc=100M write-report free repeat=10000" + calls + "write-report ";
+  const Run run = succeed(steps(warm_up + "resident repeat=1240000" + calls + "malloc=200M write-report resident"));
   std::cerr << "host memory grew by " << growth_of_host_memory(run) / KiB << " KiB over ten million calls\n";
   CHECK(growth_of_host_memory(run) < 4 * MiB);
   CHECK(report_size(run) < 5'000'000);
-  CHECK(count_of(run.report(), "cudaMalloc") == 3'750'000);
+  CHECK(count_of(run.report(), "cudaMalloc") == 3'750'002);
 }
 
 TEST_CASE("host memory is flat over a hundred thousand short threads", "[scale]") {
