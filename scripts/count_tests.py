@@ -5,6 +5,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+LINES_SHOWN = 25  # Of a failed suite's own account, so that the end of a log says why.
+
 
 def main() -> None:
     passed = failed = 0
@@ -19,6 +21,8 @@ def main() -> None:
         if not failures and suite["result"] not in ("OK", "SKIP"):
             failures = [f"not ok: {suite['name']} ended with {suite['result']}"]
         failed += len(failures)
+        if failures:
+            print(*suite.get("stderr", "").strip().splitlines()[-LINES_SHOWN:], sep="\n")
         for failure in failures:
             print(failure)
     for reason, count in skipped.items():
