@@ -1,5 +1,6 @@
 # For code that only drives tests: it is the compiler's time that counts there.
 quick_to_build = ['optimization=0', 'debug=false', 'unity=on']
+tsan_options = 'atexit_sleep_ms=0:suppressions="@0@"'.format(meson.current_source_dir() / 'tsan.supp')
 
 subdir('support')
 subdir('sim')

@@ -12,7 +12,7 @@ preload_needs = [shim, scenario_programs, sim_driver_library, sim_runtime_librar
 
 foreach group : preload_groups
   test(group, preload_tests, args: '[@0@]'.format(group), suite: 'sim', protocol: 'tap', timeout: 600,
-    depends: preload_needs, env: {'LD_LIBRARY_PATH': sim_dir, 'TSAN_OPTIONS': 'atexit_sleep_ms=0'})
+    depends: preload_needs, env: {'LD_LIBRARY_PATH': sim_dir, 'TSAN_OPTIONS': tsan_options})
 endforeach
 
 # Tests tagged [gpu] run on a real GPU too; those with no other tag, only there.
