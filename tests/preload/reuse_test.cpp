@@ -85,6 +85,11 @@ TEST_CASE("fenced blocks that another thread is waiting for are neither counted 
   CHECK(meanwhile("malloc=60M", {}).report().number("devices/0/stats/reserved_bytes/large_pool/peak") == 60 * MiB);
 }
 
+TEST_CASE("fenced blocks go back with the idle chunks, even if their fence is still pending", "[reuse]") {
+  const Run run = succeed(fenced("malloc=60M busy=briefly { free release-idle } write-report _exit"));
+  CHECK(run.report().number("devices/0/stats/reserved_bytes/all/current") == 0);
+}
+
 TEST_CASE("a fence gives way to a real wait where it would not be enough", "[reuse][gpu]") {
   if (skipped_without_gpu()) return;
   std::vector<Command> commands{
