@@ -107,7 +107,8 @@ TEST_CASE("no scenario can tell that it is observed", "[parity]") {
   CHECK(report.number("devices/0/stats/requested_bytes/all/peak") > 0);
 }
 
-TEST_CASE("only waiting tells a scenario that frees are fenced", "[parity]") {
+TEST_CASE("only waiting tells a scenario that frees are fenced", "[parity][gpu]") {
+  if (skipped_without_gpu()) return;
   check_same(run_each(parity_scenarios(), preloaded({scenarios()}, {{"CORRAL_FREE", "fence"}})), runs_without_corral(),
              "wait");
 }
