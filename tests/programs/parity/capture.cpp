@@ -1,6 +1,7 @@
 // Allocation during stream capture: the driver's answers, and whether the capture survives.
 
 #include <atomic>
+#include <chrono>
 #include <cstdio>
 #include <utility>
 
@@ -182,19 +183,30 @@ void odd_endings() {
 
 /// Each pair of modes lets the other thread allocate at any moment, so no capture may be lost.
 void racing_frees() {
+  using Clock = std::chrono::steady_clock;
   cudaStream_t stream = independent_stream();
   must(launch_nothing(stream));
   for (const auto& modes : {std::pair{global, relaxed}, {thread_local_mode, global}, {relaxed, global}}) {
     constexpr int least_rounds = 200;
     std::atomic<int> frees = 0;
+    std::atomic<int> rounds = 0;
     std::atomic<bool> done = false;
     std::thread freeing([&] {
       must(cudaSetDevice(0));
       set_thread_mode(modes.second.value);
-      for (; !done; ++frees) must(cudaFree(allocate(frees % 8 == 0 ? 3 * mib : 1000)));
+      while (!done) {
+        const int rounds_before = rounds;
+        const auto pause = Clock::now() + std::chrono::milliseconds(5);
+        for (; !done && Clock::now() < pause; ++frees) {
+          must(cudaFree(allocate(frees % 8 == 0 ? 3 * mib : 1000)));
+        }
+        // The driver's locks are not fair: frees without end let only a few captures through in a second.
+        while (!done && rounds == rounds_before) std::this_thread::yield();
+      }
     });
     int lost = 0;
-    for (int round = 0; round < least_rounds || frees < least_rounds; ++round) {
+    const auto earliest_end = Clock::now() + std::chrono::milliseconds(100);
+    for (; rounds < least_rounds || frees < least_rounds || Clock::now() < earliest_end; ++rounds) {
       must(cudaStreamBeginCapture(stream, modes.first.value));
       launch_nothing(stream);
       lost += end_and_discard(stream) != cudaSuccess;
