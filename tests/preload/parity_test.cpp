@@ -109,8 +109,12 @@ TEST_CASE("no scenario can tell that it is observed", "[parity]") {
 
 TEST_CASE("only waiting tells a scenario that frees are fenced", "[parity][gpu]") {
   if (skipped_without_gpu()) return;
-  check_same(run_each(parity_scenarios(), preloaded({scenarios()}, {{"CORRAL_FREE", "fence"}})), runs_without_corral(),
-             "wait");
+  RunsByName runs = run_each(parity_scenarios(), preloaded({scenarios()}, {{"CORRAL_FREE", "fence"}}));
+  // A free that does not wait cannot meet a coming fault, but the fault must not be lost.
+  const std::string unmet = "parity/sticky-error-met-by-free";
+  CHECK(runs.at(unmet).printed("synchronize") == Strings{"700"});
+  runs.erase(unmet);
+  check_same(runs, runs_without_corral(), "wait");
 }
 
 TEST_CASE("no scenario can tell that idle chunks are expiring", "[parity]") {

@@ -26,6 +26,9 @@ cudaError_t launch_until(const volatile int* flag, cudaStream_t stream) {
   return launch_effect({.until = flag}, stream);
 }
 
-cudaError_t launch_fault(cudaStream_t stream) { return launch_effect({.target = nullptr, .bytes = 1}, stream); }
+// Late, as on a GPU: a call that does not wait must not meet the fault.
+cudaError_t launch_fault(cudaStream_t stream) {
+  return launch_effect({.delay_ms = 50, .target = nullptr, .bytes = 1}, stream);
+}
 
 }  // namespace scenario

@@ -188,11 +188,12 @@ void peer_access() {
   show("free from the other device", cudaFree(later));
 }
 
-void sticky_error() {
+void sticky_error(bool waits_first) {
   must(cudaFree(allocate(4 * mib)));
   char* blocks[] = {allocate(1000), allocate(1000), allocate(4 * mib)};
   must(launch_fault());
-  show("the free that meets the fault", cudaFree(blocks[0]));
+  if (waits_first) show("the first synchronize", cudaDeviceSynchronize());
+  show("the first free", cudaFree(blocks[0]));
   void* block = nullptr;
   std::size_t pitch = 0;
   show("small allocation", cudaMalloc(&block, 1000));
@@ -210,7 +211,8 @@ const Registration registrations[] = {
     {"parity/last-release", last_release},
     {"parity/green-context", green_context},
     {"parity/peer-access", peer_access},
-    {"parity/sticky-error", sticky_error},
+    {"parity/sticky-error-met-by-free", [] { sticky_error(false); }},
+    {"parity/sticky-error-met-by-wait", [] { sticky_error(true); }},
 };
 
 }  // namespace scenario::parity::contexts
