@@ -1,8 +1,10 @@
 // The ceiling for any pool: a preload that keeps freed allocations by exact size, waits in every free, and records
 // nothing. It never gives memory back and knows one context, so it is no use for real programs.
+// With BARE_CACHE_EVENT set, it waits as corral must: by an event, which ends no other thread's graph capture.
 #include <cuda.h>
 #include <dlfcn.h>
 
+#include <cstdlib>
 #include <mutex>
 #include <string_view>
 #include <unordered_map>
@@ -42,6 +44,28 @@ CUresult cached_allocate(CUdeviceptr* result, std::size_t size) {
   return status;
 }
 
+template <class Function>
+Function* driver_function(const char* name) {
+  void* function = nullptr;
+  cache().resolve(name, &function, 12050, 0, nullptr);
+  return reinterpret_cast<Function*>(function);
+}
+
+CUresult wait_by_event() {
+  static auto* const record = driver_function<CUresult(CUcontext, CUevent)>("cuCtxRecordEvent");
+  static auto* const query = driver_function<decltype(cuEventQuery)>("cuEventQuery");
+  static auto* const synchronize = driver_function<decltype(cuEventSynchronize)>("cuEventSynchronize");
+  thread_local CUcontext context = nullptr;
+  thread_local CUevent event = nullptr;
+  if (event == nullptr) {
+    driver_function<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent")(&context);
+    driver_function<decltype(cuEventCreate)>("cuEventCreate")(&event, CU_EVENT_DISABLE_TIMING);
+  }
+  CUresult status = record(context, event);
+  if (status == CUDA_SUCCESS) status = query(event);
+  return status == CUDA_ERROR_NOT_READY ? synchronize(event) : status;
+}
+
 CUresult cached_free(CUdeviceptr address) {
   Cache& self = cache();
   if (address == 0) return self.free(address);
@@ -66,7 +90,8 @@ CUresult resolve(const char* name, void** function, int version, cuuint64_t flag
   if (asked == "cuMemAlloc") replace(self.allocate, cached_allocate);
   if (asked == "cuMemFree") {
     replace(self.free, cached_free);
-    self.resolve("cuCtxSynchronize", reinterpret_cast<void**>(&self.synchronize), 2000, 0, nullptr);
+    const bool by_event = std::getenv("BARE_CACHE_EVENT") != nullptr;
+    self.synchronize = by_event ? wait_by_event : driver_function<CUresult()>("cuCtxSynchronize");
   }
   return status;
 }

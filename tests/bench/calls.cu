@@ -1,9 +1,7 @@
 // What single calls cost, in nanoseconds: `calls ALLOCATOR [GROUP [HOLES]]`.
 #include <cuda.h>
 #include <cuda_runtime.h>
-#include <dlfcn.h>
 
-#include <array>
 #include <atomic>
 #include <cub/util_allocator.cuh>
 #include <string_view>
@@ -11,6 +9,7 @@
 #include <utility>
 
 #include "examples/check.hpp"
+#include "tests/bench/launch_switch.hpp"
 #include "tests/bench/profile.hpp"
 #include "tests/bench/timing.hpp"
 
@@ -143,44 +142,12 @@ void threads(Allocator& allocator) {
   sample("pair, 64 KiB, around a launch, on 4 threads", workers, turns);
 }
 
-using Launch = decltype(&cuLaunchKernel);
-
-Launch unhooked_launch = nullptr;
-
-/// The least that a hook can be, if it is to see the result.
-template <class... Arguments>
-[[gnu::noipa]] CUresult least_hook(Arguments... arguments) {
-  check(unhooked_launch(arguments...));
-  return CUDA_SUCCESS;
-}
-
-/// Processes, and even batches, differ by more than a hook costs. So launches through it and past it alternate, and
-/// each is timed; few enough in a row that the host never waits for the GPU.
-double hook_time(Launch hooked) {
-  const std::array ways{hooked, unhooked_launch};
-  CUfunction kernel = nullptr;
-  check(cudaGetFuncBySymbol(&kernel, reinterpret_cast<void*>(nothing)));
-  std::array<std::vector<double>, 2> times;
-  for (int launch = 0; launch < 4000; ++launch) {
-    if (launch % 100 == 0) check(cudaDeviceSynchronize());
-    const int way = __builtin_parity(launch / 3);  // No period, so none of the driver's falls on one way alone.
-    const double start = nanoseconds();
-    check(ways[way](kernel, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr));
-    times[way].push_back(nanoseconds() - start);
-  }
-  return bench::median(times[0]) - bench::median(times[1]);
-}
-
 void other_calls() {
-  const auto real_dlsym =
-      reinterpret_cast<decltype(&dlsym)>(dlvsym(dlopen("libc.so.6", RTLD_NOW), "dlsym", "GLIBC_2.34"));
-  void* const driver = dlopen("libcuda.so.1", RTLD_NOW);
-  unhooked_launch = reinterpret_cast<Launch>(real_dlsym(driver, "cuLaunchKernel"));
-  const auto hooked = reinterpret_cast<Launch>(dlsym(driver, "cuLaunchKernel"));
-
-  time_calls("launch", [] { nothing<<<1, 1>>>(); });
-  sample("launch, the hook's part", [&] { return hook_time(hooked); });
-  sample("launch, an empty hook's part", [] { return hook_time(least_hook); });
+  const auto launch = [] { nothing<<<1, 1>>>(); };
+  time_calls("launch", launch);
+  bench::LaunchSwitch ways;
+  sample("launch, the hook's part", [&] { return ways.time_added_by(ways.preloaded, launch); });
+  sample("launch, an empty hook's part", [&] { return ways.time_added_by(ways.empty_hook, launch); });
   time_calls("cudaSetDevice", [] { check(cudaSetDevice(0)); });
   time_calls("event pair", [] {
     cudaEvent_t event = nullptr;

@@ -18,6 +18,7 @@ JOBS = Path(__file__).resolve().with_name("jobs.py")
 Variables = dict[str, str]
 
 DRIVER, BARE, SYNC, FENCE = "driver", "bare cache", "corral", "corral, `fence`"
+BARE_BY_EVENT, DRIVER_AGAIN = "bare cache, by event", "driver again"
 ASYNC, WAIT = "`cudaMallocAsync`", "`cuCtxSynchronize`"
 OWN, OWN_UNDER_CORRAL, OWN_AGAIN = "own cache", "own cache, corral", "own cache again"
 
@@ -30,7 +31,8 @@ class Benchmark:
         self.sync = {"LD_PRELOAD": str(build / "shim/libcorral.so")}
         self.fence = {**self.sync, "CORRAL_FREE": "fence"}
         bare = {"LD_PRELOAD": str(self.programs / "libbare_cache.so")}
-        self.preloads: dict[str, Variables] = {DRIVER: {}, BARE: bare, SYNC: self.sync, FENCE: self.fence}
+        self.preloads: dict[str, Variables] = {DRIVER: {}, BARE: bare, BARE_BY_EVENT: {**bare, "BARE_CACHE_EVENT": "1"},
+                                               SYNC: self.sync, FENCE: self.fence}
 
     def caller(self, name: str, *arguments: str, variables: Variables | None = None) -> Contender:
         allocator = {ASYNC: "async", "CUB": "cub", "RMM": "rmm", WAIT: "wait"}.get(name, "plain")
@@ -65,9 +67,9 @@ class Benchmark:
         print_ratios(samples, [("16,384 holes", "0 holes"), ("163,840 holes", "0 holes")])
 
     def hooks(self) -> None:
-        samples = self.measure(new_samples(), [self.caller(DRIVER, "other"), self.caller(SYNC, "other")])
+        samples = self.measure(new_samples(), [self.caller(name, "other") for name in (DRIVER, DRIVER_AGAIN, SYNC)])
         print_times("Other calls", self.measure(samples, [self.caller(DRIVER, "driver")]))
-        print_differences(samples, [(SYNC, DRIVER)])
+        print_differences(samples, [(SYNC, DRIVER), (DRIVER_AGAIN, DRIVER)])
 
     def freshness(self) -> None:
         print_times("Keeping the report fresh", self.measure(new_samples(), [
@@ -105,11 +107,13 @@ class Benchmark:
             self.measure(samples, self.framework_contenders(job, turns))
         # The transformer keeps the GPU busy, so one round is steady. Its many sizes would fill the bare cache.
         contenders = self.framework_contenders("transformer", 16)
-        take_turns([one for one in contenders if one.name not in (BARE, OWN_AGAIN)], samples, one_core=True)
+        left_out = (BARE, BARE_BY_EVENT, OWN_AGAIN)
+        take_turns([one for one in contenders if one.name not in left_out], samples, one_core=True)
         self.measure(samples, [Contender(name, self.job("thrust", 0), variables)
                                for name, variables in self.preloads.items()])
         print_times("Jobs", samples)
-        print_ratios(samples, [(DRIVER, SYNC), (SYNC, BARE), (FENCE, OWN), (OWN_UNDER_CORRAL, OWN), (OWN_AGAIN, OWN)])
+        print_ratios(samples, [(DRIVER, SYNC), (SYNC, BARE), (BARE_BY_EVENT, BARE), (FENCE, OWN),
+                               (OWN_UNDER_CORRAL, OWN), (OWN_AGAIN, OWN)])
 
     def framework_contenders(self, job: str, turns: int) -> list[Contender]:
         own_caches: dict[str, Variables] = {OWN: {}, OWN_UNDER_CORRAL: self.sync, OWN_AGAIN: {}}
