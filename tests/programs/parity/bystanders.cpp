@@ -172,7 +172,7 @@ void pinned_free_beside_busy_context() {
     CUcontext other = nullptr;
     must(cuCtxCreate(&other, nullptr, 0, 0));
     {
-      const BusyStream busy(BusyStream::briefly);
+      const BusyStream busy(BusyStream::until_destroyed);
       must(cuCtxPopCurrent(nullptr));
       show("free", cudaFreeHost(block));
       tell("waited", busy.finished());
