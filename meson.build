@@ -25,8 +25,8 @@ if not fs.exists(cuda_root / 'include/cuda.h')
 endif
 cuda_headers = declare_dependency(compile_args: cuda_root == '/usr' ? [] : ['-isystem' + cuda_root / 'include'])
 cuda_version = cpp.get_define('CUDA_VERSION', prefix: '#include <cuda.h>', dependencies: cuda_headers).to_int()
-if cuda_version < 12000
-  error('the headers under @0@ are older than CUDA 12: run scripts/setup, or pass -Dtoolkit=DIR'.format(cuda_root))
+if cuda_version < 13000
+  error('the headers under @0@ are older than CUDA 13: run scripts/setup, or pass -Dtoolkit=DIR'.format(cuda_root))
 endif
 
 threads = dependency('threads')
@@ -61,9 +61,7 @@ subdir('shim')
 subdir('cli')
 
 nvcc = find_program(cuda_root / 'bin/nvcc', required: get_option('gpu_programs'))
-wants_tests = get_option('tests').require(cuda_version >= 13000,
-  error_message: 'the simulator needs CUDA 13 headers: name them with -Dtoolkit=DIR, or CUDA_HOME for a new build')
-catch2 = dependency('catch2', required: wants_tests, include_type: 'system')
+catch2 = dependency('catch2', required: get_option('tests'), include_type: 'system')
 if catch2.found()
   subdir('tests')
 endif

@@ -153,9 +153,9 @@ void define_replay(const Grammar& grammar) {
       ->check(CLI::Range(0.0, 1000.0).description(""))
       ->type_name("PERCENT");
   command.add_flag("--json", options.json, "Print JSON");
-  constexpr std::array replayed{"CORRAL_CHUNK_SIZE", "CORRAL_MAX_SPLIT",    "CORRAL_ROUNDUP_DIVISIONS",
-                                "CORRAL_MAX_IDLE",   "CORRAL_IDLE_SECONDS", "CORRAL_RELEASE_ON_MISS",
-                                "CORRAL_LIMIT"};
+  constexpr std::array replayed{"CORRAL_CHUNK_SIZE",      "CORRAL_MAX_SPLIT", "CORRAL_ROUNDUP_DIVISIONS",
+                                "CORRAL_MAX_WASTE",       "CORRAL_MAX_IDLE",  "CORRAL_IDLE_SECONDS",
+                                "CORRAL_RELEASE_ON_MISS", "CORRAL_LIMIT"};
   for (const settings::Setting& setting : settings::table()) {
     if (std::count(replayed.begin(), replayed.end(), setting.name) > 0) add_setting(command, setting, options.settings);
   }

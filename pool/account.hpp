@@ -16,9 +16,22 @@ struct Account {
   Health health;
   Timeline timeline;
   RecentCalls recent_calls;
-  Bytes limit = std::numeric_limits<Bytes>::max();  ///< On reserved bytes.
-  Bytes promised = 0;                               ///< Being asked of the upstream now; counts against the limit.
-  Bytes most_allocated = 0;                         ///< Ever: unlike the peak in the statistics, it is never reset.
+  Bytes limit = std::numeric_limits<Bytes>::max();      ///< On reserved bytes.
+  Bytes max_waste = std::numeric_limits<Bytes>::max();  ///< On trappable bytes.
+  Bytes promised = 0;                                   ///< Being asked of the upstream now; counts against the limit.
+  Bytes promised_trappable = 0;                         ///< Likewise.
+  Bytes most_allocated = 0;                             ///< Ever: unlike the peak in the statistics, it is never reset.
+
+  // While these differ, chunks are on their way back, and neither a pool nor the driver counts them as free.
+  std::atomic<std::uint64_t> releases_begun{0};
+  std::atomic<std::uint64_t> releases_ended{0};
+
+  bool is_releasing() const {
+    const std::uint64_t ended = releases_ended;
+    return releases_begun != ended;
+  }
+
+  Bytes trappable() const { return statistics.trappable_bytes.current + promised_trappable; }
 
   void note_levels(Time now) {
     timeline.note(now, statistics.requested_bytes.all.current, statistics.reserved_bytes.all.current);

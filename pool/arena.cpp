@@ -14,43 +14,52 @@ Arena::~Arena() {
   }
 }
 
-Block* Arena::take(Bytes requested, Tag tag) {
-  const Bytes size = policy_.block_size(requested);
-  Block* block = best_fit(size);
-  if (block == nullptr) return nullptr;
-  prepare_blocks();
-  Chunk& chunk = *block->chunk;
-  if (chunk.active == 0) {
-    unlist_idle(chunk);
-    return &occupy_start(chunk, size, requested, tag);
+Block* Arena::best_fit(Bytes size) const {
+  const ChunkKind kind = kind_for(size);
+  if (kind == ChunkKind::small) return small_.best_fit(size);
+  if (kind == ChunkKind::whole) {
+    const Chunk* chunk = whole_.best_fit(size);
+    return chunk != nullptr && chunk->size <= policy_.loosest_fit(size) ? chunk->first : nullptr;
   }
-  free_list(chunk).erase(*block);
-  statistics_.inactive_split_bytes.fall(chunk.size_class, size);
-  if (!cut(*block, size)) statistics_.inactive_split.fall(chunk.size_class, 1);
-  return &occupy(*block, requested, tag);
+  Block* idle = idle_large_.best_fit(size);
+  if (idle != nullptr && idle->size == size) return idle;
+  Block* hole = large_.best_fit(size);
+  return hole != nullptr ? hole : idle;
 }
 
-Block& Arena::add_chunk(Address address, Bytes size, bool direct, Bytes requested, Tag tag) {
-  const Bytes block_size = direct ? size : policy_.block_size(requested);
-  Chunk fresh{.address = address,
-              .size = size,
-              .kind = direct ? ChunkKind::direct : kind_for(block_size),
-              .size_class = block_size <= largest_small ? SizeClass::small : SizeClass::large};
+Block& Arena::take(Block& free, const Request& request) {
+  prepare_blocks();
+  Chunk& chunk = *free.chunk;
+  if (chunk.active == 0) {
+    unlist_idle(chunk);
+    return occupy_start(chunk, request);
+  }
+  free_list(chunk).erase(free);
+  statistics_.inactive_split_bytes.fall(chunk.size_class, request.size);
+  note_holes_gone(chunk, request.size);
+  if (!cut(free, request.size)) statistics_.inactive_split.fall(chunk.size_class, 1);
+  return occupy(free, request);
+}
+
+Block& Arena::add_chunk(Chunk fresh, const Request& request) {
+  fresh.size_class = request.size <= largest_small ? SizeClass::small : SizeClass::large;
   if (fresh.shared()) {
-    free_list(fresh).prepare_for(size);
-    fresh.live_starts.resize(round_up(size >> fresh.step_bits(), 64) / 64);
-  } else if (!direct) {
+    free_list(fresh).prepare_for(fresh.size);
+    idle_list(fresh).prepare_for(fresh.size);
+    fresh.live_starts.resize(round_up(fresh.size >> fresh.step_bits(), 64) / 64);
+  } else if (fresh.kind == ChunkKind::whole) {
     WholeChunks::prepare(fresh);
   }
   prepare_blocks();
+  const Address address = fresh.address;
   Chunk& chunk = chunks_.emplace(address, std::move(fresh))->second;
 
-  chunk.first = &(new_block() = {.address = address, .size = size, .chunk = &chunk});
-  statistics_.reserved_bytes.rise(chunk.size_class, size);
+  chunk.first = &(new_block() = {.address = address, .size = chunk.size, .chunk = &chunk});
+  statistics_.reserved_bytes.rise(chunk.size_class, chunk.size);
   statistics_.segment.rise(chunk.size_class, 1);
   if (chunk.kind == ChunkKind::whole) statistics_.oversize_segments.rise(1);
-  if (chunk.kind == ChunkKind::large) shared_bytes_ += size;
-  return occupy_start(chunk, block_size, requested, tag);
+  if (chunk.earned) earned_bytes_ += chunk.size;
+  return occupy_start(chunk, request);
 }
 
 [[gnu::noinline]] void Arena::remove_chunk(Chunk& chunk) {
@@ -117,6 +126,7 @@ void Arena::make_free(Block& block, Time now) {
   } else if (joined > 0) {
     statistics_.inactive_split_bytes.fall(chunk.size_class, chunk.size - size);
     statistics_.inactive_split.fall(chunk.size_class, joined);
+    note_holes_gone(chunk, chunk.size - size);
   }
   if (chunk.active == 0) list_idle(chunk, now);
 }
@@ -145,18 +155,13 @@ Block* Arena::block_at(const Chunk& chunk, Address address) const {
   return block != nullptr && address - start < block->requested ? block : nullptr;
 }
 
-Bytes Arena::largest_free_block() const { return std::max({small_.largest(), large_.largest(), whole_.largest()}); }
+Bytes Arena::largest_free_block() const {
+  return std::max({small_.largest(), large_.largest(), idle_large_.largest(), whole_.largest()});
+}
 
 ChunkKind Arena::kind_for(Bytes block_size) const {
   if (policy_.exact() || block_size > policy_.max_split) return ChunkKind::whole;
   return block_size <= largest_small ? ChunkKind::small : ChunkKind::large;
-}
-
-Block* Arena::best_fit(Bytes size) {
-  const ChunkKind kind = kind_for(size);
-  if (kind != ChunkKind::whole) return (kind == ChunkKind::small ? small_ : large_).best_fit(size);
-  const Chunk* chunk = whole_.best_fit(size);
-  return chunk != nullptr && chunk->size <= policy_.loosest_fit(size) ? chunk->first : nullptr;
 }
 
 /// Lists what is beyond `size` as a free block of its own, and returns whether there was any.
@@ -176,25 +181,28 @@ bool Arena::cut(Block& block, Bytes size) {
   return true;
 }
 
-Block& Arena::occupy_start(Chunk& chunk, Bytes size, Bytes requested, Tag tag) {
-  if (chunk.shared() && cut(*chunk.first, size)) {
-    statistics_.inactive_split_bytes.rise(chunk.size_class, chunk.size - size);
+Block& Arena::occupy_start(Chunk& chunk, const Request& request) {
+  chunk.trappable = request.trappable_in(chunk.kind, chunk.size);
+  if (chunk.trappable > 0) statistics_.trappable_bytes.rise(chunk.trappable);
+  if (chunk.shared() && cut(*chunk.first, request.size)) {
+    statistics_.inactive_split_bytes.rise(chunk.size_class, chunk.size - request.size);
     statistics_.inactive_split.rise(chunk.size_class, 1);
+    if (chunk.kind == ChunkKind::large) offcuts_ += chunk.size - request.size;
   }
-  return occupy(*chunk.first, requested, tag);
+  return occupy(*chunk.first, request);
 }
 
-Block& Arena::occupy(Block& block, Bytes requested, Tag tag) {
+Block& Arena::occupy(Block& block, const Request& request) {
   Chunk& chunk = *block.chunk;
-  block.requested = requested;
+  block.requested = request.requested;
   block.serial = ++serial_;
-  block.tag = tag;
+  block.tag = request.tag;
   block.exported = Export::none;
   block.sync_memops = false;
   make_live(block);
   ++chunk.active;
 
-  statistics_.requested_bytes.rise(chunk.size_class, requested);
+  statistics_.requested_bytes.rise(chunk.size_class, request.requested);
   statistics_.allocated_bytes.rise(chunk.size_class, block.size);
   statistics_.allocation.rise(chunk.size_class, 1);
   statistics_.active_bytes.rise(chunk.size_class, block.size);
@@ -226,11 +234,12 @@ void Arena::absorb_next(Block& block) {
 }
 
 void Arena::list_idle(Chunk& chunk, Time now) {
+  statistics_.trappable_bytes.fall(std::exchange(chunk.trappable, 0));
   idle_.insert(chunk, now);
   if (chunk.spent) {
     clear_spent(chunk);
   } else if (chunk.shared()) {
-    free_list(chunk).insert(*chunk.first);
+    idle_list(chunk).insert(*chunk.first);
   } else {
     whole_.insert(chunk);
   }
@@ -240,7 +249,7 @@ void Arena::unlist_idle(Chunk& chunk) {
   idle_.erase(chunk);
   if (chunk.spent) return;
   if (chunk.shared()) {
-    free_list(chunk).erase(*chunk.first);
+    idle_list(chunk).erase(*chunk.first);
   } else {
     whole_.erase(chunk);
   }
@@ -252,15 +261,21 @@ void Arena::unlist_idle(Chunk& chunk) {
     statistics_.inactive_split.fall(chunk.size_class, 1);
   }
   statistics_.inactive_split_bytes.fall(chunk.size_class, chunk.size);
+  note_holes_gone(chunk, chunk.size);
   while (chunk.first->after != nullptr) absorb_next(*chunk.first);
   chunk.first->state = BlockState::withheld;
+}
+
+void Arena::note_holes_gone(const Chunk& chunk, Bytes size) {
+  if (chunk.kind == ChunkKind::large) offcuts_ -= std::min(offcuts_, size);
 }
 
 void Arena::count_out(const Chunk& chunk) {
   statistics_.reserved_bytes.fall(chunk.size_class, chunk.size);
   statistics_.segment.fall(chunk.size_class, 1);
   if (chunk.kind == ChunkKind::whole) statistics_.oversize_segments.fall(1);
-  if (chunk.kind == ChunkKind::large) shared_bytes_ -= chunk.size;
+  if (chunk.earned) earned_bytes_ -= chunk.size;
+  statistics_.trappable_bytes.fall(chunk.trappable);
 }
 
 // All that one allocation can need: a new chunk's block, the rest cut from it, and a place in the table.

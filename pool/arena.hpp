@@ -11,6 +11,20 @@
 
 namespace corral::pool {
 
+struct Request {
+  Bytes requested = 0;
+  Bytes size = 0;  ///< Rounded.
+  Tag tag;
+
+  /// What could be wasted in a chunk that this block is the first in. Once a chunk is split, any of its pages may be
+  /// the last in use. Small blocks share pages under the driver too.
+  Bytes trappable_in(ChunkKind kind, Bytes chunk_size) const {
+    if (requested <= largest_small) return 0;
+    if (kind == ChunkKind::large && size < chunk_size) return chunk_size - page;
+    return chunk_size - std::min(chunk_size, round_up(requested, page));
+  }
+};
+
 /// Only `take` and `add_chunk` can run out of host memory, and they change nothing if they do.
 class Arena {
  public:
@@ -23,11 +37,17 @@ class Arena {
   /// Takes everything that it still holds out of the statistics.
   ~Arena();
 
-  /// A live block cut from the free block that fits best, or null.
-  Block* take(Bytes requested, Tag tag);
+  /// The free block to serve `size` from, or null: one that fits exactly, else the smallest hole, else the smallest
+  /// idle chunk.
+  Block* best_fit(Bytes size) const;
 
-  /// A live block cut from the start of a new chunk.
-  Block& add_chunk(Address address, Bytes size, bool direct, Bytes requested, Tag tag);
+  /// A live block cut from the start of a free one.
+  Block& take(Block& free, const Request& request);
+
+  /// A live block cut from the start of a new chunk, of which `fresh` gives the address, size, kind and standing.
+  Block& add_chunk(Chunk fresh, const Request& request);
+
+  ChunkKind kind_for(Bytes block_size) const;
 
   /// Requires an idle chunk.
   void remove_chunk(Chunk& chunk);
@@ -46,16 +66,19 @@ class Arena {
 
   const Chunks& chunks() const { return chunks_; }
   const IdleChunks& idle() const { return idle_; }
-  Bytes shared_bytes() const { return shared_bytes_; }
+  Bytes earned_bytes() const { return earned_bytes_; }
   Bytes largest_free_block() const;
 
+  /// The holes that splitting large chunks has left, less those that have since been used or have gone. Holes that
+  /// frees leave do not count: every loop has many of those on its way down.
+  Bytes offcuts() const { return offcuts_; }
+
  private:
-  ChunkKind kind_for(Bytes block_size) const;
   FreeList& free_list(const Chunk& chunk) { return chunk.kind == ChunkKind::small ? small_ : large_; }
-  Block* best_fit(Bytes size);
+  FreeList& idle_list(const Chunk& chunk) { return chunk.kind == ChunkKind::small ? small_ : idle_large_; }
   bool cut(Block& block, Bytes size);
-  Block& occupy_start(Chunk& chunk, Bytes size, Bytes requested, Tag tag);
-  Block& occupy(Block& block, Bytes requested, Tag tag);
+  Block& occupy_start(Chunk& chunk, const Request& request);
+  Block& occupy(Block& block, const Request& request);
   void make_live(Block& block);
   static void mark_start(Block& block, bool live);
 
@@ -63,6 +86,7 @@ class Arena {
   void list_idle(Chunk& chunk, Time now);
   void unlist_idle(Chunk& chunk);
   void clear_spent(Chunk& chunk);
+  void note_holes_gone(const Chunk& chunk, Bytes size);
   void count_out(const Chunk& chunk);
 
   void prepare_blocks();
@@ -76,9 +100,11 @@ class Arena {
   BlockTable live_;
   FreeList small_{9};
   FreeList large_{21};
+  FreeList idle_large_{21};
   WholeChunks whole_;
   IdleChunks idle_;
-  Bytes shared_bytes_ = 0;
+  Bytes earned_bytes_ = 0;
+  Bytes offcuts_ = 0;
   std::uint64_t serial_ = 0;
 
   std::deque<Block> storage_;

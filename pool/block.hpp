@@ -60,6 +60,9 @@ struct Chunk {
   ChunkKind kind = ChunkKind::whole;
   SizeClass size_class = SizeClass::large;
   bool spent = false;      ///< Has had a withheld block, so it goes back as soon as it is idle.
+  bool earned = false;     ///< Churn has shown that it is worth keeping idle.
+  bool forwarded = false;  ///< Direct, because the pool was not allowed to serve it.
+  Bytes trappable = 0;     ///< What could be wasted in it before it is idle again.
   std::size_t active = 0;  ///< Blocks that are live, freeing or pending. With none, the chunk is idle.
   Block* first = nullptr;
   Chunk* older = nullptr;  ///< Links in the list of idle chunks.

@@ -1,6 +1,6 @@
 # Built as one unit, so that the arena's small steps are inlined into the pool's hot calls. The shim takes the
 # sources into its own unit, for the same reason.
-pool_sources = files('arena.cpp', 'history.cpp', 'policy.cpp', 'pool.cpp')
+pool_sources = files('arena.cpp', 'churn.cpp', 'history.cpp', 'policy.cpp', 'pool.cpp')
 pool_library = static_library('pool', pool_sources,
   include_directories: root,
   cpp_args: library_args,

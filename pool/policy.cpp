@@ -5,11 +5,10 @@
 
 namespace corral::pool {
 
-Bytes Policy::chunk_size_for(Bytes block, Bytes shared_bytes) const {
+Bytes Policy::chunk_size_for(Bytes block, Bytes wanted) const {
   if (exact() || block <= largest_small) return least_chunk_for(block);
   // A whole number of such blocks, so that a run of equal requests leaves no useless tail in every chunk.
-  const Bytes wanted = std::min({shared_bytes, chunk_size, max_split});
-  return std::max<Bytes>(wanted / block, 1) * block;
+  return std::max<Bytes>(std::min({wanted, chunk_size, max_split}) / block, 1) * block;
 }
 
 [[gnu::noinline]] Bytes Policy::rounded_to_division(Bytes requested) const {

@@ -16,13 +16,26 @@ inline constexpr Bytes page = 2 * MiB;
 /// No device is this large. Refusing more keeps every sum of sizes from overflowing.
 inline constexpr Bytes largest_request = 64 * TiB;
 
+/// What the driver takes from the device for an allocation.
+constexpr Bytes driver_size(Bytes requested) {
+  return requested <= largest_small ? round_up(requested, small_step) : round_up(requested, page);
+}
+
 struct Policy {
   Bytes chunk_size = 128 * MiB;    ///< Growth levels off here.
   Bytes max_split = 256 * MiB;     ///< Larger chunks hold one block at a time.
   unsigned roundup_divisions = 0;  ///< Steps between powers of two; 0 for none.
   std::optional<Bytes> max_idle;   ///< None: learn it.
-  Time idle_time = std::chrono::seconds(5);
+  Time idle_time = std::chrono::milliseconds(500);
   bool release_on_miss = false;
+  bool defers_frees = false;  ///< Frees must not wait, as the driver's would: so no block is left to it.
+
+  /// The upstream's release waits for the GPU. It is then used only inside a free, or to avoid a failure: an unasked
+  /// wait can deadlock.
+  bool release_waits = false;
+
+  /// The idle bytes that are kept with no evidence that they will be reused.
+  Bytes unearned_idle() const { return max_idle.value_or(defers_frees ? 128 * MiB : 2 * page); }
 
   /// Whether every block is a driver allocation of exactly the size asked for.
   bool exact() const { return max_split < page; }
@@ -30,18 +43,20 @@ struct Policy {
   /// Requires 0 < requested <= largest_request.
   Bytes block_size(Bytes requested) const {
     if (exact()) return requested;
-    const Bytes size = roundup_divisions == 0 ? requested : rounded_to_division(requested);
-    return size <= largest_small ? round_up(size, small_step) : round_up(size, page);
+    return driver_size(roundup_divisions == 0 ? requested : rounded_to_division(requested));
   }
 
-  /// The chunk to get for a block, when shared chunks of `shared_bytes` in all are held already.
-  Bytes chunk_size_for(Bytes block, Bytes shared_bytes) const;
+  /// The chunk to get for a block: no larger than `wanted`, unless the block needs more.
+  Bytes chunk_size_for(Bytes block, Bytes wanted) const;
 
   /// The smallest chunk that holds a block.
   Bytes least_chunk_for(Bytes block) const { return exact() ? block : round_up(block, page); }
 
-  /// The largest unshared chunk that a block may occupy.
-  Bytes loosest_fit(Bytes block) const { return exact() ? block : block + block / 16; }
+  /// The largest chunk that a block may lie in.
+  Bytes loosest_fit(Bytes block) const {
+    if (exact() || block <= largest_small) return least_chunk_for(block);
+    return block <= max_split ? max_split : block + block / 16;
+  }
 
  private:
   Bytes rounded_to_division(Bytes requested) const;

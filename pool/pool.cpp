@@ -9,7 +9,7 @@ Pool::Pool(const Policy& policy, Account& account, Upstream& upstream)
       account_(account),
       upstream_(upstream),
       arena_(std::in_place, policy, account.statistics),
-      idle_limit_(policy.max_idle, policy.idle_time) {}
+      churn_(std::max<Time>(policy.idle_time, std::chrono::seconds(5))) {}
 
 Pool::~Pool() {
   const std::lock_guard lock(account_.lock);
@@ -18,76 +18,113 @@ Pool::~Pool() {
 
 [[gnu::flatten]] Address Pool::reuse(Bytes size, Caller caller) {
   const std::lock_guard lock(account_.lock);
-  const Block* block = arena_ ? arena_->take(size, caller.tag) : nullptr;
-  if (block == nullptr) return 0;
+  const Request request = request_for(size, caller.tag);
+  Block* free = arena_ ? arena_->best_fit(request.size) : nullptr;
+  if (free == nullptr) return 0;
+  if (const Chunk& chunk = *free->chunk; chunk.size > request.size && chunk.active == 0 && size > largest_small &&
+                                         request.trappable_in(chunk.kind, chunk.size) > may_trap()) {
+    return 0;
+  }
+  const Block& block = arena_->take(*free, request);
   ++account_.health.hits;
   account_.health.large_hits += size > largest_small ? 1 : 0;
   account_.health.hit_bytes += size;
-  note_allocation(*block, caller.now);
-  return block->address;
+  note_allocation(block, caller.now);
+  return block.address;
 }
 
 Grant Pool::grow(Bytes size, Caller caller) {
-  const Bytes block_size = policy_.block_size(size);
-  const Bytes least = policy_.least_chunk_for(block_size);
   std::unique_lock lock(account_.lock);
-  const Bytes wanted = arena_ ? next_chunk_size(block_size) : least;
-  note_miss(wanted, caller.now);
-  const Bytes idle = arena_ ? arena_->idle().bytes() : 0;
-  const Bytes unwanted = policy_.release_on_miss ? idle : std::min(idle, excess_after(wanted, block_size));
+  if (!arena_) return acquire_or_make_room(lock, direct_order(size, caller.tag, true), caller.now);
+  const Request request = request_for(size, caller.tag);
+  const bool earned = note_miss(request, caller.now);
+  const bool must_pool = policy_.defers_frees || arena_->kind_for(request.size) == ChunkKind::small;
+  const bool pooled = must_pool || earned || request.size <= policy_.max_idle;
+  const Bytes least = pooled ? policy_.least_chunk_for(request.size) : driver_size(size);
+  const Bytes wanted = std::min(arena_->earned_bytes(), may_trap());  // Chunks double, as far as they may be shared.
+  const bool has_idle = arena_->idle().oldest() != nullptr;
+  const bool minds_room = pooled || has_idle || arena_->earned_bytes() > 0;
   lock.unlock();
 
-  if (unwanted > 0) upstream_.shed(unwanted);
-  const bool scarce = upstream_.scarce_after(wanted);
+  if (has_idle && !policy_.release_waits) {
+    const Bytes incoming = pooled ? policy_.chunk_size_for(request.size, wanted) : least;
+    release_while(caller.now, [&](const Chunk&) { return policy_.release_on_miss || leeway(request.size) < incoming; });
+  }
+  const Bytes room = minds_room ? upstream_.room() : 0;
 
   lock.lock();
-  scarce_ = scarce;
-  // Holes cannot be shed, nor can anything while the GPU is busy. The new chunk then has room for fewer blocks.
-  const Bytes cut = std::min(round_up(excess_after(wanted, block_size), least), wanted - least);
-  lock.unlock();
-  return acquire_or_make_room(scarce ? least : wanted - cut, least, false, size, caller);
+  if (minds_room) room_ = room - std::min(room, least);
+  // Holes cannot be released. The new chunk then has room for fewer blocks.
+  const Order order = arena_ && (must_pool || (pooled && room_ > 0))
+                          ? pooled_order(size, caller.tag, earned, std::min(wanted, leeway(request.size)))
+                          : direct_order(size, caller.tag, false);
+  return acquire_or_make_room(lock, order, caller.now);
 }
 
-Grant Pool::forward(Bytes size, Caller caller) { return acquire_or_make_room(size, size, true, size, caller); }
+Grant Pool::forward(Bytes size, Caller caller) {
+  std::unique_lock lock(account_.lock);
+  return acquire_or_make_room(lock, direct_order(size, caller.tag, true), caller.now);
+}
 
 void Pool::adopt(Address address, Bytes size, Caller caller) {
   const std::lock_guard lock(account_.lock);
-  if (!arena_) return;
-  ++account_.health.forwarded;
-  note_allocation(arena_->add_chunk(address, size, true, size, caller.tag), caller.now);
+  add_chunk(address, direct_order(size, caller.tag, true), caller.now);
 }
 
-Grant Pool::acquire_or_make_room(Bytes wanted, Bytes least, bool direct, Bytes size, Caller caller) {
-  Grant grant = acquire(wanted, direct, size, caller);
+Grant Pool::acquire_or_make_room(std::unique_lock<SpinLock>& lock, const Order& order, Time now) {
+  const std::uint64_t releases = account_.releases_ended;
+  Grant grant = acquire(lock, order, now);
   if (grant.error != out_of_memory) return grant;
 
+  lock.unlock();
   upstream_.make_room();
-  grant = acquire(least, direct, size, caller);
-  const std::lock_guard lock(account_.lock);
-  ++account_.statistics.num_alloc_retries;
+  lock.lock();
+  // A failure can take the driver milliseconds, so the same one is not asked for twice.
+  if (order.kind != ChunkKind::direct || account_.releases_ended != releases) {
+    ++account_.statistics.num_alloc_retries;
+    grant = acquire(lock, direct_order(order.request.requested, order.request.tag, order.forwarded), now);
+  }
   if (grant.error == out_of_memory) ++account_.statistics.num_ooms;
   return grant;
 }
 
-Grant Pool::acquire(Bytes chunk_size, bool direct, Bytes size, Caller caller) {
-  std::unique_lock lock(account_.lock);
+Grant Pool::acquire(std::unique_lock<SpinLock>& lock, const Order& order, Time now) {
   const Bytes committed = account_.statistics.reserved_bytes.all.current + account_.promised;
-  if (committed + chunk_size > account_.limit) return {.error = out_of_memory};
-  account_.promised += chunk_size;
+  if (committed + order.size > account_.limit) return {.error = out_of_memory};
+  const Bytes trappable = order.request.trappable_in(order.kind, order.size);
+  account_.promised += order.size;
+  account_.promised_trappable += trappable;
   lock.unlock();
 
-  const Grant grant = upstream_.acquire(chunk_size);
+  const bool direct = order.kind == ChunkKind::direct;
+  const Grant grant = upstream_.acquire(direct ? order.request.requested : order.size, direct);
 
   lock.lock();
-  account_.promised -= chunk_size;
-  if (grant.error != 0 || !arena_) return grant;
+  account_.promised -= order.size;
+  account_.promised_trappable -= trappable;
   try {
-    note_allocation(arena_->add_chunk(grant.address, chunk_size, direct, size, caller.tag), caller.now);
-    if (direct) ++account_.health.forwarded;
+    if (grant.error == 0) add_chunk(grant.address, order, now);
   } catch (const std::bad_alloc&) {
     // With no host memory to record it in, the chunk is simply the program's own allocation.
   }
   return grant;
+}
+
+void Pool::add_chunk(Address address, const Order& order, Time now) {
+  if (!arena_) return;
+  note_allocation(arena_->add_chunk({.address = address,
+                                     .size = order.size,
+                                     .kind = order.kind,
+                                     .earned = order.earned,
+                                     .forwarded = order.forwarded},
+                                    order.request),
+                  now);
+  Health& health = account_.health;
+  health.forwarded += order.forwarded ? 1 : 0;
+  if (!order.earned || policy_.max_idle) return;
+  ++health.limit_rise_count;
+  if (health.limit_rises.size() == Health::rises_kept) health.limit_rises.erase(health.limit_rises.begin());
+  health.limit_rises.push_back({now, idle_limit()});
 }
 
 [[gnu::flatten]] Freeing Pool::begin_free(Address address) {
@@ -115,7 +152,7 @@ void Pool::cancel_free(const Freeing& freeing) {
   note_free(*freeing.block, caller);
   arena_->make_free(*freeing.block, caller.now);
   account_.note_levels(caller.now);
-  return has_surplus();
+  return has_unwanted(caller.now);
 }
 
 [[gnu::flatten]] Bytes Pool::defer_free(const Freeing& freeing, Caller caller) {
@@ -136,7 +173,7 @@ DeferredList::Mark Pool::mark_deferred() const {
   const std::lock_guard lock(account_.lock);
   if (!arena_) return false;
   deferred_.remove(mark, [&](Block& block) { arena_->make_free(block, now); });
-  return has_surplus();
+  return has_unwanted(now);
 }
 
 bool Pool::would_rather_grow(Bytes size) {
@@ -148,14 +185,13 @@ bool Pool::would_rather_grow(Bytes size) {
   std::unique_lock lock(account_.lock);
   const Bytes deferred = deferred_.bytes();
   if (!arena_ || deferred < block_size || deferred >= std::min(long_list * block_size, spare)) return false;
-  if (++short_lists_ % looks_worth_a_chunk != 0 || policy_.release_on_miss || idle_limit_.bytes() < 2 * spare)
-    return false;
-  const Bytes chunk_size = next_chunk_size(block_size);
+  if (++short_lists_ % looks_worth_a_chunk != 0 || policy_.release_on_miss || idle_limit() < 2 * spare) return false;
+  const Bytes chunk_size = policy_.least_chunk_for(block_size);
   if (deferred + chunk_size > block_size + spare) return false;
   const Bytes reserved = account_.statistics.reserved_bytes.all.current + chunk_size;
   if (reserved > std::min(account_.most_allocated + spare, account_.limit)) return false;
   lock.unlock();
-  return !upstream_.scarce_after(chunk_size);
+  return upstream_.room() > chunk_size;
 }
 
 void Pool::hold(const Freeing& freeing, Caller caller) {
@@ -170,55 +206,47 @@ void Pool::end_hold(const Freeing& freeing, Time now) {
   if (arena_) arena_->make_free(*freeing.block, now);
 }
 
-Bytes Pool::trim(Time now) {
-  return release_while(now, [&](const Chunk& chunk) {
-    if (!has_surplus()) return false;
-    if (!chunk.spent) idle_limit_.note_eviction(chunk.size, now);
-    return true;
-  });
+[[gnu::noinline]] void Pool::trim(Time now) {
+  release_while(now, [&](const Chunk& oldest) { return is_unwanted(oldest, now); });
 }
 
-Bytes Pool::expire(Time now) {
-  return release_while(now, [&](const Chunk& chunk) {
-    if (!expired(chunk, now)) return false;
-    idle_limit_.note_expiry(chunk.size);
-    return true;
-  });
+void Pool::review(Time now) {
+  std::unique_lock lock(account_.lock);
+  if (!arena_ || policy_.release_waits || (arena_->idle().bytes() == 0 && account_.trappable() == 0)) return;
+  lock.unlock();
+  const Bytes room = upstream_.room();
+  lock.lock();
+  room_ = room;
+  lock.unlock();
+  trim(now);
 }
 
-Bytes Pool::release(Bytes size, Time now) {
-  return release_while(now, [&](const Chunk& chunk) {
-    if (size == 0) return false;
-    size -= std::min(size, chunk.size);
-    shed_sizes_.note_shed(chunk.size);
-    return true;
-  });
+void Pool::release_idle(Time now) {
+  release_while(now, [](const Chunk&) { return true; });
 }
 
-Bytes Pool::release_while(Time now, const std::function<bool(const Chunk&)>& take) {
-  for (Bytes released = 0;;) {
+// A few at a time, so that no caller waits long for the lock.
+void Pool::release_while(Time now, const std::function<bool(const Chunk&)>& unwanted) {
+  std::array<Address, 32> batch{};
+  for (std::size_t count = batch.size(); count == batch.size();) {
+    Bytes bytes = 0;
     std::unique_lock lock(account_.lock);
-    Chunk* chunk = arena_ ? arena_->idle().oldest() : nullptr;
-    if (chunk == nullptr || !take(*chunk)) return released;
-    const Address address = chunk->address;
-    released += chunk->size;
-    arena_->remove_chunk(*chunk);
-    ++account_.health.evictions;
+    for (count = 0; count < batch.size(); ++count) {
+      Chunk* chunk = arena_ ? arena_->idle().oldest() : nullptr;
+      if (chunk == nullptr || !unwanted(*chunk)) break;
+      batch[count] = chunk->address;
+      bytes += chunk->size;
+      churn_.note_release(chunk->size, now);
+      arena_->remove_chunk(*chunk);
+    }
+    if (count == 0) return;
+    account_.health.evictions += count;
     account_.note_levels(now);
+    ++account_.releases_begun;
     lock.unlock();
-    upstream_.release(address);
+    upstream_.release({batch.data(), count}, bytes);
+    ++account_.releases_ended;
   }
-}
-
-bool Pool::has_unwanted(Time now) const {
-  const std::lock_guard lock(account_.lock);
-  const Chunk* oldest = arena_ ? arena_->idle().oldest() : nullptr;
-  return oldest != nullptr && (has_surplus() || expired(*oldest, now));
-}
-
-void Pool::set_scarce(bool scarce) {
-  const std::lock_guard lock(account_.lock);
-  scarce_ = scarce;
 }
 
 void Pool::drop(Time now) {
@@ -251,52 +279,85 @@ Pool::Slack Pool::slack() const {
   const std::lock_guard lock(account_.lock);
   if (!arena_) return {};
   const Statistics& statistics = account_.statistics;
-  return {arena_->idle().bytes(), idle_limit_.bytes(),
-          statistics.active.all.current > statistics.allocation.all.current, arena_->largest_free_block()};
+  return {arena_->idle().bytes(), idle_limit(), statistics.active.all.current > statistics.allocation.all.current,
+          arena_->largest_free_block()};
 }
 
-// Chunks double, but spare ones must not speed that up.
-Bytes Pool::next_chunk_size(Bytes block_size) const {
-  return policy_.chunk_size_for(block_size, std::min(arena_->shared_bytes(), account_.most_allocated));
+// Rounding is waste too, and is done only within the bound.
+Request Pool::request_for(Bytes size, Tag tag) const {
+  Request request{size, policy_.block_size(size), tag};
+  if (policy_.roundup_divisions != 0 &&
+      account_.trappable() + request.trappable_in(ChunkKind::whole, request.size) > account_.max_waste) {
+    request.size = driver_size(size);
+  }
+  return request;
 }
 
-// Growth must not push the pool's peak far above what the program has ever needed. A loop gets more leeway,
-// since it would otherwise go to the upstream for ever.
-Bytes Pool::excess_after(Bytes chunk_size, Bytes block_size) const {
+Pool::Order Pool::direct_order(Bytes size, Tag tag, bool forwarded) const {
+  const Bytes counted = forwarded || policy_.exact() ? size : driver_size(size);
+  return {.request = {size, counted, tag}, .size = counted, .forwarded = forwarded};
+}
+
+Pool::Order Pool::pooled_order(Bytes size, Tag tag, bool earned, Bytes wanted) const {
+  const Request request = request_for(size, tag);
+  return {request, policy_.chunk_size_for(request.size, std::min(wanted, may_trap())), arena_->kind_for(request.size),
+          earned};
+}
+
+/// Returns whether the new chunk is earned.
+bool Pool::note_miss(const Request& request, Time now) {
+  ++account_.health.misses;
+  const Bytes least = policy_.least_chunk_for(request.size);
+  const Bytes spare = leeway(request.size);
+  const bool repeats = churn_.note_miss({least, policy_.loosest_fit(request.size),
+                                         arena_->best_fit(request.size) != nullptr, spare - std::min(spare, least)},
+                                        now);
+  const bool shares = arena_->kind_for(request.size) == ChunkKind::large && may_trap() >= request.size;
+  return (repeats || shares) && policy_.max_idle != Bytes{0};
+}
+
+// Waste is risked only on a loop's own memory, while the device has room, and until offcuts pile up.
+[[gnu::noinline]] Bytes Pool::may_trap() const {
+  constexpr Bytes most_offcuts = 256 * MiB;
+  if (!churn_.earns_sharing() || arena_->offcuts() > std::max(most_offcuts, policy_.max_split)) return 0;
+  const Bytes bound = std::min({account_.max_waste, churn_.swing(), room_ / 2});
+  return bound - std::min(bound, account_.trappable());
+}
+
+// What may still be reserved: the pool's peak must stay near what the program has ever needed.
+Bytes Pool::leeway(Bytes block_size) const {
   const Statistics& statistics = account_.statistics;
   const Bytes needed = std::max(account_.most_allocated, statistics.allocated_bytes.all.current + block_size);
-  const Bytes allowed = needed + needed / (shed_sizes_.in_loop() ? 10 : 20) + 48 * MiB;
-  const Bytes reserved = statistics.reserved_bytes.all.current + chunk_size;
-  return reserved - std::min(reserved, allowed);
+  const Bytes allowed = needed + needed / 16 + 48 * MiB;
+  return allowed - std::min(allowed, statistics.reserved_bytes.all.current);
 }
 
-bool Pool::has_surplus() const {
-  const IdleChunks& idle = arena_->idle();
-  return idle.oldest() != nullptr && (idle.bytes() > idle_limit_.bytes() || scarce_ || idle.oldest()->spent);
+// An upstream that waits could release nothing before the pool grew, so that is made up for here.
+bool Pool::is_unwanted(const Chunk& oldest, Time now) const {
+  return oldest.spent || room_ == 0 || arena_->idle().bytes() > idle_limit() ||
+         now - oldest.idle_since >= policy_.idle_time || (policy_.release_waits && leeway(0) == 0);
 }
 
-bool Pool::expired(const Chunk& chunk, Time now) const { return now - chunk.idle_since >= policy_.idle_time; }
-
-void Pool::note_miss(Bytes chunk_size, Time now) {
-  Health& health = account_.health;
-  ++health.misses;
-  shed_sizes_.note_miss(chunk_size);
-  const Bytes before = idle_limit_.bytes();
-  idle_limit_.note_miss(chunk_size, now, 2 * account_.most_allocated + IdleLimit::floor);
-  if (idle_limit_.bytes() == before) return;
-  ++health.limit_rise_count;
-  if (health.limit_rises.size() == Health::rises_kept) health.limit_rises.erase(health.limit_rises.begin());
-  health.limit_rises.push_back({now, idle_limit_.bytes()});
+bool Pool::has_unwanted(Time now) const {
+  const Chunk* oldest = arena_->idle().oldest();
+  return oldest != nullptr && is_unwanted(*oldest, now);
 }
 
 void Pool::note_allocation(const Block& block, Time now) {
+  if (block.requested > largest_small) churn_.note_allocation(block.size);
   account_.most_allocated = std::max(account_.most_allocated, account_.statistics.allocated_bytes.all.current);
   account_.recent_calls.note({now, block.address, block.requested, block.tag.thread, false});
   account_.note_levels(now);
 }
 
 void Pool::note_free(Block& block, Caller caller) {
-  if (block.chunk->kind != ChunkKind::direct) ++account_.health.puts;
+  const Chunk& chunk = *block.chunk;
+  if (block.requested > largest_small) churn_.note_free(block.size, caller.now);
+  if (!chunk.forwarded) ++account_.health.puts;
+  if (chunk.kind == ChunkKind::direct && !chunk.forwarded) [[unlikely]] {
+    ++account_.health.evictions;
+    churn_.note_release(policy_.block_size(block.requested), caller.now);
+  }
   account_.recent_calls.note({caller.now, block.address, block.requested, caller.tag.thread, true});
   arena_->make_pending(block);
 }

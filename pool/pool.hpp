@@ -7,9 +7,8 @@
 
 #include "pool/account.hpp"
 #include "pool/arena.hpp"
+#include "pool/churn.hpp"
 #include "pool/deferred_list.hpp"
-#include "pool/idle_limit.hpp"
-#include "pool/shed_sizes.hpp"
 #include "pool/snapshot.hpp"
 #include "pool/upstream.hpp"
 
@@ -49,7 +48,8 @@ class Pool {
   /// A block from the chunks at hand, or 0.
   Address reuse(Bytes size, Caller caller);
 
-  /// A block from a new chunk. Out of memory, it has room made and asks again for the least that will do.
+  /// A block from a new chunk. Unless churn has earned more, that is a direct one, which is the caller's to release.
+  /// Out of memory, it has room made and asks again for just the size.
   Grant grow(Bytes size, Caller caller);
 
   /// An upstream allocation of exactly `size` that is counted like a block, but is the caller's to release.
@@ -79,20 +79,15 @@ class Pool {
   void hold(const Freeing& freeing, Caller caller);
   void end_hold(const Freeing& freeing, Time now);
 
-  // Each of these releases idle chunks to the upstream and returns their bytes.
+  /// Releases the idle chunks that are spent, above the idle limit or unused for the idle time; and all of them while
+  /// the upstream has no room.
+  void trim(Time now);
 
-  /// Those above the idle limit, and spent ones.
-  Bytes trim(Time now);
-  /// Those unused for the policy's idle time.
-  Bytes expire(Time now);
-  /// The least recently used, until `size` bytes are gone.
-  Bytes release(Bytes size, Time now);
+  /// The same, after a look at the upstream's room. For a timer.
+  void review(Time now);
 
-  /// Whether `trim` or `expire` has work.
-  bool has_unwanted(Time now) const;
-
-  /// While memory is scarce, no idle chunk is kept and none is larger than its first block.
-  void set_scarce(bool scarce);
+  /// Releases every idle chunk.
+  void release_idle(Time now);
 
   /// Forgets everything, because the upstream has taken it all back. From then on every pointer is foreign.
   void drop(Time now = {});
@@ -121,16 +116,30 @@ class Pool {
   Slack slack() const;
 
  private:
-  Grant acquire(Bytes chunk_size, bool direct, Bytes size, Caller caller);
-  Grant acquire_or_make_room(Bytes wanted, Bytes least, bool direct, Bytes size, Caller caller);
-  Bytes release_while(Time now, const std::function<bool(const Chunk&)>& take);
+  /// A chunk to ask the upstream for, and the block that it is for.
+  struct Order {
+    Request request;
+    Bytes size = 0;
+    ChunkKind kind = ChunkKind::direct;
+    bool earned = false;
+    bool forwarded = false;
+  };
+
+  Grant acquire_or_make_room(std::unique_lock<SpinLock>& lock, const Order& order, Time now);
+  Grant acquire(std::unique_lock<SpinLock>& lock, const Order& order, Time now);
+  void add_chunk(Address address, const Order& order, Time now);
+  void release_while(Time now, const std::function<bool(const Chunk&)>& unwanted);
 
   // These require the lock.
-  Bytes next_chunk_size(Bytes block_size) const;
-  Bytes excess_after(Bytes chunk_size, Bytes block_size) const;
-  bool has_surplus() const;
-  bool expired(const Chunk& chunk, Time now) const;
-  void note_miss(Bytes chunk_size, Time now);
+  Request request_for(Bytes size, Tag tag) const;
+  Order direct_order(Bytes size, Tag tag, bool forwarded) const;
+  Order pooled_order(Bytes size, Tag tag, bool earned, Bytes wanted) const;
+  bool note_miss(const Request& request, Time now);
+  Bytes may_trap() const;
+  Bytes leeway(Bytes block_size) const;
+  Bytes idle_limit() const { return policy_.unearned_idle() + (policy_.max_idle ? 0 : arena_->earned_bytes()); }
+  bool is_unwanted(const Chunk& oldest, Time now) const;
+  bool has_unwanted(Time now) const;
   void note_allocation(const Block& block, Time now);
   void note_free(Block& block, Caller caller);
 
@@ -138,9 +147,8 @@ class Pool {
   Account& account_;
   Upstream& upstream_;
   std::optional<Arena> arena_;
-  IdleLimit idle_limit_;
-  ShedSizes shed_sizes_;
-  bool scarce_ = false;
+  Churn churn_;
+  Bytes room_ = largest_request;  // The upstream's, at the last look.
   DeferredList deferred_;
   unsigned short_lists_ = 0;
 };

@@ -1,5 +1,7 @@
-// Where a pool gets its chunks: the driver, or a stand-in for it.
+// Where a pool's chunks come from, and how they go back. When they do is for the pool to say.
 #pragma once
+
+#include <span>
 
 #include "pool/units.hpp"
 
@@ -16,18 +18,15 @@ struct Grant {
 /// Never called under a pool's lock, so it may call back into any pool.
 class Upstream {
  public:
-  virtual Grant acquire(Bytes size) = 0;
+  /// A `direct` allocation is for the program to release, and any other for the pool.
+  virtual Grant acquire(Bytes size, bool direct) = 0;
 
-  /// May wait for the GPU.
-  virtual void release(Address address) = 0;
+  virtual void release(std::span<const Address> chunks, Bytes in_all) noexcept = 0;
 
-  /// Whether taking `size` more would leave too little for everyone else.
-  virtual bool scarce_after(Bytes size) = 0;
+  /// What can still be acquired without leaving too little for everyone else.
+  virtual Bytes room() = 0;
 
-  /// Has the pool release `size` idle bytes, if that can be done without a wait.
-  virtual void shed(Bytes size) = 0;
-
-  /// Out of memory: has every pool of the device release its idle chunks.
+  /// Out of memory: has every pool that shares it release its idle chunks.
   virtual void make_room() = 0;
 
  protected:

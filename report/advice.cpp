@@ -19,18 +19,27 @@ Time estimate_saving(const PoolHealth& health) {
 std::string advice_for(const Device& device, const Tuning& tuning, Time elapsed) {
   const PoolHealth& health = device.health;
   const pool::Statistics& stats = device.stats;
+  const pool::Policy& policy = tuning.policy;
   if (health.verdict == "thrashing") {
-    if (stats.num_alloc_retries > 0) return "The device is nearly full, so the pool cannot keep memory for reuse.";
-    const bool limit_binds = tuning.fixed_idle_limit && health.idle_limit < stats.reserved_bytes.all.peak;
-    return limit_binds ? "Raise CORRAL_MAX_IDLE, or leave it at auto."
-                       : "Sizes vary too much to be reused: try CORRAL_ROUNDUP_DIVISIONS=4, or a larger "
-                         "CORRAL_MAX_SPLIT.";
+    const Bytes peak = stats.reserved_bytes.all.peak;
+    if (stats.num_alloc_retries > 0 || peak > device.total_bytes / 10 * 9) {
+      return "The device is nearly full, so the pool cannot keep memory for reuse.";
+    }
+    if (policy.max_idle && *policy.max_idle < peak) return "Raise CORRAL_MAX_IDLE, or leave it at auto.";
+    if (stats.trappable_bytes.peak + std::min(policy.max_split, peak) > tuning.max_waste) {
+      return "Sizes vary, and CORRAL_MAX_WASTE allows no more sharing: raise it, if the device has memory to spare.";
+    }
+    if (share(elapsed.count(), health.counts.misses) > static_cast<double>(policy.idle_time.count()) / 4) {
+      return "Memory lies unused for longer than it is kept: raise CORRAL_IDLE_SECONDS.";
+    }
+    return fmt::format("Sizes vary too much to be reused: try {}a larger CORRAL_MAX_SPLIT.",
+                       policy.roundup_divisions == 0 ? "CORRAL_ROUNDUP_DIVISIONS=4, or " : "");
   }
   const Bytes requested = stats.requested_bytes.all.peak;
   if (stats.reserved_bytes.all.peak > requested + requested / 2 + 256 * MiB) {
     return stats.allocated_bytes.all.peak > requested + requested / 4
                ? "Much is lost to rounding: sizes just over a multiple of 2 MiB cost the most."
-               : "Much is reserved beyond what is used: try CORRAL_RELEASE_ON_MISS=on, or a smaller CORRAL_CHUNK_SIZE.";
+               : "Much is reserved beyond what is used: try a lower CORRAL_MAX_WASTE.";
   }
   if (!tuning.fence && health.wait_time > std::max<Time>(elapsed / 10, std::chrono::milliseconds(100))) {
     return fmt::format("Frees waited {} for the GPU; CORRAL_FREE=fence would let the program run ahead.",
@@ -56,22 +65,27 @@ void assess_health(Device& device, const Tuning& tuning, Time elapsed) {
     health.verdict = verdict;
     health.summary = std::move(summary);
   };
+  const pool::Gauge& reserved = device.stats.reserved_bytes.all;
+  const Bytes extra = reserved.peak - std::min(reserved.peak, device.stats.allocated_bytes.all.peak);
+  const std::string cost = fmt::format("Its peak was {} above the program's own.", format_bytes(extra));
   constexpr std::uint64_t enough = 32;
   if (!tuning.pooling) {
     conclude("off", "The pool is off: every allocation went to the driver.");
   } else if (counts.gets() == 0) {
     conclude("unused", "The pool was not used: the program made no cudaMalloc call that it could serve.");
-  } else if (counts.evictions >= enough && counts.unsatisfied_rate() > 0.2 &&
-             share(counts.evictions, counts.misses) > 0.5) {
-    conclude("thrashing", fmt::format("The pool is thrashing: it gave back {} and kept asking for more; {}.",
-                                      counted(counts.evictions, "chunk"), served));
+  } else if (counts.evictions >= enough && counts.unsatisfied_rate() > 0.2 && reserved.allocated >= 8 * reserved.peak) {
+    conclude("thrashing", fmt::format("The pool is thrashing: it gave back {} and kept asking for more; {}. {}",
+                                      counted(counts.evictions, "chunk"), served, cost));
   } else if (counts.puts >= enough && share(counts.hits, counts.gets()) >= 0.8) {
-    conclude("healthy", fmt::format("The pool is healthy: {}.", served));
-  } else if (counts.puts * 10 < counts.gets() || (counts.puts < enough && elapsed > std::chrono::seconds(5))) {
+    conclude("healthy", fmt::format("The pool is healthy: {}. {}", served, cost));
+  } else if (counts.puts * 10 < counts.gets() ||
+             ((counts.puts >= enough || elapsed > std::chrono::seconds(5)) && health.served_share < 0.1)) {
     conclude("no-gain",
-             "The program keeps what it allocates, as one that pools for itself does, so this pool gains it nothing.");
+             "The program seldom asks again for what it has freed, as with a cache of its own, so the pool gains it "
+             "little. " +
+                 cost);
   } else {
-    conclude("warming-up", fmt::format("The pool is warming up: {}.", served));
+    conclude("warming-up", fmt::format("The pool is warming up: {}. {}", served, cost));
   }
   health.advice = tuning.pooling ? advice_for(device, tuning, elapsed) : "";
 }
@@ -87,12 +101,10 @@ void assess(OutOfMemory& event, int device) {
   if (event.limit && needed <= event.device_free && held + needed > *event.limit) {
     event.verdict = "limit";
     reason = fmt::format("that would pass CORRAL_LIMIT, {}", format_bytes(*event.limit));
-  } else if (event.idle > 0 && needed <= event.device_free + event.idle) {
-    event.verdict = "busy";
-    reason = "idle chunks would make room, but cannot go back while a kernel runs on. CORRAL_MAX_IDLE=0 keeps none";
   } else if (event.holes > 0 && needed <= unused) {
     event.verdict = "fragmented";
-    reason = "enough is unused, but it lies between live blocks. CORRAL_MAX_SPLIT=0 leaves no such holes";
+    reason =
+        "enough is unused, but it lies between live blocks. CORRAL_MAX_WASTE=0 leaves none between blocks above 1 MiB";
   } else if (event.other_processes > others_floor && needed <= unused + event.other_processes) {
     event.verdict = "other-processes";
     reason = "it would fit, but for what other processes hold";

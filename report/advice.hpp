@@ -9,7 +9,8 @@ namespace corral::report {
 struct Tuning {
   bool pooling = true;
   bool fence = false;
-  bool fixed_idle_limit = false;
+  pool::Policy policy;
+  Bytes max_waste = TiB;
 };
 
 /// Fills in the verdict, summary, share, time saved and advice of `device.health`.

@@ -68,6 +68,7 @@ void fields(auto& visit, pool::Statistics& statistics) {
   pool::Statistics::for_each_stat(statistics, [&](const char* name, pool::Stat& stat) { visit(name, stat); });
   visit("oversize_allocations", statistics.oversize_allocations);
   visit("oversize_segments", statistics.oversize_segments);
+  visit("trappable_bytes", statistics.trappable_bytes);
   visit("num_alloc_retries", statistics.num_alloc_retries);
   visit("num_ooms", statistics.num_ooms);
 }

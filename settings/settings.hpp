@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "pool/account.hpp"
 #include "pool/policy.hpp"
 
 namespace corral::settings {
@@ -46,6 +47,7 @@ struct Settings {
   FreeMode free = FreeMode::sync;
   pool::Policy policy;
   std::optional<Limit> limit;
+  Limit max_waste{.percent = 6.25};  ///< A percentage is of the limit, where that is less than the device.
   Fill fill = Fill::off;
 
   std::vector<int> devices;
@@ -58,6 +60,19 @@ struct Settings {
   Bytes trace_limit = GiB;
   DumpOn dump;
   int signal = 0;
+
+  pool::Policy policy_for(bool pinned) const {
+    pool::Policy whole = policy;
+    whole.defers_frees = free == FreeMode::fence && !pinned;
+    whole.release_waits = pinned;
+    return whole;
+  }
+
+  /// Sets the bounds of a device with this much memory.
+  void bound(pool::Account& account, Bytes total) const {
+    if (limit) account.limit = limit->of(total);
+    account.max_waste = max_waste.of(std::min(total, account.limit));
+  }
 };
 
 /// The process as placeholders see it.

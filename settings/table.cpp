@@ -144,6 +144,8 @@ std::vector<Setting> make_table() {
           "The chunk size at which growth levels off"),
       row("CORRAL_MAX_SPLIT", &Policy::max_split, max_split(),
           "Larger chunks are never shared; 0 gives every block its own driver allocation"),
+      row("CORRAL_MAX_WASTE", &Settings::max_waste, form<Limit>("a size, or a percentage", parse_share, show_share),
+          "The most that holes and slack can take on each device, whatever the program frees"),
       row("CORRAL_ROUNDUP_DIVISIONS", &Policy::roundup_divisions, divisions(),
           "Round sizes up to one of this many steps between powers of two"),
       row("CORRAL_MAX_IDLE", &Policy::max_idle, idle_bytes(), "The idle bytes kept for each context"),

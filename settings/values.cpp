@@ -120,22 +120,29 @@ Time parse_duration(std::string_view text) {
 
 std::string show_duration(Time duration) { return fmt::format("{}", seconds(duration)); }
 
-std::optional<Limit> parse_limit(std::string_view text) {
-  if (as_switch(text) == false) return std::nullopt;
+Limit parse_share(std::string_view text) {
   const auto [number, unit] = parse_quantity(text);
   if (unit == "%") {
-    if (number <= 0 || number > 100) throw BadValue("a percentage must be above 0 and at most 100");
+    if (number < 0 || number > 100) throw BadValue("a percentage must be from 0 to 100");
     return Limit{.percent = number};
   }
   const Bytes bytes = parse_size(text);
-  if (bytes < pool::page) throw BadValue("no chunk is smaller than 2 MiB; is a unit or % missing?");
+  if (bytes > 0 && bytes < pool::page) throw BadValue("no chunk is smaller than 2 MiB; is a unit or % missing?");
   return Limit{.bytes = bytes};
 }
 
-std::string show_limit(const std::optional<Limit>& limit) {
-  if (!limit) return "none";
-  return limit->percent > 0 ? fmt::format("{}%", limit->percent) : show_size(limit->bytes);
+std::string show_share(const Limit& share) {
+  return share.percent > 0 ? fmt::format("{}%", share.percent) : show_size(share.bytes);
 }
+
+std::optional<Limit> parse_limit(std::string_view text) {
+  if (as_switch(text) == false) return std::nullopt;
+  const Limit limit = parse_share(text);
+  if (limit.percent == 0 && limit.bytes == 0) throw BadValue("a limit must be above 0");
+  return limit;
+}
+
+std::string show_limit(const std::optional<Limit>& limit) { return limit ? show_share(*limit) : "none"; }
 
 std::vector<int> parse_devices(std::string_view text) {
   constexpr int highest = 1023;

@@ -16,6 +16,10 @@ std::string show_size(Bytes size);
 Time parse_duration(std::string_view text);
 std::string show_duration(Time duration);
 
+/// A size, or a percentage.
+Limit parse_share(std::string_view text);
+std::string show_share(const Limit& share);
+
 std::optional<Limit> parse_limit(std::string_view text);
 std::string show_limit(const std::optional<Limit>& limit);
 

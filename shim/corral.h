@@ -33,7 +33,7 @@ static inline int corral_dump(void) { return corral_call_("corral_dump"); }
 /* Sets every peak in the statistics to its current value. */
 static inline int corral_reset_peaks(void) { return corral_call_("corral_reset_peaks"); }
 
-/* Gives every idle chunk back to the driver, after waiting up to 30 seconds for the GPU. */
+/* Gives every idle chunk back to the driver. */
 static inline int corral_release_idle(void) { return corral_call_("corral_release_idle"); }
 
 /* Marks the start of a phase in the report and the trace. */

@@ -32,7 +32,8 @@ std::optional<std::string> Driver::obstacle_to_pooling() const {
   // A call of one of these that missed its hook would free, export or lose a whole chunk, or lose a capture.
   for (const char* name : {"cuMemFree", "cuMemFreeAsync", "cuMemFreeHost", "cuIpcGetMemHandle", "cuIpcOpenMemHandle",
                            "cuIpcCloseMemHandle", "cuCtxDestroy", "cuDevicePrimaryCtxReset",
-                           "cuDevicePrimaryCtxRelease", "cuStreamBeginCapture", "cuStreamBeginCaptureToGraph"}) {
+                           "cuDevicePrimaryCtxRelease", "cuStreamBeginCapture", "cuStreamBeginCaptureToGraph",
+                           "cuStreamBeginCaptureToCig", "cuStreamBeginRecaptureToGraph"}) {
     void* function = nullptr;
     get_proc_address(name, &function, newest, CU_GET_PROC_ADDRESS_LEGACY_STREAM);
     if (function != nullptr && door::slot_for(name, function) == nullptr) {
@@ -54,9 +55,10 @@ CurrentContext::~CurrentContext() {
 }
 
 bool is_sticky(CUresult error) {
-  constexpr int tensor_memory_leak = 721;
   return error == CUDA_ERROR_ILLEGAL_ADDRESS || error == CUDA_ERROR_LAUNCH_TIMEOUT || error == CUDA_ERROR_ASSERT ||
-         error == CUDA_ERROR_ECC_UNCORRECTABLE || error == tensor_memory_leak ||
+         error == CUDA_ERROR_ECC_UNCORRECTABLE || error == CUDA_ERROR_TENSOR_MEMORY_LEAK ||
+         error == CUDA_ERROR_CONTAINED || error == CUDA_ERROR_MPS_CLIENT_TERMINATED ||
+         error == CUDA_ERROR_EXTERNAL_DEVICE ||
          (error >= CUDA_ERROR_HARDWARE_STACK_ERROR && error <= CUDA_ERROR_LAUNCH_FAILED);
 }
 

@@ -37,6 +37,7 @@ struct Driver {
   DriverCall<decltype(cuDeviceGetName)> device_name{"cuDeviceGetName"};
   DriverCall<decltype(cuDeviceGetUuid)> device_uuid{"cuDeviceGetUuid_v2"};
   DriverCall<decltype(cuDeviceGetPCIBusId)> device_pci_id{"cuDeviceGetPCIBusId"};
+  DriverCall<decltype(cuDeviceGetAttribute)> device_attribute{"cuDeviceGetAttribute"};
   DriverCall<decltype(cuDeviceTotalMem)> device_memory{"cuDeviceTotalMem_v2"};
 
   DriverCall<decltype(cuDevicePrimaryCtxRetain)> primary_retain{"cuDevicePrimaryCtxRetain"};
@@ -57,6 +58,7 @@ struct Driver {
   DriverCall<decltype(cuMemHostAlloc)> host_alloc{"cuMemHostAlloc"};
   DriverCall<decltype(cuMemFreeHost)> host_free{"cuMemFreeHost"};
   DriverCall<decltype(cuMemGetInfo)> mem_info{"cuMemGetInfo_v2"};
+  DriverCall<decltype(cuArray3DGetDescriptor)> array_shape{"cuArray3DGetDescriptor_v2"};
   DriverCall<decltype(cuMemsetD8Async)> memset_async{"cuMemsetD8Async"};
 
   DriverCall<decltype(cuEventCreate)> event_create{"cuEventCreate"};
@@ -107,6 +109,15 @@ class RelaxedCapture {
 
 /// After one of these, every call in the context fails the same way.
 bool is_sticky(CUresult error);
+
+/// Formats with a size of their own count as a byte for each channel.
+constexpr std::size_t channel_bytes(CUarray_format format) {
+  if (format == CU_AD_FORMAT_FLOAT || format == CU_AD_FORMAT_UNSIGNED_INT32 || format == CU_AD_FORMAT_SIGNED_INT32)
+    return 4;
+  return format == CU_AD_FORMAT_HALF || format == CU_AD_FORMAT_UNSIGNED_INT16 || format == CU_AD_FORMAT_SIGNED_INT16
+             ? 2
+             : 1;
+}
 
 /// An address that no allocation has, for getting the driver's own answer about a pointer that it does not know.
 inline constexpr CUdeviceptr nowhere = 1;

@@ -8,6 +8,7 @@
 
 #include "shim/door/loader.hpp"
 #include "shim/no_cancel.hpp"
+#include "shim/no_fork.hpp"
 
 namespace corral::nvml {
 namespace {
@@ -28,7 +29,10 @@ class Session {
  public:
   Session() {
     static constinit std::atomic<void*> opened{nullptr};
-    if (opened == nullptr) opened = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
+    if (opened == nullptr) {
+      const NoFork no_fork;
+      opened = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
+    }
     library_ = opened;
     if (!call("nvmlInit_v2")) library_ = nullptr;
   }

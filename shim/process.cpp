@@ -9,6 +9,7 @@
 #include "report/text.hpp"
 #include "settings/values.hpp"
 #include "shim/no_cancel.hpp"
+#include "shim/no_fork.hpp"
 #include "shim/startup.hpp"
 
 namespace corral {
@@ -26,6 +27,7 @@ report::Process identity_of(const settings::Surroundings& surroundings, bool rec
 // Other threads may have held any of the parent's locks, and CUDA does not work in the child of a process that has
 // used it. So the child touches none of that state.
 void forget_after_fork() {
+  NoFork::in_child();
   the_process = nullptr;
   Thread::forget_current();
 }
@@ -57,7 +59,7 @@ void listen_for_signal() {
 [[gnu::constructor]] void on_load() {
   const int error = errno;
   take_startup();
-  pthread_atfork(nullptr, nullptr, forget_after_fork);
+  pthread_atfork(NoFork::before_fork, NoFork::in_parent, forget_after_fork);
   on_exit(finish, nullptr);
   guarded(listen_for_signal);
   errno = error;
@@ -104,6 +106,7 @@ void Process::note_new_context() {
   // Not left to the keeper: the program may die at once.
   if (settings.report_interval > Time{}) reporter.save(false);
   keeper.start();
+  if (pooling) trimmer.start();
 }
 
 std::vector<int> Process::intended_devices() {
@@ -121,6 +124,7 @@ void Process::begin_exit() {
     const Thread* thread = Thread::current();
     if (thread != nullptr && thread->hook_depth > 0) return;
     process->keeper.await_driver_calls();
+    process->trimmer.await_driver_calls();
     process->review.take_last_measurements();
   });
 }

@@ -9,6 +9,7 @@
 #include "shim/memory/contexts.hpp"
 #include "shim/memory/holdings.hpp"
 #include "shim/memory/imports.hpp"
+#include "shim/memory/trimmer.hpp"
 #include "shim/reporting/keeper.hpp"
 #include "shim/reporting/reporter.hpp"
 #include "shim/reporting/review.hpp"
@@ -61,6 +62,7 @@ class Process {
   Review review{*this};
   Reporter reporter{*this};
   Keeper keeper{*this};
+  Trimmer trimmer{*this};
 
  private:
   Process();

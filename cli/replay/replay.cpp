@@ -10,7 +10,7 @@ namespace {
 
 using Change = PoolHistory::Change;
 
-Bytes driver_size(Bytes size) { return round_up(size, size <= pool::largest_small ? pool::small_step : pool::page); }
+using pool::driver_size;
 
 /// A pool and the driver under it. A free takes no time here, so no block is ever pending.
 class ReplayedDevice final : pool::Upstream {
@@ -18,7 +18,7 @@ class ReplayedDevice final : pool::Upstream {
   /// `history` may be null.
   ReplayedDevice(const settings::Settings& settings, PoolHistory* history)
       : pool_(settings.policy, account_, *this), history_(history) {
-    if (settings.limit) account_.limit = settings.limit->bytes;
+    settings.bound(account_, pool::largest_request);
   }
 
   /// 0 where the limit refuses it.
@@ -33,12 +33,12 @@ class ReplayedDevice final : pool::Upstream {
   void free(Address address, const TracedCall& call) {
     const pool::Caller caller{.now = now_ = call.time};
     note(Change::block_freed, address, call.bytes);
-    if (pool_.finish_free(pool_.begin_free(address), caller)) pool_.trim(now_);
+    const pool::Freeing freeing = pool_.begin_free(address);
+    if (freeing.direct) release({&address, 1}, call.bytes);
+    if (pool_.finish_free(freeing, caller)) pool_.trim(now_);
   }
 
-  void expire(Time now) {
-    if (pool_.has_unwanted(now_ = now)) pool_.expire(now);
-  }
+  void expire(Time now) { pool_.trim(now_ = now); }
 
   void add_to(ReplayResult& result) const {
     result.peak_reserved += reserved_.peak;
@@ -49,7 +49,7 @@ class ReplayedDevice final : pool::Upstream {
   }
 
  private:
-  pool::Grant acquire(Bytes size) override {
+  pool::Grant acquire(Bytes size, bool /*direct*/) override {
     // Addresses are used again, or a long trace would outgrow the 53 bits that viewers can hold.
     const Bytes span = round_up(size, pool::page);
     const auto spare = spare_ranges_.extract(span);
@@ -61,16 +61,17 @@ class ReplayedDevice final : pool::Upstream {
     return {address};
   }
 
-  void release(Address address) override {
-    const Bytes size = chunk_sizes_.extract(address).mapped();
-    spare_ranges_.emplace(round_up(size, pool::page), address);
-    reserved_.fall(driver_size(size));
-    note(Change::chunk_released, address, size);
+  void release(std::span<const Address> chunks, Bytes /*in_all*/) noexcept override {
+    for (const Address address : chunks) {
+      const Bytes size = chunk_sizes_.extract(address).mapped();
+      spare_ranges_.emplace(round_up(size, pool::page), address);
+      reserved_.fall(driver_size(size));
+      note(Change::chunk_released, address, size);
+    }
   }
 
-  bool scarce_after(Bytes) override { return false; }
-  void shed(Bytes size) override { pool_.release(size, now_); }
-  void make_room() override { shed(std::numeric_limits<Bytes>::max()); }
+  Bytes room() override { return pool::largest_request; }
+  void make_room() override { pool_.release_idle(now_); }
 
   void note(Change change, Address address, Bytes size) {
     if (history_ != nullptr) history_->steps.push_back({change, now_, address, size});

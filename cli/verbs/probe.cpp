@@ -64,7 +64,7 @@ int probe() {
   CUcontext context = nullptr;
   driver.call("cuDevicePrimaryCtxRetain", &context, CUdevice{0});
   driver.call("cuCtxSetCurrent", context);
-  for (int round = 0; round < 2; ++round) {
+  for (int round = 0; round < 8; ++round) {
     CUdeviceptr block = 0;
     driver.call("cuMemAlloc", &block, 4 * MiB);
     driver.call("cuMemFree", block);

@@ -34,6 +34,9 @@ Trial make_trial(const Assignments& assignments) {
   if (trial.settings.limit && trial.settings.limit->percent > 0) {
     throw Unusable("a trace does not say how large its device was: give --limit as a size");
   }
+  if (trial.changes.contains("CORRAL_MAX_WASTE") && trial.settings.max_waste.percent > 0) {
+    throw Unusable("a trace does not say how large its device was: give --max-waste as a size");
+  }
   return trial;
 }
 
@@ -41,6 +44,7 @@ std::vector<Assignments> usual_candidates() {
   return {{{"CORRAL_CHUNK_SIZE", "16MiB"}},
           {{"CORRAL_CHUNK_SIZE", "256MiB"}, {"CORRAL_MAX_SPLIT", "256MiB"}},
           {{"CORRAL_CHUNK_SIZE", "1GiB"}, {"CORRAL_MAX_SPLIT", "1GiB"}},
+          {{"CORRAL_MAX_WASTE", "0"}},
           {{"CORRAL_MAX_SPLIT", "0"}},
           {{"CORRAL_MAX_SPLIT", "512MiB"}},
           {{"CORRAL_MAX_SPLIT", "1TiB"}},

@@ -77,9 +77,12 @@
   CORRAL_PTDS(HOOK, "cuMemcpyPeer", 4000, cuMemcpyPeer, hooks::memcpy_peer) \
   CORRAL_PTSZ(HOOK, "cuMemcpyPeerAsync", 4000, cuMemcpyPeerAsync, hooks::memcpy_peer_async) \
   \
-  CORRAL_PTSZ(HOOK, "cuStreamBeginCapture", 10000, variant::begin_capture_v1, hooks::begin_capture_v1) \
+  CORRAL_PTSZ(HOOK, "cuStreamBeginCapture", 10000, variant::begin_capture_v1, hooks::begin_capture) \
   CORRAL_PTSZ(HOOK, "cuStreamBeginCapture_v2", 10010, cuStreamBeginCapture, hooks::begin_capture) \
-  CORRAL_PTSZ(HOOK, "cuStreamBeginCaptureToGraph", 12030, variant::begin_capture_to_graph, hooks::begin_capture_to_graph) \
+  CORRAL_PTSZ(HOOK, "cuStreamBeginCaptureToGraph", 12030, variant::begin_capture_to_graph, hooks::begin_capture) \
+  CORRAL_PTSZ(HOOK, "cuStreamBeginRecaptureToGraph", 13030, variant::begin_recapture, hooks::begin_capture) \
+  CORRAL_PTSZ(HOOK, "cuStreamBeginCaptureToCig", 13020, variant::begin_capture_to_cig, hooks::begin_capture) \
+  CORRAL_PTSZ(HOOK, "cuStreamEndCaptureToCig", 13020, variant::begin_capture_v1, hooks::end_capture_to_cig) \
   CORRAL_PTSZ(HOOK, "cuStreamEndCapture", 10000, cuStreamEndCapture, hooks::end_capture) \
   HOOK("cuStreamDestroy_v2", 4000, cuStreamDestroy, hooks::stream_destroy) \
   \
@@ -87,31 +90,60 @@
   CORRAL_PTSZ(HOOK, "cuLaunchKernelEx", 11060, cuLaunchKernelEx, hooks::work) \
   CORRAL_PTSZ(HOOK, "cuLaunchCooperativeKernel", 9000, cuLaunchCooperativeKernel, hooks::work) \
   CORRAL_PTSZ(HOOK, "cuGraphLaunch", 10000, cuGraphLaunch, hooks::work) \
-  CORRAL_PTSZ(HOOK, "cuLaunchHostFunc", 10000, cuLaunchHostFunc, hooks::enqueue) \
-  CORRAL_PTSZ(HOOK, "cuStreamAddCallback", 5000, cuStreamAddCallback, hooks::enqueue) \
-  CORRAL_PTSZ(HOOK, "cuStreamWaitEvent", 3020, cuStreamWaitEvent, hooks::enqueue) \
-  CORRAL_PTSZ(HOOK, "cuStreamWaitValue32_v2", 11070, cuStreamWaitValue32, hooks::enqueue) \
-  CORRAL_PTSZ(HOOK, "cuStreamWaitValue64_v2", 11070, cuStreamWaitValue64, hooks::enqueue) \
-  CORRAL_PTSZ(HOOK, "cuStreamBatchMemOp_v2", 11070, cuStreamBatchMemOp, hooks::enqueue) \
-  CORRAL_PTSZ(HOOK, "cuWaitExternalSemaphoresAsync", 10000, cuWaitExternalSemaphoresAsync, hooks::enqueue) \
+  HOOK("cuLaunch", 2000, variant::launch, hooks::work) \
+  HOOK("cuLaunchGrid", 2000, variant::launch_grid, hooks::work) \
+  HOOK("cuLaunchGridAsync", 2000, variant::launch_grid_async, hooks::work) \
+  HOOK("cuLaunchCooperativeKernelMultiDevice", 9000, variant::launch_on_devices, hooks::work) \
   \
   CORRAL_PTDS(HOOK, "cuMemcpy", 4000, cuMemcpy, hooks::copy) \
-  CORRAL_PTDS(HOOK, "cuMemcpyHtoD_v2", 3020, cuMemcpyHtoD, hooks::copy) \
-  CORRAL_PTDS(HOOK, "cuMemcpyDtoH_v2", 3020, cuMemcpyDtoH, hooks::copy) \
-  CORRAL_PTDS(HOOK, "cuMemcpyDtoD_v2", 3020, cuMemcpyDtoD, hooks::copy) \
-  CORRAL_PTDS(HOOK, "cuMemcpy2D_v2", 3020, cuMemcpy2D, hooks::copy) \
-  CORRAL_PTDS(HOOK, "cuMemcpy2DUnaligned_v2", 3020, cuMemcpy2DUnaligned, hooks::copy) \
-  CORRAL_PTDS(HOOK, "cuMemcpy3D_v2", 3020, cuMemcpy3D, hooks::copy) \
-  CORRAL_PTDS(HOOK, "cuMemsetD8_v2", 3020, cuMemsetD8, hooks::copy) \
-  CORRAL_PTDS(HOOK, "cuMemsetD32_v2", 3020, cuMemsetD32, hooks::copy) \
   CORRAL_PTSZ(HOOK, "cuMemcpyAsync", 4000, cuMemcpyAsync, hooks::copy) \
+  CORRAL_PTDS(HOOK, "cuMemcpyHtoD_v2", 3020, cuMemcpyHtoD, hooks::copy) \
   CORRAL_PTSZ(HOOK, "cuMemcpyHtoDAsync_v2", 3020, cuMemcpyHtoDAsync, hooks::copy) \
+  CORRAL_PTDS(HOOK, "cuMemcpyDtoH_v2", 3020, cuMemcpyDtoH, hooks::copy) \
   CORRAL_PTSZ(HOOK, "cuMemcpyDtoHAsync_v2", 3020, cuMemcpyDtoHAsync, hooks::copy) \
+  CORRAL_PTDS(HOOK, "cuMemcpyDtoD_v2", 3020, cuMemcpyDtoD, hooks::copy) \
   CORRAL_PTSZ(HOOK, "cuMemcpyDtoDAsync_v2", 3020, cuMemcpyDtoDAsync, hooks::copy) \
-  CORRAL_PTSZ(HOOK, "cuMemcpy2DAsync_v2", 3020, cuMemcpy2DAsync, hooks::copy) \
-  CORRAL_PTSZ(HOOK, "cuMemcpy3DAsync_v2", 3020, cuMemcpy3DAsync, hooks::copy) \
-  CORRAL_PTSZ(HOOK, "cuMemsetD8Async", 3020, cuMemsetD8Async, hooks::copy) \
-  CORRAL_PTSZ(HOOK, "cuMemsetD32Async", 3020, cuMemsetD32Async, hooks::copy) \
+  CORRAL_PTSZ(HOOK, "cuMemcpyWithAttributesAsync", 13020, variant::copy_with_attributes, hooks::copy) \
+  CORRAL_PTDS(HOOK, "cuMemcpyDtoA_v2", 3020, cuMemcpyDtoA, hooks::copy_to_array) \
+  CORRAL_PTDS(HOOK, "cuMemcpyHtoA_v2", 3020, cuMemcpyHtoA, hooks::copy_to_array) \
+  CORRAL_PTSZ(HOOK, "cuMemcpyHtoAAsync_v2", 3020, cuMemcpyHtoAAsync, hooks::copy_to_array) \
+  CORRAL_PTDS(HOOK, "cuMemcpyAtoD_v2", 3020, cuMemcpyAtoD, hooks::copy_from_array) \
+  CORRAL_PTDS(HOOK, "cuMemcpyAtoH_v2", 3020, cuMemcpyAtoH, hooks::copy_from_array) \
+  CORRAL_PTSZ(HOOK, "cuMemcpyAtoHAsync_v2", 3020, cuMemcpyAtoHAsync, hooks::copy_from_array) \
+  CORRAL_PTDS(HOOK, "cuMemcpy2D_v2", 3020, cuMemcpy2D, hooks::copy_described) \
+  CORRAL_PTDS(HOOK, "cuMemcpy2DUnaligned_v2", 3020, cuMemcpy2DUnaligned, hooks::copy_described) \
+  CORRAL_PTSZ(HOOK, "cuMemcpy2DAsync_v2", 3020, cuMemcpy2DAsync, hooks::copy_described) \
+  CORRAL_PTDS(HOOK, "cuMemcpy3D_v2", 3020, cuMemcpy3D, hooks::copy_described) \
+  CORRAL_PTSZ(HOOK, "cuMemcpy3DAsync_v2", 3020, cuMemcpy3DAsync, hooks::copy_described) \
+  CORRAL_PTDS(HOOK, "cuMemcpy3DPeer", 4000, cuMemcpy3DPeer, hooks::copy_described) \
+  CORRAL_PTSZ(HOOK, "cuMemcpy3DPeerAsync", 4000, cuMemcpy3DPeerAsync, hooks::copy_described) \
+  CORRAL_PTSZ(HOOK, "cuMemcpy3DWithAttributesAsync", 13020, variant::copy_3d_with_attributes, hooks::copy_described) \
+  CORRAL_PTSZ(HOOK, "cuMemcpyBatchAsync", 12080, variant::copy_batch_v1, hooks::copy_batch) \
+  CORRAL_PTSZ(HOOK, "cuMemcpyBatchAsync_v2", 13000, cuMemcpyBatchAsync, hooks::copy_batch) \
+  CORRAL_PTSZ(HOOK, "cuMemcpy3DBatchAsync", 12080, variant::copy_batch_3d_v1, hooks::copy_batch_3d) \
+  CORRAL_PTSZ(HOOK, "cuMemcpy3DBatchAsync_v2", 13000, cuMemcpy3DBatchAsync, hooks::copy_batch_3d) \
+  CORRAL_PTDS(HOOK, "cuMemsetD8_v2", 3020, cuMemsetD8, hooks::fill) \
+  CORRAL_PTSZ(HOOK, "cuMemsetD8Async", 3020, cuMemsetD8Async, hooks::fill) \
+  CORRAL_PTDS(HOOK, "cuMemsetD16_v2", 3020, cuMemsetD16, hooks::fill) \
+  CORRAL_PTSZ(HOOK, "cuMemsetD16Async", 3020, cuMemsetD16Async, hooks::fill) \
+  CORRAL_PTDS(HOOK, "cuMemsetD32_v2", 3020, cuMemsetD32, hooks::fill) \
+  CORRAL_PTSZ(HOOK, "cuMemsetD32Async", 3020, cuMemsetD32Async, hooks::fill) \
+  CORRAL_PTDS(HOOK, "cuMemsetD2D8_v2", 3020, cuMemsetD2D8, hooks::fill_2d) \
+  CORRAL_PTSZ(HOOK, "cuMemsetD2D8Async", 3020, cuMemsetD2D8Async, hooks::fill_2d) \
+  CORRAL_PTDS(HOOK, "cuMemsetD2D16_v2", 3020, cuMemsetD2D16, hooks::fill_2d) \
+  CORRAL_PTSZ(HOOK, "cuMemsetD2D16Async", 3020, cuMemsetD2D16Async, hooks::fill_2d) \
+  CORRAL_PTDS(HOOK, "cuMemsetD2D32_v2", 3020, cuMemsetD2D32, hooks::fill_2d) \
+  CORRAL_PTSZ(HOOK, "cuMemsetD2D32Async", 3020, cuMemsetD2D32Async, hooks::fill_2d) \
+  HOOK("cuGraphAddMemcpyNode", 10000, cuGraphAddMemcpyNode, hooks::describe_node) \
+  HOOK("cuGraphAddMemsetNode", 10000, cuGraphAddMemsetNode, hooks::describe_node) \
+  HOOK("cuGraphMemcpyNodeSetParams", 10000, cuGraphMemcpyNodeSetParams, hooks::describe_node) \
+  HOOK("cuGraphMemsetNodeSetParams", 10000, cuGraphMemsetNodeSetParams, hooks::describe_node) \
+  HOOK("cuGraphExecMemcpyNodeSetParams", 10020, cuGraphExecMemcpyNodeSetParams, hooks::describe_node) \
+  HOOK("cuGraphExecMemsetNodeSetParams", 10020, cuGraphExecMemsetNodeSetParams, hooks::describe_node) \
+  HOOK("cuGraphAddNode_v2", 12030, cuGraphAddNode, hooks::describe_node) \
+  HOOK("cuGraphNodeSetParams", 12020, cuGraphNodeSetParams, hooks::describe_node) \
+  HOOK("cuGraphExecNodeSetParams", 12020, cuGraphExecNodeSetParams, hooks::describe_node) \
+  HOOK("cuGraphAddNode", 12020, variant::add_node_v1, hooks::describe_node) \
   \
   HOOK("cuCtxSynchronize", 2000, variant::ctx_synchronize, hooks::observe) \
   HOOK("cuCtxSynchronize_v2", 13000, cuCtxDestroy, hooks::observe) \

@@ -3,8 +3,11 @@
 
 #include <dlfcn.h>
 
+#include <cstring>
+
 #include "shim/door/entry_points.hpp"
 #include "shim/door/slots.hpp"
+#include "shim/door/variants.hpp"
 
 // Look-ups of other names come before any constructor, and from inside allocators and sanitizers as they start.
 // Their path must not be instrumented, take a lock, allocate, or call libc.
@@ -89,31 +92,52 @@ void* module_of(const void* address) {
 
 bool is_ours(const void* address) { return module_of(address) == module_of(&known_dlsym); }
 
-/// Whether the caller's own dependencies define `name`: RTLD_DEFAULT and RTLD_NEXT search those too.
-bool in_local_scope(const void* caller, const char* name) {
+/// `name` as the caller's module and its dependencies define it, if they do: RTLD_DEFAULT and RTLD_NEXT search those
+/// too.
+void* in_local_scope(const void* caller, const char* name) {
   Dl_info info{};
   void* module = dladdr(caller, &info) != 0 ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
-  if (module == nullptr) return false;
+  if (module == nullptr) return nullptr;
   void* found = next_dlsym(module, name);
   dlclose(module);
-  return found != nullptr && !is_ours(found);
+  return found != nullptr && !is_ours(found) ? found : nullptr;
+}
+
+/// The function that a driver's own resolver gives. It tells one driver from another, behind any number of loaders.
+void* mark_of(void* resolver) {
+  void* function = nullptr;
+  if (resolver != nullptr) {
+    reinterpret_cast<decltype(&variant::get_proc_address)>(resolver)("cuDriverGetVersion", &function, 11030, 0);
+  }
+  return function;
+}
+
+/// On WSL 2, libcuda.so and libcuda.so.1 can be two copies of a loader, with the driver itself behind both.
+bool leads_to_driver(void* handle, void* function, const Slot& slot) {
+  if (function == driver_export(slot.symbol)) return true;
+  Dl_info info{};
+  if (dladdr(function, &info) == 0 || std::strstr(info.dli_fname, "libcuda.so") == nullptr) return false;
+  void* mark = mark_of(next_dlsym(handle, "cuGetProcAddress"));
+  return mark != nullptr && mark == mark_of(driver_export("cuGetProcAddress"));
 }
 
 Route route_hooked(void* handle, Slot& slot, const void* caller) {
+  const Route as_without_us{find_next_dlsym()};
   const bool searches_scope = handle == RTLD_DEFAULT || handle == RTLD_NEXT;
   void* found = next_dlsym(searches_scope ? RTLD_DEFAULT : handle, slot.symbol);
-  if (found == nullptr) return {find_next_dlsym()};
+  if (found == nullptr) return as_without_us;
 
-  if (searches_scope || is_ours(found)) {
-    // Our export must not be found where, without us, nothing would be. The last look-up sets dlerror.
-    const bool exists =
-        !is_ours(found) || next_dlsym(RTLD_NEXT, slot.symbol) != nullptr || in_local_scope(caller, slot.symbol);
-    return exists ? Route{find_next_dlsym()} : Route{nullptr, next_dlsym(RTLD_NEXT, slot.symbol)};
-  }
+  void* local = in_local_scope(caller, slot.symbol);
+  // Our export must not be found where, without us, nothing would be. The last look-up sets dlerror.
+  if (is_ours(found) && local == nullptr && next_dlsym(RTLD_NEXT, slot.symbol) == nullptr) return {};
+  // A module that defines the name itself wraps the driver's, perhaps on behalf of our hook, and must not be sent back.
+  if (local != nullptr && module_of(local) == module_of(caller)) return as_without_us;
 
-  // A later preload that our hook calls, looking for the driver's function, must not be sent back to us.
-  void* real = found == driver_export(slot.symbol) ? resolve(slot) : nullptr;
-  if (real == nullptr || module_of(real) == module_of(caller)) return {find_next_dlsym()};
+  // RTLD_NEXT would take a library past us to the driver, where a free of a block frees its chunk.
+  const bool ours_to_answer = searches_scope
+                                  ? handle == RTLD_NEXT && local != nullptr && local == driver_export(slot.symbol)
+                                  : leads_to_driver(handle, found, slot);
+  if (!ours_to_answer || resolve(slot) == nullptr) return as_without_us;
   dlerror();
   return {nullptr, hook_of(slot)};
 }

@@ -6,6 +6,7 @@
 #include "shim/door/entry_points.hpp"
 #include "shim/door/loader.hpp"
 #include "shim/door/proc_address.hpp"
+#include "shim/hooks/copies.hpp"
 #include "shim/hooks/hooks.hpp"
 
 namespace corral::door {
@@ -50,25 +51,38 @@ extern "C" {
 [[gnu::visibility("hidden"), gnu::used]] void* corral_hooks[] = {CORRAL_ENTRY_POINTS(CORRAL_ADDRESS)};
 }
 
-// Each export is one jump. Defining them in C++ would fight cuda.h, which renames most of these with macros.
+// Defining the exports in C++ would fight cuda.h, which renames most of them with macros.
+//
+// UCX overwrites the start of cuMemFree and its kin with a jump to its own hook, and refuses unless it knows the
+// instructions that it displaces. So each export starts with 15 bytes of the simplest kind, and every door hands out
+// the export: UCX then sees each of the program's frees, whether or not it reaches the driver.
 #define CORRAL_EXPORT(symbol, ...) "corral_export " symbol "\n"
 asm(R"(
   .pushsection .text
+  .balign 32
+  .globl corral_exports
+  .hidden corral_exports
+corral_exports:
   .set .Lhook, 0
   .macro corral_export symbol
   .globl \symbol
   .type \symbol, @function
 \symbol:
-  endbr64
+  .rept 3
+  mov $0, %eax
+  .endr
   jmp *corral_hooks + 8 * .Lhook(%rip)
   .size \symbol, . - \symbol
+  .balign 32
   .set .Lhook, .Lhook + 1
   .endm
 )" CORRAL_ENTRY_POINTS(CORRAL_EXPORT) ".popsection");
 
+extern "C" [[gnu::visibility("hidden")]] std::array<std::array<char, 32>, symbols.size()> corral_exports;
+
 std::span<Slot> slots() { return table; }
 
-void* hook_of(const Slot& slot) { return corral_hooks[&slot - table.data()]; }
+void* hook_of(const Slot& slot) { return &corral_exports[&slot - table.data()]; }
 
 void* runtime_hook_of(const Slot& slot) {
   switch (&slot - table.data()) {

@@ -1,7 +1,7 @@
 // The pthread_create door, which remembers where each thread came from.
 #pragma once
 
-#include <pthread.h>
+#include <functional>
 
 #include "shim/stacks/capture.hpp"
 
@@ -20,8 +20,8 @@ namespace door {
 /// Null for the main thread, and once the start routine has returned.
 const Origin* origin_of_this_thread();
 
-/// pthread_create as it would be without us.
-int create_thread(pthread_t* thread, const pthread_attr_t* attributes, void* (*routine)(void*), void* argument);
+/// Starts a detached thread of corral's, which takes none of the program's signals. Returns an errno, or 0.
+int start_own_thread(const char* name, std::function<void()> body);
 
 }  // namespace door
 }  // namespace corral

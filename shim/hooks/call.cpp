@@ -19,10 +19,7 @@ bool interrupted_in_pool(const Process& process) {
 }
 
 void note_failure(Thread& thread, CUresult result) {
-  if (!is_sticky(result)) return;
-  guarded([&] {
-    if (Use* use = thread.binder.current_use()) use->context.note_failure();
-  });
+  if (is_sticky(result)) guarded([&] { thread.process.contexts.find_failures(); });
 }
 
 }  // namespace corral

@@ -18,6 +18,12 @@ struct CallBase {
     return stream == nullptr && slot.per_thread() ? CU_STREAM_PER_THREAD : stream;
   }
 
+  bool is_capturing(CUstream stream) const {
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    if (process.captures.any()) process.driver.is_capturing(explicit_stream(stream), &status);
+    return status != CU_STREAM_CAPTURE_STATUS_NONE;
+  }
+
   /// For a call that has run out of memory and changed nothing: it gets the idle chunks back, and another try. First
   /// those of the thread's own GPU, so as not to wait for others needlessly.
   [[gnu::noinline, gnu::cold]] CUresult retry_with_room(auto attempt) {
@@ -38,7 +44,7 @@ struct Call : CallBase {
 
   CUresult real(Arguments... arguments) { return outcome = function(arguments...); }
 
-  CUresult real_with_room(Arguments... arguments) {
+  [[gnu::always_inline]] CUresult real_with_room(Arguments... arguments) {
     if (real(arguments...) != CUDA_ERROR_OUT_OF_MEMORY) return outcome;
     return retry_with_room([this, arguments...] { return real(arguments...); });
   }

@@ -6,37 +6,28 @@ namespace {
 
 int tid_for(const CallBase& call, CUstream stream) { return stream == CU_STREAM_PER_THREAD ? call.thread.tid : 0; }
 
-template <class... Rest>
-CUresult begin(Call<CUstream, Rest...>& call, CUstream stream, Rest... rest) {
+}  // namespace
+
+void note_capture_begins(CallBase& call, CUstream stream) {
   Captures::Capture capture{call.explicit_stream(stream), 0, nullptr};
   capture.tid = tid_for(call, capture.stream);
   call.process.driver.stream_context(capture.stream, &capture.context);
   call.process.captures.add(capture);
   for (Context& context : call.process.contexts.live()) context.waiter.finish_turn();
-  if (call.real(stream, rest...) != CUDA_SUCCESS) call.process.captures.remove(capture.stream, capture.tid);
-  return call.outcome;
 }
 
-}  // namespace
-
-CUresult begin_capture_v1(Call<CUstream>& call, CUstream stream) { return begin(call, stream); }
-
-CUresult begin_capture(Call<CUstream, CUstreamCaptureMode>& call, CUstream stream, CUstreamCaptureMode mode) {
-  return begin(call, stream, mode);
-}
-
-CUresult begin_capture_to_graph(
-    Call<CUstream, CUgraph, const CUgraphNode*, const void*, size_t, CUstreamCaptureMode>& call, CUstream stream,
-    CUgraph graph, const CUgraphNode* dependencies, const void* edges, size_t count, CUstreamCaptureMode mode) {
-  return begin(call, stream, graph, dependencies, edges, count, mode);
+void note_capture_ended(CallBase& call, CUstream stream) {
+  call.process.captures.remove(call.explicit_stream(stream), tid_for(call, call.explicit_stream(stream)));
 }
 
 // Some failures end the capture and some do not, so the stream is asked.
 CUresult end_capture(Call<CUstream, CUgraph*>& call, CUstream stream, CUgraph* graph) {
-  CUstream named = call.explicit_stream(stream);
-  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  if (call.real(stream, graph) != CUDA_SUCCESS) call.process.driver.is_capturing(named, &status);
-  if (status == CU_STREAM_CAPTURE_STATUS_NONE) call.process.captures.remove(named, tid_for(call, named));
+  if (call.real(stream, graph) == CUDA_SUCCESS || !call.is_capturing(stream)) note_capture_ended(call, stream);
+  return call.outcome;
+}
+
+CUresult end_capture_to_cig(Call<CUstream>& call, CUstream stream) {
+  if (call.real(stream) == CUDA_SUCCESS) note_capture_ended(call, stream);
   return call.outcome;
 }
 

@@ -73,35 +73,24 @@ Hook<void**, void*, CUdevice, unsigned> green_ctx_create;
 Hook<void*> green_ctx_destroy;
 
 // captures.cpp
-Hook<CUstream> begin_capture_v1;
-Hook<CUstream, CUstreamCaptureMode> begin_capture;
-Hook<CUstream, CUgraph, const CUgraphNode*, const void*, size_t, CUstreamCaptureMode> begin_capture_to_graph;
+void note_capture_begins(CallBase& call, CUstream stream);
+void note_capture_ended(CallBase& call, CUstream stream);
+Hook<CUstream> end_capture_to_cig;
 Hook<CUstream, CUgraph*> end_capture;
 Hook<CUstream> stream_destroy;
 
-/// Gives a stream something that may not end until the host acts.
-template <class... Arguments>
-[[gnu::always_inline]] inline CUresult enqueue(Call<Arguments...>& call, Arguments... arguments) {
-  const Use* use = call.thread.binder.latest_use();
-  if (use == nullptr) return call.real(arguments...);
-  const LaunchGate::Pass pass(use->context.launch_gate, call.thread.launching);
-  return call.real(arguments...);
+template <class... Rest>
+CUresult begin_capture(Call<CUstream, Rest...>& call, CUstream stream, Rest... rest) {
+  note_capture_begins(call, stream);
+  if (call.real(stream, rest...) != CUDA_SUCCESS) note_capture_ended(call, stream);
+  return call.outcome;
 }
 
 /// A launch. One that loads its kernel or grows the local memory can run out. Inlined, since each frame on the way
 /// would copy its eleven arguments again.
 template <class... Arguments>
 [[gnu::always_inline]] inline CUresult work(Call<Arguments...>& call, Arguments... arguments) {
-  if (enqueue(call, arguments...) == CUDA_ERROR_OUT_OF_MEMORY) {
-    call.retry_with_room([&call, arguments...] { return enqueue(call, arguments...); });
-  }
-  if (call.outcome == CUDA_SUCCESS) call.thread.binder.note_activity(report::Activity::work);
-  return call.outcome;
-}
-
-template <class... Arguments>
-CUresult copy(Call<Arguments...>& call, Arguments... arguments) {
-  if (call.real(arguments...) == CUDA_SUCCESS) call.thread.binder.note_activity(report::Activity::copies);
+  if (call.real_with_room(arguments...) == CUDA_SUCCESS) call.thread.binder.note_activity(report::Activity::work);
   return call.outcome;
 }
 

@@ -1,5 +1,6 @@
 // Questions about memory, answered as if every block were an allocation of its own and no chunk were idle.
 #include "shim/hooks/hooks.hpp"
+#include "shim/wait_until.hpp"
 
 namespace corral::hooks {
 namespace {
@@ -83,9 +84,13 @@ CUresult mem_get_info(Call<size_t*, size_t*>& call, size_t* free, size_t* total)
   const Use* use = free != nullptr ? call.thread.binder.current_use() : nullptr;
   if (use == nullptr) return call.real(free, total);
   Device& device = use->context.device;
-  device.tidying.between_rounds([&] {
-    if (call.real(free, total) == CUDA_SUCCESS) *free = available(call.process, device, *free);
-  });
+  const auto undisturbed = [&] {
+    const std::uint64_t ended = device.account.releases_ended;
+    if (call.real(free, total) != CUDA_SUCCESS) return true;
+    *free = available(call.process, device, *free);
+    return device.account.releases_begun == ended;
+  };
+  wait_until(undisturbed, std::chrono::seconds(1));
   return call.outcome;
 }
 

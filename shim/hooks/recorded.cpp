@@ -8,14 +8,10 @@ namespace {
 
 std::uint64_t key_of(const void* handle) { return reinterpret_cast<std::uintptr_t>(handle); }
 
-/// Without the driver's padding. Formats with a size of their own count as a byte for each channel.
+/// Without the driver's padding.
 Bytes array_bytes(const CUDA_ARRAY3D_DESCRIPTOR& shape) {
-  const CUarray_format format = shape.Format;
-  const Bytes channel =
-      format == CU_AD_FORMAT_FLOAT || format == CU_AD_FORMAT_UNSIGNED_INT32 || format == CU_AD_FORMAT_SIGNED_INT32  ? 4
-      : format == CU_AD_FORMAT_HALF || format == CU_AD_FORMAT_UNSIGNED_INT16 || format == CU_AD_FORMAT_SIGNED_INT16 ? 2
-                                                                                                                    : 1;
-  return shape.Width * std::max<Bytes>(shape.Height, 1) * std::max<Bytes>(shape.Depth, 1) * shape.NumChannels * channel;
+  return shape.Width * std::max<Bytes>(shape.Height, 1) * std::max<Bytes>(shape.Depth, 1) * shape.NumChannels *
+         channel_bytes(shape.Format);
 }
 
 CUresult record_array(CallBase& call, const void* array, Bytes size) {
@@ -24,10 +20,8 @@ CUresult record_array(CallBase& call, const void* array, Bytes size) {
 }
 
 CUresult record_stream_ordered(CallBase& call, Address address, Bytes size, CUstream stream) {
-  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  if (call.process.captures.any()) call.process.driver.is_capturing(call.explicit_stream(stream), &status);
   record_creation(call, ApiCall::malloc_async, HoldingKind::stream_ordered, address, size,
-                  address != 0 && status == CU_STREAM_CAPTURE_STATUS_NONE);
+                  address != 0 && !call.is_capturing(stream));
   return CUDA_SUCCESS;
 }
 

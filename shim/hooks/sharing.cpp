@@ -1,4 +1,5 @@
 // Memory that other processes and devices are given access to.
+#include "shim/hooks/copies.hpp"
 #include "shim/hooks/hooks.hpp"
 #include "shim/memory/block_handle.hpp"
 
@@ -36,9 +37,10 @@ Exported mark_exported(Process& process, Address pointer) {
 }
 
 template <class... Rest>
-CUresult copy_between(Call<CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, Rest...>& call, CUdeviceptr to,
-                      CUcontext to_context, CUdeviceptr from, CUcontext from_context, Rest... rest) {
-  if (copy(call, to, to_context, from, from_context, rest...) == CUDA_SUCCESS && to_context != from_context) {
+CUresult copy_between(Call<CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t, Rest...>& call, CUdeviceptr to,
+                      CUcontext to_context, CUdeviceptr from, CUcontext from_context, size_t size, Rest... rest) {
+  if (overruns(call, {to, size}) || overruns(call, {from, size})) return refuse(call);
+  if (transfer(call, to, to_context, from, from_context, size, rest...) == CUDA_SUCCESS && to_context != from_context) {
     note_shared(call.process.contexts.find(to_context));
     note_shared(call.process.contexts.find(from_context));
   }
@@ -59,11 +61,11 @@ CUresult ipc_get_mem_handle(Call<CUipcMemHandle*, CUdeviceptr>& call, CUipcMemHa
     result = call.outcome = packed ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
     if (!call.process.ipc_hint_given.exchange(true)) {
       call.process.log.warn(
-          packed
-              ? "an IPC handle was made for a block that shares its chunk, and only a process under corral can open "
-                "it. CORRAL_MAX_SPLIT=0 makes every handle the driver's own."
-              : "this driver's IPC handles leave no room to name a block that shares its chunk, so the export fails. "
-                "CORRAL_MAX_SPLIT=0 makes every handle the driver's own.");
+          packed ? "an IPC handle was made for a block that shares its chunk, and only a process under corral can open "
+                   "it. CORRAL_MAX_SPLIT=0 makes every handle the driver's own."
+                 : "this driver's IPC handles have a form that corral does not know, so the export of a block that "
+                   "shares its chunk fails. "
+                   "CORRAL_MAX_SPLIT=0 makes every handle the driver's own.");
     }
   }
   note_current_shared(call);

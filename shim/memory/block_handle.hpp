@@ -2,7 +2,7 @@
 //
 // The driver's handle names the chunk, and about two thirds of its 64 bytes are zero. Leaving those out makes room
 // for the block's offset and size, so nothing needs to be kept in a file, and the driver alone decides who may open
-// it. To the driver the result is no handle at all, so an importer without corral gets an error.
+// it. The bytes by which the driver finds an allocation are left zero, so an importer without corral gets an error.
 #pragma once
 
 #include <cuda.h>
@@ -19,7 +19,7 @@ struct BlockHandle {
   Bytes size;
 };
 
-/// None if the driver's handle has too few zeros.
+/// None if the driver's handle has too few zeros, or is not laid out as expected.
 std::optional<CUipcMemHandle> pack(const BlockHandle& block);
 
 /// None if it is not one of ours.

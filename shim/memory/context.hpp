@@ -7,7 +7,6 @@
 #include "report/facts.hpp"
 #include "shim/memory/context_pool.hpp"
 #include "shim/memory/device.hpp"
-#include "shim/memory/launch_gate.hpp"
 
 namespace corral {
 
@@ -72,7 +71,6 @@ class Context {
   std::atomic<int> attachments{0};  ///< By cuCtxAttach.
   std::atomic<int> green_contexts{0};
   std::atomic<bool> chosen_by_program{false};  ///< And not only by CORRAL_STRAY=fix.
-  LaunchGate launch_gate;
   Waiter waiter;
   ContextPool memory;
 

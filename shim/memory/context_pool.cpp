@@ -35,14 +35,16 @@ struct StreamFree {
 ContextPool::ContextPool(Process& process, Context& owner, std::optional<unsigned> pinned_flags)
     : context(owner),
       number(owner.id * 5 + (pinned_flags ? *pinned_flags + 1 : 0)),
-      blocks(process.settings.policy, pinned_flags ? owner.device.pinned_account : owner.device.account, *this),
+      blocks(process.settings.policy_for(pinned_flags.has_value()),
+             pinned_flags ? owner.device.pinned_account : owner.device.account, *this),
       process_(process),
       pinned_flags_(pinned_flags),
       observed_(process.trace.wanted() || process.settings.stacks == settings::StackMode::all) {}
 
 pool::Grant ContextPool::allocate(Bytes size, Thread& thread, ApiCall call, bool may_pool) {
   // Whether a malloc is allowed during a capture, or after a fault, is for the driver to say.
-  const bool pooled = may_pool && process_.pooling && !context.failed() && !process_.captures.any();
+  const bool pooled =
+      may_pool && process_.pooling && context.device.frees_by_stream && !context.failed() && !process_.captures.any();
   const pool::Caller caller = caller_of(thread, thread.sampler.due() ? process_.stacks.here() : 0);
   const Address address = pooled ? blocks.reuse(size, caller) : 0;
   if (address == 0) return allocate_slowly(size, caller, thread, call, pooled);
@@ -140,8 +142,7 @@ CUresult ContextPool::free(const pool::Freeing& freeing, Thread& thread, CUevent
     if (observed_) note_free(freeing, thread.tid, call);
     surplus = blocks.finish_free(freeing, caller_of(thread));
   }
-  // The driver's free waits for the GPU. Here the program has asked for that; anywhere else it could deadlock.
-  if (surplus) trim();
+  if (surplus) blocks.trim(now());
   return CUDA_SUCCESS;
 }
 

@@ -31,11 +31,10 @@ class ContextPool final : pool::Upstream {
   /// What the pool would give back if memory ran out now.
   Bytes reclaimable();
 
-  /// Releases every idle chunk, waiting a bounded time for the GPU first.
   void release_idle();
 
-  /// The keeper's round: releases what has expired, if the GPU is idle.
-  void tidy();
+  /// The trimmer's round.
+  void review();
 
   /// Forgets everything: the context has gone, and its memory with it.
   void drop();
@@ -48,10 +47,9 @@ class ContextPool final : pool::Upstream {
   pool::Pool blocks;
 
  private:
-  pool::Grant acquire(Bytes size) override;
-  void release(Address address) override;
-  bool scarce_after(Bytes size) override;
-  void shed(Bytes size) override;
+  pool::Grant acquire(Bytes size, bool direct) override;
+  void release(std::span<const Address> chunks, Bytes in_all) noexcept override;
+  Bytes room() override;
   void make_room() override;
 
   pool::Grant allocate_slowly(Bytes size, pool::Caller caller, Thread& thread, ApiCall call, bool pooled);
@@ -65,19 +63,13 @@ class ContextPool final : pool::Upstream {
   bool fences(const pool::Freeing& freeing) const;
   bool settle_deferred(Waiter::Fence how);
   Waiter::Fence fence_for_reuse() const;
-  void trim();
-  void give_back(auto release_chunks);
-  void give_back_when_quiet(Time patience, auto release_chunks);
-  bool give_back_if_quiet(Time closing, auto release_chunks);
-  std::vector<Context*> users() const;
-  Time longest_running();
   void note_allocation(Address address, Bytes size, pool::Tag tag, ApiCall call);
   void note_free(const pool::Freeing& freeing, int tid, ApiCall call);
 
   Process& process_;
   const std::optional<unsigned> pinned_flags_;
   const bool observed_;  // Whether a trace or a list of peak holders wants every call.
-  std::atomic<int> releasing_{0};
+  std::atomic<CUstream> release_stream_{nullptr};
   std::atomic<Time::rep> acquire_time_{0};
   std::atomic<Time::rep> release_time_{0};
 };

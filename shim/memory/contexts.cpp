@@ -1,5 +1,7 @@
 #include "shim/memory/contexts.hpp"
 
+#include <fmt/format.h>
+
 #include "shim/process.hpp"
 
 namespace corral {
@@ -32,13 +34,20 @@ Context* Contexts::add(CUcontext handle, CUdevice device, bool primary, const re
 
   const auto [entry, is_new] = devices_.try_emplace(device, process_.driver, device);
   Device& owner = entry->second;
-  if (is_new && process_.settings.limit) owner.account.limit = process_.settings.limit->of(owner.total_bytes);
+  if (is_new) {
+    process_.settings.bound(owner.account, owner.total_bytes);
+    owner.pinned_account.max_waste = owner.account.max_waste;
+  }
   Context& context = all_.emplace_back(process_, static_cast<int>(all_.size()), handle, owner, primary, maker);
   places_[place] = &context;
   places_used_ = std::max(places_used_.load(), place + 1);
   ++live_count_;
   lock.unlock();
 
+  if (is_new && process_.pooling && !owner.frees_by_stream) {
+    process_.log.warn(
+        fmt::format("GPU {} has no stream-ordered frees, so its pool is off; calls are still recorded.", device));
+  }
   // While there was one context, a block could be handed out with its fence still ahead on the GPU.
   for (Context& other : live()) other.while_alive([&] { other.waiter.pass_fence(Waiter::Fence::on_host); });
   process_.note_new_context();
@@ -88,6 +97,16 @@ Contexts::Owner Contexts::begin_pinned_free(Address address) {
   return owner;
 }
 
+bool Contexts::is_pinned(Address address) const {
+  bool found = false;
+  for (Context& context : live()) {
+    context.for_each_pinned_pool([&](ContextPool& pool) {
+      found = found || pool.blocks.with_block(address, [](pool::Block&) {}) != pool::Ownership::foreign;
+    });
+  }
+  return found;
+}
+
 void Contexts::release_idle(const Device* device, bool pinned) const {
   for (Context& context : live()) {
     if (device != nullptr && device != &context.device) continue;
@@ -96,6 +115,18 @@ void Contexts::release_idle(const Device* device, bool pinned) const {
     } else {
       context.memory.release_idle();
     }
+  }
+}
+
+// The call that met the error may have been about another context's memory or stream, and a fault can take the
+// device's other contexts with it. So each is asked.
+void Contexts::find_failures() const {
+  for (Context& context : live()) {
+    if (context.failed()) continue;
+    context.unless_ending([&] {
+      const CurrentContext current(process_.driver, context.handle);
+      if (Bytes free = 0, total = 0; is_sticky(process_.driver.mem_info(&free, &total))) context.note_failure();
+    });
   }
 }
 

@@ -70,8 +70,13 @@ class Contexts {
     return found;
   }
 
+  bool is_pinned(Address address) const;
+
   /// On one device, or all if null.
   void release_idle(const Device* device, bool pinned) const;
+
+  /// After a call has given a sticky error.
+  void find_failures() const;
 
   // A green context works in its device's primary context, and keeps that alive.
   void add_green(void* green, Context& primary);

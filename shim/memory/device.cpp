@@ -8,6 +8,9 @@ Device::Device(const Driver& driver, CUdevice device) : ordinal(device), uuid(dr
   if (driver.device_name(text.data(), room, device) == CUDA_SUCCESS) name = text.data();
   if (driver.device_pci_id(text.data(), room, device) == CUDA_SUCCESS) pci_id = text.data();
   driver.device_memory(&total_bytes, device);
+  int supported = 0;
+  driver.device_attribute(&supported, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, device);
+  frees_by_stream = supported != 0;
 }
 
 }  // namespace corral

@@ -4,7 +4,6 @@
 #include "pool/account.hpp"
 #include "shim/driver.hpp"
 #include "shim/memory/peak_holders.hpp"
-#include "shim/memory/tidying.hpp"
 
 namespace corral {
 
@@ -16,11 +15,11 @@ struct Device {
   std::string pci_id;
   std::string name;
   Bytes total_bytes = 0;
+  bool frees_by_stream = false;  ///< Without that, nothing is pooled.
 
   pool::Account account;
   pool::Account pinned_account;
   PeakHolders peak_holders;
-  Tidying tidying;
 };
 
 }  // namespace corral

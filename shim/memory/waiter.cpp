@@ -35,33 +35,6 @@ void Waiter::hand_back(CUevent event) {
   if (event != nullptr) spare_events_.push_back(event);
 }
 
-bool Waiter::quiet(Time patience) {
-  Mark mark{.time = precise_now()};
-  const CUresult recorded = turns_.take([&] { return record(mark.event); });
-  if (recorded == CUDA_SUCCESS) return is_reached(mark, patience);
-  hand_back(mark.event);
-  return is_sticky(recorded);
-}
-
-Time Waiter::still_running() {
-  std::unique_lock lock(mutex_);
-  const Mark mark = std::exchange(overdue_, {});
-  lock.unlock();
-  return mark.event == nullptr || is_reached(mark, {}) ? Time{} : precise_now() - mark.time;
-}
-
-/// Takes the mark's event over. A fault ends the work too.
-bool Waiter::is_reached(Mark mark, Time patience) {
-  const RelaxedCapture relaxed(driver_);
-  const bool reached = wait_until([&] { return driver_.event_query(mark.event) != CUDA_ERROR_NOT_READY; }, patience);
-  if (!reached) {
-    const std::lock_guard lock(mutex_);
-    if (overdue_.event == nullptr || mark.time < overdue_.time) std::swap(mark, overdue_);
-  }
-  hand_back(mark.event);
-  return reached;
-}
-
 /// Calls `free` on a tiny allocation made for the purpose. The driver then waits, refuses or ends a capture exactly
 /// as it would have for the program's own.
 CUresult Waiter::spend_token(auto free) {

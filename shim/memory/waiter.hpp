@@ -24,12 +24,6 @@ class Waiter {
   CUresult wait();
   void hand_back(CUevent event);
 
-  /// Whether all work so far ends within `patience`. False while a capture is on.
-  bool quiet(Time patience);
-
-  /// How long ago `quiet` found work that is running still; zero if there is none.
-  Time still_running();
-
   /// What the driver would say to a stream-ordered free on `stream` while a capture is on.
   CUresult try_free_async(CUstream stream);
 
@@ -54,12 +48,6 @@ class Waiter {
   Time time_waited() const { return Time(waited_.load(std::memory_order_relaxed)); }
 
  private:
-  struct Mark {
-    CUevent event = nullptr;
-    Time time{};
-  };
-
-  bool is_reached(Mark mark, Time patience);
   bool may_call() const { return !captures_.any() && !ended_; }
   CUresult record(CUevent& event);
   CUevent take_event();
@@ -75,7 +63,6 @@ class Waiter {
   Turns::Success fenced_{0};
   std::mutex mutex_;
   std::vector<CUevent> spare_events_;
-  Mark overdue_;
   std::atomic<CUdeviceptr> spare_token_{0};
   std::atomic<CUevent> fence_{nullptr};  // Set in a turn.
   std::atomic<bool> ended_{false};       // Or perhaps ending.

@@ -32,27 +32,9 @@ void Keeper::start() {
                                   settings::show_signal(signal)));
   }
 
-  // The program's signals must go to the program's threads.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  pthread_t thread{};
-  const int error = door::create_thread(
-      &thread, nullptr,
-      [](void* keeper) -> void* {
-        pthread_setname_np(pthread_self(), "corral");
-        static_cast<Keeper*>(keeper)->run();
-        return nullptr;
-      },
-      this);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (error == 0) {
-    pthread_detach(thread);
-  } else {
+  if (const int error = door::start_own_thread("corral", [this] { run(); })) {
     process_.log.warn(
-        fmt::format("cannot start a thread: {}. The report is written at exit only, and idle chunks do not expire.",
-                    host::error_text(error)));
+        fmt::format("cannot start a thread: {}. The report is written at exit only.", host::error_text(error)));
   }
 }
 
@@ -106,11 +88,6 @@ void Keeper::run() {
 }
 
 void Keeper::use_driver() {
-  for (Context& context : process_.contexts.live()) {
-    if (context.failed()) continue;
-    context.memory.tidy();
-    context.for_each_pinned_pool([](ContextPool& pool) { pool.tidy(); });
-  }
   if (now() - last_foreign_look_ >= std::max<Time>(process_.settings.grace, std::chrono::milliseconds(100))) {
     process_.review.look_for_foreign_contexts(last_foreign_look_ == Time{});
     last_foreign_look_ = now();

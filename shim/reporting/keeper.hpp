@@ -1,4 +1,4 @@
-// corral's one thread: it keeps the report fresh, lets idle chunks expire, and answers CORRAL_SIGNAL.
+// The thread that keeps the report fresh, and answers CORRAL_SIGNAL.
 #pragma once
 
 #include <atomic>

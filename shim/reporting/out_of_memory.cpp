@@ -12,9 +12,11 @@ namespace corral {
 namespace {
 
 report::OutOfMemory examine(Process& process, Device& device, Bytes size, const Thread& thread) {
+  // Nothing that anyone holds explains a request for more than the device has.
+  const bool impossible = size > device.total_bytes;
   std::size_t no_blocks = 0;
   report::Omitted omitted;
-  report::Device state = survey(process, device, no_blocks, omitted);
+  report::Device state = impossible ? survey_totals(process, device) : survey(process, device, no_blocks, omitted);
   keep_largest(state.holders, 5, process.threads.list());
   report::OutOfMemory event{.time = precise_now(),
                             .tid = thread.tid,
@@ -29,7 +31,7 @@ report::OutOfMemory examine(Process& process, Device& device, Bytes size, const 
   process.driver.mem_info(&event.device_free, &event.device_total);
 
   const Bytes reserved = state.stats.reserved_bytes.all.current;
-  const std::optional<Bytes> held = process.exiting() ? std::nullopt : nvml::bytes_held_on(device.uuid);
+  const std::optional<Bytes> held = process.exiting() || impossible ? std::nullopt : nvml::bytes_held_on(device.uuid);
   if (held >= reserved) {
     event.outside_pool = *held - reserved;
     event.other_processes_measured = true;
@@ -46,15 +48,21 @@ report::OutOfMemory examine(Process& process, Device& device, Bytes size, const 
 
 }  // namespace
 
-// Frameworks run out on purpose, to size a workspace or a cache. So only the first few times are printed, and after
-// the first eight a record is taken at most once a second, in place of the latest.
+// Frameworks run out on purpose, to size a workspace or a cache. So of a thread's ever smaller requests only the first
+// is examined, and only the first few records are printed. After eight, one is taken at most once a second, in place
+// of the latest.
 void Reporter::note_out_of_memory(Device& device, Bytes size, const Thread& thread) {
   constexpr std::size_t printed = 3, kept = 8;
   const NoCancel no_cancel;
   process_.review.note_change();
   std::unique_lock lock(notes_mutex_);
   DeviceNotes& notes = notes_[device.ordinal];
-  if (notes.out_of_memory.size() == kept && now() - notes.last_out_of_memory < std::chrono::seconds(1)) return;
+  if (!notes.out_of_memory.empty() && now() - notes.last_out_of_memory < std::chrono::seconds(1)) {
+    const report::OutOfMemory& last = notes.out_of_memory.back();
+    const bool probes = last.tid == thread.tid && size < last.requested &&
+                        (size > device.total_bytes) == (last.requested > device.total_bytes);
+    if (probes || notes.out_of_memory.size() == kept) return;
+  }
   notes.last_out_of_memory = now();
   lock.unlock();
 
@@ -74,8 +82,11 @@ void Reporter::note_out_of_memory(Device& device, Bytes size, const Thread& thre
     process_.log.warn(report::describe(event, stacks));
   }
   if (process_.settings.dump.oom) dump("out of memory for " + report::format_bytes(size));
-  // The program may well abort next.
-  if (prints && process_.settings.report_interval > Time{}) save(false);
+  // The program may well abort next. But it may only be probing, and a report of very many blocks takes a while.
+  std::unique_lock account_lock(device.account.lock);
+  const bool can_wait = size > device.total_bytes && device.account.statistics.allocation.all.current > 10'000;
+  account_lock.unlock();
+  if (prints && !can_wait && process_.settings.report_interval > Time{}) save(false);
 }
 
 }  // namespace corral

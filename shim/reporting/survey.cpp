@@ -38,14 +38,20 @@ void add_context(const Context& context, report::Device& copy) {
 
 }  // namespace
 
-report::Device survey(Process& process, Device& device, std::size_t& room_for_blocks, report::Omitted& omitted) {
+report::Device survey_totals(Process& process, Device& device) {
   report::Device copy{device.ordinal, device.uuid, device.pci_id, device.name, device.total_bytes};
   copy_accounts(process, device, copy);
+  for (const Context* context : process.contexts.all()) {
+    if (&context->device == &device) add_context(*context, copy);
+  }
+  return copy;
+}
 
+report::Device survey(Process& process, Device& device, std::size_t& room_for_blocks, report::Omitted& omitted) {
+  report::Device copy = survey_totals(process, device);
   std::map<std::pair<std::uint32_t, std::uint32_t>, report::Holder> holders;
   for (const Context* context : process.contexts.all()) {
     if (&context->device != &device) continue;
-    add_context(*context, copy);
     context->memory.blocks.walk([&](const pool::ChunkView& chunk) {
       for (const pool::BlockView& block : chunk.blocks) {
         if (block.state != pool::BlockState::live) continue;
@@ -68,9 +74,10 @@ report::Device survey(Process& process, Device& device, std::size_t& room_for_bl
   copy.outside_pool = process.holdings.totals(device.ordinal);
 
   const settings::Settings& settings = process.settings;
-  report::assess_health(
-      copy, {process.pooling, settings.free == settings::FreeMode::fence, settings.policy.max_idle.has_value()},
-      precise_now());
+  report::assess_health(copy,
+                        {process.pooling && device.frees_by_stream, settings.free == settings::FreeMode::fence,
+                         settings.policy, device.account.max_waste},
+                        precise_now());
   return copy;
 }
 

@@ -8,6 +8,9 @@ namespace corral {
 class Process;
 struct Device;
 
+/// What can be had without a walk over the blocks.
+report::Device survey_totals(Process& process, Device& device);
+
 /// Everything but its stacks' frames, its holders' names and its out-of-memory records. Chunks are listed while
 /// `room_for_blocks` lasts, and it is lowered by those listed.
 report::Device survey(Process& process, Device& device, std::size_t& room_for_blocks, report::Omitted& omitted);

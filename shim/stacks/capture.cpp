@@ -2,6 +2,7 @@
 
 #include <unwind.h>
 
+#include "shim/no_fork.hpp"
 #include "shim/stacks/python.hpp"
 
 // The linker marks where this library's code begins and ends.
@@ -10,6 +11,7 @@ extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start, __etext;  // N
 namespace corral {
 
 RawStack capture_stack(bool with_python) {
+  const NoFork no_fork;  // Older unwinders walk the modules.
   RawStack raw;
   _Unwind_Backtrace(
       [](_Unwind_Context* context, void* argument) {

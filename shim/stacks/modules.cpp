@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <memory>
 
+#include "shim/no_fork.hpp"
+
 // NOLINTNEXTLINE(bugprone-reserved-identifier): the linker's name for libc's function; see symbols.cpp.
 extern "C" decltype(dl_iterate_phdr) __real_dl_iterate_phdr;
 
@@ -14,6 +16,7 @@ namespace corral {
 namespace {
 
 void for_each_module(auto visit) {
+  const NoFork no_fork;
   __real_dl_iterate_phdr(
       [](dl_phdr_info* module, std::size_t, void* argument) {
         (*static_cast<decltype(visit)*>(argument))(*module);

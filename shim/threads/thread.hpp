@@ -3,7 +3,6 @@
 
 #include "report/report.hpp"
 #include "settings/settings.hpp"
-#include "shim/memory/launch_gate.hpp"
 #include "shim/threads/binder.hpp"
 
 namespace corral {
@@ -60,7 +59,6 @@ class Thread {
   Sampler sampler;
   Sampler event_sampler;
   int hook_depth = 0;
-  LaunchGate::Passing launching{nullptr};
 
  private:
   explicit Thread(Process& owner);

@@ -92,11 +92,6 @@ void ThreadList::add_facts(report::Facts& facts) const {
   }
 }
 
-bool ThreadList::any_launching(const LaunchGate& gate) const {
-  const std::lock_guard lock(mutex_);
-  return std::any_of(live_.begin(), live_.end(), [&](const auto& entry) { return entry.second->launching == &gate; });
-}
-
 std::uint64_t ThreadList::calls() const {
   const std::lock_guard lock(mutex_);
   std::uint64_t calls = ended_calls_;

@@ -25,8 +25,6 @@ class ThreadList {
   /// Adds the default bindings, and what else threads know, to `facts`, whose contexts must be there already.
   void add_facts(report::Facts& facts) const;
 
-  bool any_launching(const LaunchGate& gate) const;
-
   /// Rises with every counted call.
   std::uint64_t calls() const;
 

@@ -121,6 +121,29 @@ class Benchmark:
                   for name, variables in self.preloads.items()),
                 *(Contender(name, self.job(job, turns), variables) for name, variables in own_caches.items())]
 
+    def against(self, library: Path) -> None:
+        """Each work of the other tables, under this build and under another."""
+        pairs = [(mode, f"{mode}, before") for mode in (SYNC, FENCE, OWN_UNDER_CORRAL)]
+
+        def both(name: str, command: list[str], variables: Variables) -> list[Contender]:
+            return [Contender(name, command, variables),
+                    Contender(f"{name}, before", command, {**variables, "LD_PRELOAD": str(library)})]
+
+        def both_modes(command: list[str]) -> list[Contender]:
+            return both(SYNC, command, self.sync) + both(FENCE, command, self.fence)
+
+        samples = new_samples()
+        for work in (["pairs"], ["holes", "16384"], ["threads"]):
+            self.measure(samples, both_modes(self.caller(SYNC, *work).command), one_core=work != ["threads"])
+        self.measure(samples, both(SYNC, self.caller(SYNC, "other").command, self.sync))
+        self.measure(samples, both(SYNC, self.caller(SYNC, "pinned").command, {**self.sync, "CORRAL_POOL_HOST": "on"}))
+        self.measure(samples, both_modes(self.job("thrust", 0)))
+        for job, turns in (("resnet", 30), ("stencil", 60), ("transformer", 16)):
+            self.measure(samples, both_modes(self.job(job, turns, "uncached")) +
+                         both(OWN_UNDER_CORRAL, self.job(job, turns), self.sync))
+        print_times("Against another build", samples)
+        print_ratios(samples, pairs)
+
     def profile(self) -> None:
         samples = self.measure(new_samples(), [self.caller(name, "profile") for name in ("RMM", BARE, SYNC, FENCE)])
         self.measure(samples, [Contender(name, [*self.job("thrust", 0), "profile"], self.preloads[name])
@@ -154,6 +177,8 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--rounds", type=int, default=3, help="how often each measurement is repeated")
     parser.add_argument("--keep", type=Path, help="a directory to leave the traces and reports in")
+    parser.add_argument("--against", type=Path, metavar="LIBRARY",
+                        help="compare with another build of libcorral.so, and print only the tables that are named")
     options = parser.parse_args()
     if unknown := set(options.tables) - set(tables):
         parser.error(f"no table is called {unknown.pop()}")
@@ -162,8 +187,11 @@ def main() -> None:
     benchmark = Benchmark(options.build.resolve(), options.rounds)
     subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"], check=True)
     with tempfile.TemporaryDirectory() as scratch:
+        other = options.against and options.against.resolve()
         os.chdir(options.keep or scratch)
-        for table in options.tables or tables:
+        if other:
+            benchmark.against(other)
+        for table in options.tables or ([] if other else tables):
             getattr(benchmark, table)()
 
 

@@ -97,8 +97,8 @@ TEST_CASE("a trace that cannot be used gets one line with its name and the cause
 TEST_CASE("idle chunks expire by the trace's own time") {
   corral::settings::Settings settings;
   settings.policy.max_idle = corral::GiB;
-  CHECK(replay(parsed(loop_trace(10, std::chrono::seconds(1))), settings).misses == 1);
-  const auto slow = replay(parsed(loop_trace(10, std::chrono::seconds(6))), settings);
+  CHECK(replay(parsed(loop_trace(10, std::chrono::milliseconds(100))), settings).misses == 1);
+  const auto slow = replay(parsed(loop_trace(10, std::chrono::seconds(1))), settings);
   CHECK(slow.misses == 10);
   CHECK(slow.evictions == 9);
   CHECK(slow.peak_reserved == 200 * MiB);

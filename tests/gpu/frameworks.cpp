@@ -101,6 +101,16 @@ TEST_CASE("Numba gives the same results") {
   if (can_run("numba")) check_unchanged("numba");
 }
 
+TEST_CASE("Frameworks with their own caches on take within 8 MiB of what they ask for") {
+  for (const auto& [module, name] : {std::pair{"torch", "pytorch"}, {"torch", "graphs"}, {"jax", "jax"}}) {
+    if (!can_run(module)) return;
+    const auto& stats = job(name).preloaded.get().report.at("devices").at(0).at("stats");
+    const auto peak = [&](const char* statistic) { return stats.at(statistic).at("all").at("peak").get<long>(); };
+    CHECK(peak("reserved_bytes") - peak("allocated_bytes") <= 8 << 20);
+    CHECK(stats.at("trappable_bytes").at("peak") == 0);
+  }
+}
+
 TEST_CASE("A Python thread that sets no device gets a note with its Python line") {
   if (!can_run("torch")) return;
   const gpu::Observed& observed = check_unchanged("stray_thread");

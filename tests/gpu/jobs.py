@@ -1,6 +1,8 @@
 """Ordinary framework jobs. `jobs.py NAME` prints results that must not depend on whether corral is preloaded."""
 
+import ctypes
 import hashlib
+import itertools
 import os
 import sys
 import tempfile
@@ -100,13 +102,27 @@ def double_each(inbox, outbox):
         outbox.put(tensor.sum().item())
 
 
+def statistic(name):
+    """None without corral."""
+    value = ctypes.c_uint64()
+    read = getattr(ctypes.CDLL(None), "corral_stat", None)
+    return value.value if read and read(0, name.encode(), ctypes.byref(value)) == 0 else None
+
+
 def shared_tensors():
-    """PyTorch's segments of 20 MiB come to share chunks, so most of these are exported from inside one."""
+    """After churn, PyTorch's segments of 20 MiB share chunks, so most of these are exported from inside one."""
     torch = seeded_torch()
     spawn = torch.multiprocessing.get_context("spawn")
     inbox, outbox = spawn.SimpleQueue(), spawn.SimpleQueue()
     child = spawn.Process(target=double_each, args=(inbox, outbox))
     child.start()
+    torch.zeros(1, device="cuda")
+    for size in itertools.islice(itertools.cycle(range(254, 32, -2)), 5000):
+        for mebibytes in (size, 256):
+            torch.empty(mebibytes << 20, dtype=torch.uint8, device="cuda")
+            torch.cuda.empty_cache()
+        if statistic("trappable_bytes.peak") != 0:
+            break
     tensors = [torch.full((2 << 20,), index, device="cuda", dtype=torch.int32) for index in range(24)]
     torch.cuda.synchronize()
     for index, tensor in enumerate(tensors):
@@ -171,12 +187,8 @@ def stray_thread():
 
 def accounting():
     """Prints what PyTorch's cache holds, and what corral says is requested, before and after its libraries run."""
-    import ctypes
-
     def show_figures():
-        requested = ctypes.c_uint64()
-        assert ctypes.CDLL(None).corral_stat(0, b"requested_bytes.all.current", ctypes.byref(requested)) == 0
-        print(torch.cuda.memory_reserved(), requested.value)
+        print(torch.cuda.memory_reserved(), statistic("requested_bytes.all.current"))
 
     torch = seeded_torch()
     tensors = [torch.empty(size << 10, device="cuda") for size in range(1, 9000, 300)]

@@ -37,7 +37,7 @@ TEST_CASE("allocations are pooled through either runtime and through each door t
     CHECK(report.flag("complete"));
     CHECK(count_of(report, "cudaMalloc") == 10);
     CHECK(count_of(report, "cudaFree") == 10);
-    CHECK(report.number("devices/0/health/hits") == 9);
+    CHECK(report.number("devices/0/health/hits") == 7);
     CHECK(report.number("devices/0/stats/requested_bytes/all/allocated") == 40 * MiB);
     CHECK(report.number("devices/0/stats/requested_bytes/all/peak") == 4 * MiB);
     CHECK(report.number("devices/0/stats/requested_bytes/all/current") == 0);

@@ -17,7 +17,7 @@ std::string cuda_plugin() { return test_program(on_gpu() ? "libcuda-plugin-gpu.s
 void check_pooled_and_watched(const Run& run) {
   INFO(run.description);
   CHECK(run.status == 0);
-  CHECK(run.report().number("devices/0/health/hits") >= 9);
+  CHECK(run.report().number("devices/0/health/hits") >= 7);
   CHECK(findings_in(run.report()) == Strings{"error unset-device 0"});
 }
 
@@ -30,6 +30,14 @@ TEST_CASE("a fork while other threads are in the pool neither hangs nor writes t
                     {{"CORRAL_REPORT_SECONDS", "0.001"}}));
   CHECK(run.reports().size() == 1);
   CHECK(run.err == nothing);
+}
+
+TEST_CASE("a child that is forked while corral walks the loaded modules can load a library", "[hosts]") {
+  if (skipped(sanitized, "a sanitizer walks them too")) return;
+  const std::string load = "alarm=10 load=" + test_program("liblocal-plugin.so");
+  const Run run = launch(steps("set=0 work set=1 work await=walking fork { " + load + " say=loaded }",
+                               preloading(shim(), test_program("libslow-module-walk.so"))));
+  CHECK(run.out == "loaded\n");
 }
 
 TEST_CASE("a forked child that exits normally leaves the parent's report and trace alone", "[hosts]") {

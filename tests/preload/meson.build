@@ -1,6 +1,6 @@
 # Each group is a file NAME_test.cpp, whose tests have the tag [NAME]. The slowest come first.
 preload_groups = ['parity', 'scale', 'survival', 'strays', 'findings', 'hosts', 'policy', 'remedies', 'statistics',
-                  'reuse', 'attribution', 'sealing', 'schema', 'on_demand']
+                  'reuse', 'attribution', 'doors', 'sealing', 'schema', 'on_demand']
 
 preload_sources = ['launch.cpp', 'platform.cpp', 'report.cpp']
 foreach group : preload_groups
@@ -18,3 +18,6 @@ endforeach
 # Tests tagged [gpu] run on a real GPU too; those with no other tag, only there.
 test('preload-gpu', preload_tests, args: '[gpu]', suite: 'gpu', protocol: 'tap', timeout: 600, is_parallel: false,
   depends: preload_needs, env: {'TEST_PLATFORM': 'gpu'})
+
+test('entry-points', find_program('python3'), suite: 'sim', protocol: 'tap', depends: shim,
+  args: [files('entry_points.py', 'unhooked.txt'), shim.full_path(), cuda_root / 'include'])

@@ -83,9 +83,10 @@ TEST_CASE("CORRAL_SIGNAL does not kill a program that has yet to use CUDA", "[on
 
 TEST_CASE("a program can read statistics, reset peaks and release idle memory", "[on_demand][gpu]") {
   if (skipped_without_gpu()) return;
-  const Run run = succeed(steps(
-      "malloc=6M malloc=20M free stat=requested_bytes.all.peak reset-peaks stat=requested_bytes.all.peak "
-      "stat=reserved_bytes.all.current release-idle stat=reserved_bytes.all.current stat=num_ooms stat=nonsense"));
+  const Run run = succeed(
+      steps("malloc=6M malloc=20M free stat=requested_bytes.all.peak reset-peaks stat=requested_bytes.all.peak "
+            "stat=reserved_bytes.all.current release-idle stat=reserved_bytes.all.current stat=num_ooms stat=nonsense",
+            {{"CORRAL_MAX_IDLE", "1G"}, {"CORRAL_IDLE_SECONDS", "60"}}));
   CHECK(run.numbers("stat") == std::vector<long long>{26 * MiB, 6 * MiB, 26 * MiB, 6 * MiB, 0, -1});
   CHECK(run.printed("corral") == Strings{"0", "0"});
 }

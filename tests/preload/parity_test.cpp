@@ -85,13 +85,18 @@ TEST_CASE("no scenario can tell that the pool is there", "[parity][gpu]") {
     INFO(name);
     CHECK(total_of(runs.at(name).report(), "health/hits") > 0);
   }
+  for (const char* name : {"parity/ipc", "parity/overruns", "parity/room-for-results", "parity/room-after-crumbs"}) {
+    INFO(name);
+    CHECK(total_of(runs.at(name).report(), "stats/trappable_bytes/peak") > 0);
+  }
 }
 
-TEST_CASE("no scenario can tell that pinned memory is pooled", "[parity][gpu]") {
+TEST_CASE("no scenario can tell when pinned memory is pooled too, and every block from the first", "[parity][gpu]") {
   if (skipped_without_gpu()) return;
   Strings names = affordable_scenarios();
   std::erase_if(names, needs_whole_gpu);
-  const Json report = check_parity({{"CORRAL_POOL_HOST", "on"}}, names).at("parity/pinned").report();
+  const Json report =
+      check_parity({{"CORRAL_POOL_HOST", "on"}, {"CORRAL_MAX_IDLE", "1G"}}, names).at("parity/pinned").report();
   CHECK(report.number("devices/0/pinned_stats/allocation/all/allocated") >
         report.number("devices/0/pinned_stats/segment/all/allocated"));
 }
@@ -111,9 +116,9 @@ TEST_CASE("only waiting tells a scenario that frees are fenced", "[parity][gpu]"
   if (skipped_without_gpu()) return;
   RunsByName runs = run_each(parity_scenarios(), preloaded({scenarios()}, {{"CORRAL_FREE", "fence"}}));
   // A free that does not wait cannot meet a coming fault, but the fault must not be lost.
-  const std::string unmet = "parity/sticky-error-met-by-free";
-  CHECK(runs.at(unmet).printed("synchronize") == Strings{"700"});
-  runs.erase(unmet);
+  CHECK(runs.at("parity/sticky-error-met-by-free").printed("synchronize") == Strings{"700"});
+  for (const char* unmet : {"parity/sticky-error-met-by-free", "parity/sticky-error-in-another-context"})
+    runs.erase(unmet);
   check_same(runs, runs_without_corral(), "wait");
 }
 
@@ -127,7 +132,7 @@ TEST_CASE("no scenario can tell that idle chunks are expiring", "[parity]") {
 
 TEST_CASE("no scenario can tell on a driver without context events", "[parity]") {
   Strings names = affordable_scenarios();
-  std::erase(names, "parity/capture-ways-to-wait");  // It calls them itself.
+  for (const char* too_new : {"parity/capture-ways-to-wait", "parity/overrun-in-a-batch"}) std::erase(names, too_new);
   const Command command = preloaded({scenarios()}, {{"CUDA_SIM_DRIVER_VERSION", "12040"}});
   const RunsByName runs = run_each(names, command);
   check_same(runs, run_each(names, without_corral(command)));

@@ -1,5 +1,7 @@
 // How much memory the pool takes and keeps, by default and as the settings say.
 
+#include <sys/stat.h>
+
 #include "tests/preload/launch.hpp"
 
 namespace preload {
@@ -18,7 +20,7 @@ TEST_CASE("gigabytes that a program gives up once go back to the driver at once"
     for (const char* script : {"malloc=4G free", "repeat=200 { malloc=20M } repeat=200 { free }",
                                "repeat=2000 { malloc=1M } repeat=2000 { free }"}) {
       INFO(mode << ": " << script);
-      CHECK(reserved_after(script, {{"CORRAL_FREE", mode}}) <= 256 * MiB);
+      CHECK(reserved_after(script, {{"CORRAL_FREE", mode}}) <= (mode == std::string("sync") ? 4 : 256) * MiB);
     }
   }
 }
@@ -30,7 +32,7 @@ TEST_CASE("a second process can take the gigabytes that a program gave up", "[gp
                                 "repeat=201 { free }" + look));
   const std::vector<long long> seen = run.numbers("free memory");
   CHECK(seen.at(0) - seen.at(1) > 7 * GiB);
-  CHECK(seen.at(0) - seen.at(2) <= 256 * MiB);
+  CHECK(seen.at(0) - seen.at(2) <= 8 * MiB);
 }
 
 TEST_CASE("the pool learns to keep what a loop reuses, within a few rounds", "[policy]") {
@@ -40,25 +42,65 @@ TEST_CASE("the pool learns to keep what a loop reuses, within a few rounds", "[p
   CHECK(!health.list("limit_rises").empty());
 }
 
-TEST_CASE("what the pool has learnt to keep goes back once it lies unused", "[policy][gpu]") {
+TEST_CASE("idle memory goes back beside a kernel that runs on, and beside a capture", "[policy][gpu]") {
   if (skipped_without_gpu()) return;
-  const std::string script = "repeat=5 { malloc=1G free } await-zero=reserved_bytes.all.current";
-  const std::vector<Run> runs =
-      launch_all({steps(script, {{"CORRAL_IDLE_SECONDS", "0.3"}, {"CORRAL_MAX_IDLE", "2G"}}),
-                  steps(script, {{"CORRAL_IDLE_SECONDS", "0.3"}, {"CORRAL_FREE", "fence"}, {"CORRAL_REPORT", "off"}})});
-  for (const Run& run : runs) {
+  const std::string loop = "repeat=5 { malloc=1G free } ", await = "await-zero=reserved_bytes.all.current";
+  const std::string script = loop + "busy { " + await + " waited } " + loop + "capture { " + await + " }";
+  for (const Run& run :
+       launch_all({steps(script), steps(script, {{"CORRAL_FREE", "fence"}, {"CORRAL_REPORT", "off"}})})) {
     INFO(run.description);
-    CHECK(run.status == 0);
+    CHECK(run.out == "waited: no\ncaptured: yes\n");
   }
 }
 
-TEST_CASE("the idle timer never stalls a program whose kernel runs on", "[policy][gpu]") {
+TEST_CASE("a second process gets idle memory while the first keeps the GPU busy", "[gpu]") {
   if (skipped_without_gpu()) return;
   const Run run =
-      succeed(steps("malloc=64M free busy { sleep-ms=300 malloc=100M waited } "
-                    "malloc=32M free capture { sleep-ms=300 }",
-                    {{"CORRAL_IDLE_SECONDS", "0.05"}}));
-  CHECK(run.out == "waited: no\ncaptured: yes\n");
+      succeed(steps("unset=LD_PRELOAD repeat=5 { malloc=60% free } stat=reserved_bytes.all.current busy { "
+                    "await-zero=reserved_bytes.all.current spawn { malloc=1K free-memory } free-memory waited }"));
+  CHECK(run.numbers("stat").at(0) > GiB);
+  CHECK(run.numbers("free memory").at(0) > run.numbers("free memory").at(1) - GiB);
+  CHECK(run.printed("waited") == Strings{"no"});
+}
+
+TEST_CASE("idle memory goes back while the report's thread is stuck", "[policy]") {
+  const Scratch scratch;
+  REQUIRE(mkfifo((scratch.path() + "/log").c_str(), 0600) == 0);
+  // The signal has that thread print the chunk map, and no one reads the pipe.
+  const Run run = launch(steps("repeat=5 { malloc=1G free } signal=10 await-zero=reserved_bytes.all.current _exit",
+                               {{"CORRAL_SIGNAL", "USR1"}, {"CORRAL_LOG_FILE", scratch.path() + "/log"}}));
+  CHECK(run.status == 0);
+}
+
+TEST_CASE("a malloc that needs idle memory does not wait for a kernel", "[policy][gpu]") {
+  if (skipped_without_gpu()) return;
+  const Run run =
+      succeed(steps("malloc=60M malloc=1K free free stat=reserved_bytes.all.current busy { malloc=90M waited }",
+                    {{"CORRAL_LIMIT", "100M"}, {"CORRAL_MAX_IDLE", "1G"}, {"CORRAL_IDLE_SECONDS", "60"}}));
+  CHECK(run.numbers("stat") == std::vector<long long>{62 * MiB});
+  CHECK(run.printed("waited") == Strings{"no"});
+}
+
+TEST_CASE("a device that cannot free by stream is not pooled", "[policy]") {
+  const Run run = succeed(steps("repeat=10 { malloc=1K free }", {{"CUDA_SIM_MEMORY_POOLS", "0"}}));
+  CHECK(run.report().text("devices/0/health/verdict") == "off");
+  CHECK(run.report().number("devices/0/health/hits") == 0);
+  CHECK(run.times_said("no stream-ordered frees") == 1);
+}
+
+TEST_CASE("CORRAL_MAX_WASTE bounds what can be trapped, and is a share of CORRAL_LIMIT where there is one",
+          "[policy]") {
+  const auto trappable = [](Environment settings) {
+    return device_after("churn-until-shared repeat=100 { malloc=4M }", std::move(settings))
+        .number("stats/trappable_bytes/peak");
+  };
+  CHECK(trappable({}) > 200 * MiB);
+  CHECK(trappable({{"CORRAL_MAX_WASTE", "0"}}) == 0);
+  for (const Environment& settings : {Environment{{"CORRAL_MAX_WASTE", "64M"}}, {{"CORRAL_LIMIT", "1G"}}}) {
+    const long long bytes = trappable(settings);
+    CHECK(bytes > 0);
+    CHECK(bytes <= 64 * MiB);
+  }
 }
 
 TEST_CASE("CORRAL_LIMIT gives an ordinary out-of-memory error", "[policy][gpu]") {
@@ -85,7 +127,7 @@ TEST_CASE("chunks start small and level off at CORRAL_CHUNK_SIZE", "[policy]") {
   CHECK(reserved_after("malloc=1") == 2 * MiB);
   for (const long long size : {16, 64}) {
     long long largest = 0;
-    const Json device = device_after("repeat=200 { malloc=2M } write-report _exit",
+    const Json device = device_after("churn-until-shared release-idle repeat=100 { malloc=2M } write-report _exit",
                                      {{"CORRAL_CHUNK_SIZE", std::to_string(size) + "M"}});
     for (const Json& chunk : device.list("chunks")) largest = std::max(largest, chunk.number("size"));
     CHECK(largest == size * MiB);
@@ -93,22 +135,26 @@ TEST_CASE("chunks start small and level off at CORRAL_CHUNK_SIZE", "[policy]") {
 }
 
 TEST_CASE("a chunk above CORRAL_MAX_SPLIT is never shared", "[policy]") {
-  const std::string script = "malloc=32M free malloc=4M malloc=4M";
-  CHECK(device_after(script).number("health/hits") == 2);
-  CHECK(device_after(script, {{"CORRAL_MAX_SPLIT", "16M"}}).number("health/hits") == 0);
+  const auto holes = [](Environment settings) {
+    return device_after("churn-until-shared malloc=4M", std::move(settings))
+        .number("stats/inactive_split_bytes/all/current");
+  };
+  CHECK(holes({}) > 16 * MiB);
+  CHECK(holes({{"CORRAL_MAX_SPLIT", "16M"}}) <= 12 * MiB);
   CHECK(reserved_after("malloc=1000 malloc=3000", {{"CORRAL_MAX_SPLIT", "0"}}) == 4000);
 }
 
 TEST_CASE("CORRAL_ROUNDUP_DIVISIONS rounds sizes up to steps between powers of two", "[policy]") {
-  const Json stats = device_after("malloc=1200M", {{"CORRAL_ROUNDUP_DIVISIONS", "4"}}).at("stats");
+  const Json stats =
+      device_after("malloc=1100M free malloc=1150M free malloc=1200M", {{"CORRAL_ROUNDUP_DIVISIONS", "4"}}).at("stats");
   CHECK(stats.number("requested_bytes/all/peak") == 1200 * MiB);
   CHECK(stats.number("allocated_bytes/all/peak") == 1280 * MiB);
 }
 
 TEST_CASE("CORRAL_RELEASE_ON_MISS gives idle chunks back before growing", "[policy]") {
   const std::string script = "malloc=10M free malloc=20M";
-  CHECK(reserved_after(script) == 30 * MiB);
-  CHECK(reserved_after(script, {{"CORRAL_RELEASE_ON_MISS", "on"}}) == 20 * MiB);
+  CHECK(reserved_after(script, {{"CORRAL_MAX_IDLE", "1G"}}) == 30 * MiB);
+  CHECK(reserved_after(script, {{"CORRAL_MAX_IDLE", "1G"}, {"CORRAL_RELEASE_ON_MISS", "on"}}) == 20 * MiB);
 }
 
 TEST_CASE("with fenced frees too, chunks of the wrong size go back before the pool grows", "[policy]") {
@@ -133,7 +179,8 @@ TEST_CASE("the advice for a pool that thrashes names a setting that helps", "[po
   };
   CHECK(advises(health_with({{"CORRAL_MAX_IDLE", "1G"}, {"CORRAL_MAX_SPLIT", "4G"}}), "CORRAL_MAX_IDLE"));
   CHECK(advises(health_with({{"CORRAL_MAX_IDLE", "8G"}}), "CORRAL_MAX_SPLIT"));
-  CHECK(health_with({{"CORRAL_MAX_IDLE", "8G"}, {"CORRAL_MAX_SPLIT", "4G"}}).text("verdict") == "healthy");
+  CHECK(advises(health_with({{"CORRAL_MAX_SPLIT", "4G"}}), "CORRAL_MAX_WASTE"));
+  CHECK(health_with({{"CORRAL_MAX_SPLIT", "4G"}, {"CORRAL_MAX_WASTE", "4G"}}).text("verdict") == "healthy");
 }
 
 TEST_CASE("CORRAL_MAX_IDLE is what is kept", "[policy]") {

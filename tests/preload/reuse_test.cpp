@@ -38,7 +38,8 @@ TEST_CASE("a late write never reaches a block's next owner", "[reuse][gpu]") {
     return "malloc=" + size + " address " + busy + " { write-late free malloc=" + size +
            " address fill=1 sleep-ms=20 } sync check=1";
   };
-  std::vector<Command> commands{steps(reuse("1000", "busy=briefly")), steps(reuse("4M", "busy=briefly")),
+  std::vector<Command> commands{steps(reuse("1000", "busy=briefly")),
+                                steps(reuse("4M", "busy=briefly"), {{"CORRAL_MAX_IDLE", "1G"}}),
                                 fenced(reuse("4M", "busy")), fenced("malloc=1M " + reuse("1M", "busy"))};
   if (!on_gpu()) commands.push_back(fenced(reuse("4M", "busy=briefly"), {{"CUDA_SIM_DRIVER_VERSION", "12040"}}));
   const std::vector<Run> runs = launch_all(commands);
@@ -130,6 +131,14 @@ TEST_CASE("an importer without corral gets the block or an error, never other by
     INFO(name);
     CHECK((std::count(before.begin(), before.end(), name) == 1 || name.find("corral") == std::string::npos));
   }
+}
+
+TEST_CASE("where a driver's IPC handles are laid out otherwise, a shared block's export fails and says why",
+          "[reuse]") {
+  const Run run = launch(steps("malloc=1000 export say=alone malloc=1000 export", {{"CUDA_SIM_OTHER_IPC", "1"}}));
+  CHECK(run.out == "alone\n");
+  CHECK(run.times_said("a form that corral does not know") == 1);
+  CHECK(run.times_said("status 801") == 1);
 }
 
 TEST_CASE("pooling is off when the driver has a free that corral does not know", "[reuse]") {

@@ -45,7 +45,8 @@ Json out_of_memory_in(const Run& run) { return run.report().at("devices/0/out_of
 
 TEST_CASE("the statistics are those that the chunks and blocks give", "[statistics]") {
   const std::string script =
-      "repeat=30 { malloc=1000 malloc=300K malloc=3M } malloc=200M repeat=31 { hole } malloc=70M free pitched=700 "
+      "churn-until-shared repeat=30 { malloc=1000 malloc=300K malloc=3M } malloc=200M repeat=31 { hole } malloc=70M "
+      "free pitched=700 "
       "busy { malloc=5M free-async write-report _exit }";
   for (const Environment& settings : std::vector<Environment>{{}, {{"CORRAL_FREE", "fence"}}}) {
     const Json device = succeed(steps(script, settings)).report().at("devices/0");
@@ -97,8 +98,8 @@ TEST_CASE("the pool's health is told in a sentence, and a healthy run prints not
   const std::map<std::string, Command> cases{
       {"healthy", steps(loop)},
       {"thrashing", steps(loop, {{"CORRAL_MAX_IDLE", "0"}})},
-      {"warming-up", steps("repeat=3 { malloc=4M free } repeat=30 { malloc=100M } repeat=30 { free }")},
-      {"no-gain", steps("repeat=20 { malloc=20M }")},
+      {"warming-up", steps("repeat=5 { malloc=4M free }")},
+      {"no-gain", steps("repeat=2 { repeat=100 { malloc=20M } repeat=100 { free } }")},
       {"unused", steps("work")},
       {"off", steps(loop, {{"CORRAL_POOL", "off"}})},
   };
@@ -144,7 +145,7 @@ TEST_CASE("memory that another process holds is blamed on it", "[gpu]") {
 TEST_CASE("running out because of holes, of the limit, or of memory outside the pool is told apart", "[statistics]") {
   const Environment small_gpu{{"CUDA_SIM_MEMORY", "1G"}};
   const Json holes =
-      out_of_memory_in(succeed(steps("repeat=100 { malloc=4M } repeat=50 { hole } try-malloc=200M", small_gpu)));
+      out_of_memory_in(succeed(steps("repeat=400 { malloc=1M } repeat=200 { hole } try-malloc=200M", small_gpu)));
   CHECK(holes.text("verdict") == "fragmented");
   CHECK(holes.number("live") == 200 * MiB);
   CHECK(holes.number("holes") > 100 * MiB);
@@ -166,6 +167,17 @@ TEST_CASE("a program that probes for memory by failing is not buried in messages
   CHECK(run.times_said("out of memory") <= 20);
 }
 
+TEST_CASE("of a probe that asks for less and less, only the first failure that could have fitted is examined",
+          "[statistics]") {
+  const Run run = succeed(steps("malloc=8G try-malloc=40G try-malloc=20G try-malloc=15G try-malloc=10G try-malloc=5G"));
+  const std::vector<Json> events = run.report().list("devices/0/out_of_memory");
+  REQUIRE(events.size() == 2);
+  CHECK(events[0].list("holders").empty());
+  CHECK(events[1].number("requested") == 15 * GiB);
+  CHECK(events[1].number("holders/0/bytes") == 8 * GiB);
+  CHECK(run.report().number("devices/0/stats/num_ooms") == 4);
+}
+
 TEST_CASE("the chunk map is printed when CORRAL_DUMP says", "[statistics]") {
   const auto dumped = [](const char* when, const std::string& script) {
     return succeed(steps(script, {{"CORRAL_DUMP", when}, {"CORRAL_MAX_IDLE", "16M"}}));
@@ -182,7 +194,7 @@ TEST_CASE("the chunk map is printed when CORRAL_DUMP says", "[statistics]") {
   CHECK(Text{growth.err} == Containing{"9 MiB"});
 
   CHECK(dumped("oom", "malloc=6M try-malloc=1000G").times_said("6 MiB total") == 1);
-  CHECK(dumped("release", "malloc=6M malloc=100M free").times_said("6 MiB total") >= 1);
+  CHECK(dumped("release", "malloc=6M malloc=10M malloc=12M free free").times_said("6 MiB total") >= 1);
   CHECK(dumped("oom,release", "malloc=6M free").err == nothing);
 }
 

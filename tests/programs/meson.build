@@ -1,10 +1,10 @@
 parity_scenarios = files(
   'parity/allocation.cpp', 'parity/bystanders.cpp', 'parity/capture.cpp', 'parity/contexts.cpp', 'parity/families.cpp',
-  'parity/ipc.cpp', 'parity/observe.cpp', 'parity/pressure.cpp', 'parity/queries.cpp', 'parity/random.cpp',
-  'parity/waiting.cpp')
+  'parity/ipc.cpp', 'parity/observe.cpp', 'parity/overruns.cpp', 'parity/pressure.cpp', 'parity/queries.cpp',
+  'parity/random.cpp', 'parity/waiting.cpp')
 step_verbs = files(
   'steps/corral_calls.cpp', 'steps/devices.cpp', 'steps/memory.cpp', 'steps/process.cpp', 'steps/script.cpp',
-  'steps/work.cpp')
+  'steps/ucx.cpp', 'steps/work.cpp')
 
 # Tests check source lines and callers in these programs' stacks.
 scenario_args = ['-g', '-fno-optimize-sibling-calls']
@@ -25,6 +25,11 @@ scenario_programs += [
   shared_module('local-plugin', 'libraries/local_plugin.cpp', dependencies: dl),
   shared_module('other-preload', 'libraries/other_preload.cpp', dependencies: dl),
   shared_module('interrupting-malloc', 'libraries/interrupting_malloc.cpp'),
+  shared_module('slow-module-walk', 'libraries/slow_module_walk.cpp', dependencies: dl),
+  shared_module('driver-loader',
+    custom_target('driver-loader-source', input: ['libraries/driver_loader.py', sim_driver_library], output: 'loader.cpp',
+      command: ['python3', '@INPUT@', '@OUTPUT@']),
+    link_args: '-Wl,-soname,libcuda.so.1', dependencies: dl),
   shared_module('nvidia-opencl', 'libraries/opencl_stand_in.cpp'),
   shared_module('cuda-plugin-sim', 'libraries/cuda_plugin.cpp',
     link_args: '-Wl,--exclude-libs,ALL', dependencies: sim_runtime_static),

@@ -11,11 +11,12 @@ namespace unit {
 using namespace corral;
 
 struct Rig final : pool::Upstream {
-  explicit Rig(const pool::Policy& policy = {}) : pool(policy, account, *this) {}
+  explicit Rig(const pool::Policy& policy = {}) : exact(policy.exact()), pool(policy, account, *this) {}
 
-  pool::Grant acquire(Bytes size) override {
+  pool::Grant acquire(Bytes size, bool /*direct*/) override {
     ++acquisitions;
     if (const int error = fail ? fail() : 0) return {.error = error};
+    if (size > pool::largest_small && !exact) size = round_up(size, pool::page);
     if (held + size > capacity) return {.error = pool::out_of_memory};
     // The lowest gap that fits, so that addresses come round again as the driver's do.
     Address address = GiB;
@@ -27,13 +28,11 @@ struct Rig final : pool::Upstream {
     held += size;
     return {address};
   }
-  void release(Address address) override {
-    held -= chunks.at(address);
-    chunks.erase(address);
+  void release(std::span<const Address> addresses, Bytes /*in_all*/) noexcept override {
+    for (const Address address : addresses) held -= chunks.extract(address).mapped();
   }
-  bool scarce_after(Bytes size) override { return held + size + headroom > capacity; }
-  void shed(Bytes size) override { pool.release(size, now); }
-  void make_room() override { pool.release(capacity, now); }
+  Bytes room() override { return capacity - std::min(capacity, held + headroom); }
+  void make_room() override { pool.release_idle(now); }
 
   pool::Grant try_allocate(Bytes size) {
     const Address address = pool.reuse(size, {.now = now});
@@ -47,10 +46,26 @@ struct Rig final : pool::Upstream {
   void free(Address address) {
     const pool::Freeing freeing = pool.begin_free(address);
     REQUIRE(freeing.ownership == pool::Ownership::block);
-    if (freeing.direct) release(address);
+    if (freeing.direct) release({&address, 1}, 0);
     if (pool.finish_free(freeing, {.now = now})) pool.trim(now);
   }
 
+  /// Holds `count` blocks at once, and frees them.
+  void use(int count, Bytes size) {
+    std::vector<Address> blocks(count);
+    for (Address& address : blocks) address = allocate(size);
+    for (const Address address : blocks) free(address);
+  }
+
+  /// Rounds of about `total` bytes in changing sizes. The chunks are left idle.
+  void churn_until_shared(Bytes total = GiB) {
+    for (Bytes round = 0; round < 40; ++round) {
+      const Bytes size = (128 - round * 2) * pool::page;
+      use(static_cast<int>(total / size), size);
+    }
+  }
+
+  bool exact;
   Bytes capacity = 16 * GiB;
   Bytes headroom = 0;
   std::function<int()> fail;

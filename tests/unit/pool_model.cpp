@@ -53,11 +53,13 @@ std::string audit(Rig& rig, const std::map<Address, Bytes>& owned) {
   return fault;
 }
 
-/// The size of the smallest free block in a shared chunk that holds `size`, by looking at them all; 0 if none does.
+/// The size of the free block that should serve `size`, by looking at them all; 0 if there is none but for idle chunks
+/// that would have to be split.
 Bytes best_fit(Rig& rig, Bytes size) {
   Bytes best = 0;
   rig.pool.walk([&](const pool::ChunkView& chunk) {
     if (chunk.kind != (size <= pool::largest_small ? pool::ChunkKind::small : pool::ChunkKind::large)) return;
+    if (chunk.kind == pool::ChunkKind::large && chunk.blocks.size() == 1 && chunk.size != size) return;
     for (const pool::BlockView& block : chunk.blocks) {
       if (block.state == BlockState::free && block.size >= size && (best == 0 || block.size < best)) best = block.size;
     }
@@ -70,12 +72,13 @@ class Player {
   Player(const pool::Policy& policy, unsigned seed) : rig_(policy), random_(seed) {
     rig_.capacity = 2 * GiB;
     rig_.headroom = 64 * MiB;
+    rig_.churn_until_shared(512 * MiB);
     rig_.fail = [this] { return below(20) != 0 ? 0 : below(2) == 0 ? pool::out_of_memory : 700; };
   }
 
   void play(int moves) {
     for (int move = 0; move < moves; ++move) {
-      rig_.now += std::chrono::milliseconds(below(50));
+      rig_.now += std::chrono::milliseconds(below(10));
       const Bytes kind = below(100);
       if (kind < 48 || owned_.empty()) {
         allocate(kind < 3);
@@ -85,7 +88,7 @@ class Player {
         query();
       } else {
         rig_.pool.settle(rig_.pool.mark_deferred(), rig_.now);
-        rig_.pool.expire(rig_.now);
+        rig_.pool.review(rig_.now);
       }
       REQUIRE(audit(rig_, owned_).empty());
     }
@@ -101,7 +104,8 @@ class Player {
   auto any_owned() { return std::next(owned_.begin(), static_cast<long>(below(owned_.size()))); }
 
   void allocate(bool direct) {
-    const Bytes size = 1 + below(Bytes{2} << below(28));
+    Bytes size = 1 + below(Bytes{2} << below(28));
+    if (direct && size > pool::largest_small) size = round_up(size, pool::page);
     const pool::Grant grant = direct ? rig_.pool.forward(size, {}) : rig_.try_allocate(size);
     if (grant.error != 0) return;
     CHECK(grant.address % (size > pool::largest_small ? pool::page : 512) == 0);
@@ -130,7 +134,7 @@ class Player {
     Address found = 0;
     const auto ownership =
         rig_.pool.with_block(address + below(size), [&](pool::Block& block) { found = block.address; });
-    const bool direct = rig_.chunks.contains(address) && rig_.chunks[address] == size;
+    const bool direct = rig_.chunks.contains(address) && rig_.chunks[address] <= pool::driver_size(size);
     CHECK((found == address || (direct && ownership == pool::Ownership::foreign)));
   }
 
@@ -151,10 +155,12 @@ TEST_CASE("Under random use and upstream failures, blocks never overlap, merge f
   }
 }
 
-TEST_CASE("A block is cut from the smallest free block that fits") {
+TEST_CASE("A block is cut from the smallest hole that fits, unless an idle chunk is just its size") {
   Rig rig;
+  rig.churn_until_shared(4 * GiB);
   std::mt19937_64 random(7);
   std::vector<Address> owned;
+  int large_holes_used = 0;
   for (int move = 0; move < 1500; ++move) {
     if (random() % 5 < 2 && !owned.empty()) {
       std::swap(owned[random() % owned.size()], owned.back());
@@ -168,10 +174,11 @@ TEST_CASE("A block is cut from the smallest free block that fits") {
     rig.pool.walk([&](const pool::ChunkView& chunk) {
       for (const pool::BlockView& block : chunk.blocks) holes[block.address] = block.size;
     });
-    const Address address = rig.pool.reuse(size, {});
-    REQUIRE(holes[address] == expected);
-    owned.push_back(address != 0 ? address : rig.allocate(size));
+    owned.push_back(rig.allocate(size));
+    if (expected != 0) REQUIRE(holes[owned.back()] == expected);
+    large_holes_used += size > pool::largest_small && expected > size ? 1 : 0;
   }
+  CHECK(large_holes_used > 20);
 }
 
 TEST_CASE("Threads that share a pool never hold the same block") {

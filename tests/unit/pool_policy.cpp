@@ -8,39 +8,89 @@ namespace unit::policy {
 
 using namespace std::chrono_literals;
 
-void churn(Rig& rig, int count, Bytes size) {
-  std::vector<Address> blocks(count);
-  for (Address& address : blocks) address = rig.allocate(size);
-  for (const Address address : blocks) rig.free(address);
-}
+constexpr pool::Policy fenced{.defers_frees = true};
 
-TEST_CASE("Chunks start small and level off at the chunk size") {
+Bytes holes(const Rig& rig) { return rig.account.statistics.inactive_split_bytes.large_pool.current; }
+
+TEST_CASE("A program that keeps what it allocates holds what it would hold alone") {
   Rig rig;
-  rig.allocate(4 * MiB);
-  CHECK(rig.held == 4 * MiB);
-  for (Bytes live = 8 * MiB; live <= 4 * GiB; live += 4 * MiB) {
-    rig.allocate(4 * MiB);
-    REQUIRE(rig.held <= live + live / 20 + 48 * MiB);
+  Bytes live = 0;
+  for (Bytes size = 2 * MiB; size < 200 * MiB; size += 2 * MiB) {
+    rig.allocate(size);
+    REQUIRE(rig.held == (live += size));
   }
+}
+
+TEST_CASE("So does one that empties its own cache once, and fills it again") {
+  Rig rig;
+  for (int round = 0; round < 2; ++round) {
+    rig.use(200, 20 * MiB);
+    CHECK(rig.held == 0);
+  }
+}
+
+TEST_CASE("Sizes that only grow are never kept") {
+  Rig rig;
+  for (Bytes size = 2 * MiB; size < GiB; size += 2 * MiB) {
+    rig.use(1, size);
+    REQUIRE(rig.held == 0);
+  }
+}
+
+TEST_CASE("Chunks are shared once a loop has kept missing for want of that, and level off at the chunk size") {
+  Rig rig;
+  rig.churn_until_shared(2 * GiB);
+  rig.pool.release_idle(rig.now);
+  rig.acquisitions = 0;
+  for (int block = 0; block < 256; ++block) rig.allocate(4 * MiB);
+  CHECK(rig.chunks.begin()->second == 4 * MiB);
   CHECK(rig.chunks.rbegin()->second == 128 * MiB);
-  CHECK(rig.acquisitions < 50);
+  CHECK(rig.acquisitions < 16);
 }
 
-TEST_CASE("A pool that is full of holes grows by no more than the block") {
-  Rig rig;
-  std::vector<Address> blocks(1024);
-  for (Address& address : blocks) address = rig.allocate(4 * MiB);
-  for (std::size_t index = 0; index < blocks.size(); index += 2) rig.free(blocks[index]);
-  for (int block = 0; block < 100; ++block) rig.allocate(6 * MiB);
-  const Bytes before = rig.held;
-  rig.allocate(6 * MiB);
-  CHECK(rig.held - before == 6 * MiB);
+TEST_CASE("A loop that is too slow to gain by it shares nothing") {
+  Rig rig({.idle_time = 5s});
+  for (Bytes size = 256 * MiB; size > 0; size -= 2 * MiB) {
+    rig.now += 100ms;
+    rig.use(1, size);
+  }
+  CHECK(rig.account.statistics.trappable_bytes.peak == 0);
 }
 
-TEST_CASE("A run of equal requests leaves no tail in each chunk") {
+TEST_CASE("Sharing ends with the loop") {
   Rig rig;
-  for (int block = 0; block < 50; ++block) rig.allocate(66 * MiB);
-  CHECK(rig.held == 50 * 66 * MiB);
+  rig.churn_until_shared();
+  rig.pool.review(rig.now += 11s);
+  for (int block = 0; block < 100; ++block) rig.allocate(4 * MiB);
+  CHECK(rig.held == 400 * MiB);
+  CHECK(rig.account.statistics.trappable_bytes.current == 0);
+}
+
+TEST_CASE("Sharing stops when offcuts pile up") {
+  Rig rig;
+  rig.churn_until_shared(4 * GiB);
+  rig.use(16, 256 * MiB);
+  for (int block = 0; block < 16; ++block) rig.allocate(130 * MiB);
+  CHECK(holes(rig) > 128 * MiB);
+  CHECK(holes(rig) <= 384 * MiB);
+}
+
+TEST_CASE("No more is put at risk than the loop frees, nor than half of what the device has left") {
+  Rig small_loop, full_device;
+  small_loop.churn_until_shared(512 * MiB);
+  full_device.churn_until_shared(4 * GiB);
+  full_device.capacity = 5 * GiB;
+  for (Rig* rig : {&small_loop, &full_device}) {
+    rig->pool.review(rig->now);
+    for (int block = 0; block < 1000; ++block) rig->allocate(4 * MiB);
+    CHECK(rig->account.statistics.trappable_bytes.current > 0);
+    CHECK(rig->account.statistics.trappable_bytes.current <= 512 * MiB);
+  }
+}
+
+TEST_CASE("A run of equal requests leaves no tail in a new chunk") {
+  CHECK(pool::Policy{}.chunk_size_for(66 * MiB, GiB) == 66 * MiB);
+  CHECK(pool::Policy{}.chunk_size_for(40 * MiB, GiB) == 120 * MiB);
 }
 
 TEST_CASE("With four divisions, 1200 MiB rounds to 1280 MiB") {
@@ -53,7 +103,7 @@ TEST_CASE("With four divisions, 1200 MiB rounds to 1280 MiB") {
 TEST_CASE("A mark settles the blocks deferred before it and no others, whichever mark is settled first") {
   using Mark = pool::DeferredList::Mark;
   constexpr Bytes size = 200 * MiB;
-  Rig rig;
+  Rig rig(fenced);
   pool::Pool& blocks = rig.pool;
   const auto defer = [&](Address address) {
     blocks.defer_free(blocks.begin_free(address), {});
@@ -105,29 +155,22 @@ TEST_CASE("A loop of deferred frees gets up to 32 MiB more, so that it settles m
   for (const auto [size, held] :
        {Case{512, 2 * MiB}, {MiB, 16 * MiB}, {4 * MiB, 32 * MiB}, {20 * MiB, 40 * MiB}, {40 * MiB, 40 * MiB}}) {
     INFO(size);
-    Rig rig;
+    Rig rig(fenced);
     const int count = settlings(rig, size);
     CHECK(rig.held == held);
     CHECK(count <= 1 + static_cast<int>(1000 * size / held));
   }
 }
 
-TEST_CASE("Spare chunks do not make the next chunk larger") {
-  Rig rig;
-  settlings(rig, 4 * MiB);
-  rig.allocate(6 * MiB);
-  CHECK(rig.held == 38 * MiB);
-}
-
 TEST_CASE("A pool that is well above the program's peak already gets no spare chunks") {
-  Rig rig({.chunk_size = 4 * MiB});
-  churn(rig, 40, MiB);
+  Rig rig(fenced);
+  rig.use(40, MiB);
   rig.allocate(36 * MiB);
   CHECK(settlings(rig, 4 * MiB) == 1000);
   CHECK(rig.held == 80 * MiB);
 }
 
-TEST_CASE("A loop over sizes that share no chunk settles, if keeping them all adds no more than a tenth") {
+TEST_CASE("A loop over sizes that share no chunk settles, if keeping them all adds no more than a sixteenth") {
   const auto misses_in_last_rounds = [](const std::vector<Bytes>& sizes) {
     Rig rig;
     for (int round = -10; round < 10; ++round) {
@@ -136,13 +179,14 @@ TEST_CASE("A loop over sizes that share no chunk settles, if keeping them all ad
     }
     return rig.acquisitions;
   };
-  CHECK(misses_in_last_rounds({2 * GiB, 200 * MiB}) == 0);
-  CHECK(misses_in_last_rounds({8 * GiB, 300 * MiB, 500 * MiB}) == 0);
+  CHECK(misses_in_last_rounds({2 * GiB, 160 * MiB}) == 0);
+  CHECK(misses_in_last_rounds({12 * GiB, 300 * MiB, 500 * MiB}) == 0);
   CHECK(misses_in_last_rounds({2 * GiB, GiB}) == 20);
 }
 
 TEST_CASE("Deferred frees get no more memory where that is short, or the settings say to keep little") {
-  Rig limited, nearly_full, keeps_little({.max_idle = 8 * MiB}), releases({.release_on_miss = true});
+  Rig limited(fenced), nearly_full(fenced), keeps_little({.max_idle = 8 * MiB, .defers_frees = true}),
+      releases({.release_on_miss = true, .defers_frees = true});
   limited.account.limit = 7 * MiB;
   nearly_full.headroom = nearly_full.capacity - 7 * MiB;
   for (Rig* rig : {&limited, &nearly_full, &keeps_little, &releases}) {
@@ -156,6 +200,7 @@ TEST_CASE("Of the idle chunks too large to share, the smallest that fits is take
   std::array<Bytes, 3> sizes{300 * MiB, 304 * MiB, 308 * MiB};
   do {
     Rig rig({.max_idle = GiB});
+    rig.churn_until_shared();
     std::map<Bytes, Address> blocks;
     for (const Bytes size : sizes) blocks[size] = rig.allocate(size);
     for (const Bytes size : sizes) rig.free(blocks[size]);
@@ -166,32 +211,51 @@ TEST_CASE("Of the idle chunks too large to share, the smallest that fits is take
   } while (std::next_permutation(sizes.begin(), sizes.end()));
 }
 
-TEST_CASE("Memory that is given up once goes back at once") {
+TEST_CASE("A loop settles in its third round, and its memory expires half a second after it stops") {
   Rig rig;
-  churn(rig, 200, 20 * MiB);
-  CHECK(rig.held <= pool::IdleLimit::floor);
-}
-
-TEST_CASE("A loop settles in its second round, and its memory expires once it stops") {
-  Rig rig;
-  churn(rig, 4, GiB);
-  churn(rig, 4, GiB);
-  const int acquisitions = rig.acquisitions;
-  churn(rig, 4, GiB);
-  CHECK(rig.acquisitions == acquisitions);
+  for (int round = 0; round < 10; ++round) rig.use(4, GiB);
+  CHECK(rig.acquisitions == 12);
   CHECK(rig.account.health.limit_rise_count == 4);
 
-  CHECK(rig.pool.expire(4s) == 0);
-  CHECK(rig.pool.expire(5s) == 4 * GiB);
-  CHECK(rig.pool.slack().idle_limit == pool::IdleLimit::floor);
+  rig.pool.review(499ms);
+  CHECK(rig.held == 4 * GiB);
+  rig.pool.review(500ms);
+  CHECK(rig.held == 0);
+  CHECK(rig.pool.slack().idle_limit == 4 * MiB);
+
+  rig.now = 2s;
+  rig.use(4, GiB);
+  CHECK(rig.held == 4 * GiB);
 }
 
-TEST_CASE("A miss long after an eviction teaches nothing") {
+TEST_CASE("A miss long after a free teaches nothing") {
   Rig rig;
-  churn(rig, 1, GiB);
-  rig.now = 1min;
-  churn(rig, 1, GiB);
+  for (int round = 0; round < 10; ++round) {
+    rig.now += 1min;
+    rig.use(1, GiB);
+  }
   CHECK(rig.held == 0);
+}
+
+TEST_CASE("Idle chunks go back as soon as someone else fills the device") {
+  Rig rig;
+  rig.headroom = GiB;
+  for (int round = 0; round < 3; ++round) rig.use(1, GiB);
+  rig.pool.review(rig.now);
+  CHECK(rig.held == GiB);
+  rig.capacity = 2 * GiB;
+  rig.pool.review(rig.now);
+  CHECK(rig.held == 0);
+}
+
+TEST_CASE("Where a release would wait, chunks go back only in a free") {
+  Rig rig({.max_idle = TiB, .release_waits = true});
+  rig.use(1, GiB);
+  rig.pool.review(1min);
+  const Address other = rig.allocate(512 * MiB);
+  CHECK(rig.held == GiB + 512 * MiB);
+  rig.free(other);
+  CHECK(rig.held == 512 * MiB);
 }
 
 TEST_CASE("A fixed idle limit evicts the least recently used chunk") {
@@ -204,24 +268,29 @@ TEST_CASE("A fixed idle limit evicts the least recently used chunk") {
 
 TEST_CASE("A small block never pins a huge chunk") {
   Rig rig({.max_idle = TiB});
-  churn(rig, 1, rig.capacity / 10 * 6);
+  rig.use(1, rig.capacity / 10 * 6);
   for (const Bytes crumb : {Bytes{256}, 3 * MiB, 100 * MiB}) rig.allocate(crumb);
   CHECK(rig.try_allocate(rig.capacity / 10 * 9).error == 0);
 }
 
-TEST_CASE("Out of memory, idle chunks go back and the exact size is tried before failing") {
-  Rig rig;
-  for (int block = 0; block < 16; ++block) rig.allocate(4 * MiB);
-  churn(rig, 1, 512);
-  int attempts = 0;
-  rig.fail = [&] { return ++attempts == 1 ? pool::out_of_memory : 0; };
-  rig.allocate(4 * MiB);
-  CHECK(rig.held == 68 * MiB);
-  CHECK(rig.account.statistics.num_alloc_retries == 1);
-  CHECK(rig.account.statistics.num_ooms == 0);
+TEST_CASE("Out of memory, idle chunks go back and the request is tried again, but not if there were none") {
+  Rig full;
+  full.use(1, 512);
+  full.capacity = 16 * MiB;
+  CHECK(full.try_allocate(16 * MiB).error == 0);
+  CHECK(full.account.statistics.num_alloc_retries == 1);
+  CHECK(full.account.statistics.num_ooms == 0);
 
-  CHECK(rig.try_allocate(rig.capacity).error == pool::out_of_memory);
-  CHECK(rig.account.statistics.num_ooms == 1);
+  full.acquisitions = 0;
+  CHECK(full.try_allocate(2 * MiB).error == pool::out_of_memory);
+  CHECK(full.acquisitions == 1);
+  CHECK(full.account.statistics.num_ooms == 1);
+}
+
+TEST_CASE("A small block that the upstream still has room for does not fail for want of a whole chunk") {
+  Rig rig;
+  rig.capacity = MiB;
+  CHECK(rig.try_allocate(1000).error == 0);
 }
 
 TEST_CASE("Any other upstream error is passed on without a retry") {
@@ -244,7 +313,8 @@ TEST_CASE("On a nearly full device no idle chunk is kept") {
   Rig rig;
   rig.headroom = GiB;
   rig.allocate(rig.capacity - 512 * MiB);
-  churn(rig, 3, 4 * MiB);
+  for (int round = 0; round < 5; ++round) rig.use(3, 4 * MiB);
+  rig.use(1, 512);
   CHECK(rig.chunks.size() == 1);
 }
 

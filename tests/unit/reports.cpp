@@ -84,7 +84,6 @@ TEST_CASE("Out of memory, the verdict follows from where the memory is") {
   };
   CHECK(verdict({.live = 15 * GiB, .device_free = GiB}) == "full");
   CHECK(verdict({.live = 12 * GiB, .holes = 3 * GiB, .device_free = GiB}) == "fragmented");
-  CHECK(verdict({.live = 12 * GiB, .idle = 3 * GiB, .device_free = GiB}) == "busy");
   CHECK(verdict({.live = 3 * GiB, .device_free = 13 * GiB, .limit = 4 * GiB}) == "limit");
   CHECK(verdict({.live = GiB, .other_processes = 14 * GiB, .device_free = GiB}) == "other-processes");
 }

@@ -114,7 +114,7 @@ void room_beside_captures() {
 void room_beside_busy_gpu() {
   if (!has_two_gpus()) return;
   const std::size_t free_bytes = free_memory();
-  for (int round = 0; round < 3; ++round) must(cudaFree(allocate(free_bytes / 10 * 6)));
+  for (int round = 0; round < 4; ++round) must(cudaFree(allocate(free_bytes / 10 * 6)));
   must(cudaSetDevice(1));
   must(cudaFree(allocate(mib)));
   const BusyStream busy(BusyStream::until_destroyed);

@@ -204,6 +204,22 @@ void sticky_error(bool waits_first) {
   show("synchronize", cudaDeviceSynchronize());
 }
 
+/// The caller's context is not the one whose kernel faults.
+void sticky_error_in_another_context() {
+  char* blocks[] = {allocate(1000), allocate(1000)};
+  CUcontext other = nullptr;
+  must(cuCtxCreate(&other, nullptr, 0, 0));
+  allocate(1000);
+  must(cuCtxPopCurrent(nullptr));
+  must(launch_fault());
+  must(cuCtxPushCurrent(other));
+  show("the first free", cudaFree(blocks[0]));
+  CUdeviceptr block = 0;
+  show("allocation here", cuMemAlloc(&block, 1000));
+  must(cuCtxPopCurrent(nullptr));
+  show("allocation there", cuMemAlloc(&block, 1000));
+}
+
 const Registration registrations[] = {
     {"parity/several-contexts", several},
     {"parity/free-across-contexts", free_across},
@@ -212,6 +228,7 @@ const Registration registrations[] = {
     {"parity/green-context", green_context},
     {"parity/peer-access", peer_access},
     {"parity/sticky-error-met-by-free", [] { sticky_error(false); }},
+    {"parity/sticky-error-in-another-context", sticky_error_in_another_context},
     {"parity/sticky-error-met-by-wait", [] { sticky_error(true); }},
 };
 

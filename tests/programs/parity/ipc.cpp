@@ -77,6 +77,7 @@ void import_blocks() {
     must(cuMemGetAddressRange(&base, nullptr, address_of(block + bytes - 1)));
     tell("its range starts at it", base == address_of(block));
     if (bytes == small) tell("and has its size", has_range(block + 8, block, bytes));
+    if (index > 1 && index != 4) show("a memset past its end", cudaMemset(block, 8, bytes + 1));
     if (index % 3 == 2) must(cudaMemset(block, 9, bytes));
   }
   must(cudaDeviceSynchronize());
@@ -84,6 +85,7 @@ void import_blocks() {
 
 void blocks_with_neighbours() {
   if (is_second_process()) return import_blocks();
+  churn_until_shared();
   std::vector<std::string> arguments = {"parity/ipc"};
   std::vector<char*> blocks;
   for (const std::size_t bytes : {small, small, small, large, large, large}) {
@@ -107,6 +109,7 @@ void interior_pointers() {
     }
     return;
   }
+  churn_until_shared();
   std::vector<std::string> arguments = {"parity/ipc-interior"};
   for (const std::size_t bytes : {small, large}) {
     allocate_filled(bytes, 1);

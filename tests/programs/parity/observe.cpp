@@ -5,6 +5,8 @@
 #include <cstring>
 #include <vector>
 
+#include "shim/corral.h"
+
 namespace scenario::parity {
 namespace {
 
@@ -35,6 +37,19 @@ char* allocate(std::size_t bytes) {
   void* block = nullptr;
   must(cudaMalloc(&block, bytes));
   return static_cast<char*>(block);
+}
+
+void churn_until_shared() {
+  constexpr std::size_t largest = 256 * mib;
+  // Slow calls earn less, so on a crowded machine it takes more passes.
+  std::uint64_t trappable = 0;
+  for (int pass = 0; pass < 10 && trappable == 0; ++pass) {
+    for (std::size_t bytes = largest; bytes > 32 * mib; bytes -= 2 * mib) {
+      must(cudaFree(allocate(bytes)));
+      must(cudaFree(allocate(largest)));
+    }
+    if (corral_stat(0, "trappable_bytes.peak", &trappable) != 0) return;
+  }
 }
 
 char* allocate_filled(std::size_t bytes, unsigned char value) {

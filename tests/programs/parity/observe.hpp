@@ -35,6 +35,9 @@ std::size_t free_memory();
 
 char* allocate(std::size_t bytes);
 
+/// Frees and asks again, in changing sizes, until a pool would cut the next large blocks from one chunk.
+void churn_until_shared();
+
 /// A block with `value` in every byte by the time this returns.
 char* allocate_filled(std::size_t bytes, unsigned char value);
 

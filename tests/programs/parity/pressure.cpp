@@ -1,6 +1,7 @@
 // Memory that a program has freed is never held against it. These scenarios need the GPU to themselves.
 
 #include <chrono>
+#include <random>
 #include <vector>
 
 #include "tests/programs/parity/observe.hpp"
@@ -13,7 +14,7 @@ std::size_t percent_of(std::size_t bytes, std::size_t percent) { return bytes / 
 
 void crumbs() {
   const std::size_t available = free_memory();
-  for (int round = 0; round < 3; ++round) must(cudaFree(allocate(percent_of(available, 60))));
+  for (int round = 0; round < 4; ++round) must(cudaFree(allocate(percent_of(available, 60))));
   for (const std::size_t bytes : {std::size_t{1000}, mib, 3 * mib, 20 * mib}) allocate(bytes);
   void* block = nullptr;
   show("90% after freeing 60% and allocating crumbs", cudaMalloc(&block, percent_of(available, 90)));
@@ -67,23 +68,27 @@ void exhaustion() {
   }
 }
 
-/// Takes and frees all the memory there is, often enough for a pool to learn to keep it. Returns 60% of that.
+CUresult create_physical(std::size_t bytes) {
+  const CUmemAllocationProp on_device{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                      .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+  CUmemGenericAllocationHandle handle = 0;
+  return cuMemCreate(&handle, bytes, &on_device, 0);
+}
+
+/// Takes and frees as much as a pool would keep, often enough for it to do so, and takes the rest for good. Returns
+/// 60% of the whole.
 std::size_t use_everything_repeatedly() {
+  constexpr std::size_t rest = 1100 * mib;
   std::size_t bytes = free_memory() / page * page;
   void* block = nullptr;
   while (cudaMalloc(&block, bytes) == cudaErrorMemoryAllocation) bytes -= page;
   must(cudaFree(block));
-  for (int round = 0; round < 2; ++round) must(cudaFree(allocate(bytes)));
+  for (int round = 0; round < 4; ++round) must(cudaFree(allocate(bytes - rest)));
+  must(create_physical(rest - page));
   return percent_of(bytes, 60);
 }
 
-void room_for_physical() {
-  const std::size_t bytes = use_everything_repeatedly();
-  const CUmemAllocationProp on_device{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                      .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
-  CUmemGenericAllocationHandle handle = 0;
-  show("cuMemCreate", cuMemCreate(&handle, bytes, &on_device, 0));
-}
+void room_for_physical() { show("cuMemCreate", create_physical(use_everything_repeatedly())); }
 
 void room_for_stream_ordered() {
   const std::size_t bytes = use_everything_repeatedly();
@@ -125,6 +130,52 @@ void room_for_launch() {
   show("synchronize", cudaDeviceSynchronize());
 }
 
+void room_beside_kernel() {
+  const std::size_t bytes = use_everything_repeatedly();
+  const BusyStream busy(BusyStream::until_destroyed);
+  void* block = nullptr;
+  show("cudaMalloc", cudaMalloc(&block, bytes));
+  tell("waited", busy.finished());
+}
+
+/// Earns as much sharing as a pool allows, and leaves the chunks for it idle.
+void churn_an_eighth(std::size_t available, std::mt19937_64& random) {
+  for (int round = 0; round < 14; ++round) {
+    std::vector<char*> blocks;
+    for (std::size_t total = 0, bytes = 0; total < available / 8; total += bytes) {
+      blocks.push_back(allocate(bytes = (1 + random() % 128) * page));
+    }
+    for (char* block : blocks) must(cudaFree(block));
+  }
+}
+
+/// Each step frees a scratch buffer and keeps a smaller result, until the device is full.
+void room_for_results() {
+  std::mt19937_64 random(1);
+  const std::size_t available = free_memory();
+  churn_an_eighth(available, random);
+  std::size_t kept = 0;
+  for (void* block = nullptr; cudaMalloc(&block, 250 * mib) == cudaSuccess; kept += 130 * mib) {
+    must(cudaFree(block));
+    if (cudaMalloc(&block, 130 * mib) != cudaSuccess) break;
+  }
+  tell("results fill the device, but for 768 MiB", kept + 768 * mib > available);
+}
+
+/// Keeps one in twenty of many blocks that may have come to share chunks.
+void room_after_crumbs() {
+  std::mt19937_64 random(2);
+  const std::size_t available = free_memory();
+  churn_an_eighth(available, random);
+  std::vector<char*> blocks(available / 4 / (4 * page));
+  for (char*& block : blocks) block = allocate(4 * page);
+  for (std::size_t index = 0; index < blocks.size(); ++index) {
+    if (index % 20 != 0) must(cudaFree(blocks[index]));
+  }
+  void* block = nullptr;
+  show("92% after keeping crumbs", cudaMalloc(&block, percent_of(available, 92)));
+}
+
 const Registration registrations[] = {
     {"parity/crumbs", crumbs},
     {"parity/free-memory-returns", free_memory_returns},
@@ -136,6 +187,9 @@ const Registration registrations[] = {
     {"parity/room-for-context", room_for_context},
     {"parity/room-for-module", room_for_module},
     {"parity/room-for-launch", room_for_launch},
+    {"parity/room-beside-kernel", room_beside_kernel},
+    {"parity/room-for-results", room_for_results},
+    {"parity/room-after-crumbs", room_after_crumbs},
 };
 
 }  // namespace scenario::parity::pressure

@@ -72,6 +72,7 @@ void pointer_attributes() {
   must(cudaSetDevice(0));
   CUcontext context = nullptr;
   must(cuCtxGetCurrent(&context));
+  churn_until_shared();
   for (const std::size_t bytes : {std::size_t{1000}, 5 * mib + 8}) {
     show("size", static_cast<long long>(bytes));
     allocate(bytes);

@@ -7,6 +7,7 @@
 namespace scenario::parity::waiting {
 
 void free_waits() {
+  churn_until_shared();
   for (const std::size_t bytes : {std::size_t{1000}, 4 * mib}) {
     show("size", static_cast<long long>(bytes));
     for (cudaStream_t stream : {cudaStream_t{}, cudaStreamPerThread, independent_stream()}) {
@@ -58,12 +59,14 @@ void check_next_owners(std::size_t bytes, cudaError_t (*free_block)(void*, cudaS
 }
 
 void late_write() {
+  churn_until_shared();
   for (const std::size_t bytes : {std::size_t{1000}, mib, 4 * mib}) {
     check_next_owners(bytes, [](void* block, cudaStream_t) { return cudaFree(block); });
   }
 }
 
 void free_async() {
+  churn_until_shared();
   for (const std::size_t bytes : {std::size_t{1000}, mib, 4 * mib}) check_next_owners(bytes, cudaFreeAsync);
 
   cudaStream_t stream = independent_stream();

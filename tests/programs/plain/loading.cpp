@@ -80,12 +80,29 @@ void use_runtime() {
   std::printf("primary contexts: %s\n", active ? "0" : "none");
 }
 
+/// Each argument is a library that leads to the driver. What the first allocates, each in turn frees.
+void use_drivers() {
+  void* first = open_library(argument(0));
+  void* context = nullptr;
+  must(call(first, "cuInit", 0U));
+  must(call(first, "cuCtxCreate_v2", &context, 0U, 0));
+  unsigned long long neighbour = 0;
+  for (int index = 0; !argument(index).empty(); ++index) {
+    unsigned long long block = 0;
+    must(call(first, "cuMemAlloc_v2", &block, std::size_t{1000}));
+    must(call(first, "cuMemAlloc_v2", &neighbour, std::size_t{1000}));
+    std::printf("free: %d\n", call(open_library(argument(index)), "cuMemFree_v2", block));
+  }
+  std::printf("neighbour: %d\n", call(first, "cuMemsetD8_v2", neighbour, 0, std::size_t{1000}));
+}
+
 const Registration registrations[] = {
     {"nothing", [] { std::printf("parent: %s\n", getppid() > 0 ? "yes" : "no"); }},
     {"probe-for-cuda", probe_for_cuda},
     {"local-plugin", use_local_plugin},
     {"cuda-plugin", reload_cuda_plugin},
     {"runtime", use_runtime},
+    {"drivers", use_drivers},
 };
 
 }  // namespace scenario::loading

@@ -165,6 +165,7 @@ const Vocabulary memory_verbs{
     {"free-async", [](const Step&) { must(cudaFreeAsync(take_block(), nullptr)); }},
     {"free-null", [](const Step&) { must(cudaFree(nullptr)); }},
     {"churn", churn},
+    {"churn-until-shared", [](const Step&) { parity::churn_until_shared(); }},
     {"exit-inside-malloc", exit_inside_malloc},
     {"door", use_door},
     {"attributes", ask_attributes},

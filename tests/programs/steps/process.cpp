@@ -110,6 +110,7 @@ const Vocabulary process_verbs{
     {"unset", [](const Step& step) { unsetenv(step.value.c_str()); }},
     {"load", [](const Step& step) { must(dlopen(step.value.c_str(), RTLD_NOW) == nullptr); }},
     {"signal", [](const Step& step) { kill(getpid(), step.integer()); }},
+    {"alarm", [](const Step& step) { alarm(step.integer()); }},
     {"abort", [](const Step&) { std::abort(); }},
     {"exit", [](const Step& step) { std::exit(step.integer()); }},
     {"_exit", [](const Step& step) { _exit(step.integer()); }},

@@ -65,6 +65,17 @@ void while_capturing(const Step& step) {
   tell("captured", cudaStreamEndCapture(stream, &graph) == cudaSuccess);
 }
 
+/// Begins the capture with a call that CUDA 13.3 added.
+void while_recapturing(const Step& step) {
+  CUresult (*begin)(CUstream, CUstreamCaptureMode, CUgraph, void*, void*) = nullptr;
+  must(cuGetProcAddress("cuStreamBeginRecaptureToGraph", reinterpret_cast<void**>(&begin), 13030, 0, nullptr));
+  cudaStream_t stream = parity::independent_stream();
+  cudaGraph_t graph = nullptr;
+  must(begin(stream, CU_STREAM_CAPTURE_MODE_RELAXED, graph, nullptr, nullptr));
+  step.run_body();
+  tell("captured", cudaStreamEndCapture(stream, &graph) == cudaSuccess);
+}
+
 const Vocabulary work_verbs{
     {"work", [](const Step&) { must(launch_nothing()); }},
     {"sync", [](const Step&) { must(cudaDeviceSynchronize()); }},
@@ -81,6 +92,7 @@ const Vocabulary work_verbs{
     {"write-late", write_late},
     {"waited", [](const Step&) { tell("waited", busy->finished()); }},
     {"capture", while_capturing},
+    {"recapture", while_recapturing},
 };
 
 }  // namespace

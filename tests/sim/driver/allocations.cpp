@@ -104,7 +104,16 @@ CUresult free_async(CUdeviceptr address, CUstream handle) {
     // A graph's memory stays, because each launch uses it again.
     if (capturing) return stream_ordered ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
     if (!stream_ordered && allocation->kind() != MemoryKind::device) return CUDA_ERROR_INVALID_VALUE;
-    return enqueue(stream, {deferred_release(*allocation)});
+    const auto effect = [release = deferred_release(*allocation), stream_ordered, &owner = allocation->context()] {
+      Memory& memory = driver().memory;
+      const std::size_t before = memory.used(owner.device);
+      release();
+      const std::size_t freed = stream_ordered ? 0 : before - memory.used(owner.device);
+      memory.charge(owner.device, freed);
+      owner.unreturned += freed;
+      return CUDA_SUCCESS;
+    };
+    return enqueue(stream, {effect});
   });
 }
 

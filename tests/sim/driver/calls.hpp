@@ -43,6 +43,7 @@ struct Rows {
   CUdeviceptr address;
   bool may_be_pageable;
   std::size_t pitch = 0;
+  CUdeviceptr origin = 0;  ///< If given, the rows must lie in its allocation.
 };
 
 inline Rows on_device(CUdeviceptr address) { return {address, false}; }
@@ -52,8 +53,14 @@ inline Rows anywhere(CUdeviceptr address) { return {address, true}; }
 enum class Timing { synchronous, asynchronous };
 
 CUresult copy(Rows to, Rows from, std::size_t width, std::size_t height, CUstream handle, Timing timing);
-CUresult copy_2d(const CUDA_MEMCPY2D* request, CUstream handle, Timing timing);
-CUresult fill(Rows to, unsigned char value, std::size_t width, std::size_t height, CUstream handle, Timing timing);
+CUresult copy_2d(const CUDA_MEMCPY2D* asked, CUstream handle, Timing timing);
+CUresult copy_3d(const CUDA_MEMCPY3D* asked, CUstream handle, Timing timing);
+CUresult copy_batch(const CUdeviceptr* to, const CUdeviceptr* from, const std::size_t* sizes, std::size_t count,
+                    std::size_t* failed, CUstream handle);
+CUresult copy_batch_3d(const CUDA_MEMCPY3D_BATCH_OP* copies, std::size_t count, CUstream handle);
+CUresult fill(Rows to, unsigned value, std::size_t element, std::size_t count, std::size_t height, CUstream handle,
+              Timing timing);
+CUresult check_bounds(Rows rows, std::size_t width, std::size_t height);
 
 CUresult synchronize_stream(CUstream handle);
 CUresult query_stream(CUstream handle);

@@ -23,6 +23,8 @@ struct CUctx_st {
   std::uint64_t id = 0;
   unsigned flags = 0;
   int retains = 0;
+  /// What stream-ordered frees of its cuMemAlloc memory have freed. The device gets it back only in a wait.
+  std::size_t unreturned = 0;
   CUresult sticky_error = CUDA_SUCCESS;
   /// The contexts that have peer access to this one's memory.
   std::set<CUctx_st*> accessors;

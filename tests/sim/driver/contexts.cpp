@@ -83,7 +83,7 @@ CUresult synchronize_context(CUcontext context) {
   return enter_context(context, [](Context& found) {
     if (const CUresult error = refuse_if_capturing(found)) return error;
     driver().engine.wait(driver().engine.ahead_of({&found, Stream::whole_context}));
-    return health(&found);
+    return after_wait(found);
   });
 }
 

@@ -9,6 +9,8 @@ namespace {
 
 bool in_bounds(const Rows& rows, std::size_t width, std::size_t height) {
   if (height > 1 && rows.pitch < width) return false;
+  if (rows.origin != 0 && driver().memory.containing(rows.origin) != driver().memory.containing(rows.address))
+    return false;
   if (driver().memory.is_pageable(rows.address)) return rows.may_be_pageable && rows.address != 0;
   const Allocation* allocation = driver().memory.containing(rows.address);
   std::size_t extent = 0;
@@ -34,12 +36,6 @@ CUresult transfer(const Stream& stream, Task task, bool wait) {
   if (!wait || capture_of(stream)) return CUDA_SUCCESS;
   driver().engine.wait(driver().engine.ahead_of(stream));
   return health(stream.context);
-}
-
-Rows side_of_copy(CUmemorytype type, const void* host, CUdeviceptr device, std::size_t x, std::size_t y,
-                  std::size_t pitch) {
-  const CUdeviceptr start = type == CU_MEMORYTYPE_HOST ? address_of(host) : device;
-  return {start + y * pitch + x, type != CU_MEMORYTYPE_DEVICE, pitch};
 }
 
 }  // namespace
@@ -68,28 +64,27 @@ CUresult copy(Rows to, Rows from, std::size_t width, std::size_t height, CUstrea
   });
 }
 
-CUresult copy_2d(const CUDA_MEMCPY2D* request, CUstream handle, Timing timing) {
-  if (!request) return CUDA_ERROR_INVALID_VALUE;
-  const CUDA_MEMCPY2D& asked = *request;
-  if (asked.srcMemoryType == CU_MEMORYTYPE_ARRAY || asked.dstMemoryType == CU_MEMORYTYPE_ARRAY) {
-    return CUDA_ERROR_NOT_SUPPORTED;
-  }
-  return copy(
-      side_of_copy(asked.dstMemoryType, asked.dstHost, asked.dstDevice, asked.dstXInBytes, asked.dstY, asked.dstPitch),
-      side_of_copy(asked.srcMemoryType, asked.srcHost, asked.srcDevice, asked.srcXInBytes, asked.srcY, asked.srcPitch),
-      asked.WidthInBytes, asked.Height, handle, timing);
-}
-
-CUresult fill(Rows to, unsigned char value, std::size_t width, std::size_t height, CUstream handle, Timing timing) {
+CUresult fill(Rows to, unsigned value, std::size_t element, std::size_t count, std::size_t height, CUstream handle,
+              Timing timing) {
   return enter_stream(handle, [&](const Stream& stream) {
+    const std::size_t width = count * element;
     if (width == 0 || height == 0) return CUDA_SUCCESS;
-    if (!in_bounds(to, width, height)) return CUDA_ERROR_INVALID_VALUE;
+    if (!in_bounds(to, width, height)) return capture_of(stream) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
     const auto effect = [=] {
-      for (std::size_t row = 0; row < height; ++row) std::memset(row_at(to, row), value, width);
+      for (std::size_t row = 0; row < height; ++row) {
+        char* start = static_cast<char*>(row_at(to, row));
+        std::memset(start, static_cast<unsigned char>(value), width);
+        for (std::size_t at = 0; element > 1 && at < width; at += element) std::memcpy(start + at, &value, element);
+      }
       return CUDA_SUCCESS;
     };
     return transfer(stream, {effect}, timing == Timing::synchronous && host_can_see(to));
   });
+}
+
+CUresult check_bounds(Rows rows, std::size_t width, std::size_t height) {
+  return enter_context(
+      [&](const Context&) { return in_bounds(rows, width, height) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE; });
 }
 
 }  // namespace sim

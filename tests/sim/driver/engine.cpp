@@ -6,6 +6,8 @@
 #include <csignal>
 #include <thread>
 
+#include "tests/sim/driver/state.hpp"
+
 namespace sim {
 namespace {
 
@@ -25,8 +27,12 @@ __attribute__((no_sanitize("thread"), noinline)) bool is_set(const volatile int*
 bool all_done(const std::vector<Work>& works) { return std::all_of(works.begin(), works.end(), is_done); }
 
 void take_effect(const Stream& stream, const Task& task) {
-  CUresult& error = stream.context->owner->sticky_error;
-  if (task.effect && error == CUDA_SUCCESS) error = task.effect();
+  if (!task.effect || stream.context->owner->sticky_error != CUDA_SUCCESS) return;
+  const CUresult error = task.effect();
+  if (error == CUDA_SUCCESS) return;
+  for (Context& context : driver().contexts) {
+    if (context.active && context.device == stream.context->device) context.sticky_error = error;
+  }
 }
 
 }  // namespace

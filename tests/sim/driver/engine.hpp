@@ -19,7 +19,7 @@ namespace sim {
 using Clock = std::chrono::steady_clock;
 
 struct Task {
-  /// Runs last, under the driver's lock. A failure becomes the context's sticky error.
+  /// Runs last, under the driver's lock. A failure becomes the sticky error of every context on the device.
   std::function<CUresult()> effect;
   std::chrono::milliseconds duration{};
   const volatile int* until = nullptr;

@@ -24,7 +24,7 @@ CUstream per_thread_stream(CUstream handle) { return handle ? handle : CU_STREAM
 
 }  // namespace
 
-// X(name, version suffix, first version, parameters, call). The 32-bit calls fail as they do in any 64-bit context, and
+// X(name, version suffix, first version, parameters, call).
 // cuMemFree_v3 is made up: it stands for a variant newer than whoever intercepts the driver.
 // clang-format off
 #define SIM_OTHER_VARIANTS(X) \
@@ -39,8 +39,6 @@ CUstream per_thread_stream(CUstream handle) { return handle ? handle : CU_STREAM
     create_context(context, flags, device)) \
   X(cuEventElapsedTime, , 2000, (float* milliseconds, CUevent start, CUevent end), \
     elapsed_time(milliseconds, start, end)) \
-  X(cuMemAlloc, , 2000, (unsigned*, unsigned), CUDA_ERROR_INVALID_CONTEXT) \
-  X(cuMemFree, , 2000, (unsigned), CUDA_ERROR_INVALID_CONTEXT) \
   X(cuMemFree, _v3, 14000, (CUdeviceptr address), free_memory(address))
 
 // An assembler name is the only way to export a symbol that cuda.h defines as a macro.
@@ -64,6 +62,30 @@ CUstream per_thread_stream(CUstream handle) { return handle ? handle : CU_STREAM
 #define SIM_LIST(name, version) {#name, version, reinterpret_cast<void*>(name)}
 // clang-format on
 
+// The 32-bit calls fail as they do in any 64-bit context.
+extern "C" [[gnu::visibility("hidden"), gnu::used]] CUresult sim_32_bit_call() { return CUDA_ERROR_INVALID_CONTEXT; }
+
+// UCX overwrites the first 12 bytes of these, and must know the instructions there, as it does the driver's.
+asm(R"(
+  .pushsection .text
+  .macro sim_patchable name, body
+  .globl \name
+  .type \name, @function
+\name:
+  .rept 3
+  mov $0, %eax
+  .endr
+  jmp \body
+  .endm
+  sim_patchable cuMemAlloc, sim_32_bit_call
+  sim_patchable cuMemFree, sim_32_bit_call
+  sim_patchable cuMemMap, sim_map
+  sim_patchable cuMemUnmap, sim_unmap
+  .popsection
+)");
+CUresult variant_cuMemAlloc() asm("cuMemAlloc");
+CUresult variant_cuMemFree() asm("cuMemFree");
+
 SIM_OTHER_VARIANTS(SIM_DEFINE_VARIANT)
 SIM_STREAM_ENTRY_POINTS(SIM_DEFINE_FORMS)
 
@@ -80,6 +102,7 @@ const auto& entry_points() {
   // clang-format off
   static const EntryPoint table[] = {
       SIM_OTHER_VARIANTS(SIM_LIST_VARIANT)
+      SIM_LIST_VARIANT(cuMemAlloc, , 2000, , ) SIM_LIST_VARIANT(cuMemFree, , 2000, , )
       SIM_STREAM_ENTRY_POINTS(SIM_LIST_FORMS)
 
       SIM_LIST(cuInit, 2000), SIM_LIST(cuDriverGetVersion, 2020), SIM_LIST(cuGetProcAddress, 12000),
@@ -126,6 +149,7 @@ const auto& entry_points() {
       SIM_LIST(cuEventSynchronize, 2000), SIM_LIST(cuEventElapsedTime, 12080),
 
       SIM_LIST(cuThreadExchangeStreamCaptureMode, 10010), SIM_LIST(cuGraphInstantiateWithFlags, 11040),
+      SIM_LIST(cuGraphCreate, 10000), SIM_LIST(cuGraphAddMemcpyNode, 10000), SIM_LIST(cuGraphAddMemsetNode, 10000),
       SIM_LIST(cuGraphDestroy, 10000), SIM_LIST(cuGraphExecDestroy, 10000),
   };
   // clang-format on

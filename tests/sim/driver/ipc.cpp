@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <string>
@@ -16,18 +17,24 @@ namespace {
 
 constexpr std::uint64_t handle_signature = 0x5c00'51a0'c1d0'001a;
 
-/// The contents of a CUipcMemHandle.
+/// The contents of a CUipcMemHandle. The pid and the signature lie where the driver has its pid and its own handles.
 struct Export {
-  std::uint64_t signature;
-  std::uint64_t process;
   std::uint64_t file;
+  std::uint64_t process;
+  std::uint64_t size;
+  std::uint64_t offset;
   /// Tells the exported file from a later one with the same descriptor.
   std::uint64_t inode;
-  std::uint64_t offset;
-  std::uint64_t size;
   std::uint64_t allocation_id;
+  std::uint64_t signature;
   std::uint64_t unused;
 };
+
+/// As another driver might lay its handles out. Doing it twice undoes it.
+CUipcMemHandle in_layout(CUipcMemHandle handle) {
+  if (setting("CUDA_SIM_OTHER_IPC", 0) != 0) std::reverse(std::begin(handle.reserved), std::end(handle.reserved));
+  return handle;
+}
 
 /// Leaves out runs of zeros, so that untouched memory stays uncommitted.
 bool write_contents(const Mapping& mapping, int file) {
@@ -98,20 +105,20 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr address) {
     if (!handle || !allocation || allocation->kind() != MemoryKind::device) return CUDA_ERROR_INVALID_VALUE;
     Mapping& mapping = *allocation->mapping;
     if (!make_shareable(mapping)) return CUDA_ERROR_OUT_OF_MEMORY;
-    const Export exported{.signature = handle_signature,
+    const Export exported{.file = static_cast<std::uint64_t>(mapping.file),
                           .process = static_cast<std::uint64_t>(getpid()),
-                          .file = static_cast<std::uint64_t>(mapping.file),
-                          .inode = mapping.inode,
-                          .offset = allocation->base - mapping.base,
                           .size = allocation->size,
-                          .allocation_id = allocation->id};
-    return answer(handle, std::bit_cast<CUipcMemHandle>(exported));
+                          .offset = allocation->base - mapping.base,
+                          .inode = mapping.inode,
+                          .allocation_id = allocation->id,
+                          .signature = handle_signature};
+    return answer(handle, in_layout(std::bit_cast<CUipcMemHandle>(exported)));
   });
 }
 
 CUresult cuIpcOpenMemHandle(CUdeviceptr* address, CUipcMemHandle handle, unsigned flags) {
   return enter_context([&](const Context& context) {
-    const auto exported = std::bit_cast<Export>(handle);
+    const auto exported = std::bit_cast<Export>(in_layout(handle));
     if (!address || flags > CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS || exported.signature != handle_signature) {
       return CUDA_ERROR_INVALID_VALUE;
     }

@@ -124,8 +124,8 @@ CUresult cuMemAddressFree(CUdeviceptr address, std::size_t bytes) {
   });
 }
 
-CUresult cuMemMap(CUdeviceptr address, std::size_t bytes, std::size_t, CUmemGenericAllocationHandle,
-                  unsigned long long) {
+[[gnu::visibility("hidden"), gnu::used]] CUresult sim_map(CUdeviceptr address, std::size_t bytes, std::size_t,
+                                                          CUmemGenericAllocationHandle, unsigned long long) {
   return check_range(address, bytes);
 }
 
@@ -133,7 +133,9 @@ CUresult cuMemSetAccess(CUdeviceptr address, std::size_t bytes, const CUmemAcces
   return check_range(address, bytes);
 }
 
-CUresult cuMemUnmap(CUdeviceptr address, std::size_t bytes) { return check_range(address, bytes); }
+[[gnu::visibility("hidden"), gnu::used]] CUresult sim_unmap(CUdeviceptr address, std::size_t bytes) {
+  return check_range(address, bytes);
+}
 
 }  // extern "C"
 }  // namespace sim

@@ -109,7 +109,13 @@ void deactivate(Context& context) {
     return reservation.context == &context;
   });
   state.memory.release_all(context);
+  after_wait(context);
   if (context.owner == &context) state.memory.refund(context.device, context_cost);
+}
+
+CUresult after_wait(Context& context) {
+  driver().memory.refund(context.device, std::exchange(context.owner->unreturned, 0));
+  return health(&context);
 }
 
 CUresult health(const Context* context) {

@@ -120,6 +120,9 @@ CUresult activate(Context& context);
 /// Ends a context's work, and destroys all that it owns.
 void deactivate(Context& context);
 
+/// Ends a wait for a stream or the context, and returns its health.
+CUresult after_wait(Context& context);
+
 /// Success if calls can be made in the context.
 CUresult health(const Context* context);
 

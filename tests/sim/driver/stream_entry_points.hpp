@@ -4,6 +4,17 @@
 // X(name, version suffix, per-thread suffix, first version, parameters, call). In the call, `stream(handle)` puts the
 // form's default stream in for null.
 // clang-format off
+#define SIM_MEMSETS(X, bits, Value) \
+  X(cuMemsetD##bits, _v2, _ptds, 3020, (CUdeviceptr to, Value value, size_t count), \
+    fill(on_device(to), value, sizeof value, count, 1, stream(nullptr), Timing::synchronous)) \
+  X(cuMemsetD##bits##Async, , _ptsz, 3020, (CUdeviceptr to, Value value, size_t count, CUstream on), \
+    fill(on_device(to), value, sizeof value, count, 1, stream(on), Timing::asynchronous)) \
+  X(cuMemsetD2D##bits, _v2, _ptds, 3020, (CUdeviceptr to, size_t pitch, Value value, size_t width, size_t height), \
+    fill(Rows{to, false, pitch}, value, sizeof value, width, height, stream(nullptr), Timing::synchronous)) \
+  X(cuMemsetD2D##bits##Async, , _ptsz, 3020, \
+    (CUdeviceptr to, size_t pitch, Value value, size_t width, size_t height, CUstream on), \
+    fill(Rows{to, false, pitch}, value, sizeof value, width, height, stream(on), Timing::asynchronous))
+
 #define SIM_STREAM_ENTRY_POINTS(X) \
   X(cuMemAllocAsync, , _ptsz, 11020, (CUdeviceptr* address, size_t bytes, CUstream on), \
     allocate_async(address, bytes, stream(on))) \
@@ -38,12 +49,26 @@
     copy_2d(request, stream(nullptr), Timing::synchronous)) \
   X(cuMemcpy2DAsync, _v2, _ptsz, 3020, (const CUDA_MEMCPY2D* request, CUstream on), \
     copy_2d(request, stream(on), Timing::asynchronous)) \
-  X(cuMemsetD8, _v2, _ptds, 3020, (CUdeviceptr to, unsigned char value, size_t bytes), \
-    fill(on_device(to), value, bytes, 1, stream(nullptr), Timing::synchronous)) \
-  X(cuMemsetD8Async, , _ptsz, 3020, (CUdeviceptr to, unsigned char value, size_t bytes, CUstream on), \
-    fill(on_device(to), value, bytes, 1, stream(on), Timing::asynchronous)) \
-  X(cuMemsetD2D8, _v2, _ptds, 3020, (CUdeviceptr to, size_t pitch, unsigned char value, size_t width, size_t height), \
-    fill(Rows{to, false, pitch}, value, width, height, stream(nullptr), Timing::synchronous)) \
+  X(cuMemcpy3D, _v2, _ptds, 3020, (const CUDA_MEMCPY3D* request), copy_3d(request, stream(nullptr), Timing::synchronous)) \
+  X(cuMemcpy3DAsync, _v2, _ptsz, 3020, (const CUDA_MEMCPY3D* request, CUstream on), \
+    copy_3d(request, stream(on), Timing::asynchronous)) \
+  X(cuMemcpy3DPeer, , _ptds, 4000, (const CUDA_MEMCPY3D* same_layout), \
+    copy_3d(same_layout, stream(nullptr), Timing::synchronous)) \
+  X(cuMemcpyBatchAsync, , _ptsz, 12080, \
+    (CUdeviceptr* to, CUdeviceptr* from, size_t* sizes, size_t count, void*, size_t*, size_t, size_t* failed, \
+     CUstream on), \
+    copy_batch(to, from, sizes, count, failed, stream(on))) \
+  X(cuMemcpyBatchAsync, _v2, _ptsz, 13000, \
+    (CUdeviceptr* to, CUdeviceptr* from, size_t* sizes, size_t count, void*, size_t*, size_t, CUstream on), \
+    copy_batch(to, from, sizes, count, nullptr, stream(on))) \
+  X(cuMemcpy3DBatchAsync, _v2, _ptsz, 13000, \
+    (size_t count, CUDA_MEMCPY3D_BATCH_OP* copies, unsigned long long, CUstream on), \
+    copy_batch_3d(copies, count, stream(on))) \
+  X(cuMemcpyDtoA, _v2, _ptds, 3020, (CUarray, size_t, CUdeviceptr from, size_t bytes), \
+    ((void)stream, check_bounds(on_device(from), bytes, 1))) \
+  X(cuMemcpyAtoD, _v2, _ptds, 3020, (CUdeviceptr to, CUarray, size_t, size_t bytes), \
+    ((void)stream, check_bounds(on_device(to), bytes, 1))) \
+  SIM_MEMSETS(X, 8, unsigned char) SIM_MEMSETS(X, 16, unsigned short) SIM_MEMSETS(X, 32, unsigned) \
   \
   X(cuStreamSynchronize, , _ptsz, 2000, (CUstream on), synchronize_stream(stream(on))) \
   X(cuStreamQuery, , _ptsz, 2000, (CUstream on), query_stream(stream(on))) \
@@ -56,6 +81,8 @@
   \
   X(cuStreamBeginCapture, , _ptsz, 10000, (CUstream on), begin_capture(stream(on), CU_STREAM_CAPTURE_MODE_GLOBAL)) \
   X(cuStreamBeginCapture, _v2, _ptsz, 10010, (CUstream on, CUstreamCaptureMode mode), begin_capture(stream(on), mode)) \
+  X(cuStreamBeginRecaptureToGraph, , _ptsz, 13030, (CUstream on, CUstreamCaptureMode mode, CUgraph, void*, void*), \
+    begin_capture(stream(on), mode)) \
   X(cuStreamEndCapture, , _ptsz, 10000, (CUstream on, CUgraph* graph), end_capture(stream(on), graph)) \
   X(cuStreamIsCapturing, , _ptsz, 10000, (CUstream on, CUstreamCaptureStatus* status), \
     capture_status(stream(on), status)) \

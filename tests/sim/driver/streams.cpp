@@ -86,7 +86,7 @@ Clock::time_point time_of(const Event& event) { return event.work ? *event.work-
 CUresult synchronize_stream(CUstream handle) {
   return observe_stream(handle, [](const Stream& stream, const std::vector<Work>& ahead) {
     driver().engine.wait(ahead);
-    return health(stream.context);
+    return after_wait(*stream.context);
   });
 }
 

@@ -1,0 +1,67 @@
+// Others who stand between a program and the driver: UCX, and WSL 2's loader.
+
+#include <filesystem>
+
+#include "tests/preload/launch.hpp"
+
+namespace preload {
+namespace {
+
+TEST_CASE("UCX starts with its registration cache, and sees every free of a pooled block", "[doors][gpu]") {
+  if (skipped_without_gpu() || skipped(sanitized, "UCX patches what a sanitizer intercepts")) return;
+  Strings prefixes = paths_in("TEST_UCX");
+  if (prefixes.empty()) prefixes = {support::in_source(".deps/ucx")};
+  for (const std::string& prefix : prefixes) {
+    if (skipped(!std::filesystem::exists(prefix + "/lib/ucx/libucm_cuda.so.0"), "no UCX with CUDA")) return;
+    const Run run =
+        succeed(steps("work ucx=" + prefix +
+                          " repeat=5 { malloc=1000 free malloc=4M free } door=link door=dlsym door=proc-address _exit",
+                      {{"UCX_RCACHE_ENABLE", "yes"},
+                       {"UCX_TLS", on_gpu() ? "self,cuda_copy" : "self"},
+                       {"UCX_WARN_UNUSED_ENV_VARS", "n"}}));
+    INFO(run.description);
+    CHECK(run.printed("ucp_init") == Strings{"0"});
+    CHECK(run.printed("listening") == Strings{"0"});
+    std::vector<long long> freed;
+    for (int round = 0; round < 5; ++round) freed.insert(freed.end(), {1000, 4 * MiB});
+    freed.insert(freed.end(), 3, 4 * MiB);
+    CHECK(run.numbers("ucx saw a free") == freed);
+  }
+}
+
+TEST_CASE("behind a loader like WSL 2's, each call is hooked once, through whichever file", "[doors]") {
+  const Scratch wsl;
+  const std::string loader = wsl.path() + "/libcuda.so.1", copy = wsl.path() + "/libcuda.so";
+  const std::string driver = support::in_build("tests/sim/libcuda.so.1");
+  for (const std::string& path : {loader, copy}) std::filesystem::copy_file(test_program("libdriver-loader.so"), path);
+
+  for (const Strings& order : {Strings{loader, copy, driver}, {copy, driver, loader}, {driver, loader, copy}}) {
+    const Run run = succeed(preloaded({test_program("scenarios-plain"), "drivers", order[0], order[1], order[2]}));
+    INFO(run.description);
+    CHECK(run.out == "free: 0\nfree: 0\nfree: 0\nneighbour: 0\n");
+    CHECK(count_of(run.report(), "cudaMalloc") == 6);
+    CHECK(count_of(run.report(), "cudaFree") == 3);
+  }
+
+  const Run run = succeed(steps("repeat=10 { malloc=1K free } door=link door=dlsym door=proc-address",
+                                {{"LD_PRELOAD", shim() + ':' + loader}}));
+  CHECK(count_of(run.report(), "cudaFree") == 13);
+  CHECK(run.report().number("devices/0/health/hits") >= 9);
+}
+
+TEST_CASE("a call to a second, separate driver does not go to the first", "[doors]") {
+  const Scratch other;
+  const std::string first = support::in_build("tests/sim/libcuda.so.1"), second = other.path() + "/libcuda.so.1";
+  std::filesystem::copy_file(first, second);
+  const Run run = succeed(preloaded({test_program("scenarios-plain"), "drivers", first, second}));
+  CHECK(run.printed("free") == Strings{"0", "3"});  // The second has not been initialised.
+}
+
+TEST_CASE("a capture that a newer driver's call begins survives a free", "[doors]") {
+  const Run run = succeed(steps("malloc=1K recapture { free }", {{"CUDA_SIM_DRIVER_VERSION", "13030"}}));
+  CHECK(run.printed("captured") == Strings{"yes"});
+  CHECK(run.report().text("devices/0/health/verdict") != "off");
+}
+
+}  // namespace
+}  // namespace preload
