@@ -182,8 +182,9 @@ bool Arena::cut(Block& block, Bytes size) {
 }
 
 Block& Arena::occupy_start(Chunk& chunk, const Request& request) {
-  chunk.trappable = request.trappable_in(chunk.kind, chunk.size);
-  if (chunk.trappable > 0) statistics_.trappable_bytes.rise(chunk.trappable);
+  if (chunk.size - request.requested >= page) {
+    statistics_.trappable_bytes.rise(chunk.trappable = request.trappable_in(chunk.kind, chunk.size));
+  }
   if (chunk.shared() && cut(*chunk.first, request.size)) {
     statistics_.inactive_split_bytes.rise(chunk.size_class, chunk.size - request.size);
     statistics_.inactive_split.rise(chunk.size_class, 1);
@@ -234,7 +235,7 @@ void Arena::absorb_next(Block& block) {
 }
 
 void Arena::list_idle(Chunk& chunk, Time now) {
-  statistics_.trappable_bytes.fall(std::exchange(chunk.trappable, 0));
+  if (chunk.trappable > 0) statistics_.trappable_bytes.fall(std::exchange(chunk.trappable, 0));
   idle_.insert(chunk, now);
   if (chunk.spent) {
     clear_spent(chunk);

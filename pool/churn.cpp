@@ -54,7 +54,7 @@ void Churn::note_near_miss(Bytes size, Time now) {
   const Time price = std::min<Time>(std::chrono::microseconds(100 + size / MiB), enough / 10 - lost_this_round_);
   const Time tolerated = std::max(now - std::exchange(last_near_miss_, now), Time{}) / 100;
   lost_this_round_ += price;
-  lost_ = std::clamp(lost_ - tolerated, Time{}, enough) + price;
+  lost_ = std::clamp(lost_ - tolerated, Time{1}, enough) + price;
   earns_sharing_ = earns_sharing_ || lost_ >= enough;
 }
 
@@ -63,9 +63,13 @@ void Churn::note_near_miss(Bytes size, Time now) {
   if (now - period_end_ >= memory_) {
     released_.clear();
     rounds_ = 0;
-    freed_ = asked_again_ = earlier_swing_ = 0;
+    earlier_swing_ = 0;
   }
   earns_sharing_ = earns_sharing_ && earlier_swing_ > 0;
+  if (!earns_sharing_ && now - last_near_miss_ >= memory_) {
+    lost_ = {};
+    freed_ = asked_again_ = 0;
+  }
   freed_again_ = 0;
   period_end_ = now + memory_;
 }

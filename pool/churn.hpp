@@ -13,14 +13,16 @@ class Churn {
   /// Evidence is forgotten after between one and two times `memory`.
   explicit Churn(Time memory);
 
-  // Every block above the small sizes, whoever serves it.
+  // Every block above the small sizes, whoever serves it. A loop that has no near misses pays next to nothing here.
   void note_allocation(Bytes size) {
+    if (lost_ == Time{}) return;
     asked_again_ += take(freed_, size);
     take(freed_again_, size);
   }
   void note_free(Bytes size, Time now) {
-    note_activity(now);
     freed_since_miss_ = true;
+    if (lost_ == Time{}) return;
+    note_activity(now);
     freed_ += size;
     freed_again_ += take(asked_again_, size);
     swing_ = std::max(swing_, freed_again_);

@@ -20,11 +20,8 @@ Pool::~Pool() {
   const std::lock_guard lock(account_.lock);
   const Request request = request_for(size, caller.tag);
   Block* free = arena_ ? arena_->best_fit(request.size) : nullptr;
-  if (free == nullptr) return 0;
-  if (const Chunk& chunk = *free->chunk; chunk.size > request.size && chunk.active == 0 && size > largest_small &&
-                                         request.trappable_in(chunk.kind, chunk.size) > may_trap()) {
+  if (free == nullptr || (size > largest_small && free->size > request.size && !may_use(*free->chunk, request)))
     return 0;
-  }
   const Block& block = arena_->take(*free, request);
   ++account_.health.hits;
   account_.health.large_hits += size > largest_small ? 1 : 0;
@@ -46,14 +43,11 @@ Grant Pool::grow(Bytes size, Caller caller) {
   const bool minds_room = pooled || has_idle || arena_->earned_bytes() > 0;
   lock.unlock();
 
-  if (has_idle && !policy_.release_waits) {
-    const Bytes incoming = pooled ? policy_.chunk_size_for(request.size, wanted) : least;
-    release_while(caller.now, [&](const Chunk&) { return policy_.release_on_miss || leeway(request.size) < incoming; });
-  }
+  if (has_idle) make_way(request.size, pooled ? policy_.chunk_size_for(request.size, wanted) : least, caller.now);
   const Bytes room = minds_room ? upstream_.room() : 0;
 
   lock.lock();
-  if (minds_room) room_ = room - std::min(room, least);
+  if (minds_room) note_room(room - std::min(room, least));
   // Holes cannot be released. The new chunk then has room for fewer blocks.
   const Order order = arena_ && (must_pool || (pooled && room_ > 0))
                           ? pooled_order(size, caller.tag, earned, std::min(wanted, leeway(request.size)))
@@ -62,6 +56,7 @@ Grant Pool::grow(Bytes size, Caller caller) {
 }
 
 Grant Pool::forward(Bytes size, Caller caller) {
+  make_way(size, size, caller.now);
   std::unique_lock lock(account_.lock);
   return acquire_or_make_room(lock, direct_order(size, caller.tag, true), caller.now);
 }
@@ -69,6 +64,11 @@ Grant Pool::forward(Bytes size, Caller caller) {
 void Pool::adopt(Address address, Bytes size, Caller caller) {
   const std::lock_guard lock(account_.lock);
   add_chunk(address, direct_order(size, caller.tag, true), caller.now);
+}
+
+void Pool::make_way(Bytes block_size, Bytes chunk_size, Time now) {
+  if (policy_.release_waits) return;
+  release_while(now, [&](const Chunk&) { return policy_.release_on_miss || leeway(block_size) < chunk_size; });
 }
 
 Grant Pool::acquire_or_make_room(std::unique_lock<SpinLock>& lock, const Order& order, Time now) {
@@ -122,6 +122,7 @@ void Pool::add_chunk(Address address, const Order& order, Time now) {
   Health& health = account_.health;
   health.forwarded += order.forwarded ? 1 : 0;
   if (!order.earned || policy_.max_idle) return;
+  note_room(room_);
   ++health.limit_rise_count;
   if (health.limit_rises.size() == Health::rises_kept) health.limit_rises.erase(health.limit_rises.begin());
   health.limit_rises.push_back({now, idle_limit()});
@@ -207,7 +208,7 @@ void Pool::end_hold(const Freeing& freeing, Time now) {
 }
 
 [[gnu::noinline]] void Pool::trim(Time now) {
-  release_while(now, [&](const Chunk& oldest) { return is_unwanted(oldest, now); });
+  release_while(now, [&](const Chunk& oldest) { return is_surplus(oldest) || is_overdue(oldest, now); });
 }
 
 void Pool::review(Time now) {
@@ -216,7 +217,7 @@ void Pool::review(Time now) {
   lock.unlock();
   const Bytes room = upstream_.room();
   lock.lock();
-  room_ = room;
+  note_room(room);
   lock.unlock();
   trim(now);
 }
@@ -238,6 +239,7 @@ void Pool::release_while(Time now, const std::function<bool(const Chunk&)>& unwa
       bytes += chunk->size;
       churn_.note_release(chunk->size, now);
       arena_->remove_chunk(*chunk);
+      note_room(room_);
     }
     if (count == 0) return;
     account_.health.evictions += count;
@@ -283,14 +285,16 @@ Pool::Slack Pool::slack() const {
           arena_->largest_free_block()};
 }
 
-// Rounding is waste too, and is done only within the bound.
 Request Pool::request_for(Bytes size, Tag tag) const {
-  Request request{size, policy_.block_size(size), tag};
-  if (policy_.roundup_divisions != 0 &&
-      account_.trappable() + request.trappable_in(ChunkKind::whole, request.size) > account_.max_waste) {
-    request.size = driver_size(size);
-  }
-  return request;
+  return {size, policy_.roundup_divisions == 0 ? policy_.block_size(size) : rounded_within_bound(size), tag};
+}
+
+// Rounding is waste too.
+[[gnu::noinline]] Bytes Pool::rounded_within_bound(Bytes size) const {
+  const Request rounded{size, policy_.block_size(size)};
+  const bool allowed =
+      account_.trappable() + rounded.trappable_in(ChunkKind::whole, rounded.size) <= account_.max_waste;
+  return allowed || policy_.exact() ? rounded.size : driver_size(size);
 }
 
 Pool::Order Pool::direct_order(Bytes size, Tag tag, bool forwarded) const {
@@ -316,6 +320,11 @@ bool Pool::note_miss(const Request& request, Time now) {
   return (repeats || shares) && policy_.max_idle != Bytes{0};
 }
 
+// A chunk that is in use has been charged for its worst case already.
+bool Pool::may_use(const Chunk& chunk, const Request& request) const {
+  return chunk.active > 0 || request.trappable_in(chunk.kind, chunk.size) <= may_trap();
+}
+
 // Waste is risked only on a loop's own memory, while the device has room, and until offcuts pile up.
 [[gnu::noinline]] Bytes Pool::may_trap() const {
   constexpr Bytes most_offcuts = 256 * MiB;
@@ -324,23 +333,30 @@ bool Pool::note_miss(const Request& request, Time now) {
   return bound - std::min(bound, account_.trappable());
 }
 
-// What may still be reserved: the pool's peak must stay near what the program has ever needed.
+// What may still be reserved: the pool's peak must stay near what the program has ever needed, the more so on a
+// device that is filling.
 Bytes Pool::leeway(Bytes block_size) const {
   const Statistics& statistics = account_.statistics;
   const Bytes needed = std::max(account_.most_allocated, statistics.allocated_bytes.all.current + block_size);
-  const Bytes allowed = needed + needed / 16 + 48 * MiB;
+  const Bytes allowed = needed + std::min(needed / 16, room_ / 4) + 48 * MiB;
   return allowed - std::min(allowed, statistics.reserved_bytes.all.current);
 }
 
+bool Pool::is_surplus(const Chunk& oldest) const { return oldest.spent || arena_->idle().bytes() > idle_kept_; }
+
 // An upstream that waits could release nothing before the pool grew, so that is made up for here.
-bool Pool::is_unwanted(const Chunk& oldest, Time now) const {
-  return oldest.spent || room_ == 0 || arena_->idle().bytes() > idle_limit() ||
-         now - oldest.idle_since >= policy_.idle_time || (policy_.release_waits && leeway(0) == 0);
+bool Pool::is_overdue(const Chunk& oldest, Time now) const {
+  return now - oldest.idle_since >= policy_.idle_time || (policy_.release_waits && leeway(0) == 0);
 }
 
 bool Pool::has_unwanted(Time now) const {
   const Chunk* oldest = arena_->idle().oldest();
-  return oldest != nullptr && is_unwanted(*oldest, now);
+  return oldest != nullptr && (is_surplus(*oldest) || (policy_.release_waits && is_overdue(*oldest, now)));
+}
+
+void Pool::note_room(Bytes room) {
+  room_ = room;
+  idle_kept_ = room > 0 && arena_ ? idle_limit() : 0;
 }
 
 void Pool::note_allocation(const Block& block, Time now) {
@@ -350,13 +366,18 @@ void Pool::note_allocation(const Block& block, Time now) {
   account_.note_levels(now);
 }
 
+[[gnu::noinline]] void Pool::note_unearned_free(const Block& block, Time now) {
+  ++account_.health.puts;
+  ++account_.health.evictions;
+  churn_.note_release(policy_.block_size(block.requested), now);
+}
+
 void Pool::note_free(Block& block, Caller caller) {
-  const Chunk& chunk = *block.chunk;
   if (block.requested > largest_small) churn_.note_free(block.size, caller.now);
-  if (!chunk.forwarded) ++account_.health.puts;
-  if (chunk.kind == ChunkKind::direct && !chunk.forwarded) [[unlikely]] {
-    ++account_.health.evictions;
-    churn_.note_release(policy_.block_size(block.requested), caller.now);
+  if (block.chunk->kind != ChunkKind::direct) [[likely]] {
+    ++account_.health.puts;
+  } else if (!block.chunk->forwarded) {
+    note_unearned_free(block, caller.now);
   }
   account_.recent_calls.note({caller.now, block.address, block.requested, caller.tag.thread, true});
   arena_->make_pending(block);

@@ -125,6 +125,7 @@ class Pool {
     bool forwarded = false;
   };
 
+  void make_way(Bytes block_size, Bytes chunk_size, Time now);
   Grant acquire_or_make_room(std::unique_lock<SpinLock>& lock, const Order& order, Time now);
   Grant acquire(std::unique_lock<SpinLock>& lock, const Order& order, Time now);
   void add_chunk(Address address, const Order& order, Time now);
@@ -132,15 +133,20 @@ class Pool {
 
   // These require the lock.
   Request request_for(Bytes size, Tag tag) const;
+  Bytes rounded_within_bound(Bytes size) const;
   Order direct_order(Bytes size, Tag tag, bool forwarded) const;
   Order pooled_order(Bytes size, Tag tag, bool earned, Bytes wanted) const;
   bool note_miss(const Request& request, Time now);
+  bool may_use(const Chunk& chunk, const Request& request) const;
   Bytes may_trap() const;
   Bytes leeway(Bytes block_size) const;
   Bytes idle_limit() const { return policy_.unearned_idle() + (policy_.max_idle ? 0 : arena_->earned_bytes()); }
-  bool is_unwanted(const Chunk& oldest, Time now) const;
+  bool is_surplus(const Chunk& oldest) const;
+  bool is_overdue(const Chunk& oldest, Time now) const;
   bool has_unwanted(Time now) const;
   void note_allocation(const Block& block, Time now);
+  void note_room(Bytes room);
+  void note_unearned_free(const Block& block, Time now);
   void note_free(Block& block, Caller caller);
 
   const Policy policy_;
@@ -148,7 +154,8 @@ class Pool {
   Upstream& upstream_;
   std::optional<Arena> arena_;
   Churn churn_;
-  Bytes room_ = largest_request;  // The upstream's, at the last look.
+  Bytes room_ = largest_request;               // The upstream's, at the last look.
+  Bytes idle_kept_ = policy_.unearned_idle();  // The idle limit, or 0 while there is no room.
   DeferredList deferred_;
   unsigned short_lists_ = 0;
 };

@@ -22,7 +22,7 @@ void Trimmer::await_driver_calls() const {
 
 void Trimmer::run() {
   using std::chrono::milliseconds;
-  const Time round = std::clamp<Time>(process_.settings.policy.idle_time / 5, milliseconds(2), milliseconds(100));
+  const Time round = std::clamp<Time>(process_.settings.policy.idle_time / 10, milliseconds(2), milliseconds(50));
   for (;;) {
     std::this_thread::sleep_for(round);
     in_driver_ = true;

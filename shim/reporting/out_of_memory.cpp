@@ -48,9 +48,9 @@ report::OutOfMemory examine(Process& process, Device& device, Bytes size, const 
 
 }  // namespace
 
-// Frameworks run out on purpose, to size a workspace or a cache. So of a thread's ever smaller requests only the first
-// is examined, and only the first few records are printed. After eight, one is taken at most once a second, in place
-// of the latest.
+// Frameworks run out on purpose, to size a workspace or a cache. So of a thread's repeated or ever smaller requests
+// only the first is examined, and only the first few records are printed. After eight, one is taken at most once a
+// second, in place of the latest.
 void Reporter::note_out_of_memory(Device& device, Bytes size, const Thread& thread) {
   constexpr std::size_t printed = 3, kept = 8;
   const NoCancel no_cancel;
@@ -59,7 +59,7 @@ void Reporter::note_out_of_memory(Device& device, Bytes size, const Thread& thre
   DeviceNotes& notes = notes_[device.ordinal];
   if (!notes.out_of_memory.empty() && now() - notes.last_out_of_memory < std::chrono::seconds(1)) {
     const report::OutOfMemory& last = notes.out_of_memory.back();
-    const bool probes = last.tid == thread.tid && size < last.requested &&
+    const bool probes = last.tid == thread.tid && size <= last.requested &&
                         (size > device.total_bytes) == (last.requested > device.total_bytes);
     if (probes || notes.out_of_memory.size() == kept) return;
   }
