@@ -60,6 +60,23 @@ class Writer {
   Json object_ = Json::object();
 };
 
+/// Follows a dotted name down the fields. A program may ask in its hottest loop.
+struct Finder {
+  std::string_view name;
+  std::optional<std::uint64_t> found;
+
+  void derived(std::string_view key, std::uint64_t value) {
+    if (name == key) found = value;
+  }
+  void operator()(std::string_view key, std::uint64_t& value) { derived(key, value); }
+  void operator()(std::string_view key, auto& group) {
+    if (!name.starts_with(key) || !name.substr(key.size()).starts_with('.')) return;
+    Finder inner{name.substr(key.size() + 1)};
+    fields(inner, group);
+    found = inner.found;
+  }
+};
+
 /// Indented, for reading as it is, unless that would make a large file larger.
 std::string dump(const Writer::Json& json) {
   constexpr auto replace = Writer::Json::error_handler_t::replace;
@@ -98,11 +115,10 @@ std::string to_json(Report report) {
   }
 }
 
-std::optional<std::uint64_t> statistic(pool::Statistics statistics, std::string name) {
-  std::replace(name.begin(), name.end(), '.', '/');
-  const Writer::Json flat = Writer::write(statistics).flatten();
-  const auto found = flat.find('/' + name);
-  return found == flat.end() ? std::nullopt : std::optional(found->get<std::uint64_t>());
+std::optional<std::uint64_t> statistic(pool::Statistics statistics, std::string_view name) {
+  Finder finder{name};
+  fields(finder, statistics);
+  return finder.found;
 }
 
 }  // namespace corral::report

@@ -12,6 +12,6 @@ inline constexpr Bytes largest_report = 5'000'000;
 std::string to_json(Report report);
 
 /// The statistic that PyTorch calls `name`, such as "requested_bytes.all.peak".
-std::optional<std::uint64_t> statistic(pool::Statistics statistics, std::string name);
+std::optional<std::uint64_t> statistic(pool::Statistics statistics, std::string_view name);
 
 }  // namespace corral::report
