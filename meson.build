@@ -5,13 +5,17 @@ project('corral', 'cpp',
   default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2', 'unity_size=100'])
 
 if host_machine.system() != 'linux' or host_machine.cpu_family() != 'x86_64'
-  error('corral supports Linux on x86-64 only: shim/door/ holds assembly for no other machine')
+  error('corral supports Linux on x86-64 only: arch/ has a file for no other processor')
 endif
 
 cpp = meson.get_compiler('cpp')
 fs = import('fs')
 add_project_arguments('-Wshadow', '-Wno-missing-field-initializers',
                       '-DCORRAL_VERSION="@0@"'.format(meson.project_version()), language: 'cpp')
+# An unoptimised build asserts the pool's invariants and the order of locks.
+if get_option('optimization') not in ['0', 'g']
+  add_project_arguments('-DNDEBUG', language: 'cpp')
+endif
 root = include_directories('.')
 sanitized = get_option('b_sanitize') != 'none'
 
@@ -29,6 +33,10 @@ if cuda_version < 13000
   error('the headers under @0@ are older than CUDA 13: run scripts/setup, or pass -Dtoolkit=DIR'.format(cuda_root))
 endif
 
+# Not every toolkit has nvml.h. scripts/setup fetches it where it can.
+nvml_fetched = meson.project_source_root() / '.deps/nvml/targets/x86_64-linux/include'
+nvml_headers = declare_dependency(compile_args: fs.is_dir(nvml_fetched) ? ['-idirafter' + nvml_fetched] : [])
+
 threads = dependency('threads')
 dl = cpp.find_library('dl')
 
@@ -44,7 +52,8 @@ fmt = declare_dependency(
                  ['-Wno-array-bounds', '-Wno-stringop-overflow', '-Wno-dangling-reference'] : []])
 spdlog = declare_dependency(
   dependencies: [dependency('spdlog', include_type: 'system').partial_dependency(includes: true), fmt],
-  compile_args: ['-DSPDLOG_FMT_EXTERNAL', '-DSPDLOG_NO_TLS'])
+  compile_args: ['-DSPDLOG_FMT_EXTERNAL', '-DSPDLOG_NO_TLS',
+                 '-DSPDLOG_LEVEL_NAMES={"trace: ","debug: ","note: ","warning: ","error: ","",""}'])
 
 # Each library is compiled as one unit, since its headers cost more than its code. Line tables are enough for a
 # backtrace through it; --buildtype=debug gives the rest.
@@ -52,11 +61,14 @@ library_args = ['-ffunction-sections', '-fdata-sections']
 if get_option('buildtype') == 'debugoptimized'
   library_args += '-g1'
 endif
+library_options = {'cpp_args': library_args, 'override_options': ['unity=on'], 'pic': true,
+                   'gnu_symbol_visibility': 'inlineshidden'}
 
+subdir('base')
+subdir('host')
 subdir('pool')
 subdir('report')
 subdir('settings')
-subdir('host')
 subdir('shim')
 subdir('cli')
 

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <memory>
 
+#include "base/typed_text.hpp"
 #include "cli/console.hpp"
 #include "cli/install/completion.hpp"
 #include "cli/install/manual.hpp"
 #include "cli/verbs/verbs.hpp"
-#include "report/typed_text.hpp"
 #include "settings/values.hpp"
 
 namespace corral::cli {
@@ -36,7 +36,7 @@ struct Grammar {
 /// `--chunk-size` for CORRAL_CHUNK_SIZE.
 void add_setting(CLI::App& command, const settings::Setting& setting, Assignments& assignments) {
   const std::string variable(setting.name);
-  std::string flag = "--" + report::lower_case(variable.substr(variable.find('_') + 1));
+  std::string flag = "--" + lower_case(variable.substr(variable.find('_') + 1));
   std::replace(flag.begin(), flag.end(), '_', '-');
   const std::string help =
       std::string(setting.meaning) + ".\n" + variable + ": " + setting.allowed + " (" + setting.show({}) + ")";
@@ -63,7 +63,7 @@ void add_severity(CLI::App& command, report::Severity& severity) {
 void add_size(CLI::App& command, const std::string& flag, std::optional<Bytes>& size, const char* help) {
   const auto assign = [flag, &size](const std::string& text) {
     try {
-      size = settings::parse_size(report::trim(text));
+      size = settings::parse_size(trim(text));
     } catch (const settings::BadValue&) {
       throw Unusable(flag, '"' + text + "\" is not a size such as 512M or 1.5GiB");
     }

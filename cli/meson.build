@@ -11,9 +11,9 @@ verbs_library = static_library('verbs',
   'verbs/replay.cpp', 'verbs/run.cpp', 'verbs/summary.cpp',
   cpp_args: library_args + ['-DCORRAL_BINDIR="@0@"'.format(get_option('prefix') / get_option('bindir')),
                             '-DCORRAL_LIBDIR="@0@"'.format(get_option('prefix') / get_option('libdir'))],
-  dependencies: [host, json, cuda_headers],
+  dependencies: [settings, json, cuda_headers],
   override_options: ['unity=on'])
-verbs = declare_dependency(link_with: verbs_library, dependencies: [host, dl, threads])
+verbs = declare_dependency(link_with: verbs_library, dependencies: [settings, dl, threads])
 
 # Not built with less optimisation than the rest: its copies of std::string's functions are the ones that get linked.
 corral = executable('corral', 'command_line.cpp', 'install/completion.cpp', 'install/manual.cpp', 'main.cpp',

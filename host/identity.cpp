@@ -5,33 +5,35 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
+#include "base/typed_text.hpp"
 #include "host/files.hpp"
 #include "host/memory.hpp"
-#include "report/typed_text.hpp"
 
 namespace corral::host {
 namespace {
 
 /// The innermost launcher comes first: torchrun may itself be started by mpirun or srun.
-std::optional<int> first_number(const settings::Surroundings& surroundings, std::initializer_list<const char*> names) {
+std::optional<int> first_number(const Surroundings& surroundings, std::initializer_list<const char*> names) {
   for (const char* name : names) {
     const std::string text = surroundings.variable(name).value_or("");
-    if (const auto number = report::parse_integer<int>(report::trim(text)); number >= 0) return number;
+    if (const auto number = parse_integer<int>(trim(text)); number >= 0) return number;
   }
   return std::nullopt;
 }
 
 bool has_corral_preloaded(int pid) {
   const std::string environment = read_file(fmt::format("/proc/{}/environ", pid)).value_or("");
-  const auto entries = report::split(environment, '\0');
+  const auto entries = split(environment, '\0');
   return std::any_of(entries.begin(), entries.end(), [](std::string_view entry) {
     return entry.starts_with("LD_PRELOAD=") && entry.find("libcorral") != std::string_view::npos;
   });
 }
 
 /// The launcher's name for the job; else the oldest preloaded ancestor, with its start time since pids come round.
-std::string run_of(const settings::Surroundings& surroundings) {
+std::string run_of(const Surroundings& surroundings) {
   if (const auto job = surroundings.variable("PMIX_NAMESPACE")) return *job;
   const auto job = surroundings.variable("SLURM_JOB_ID");
   const auto step = surroundings.variable("SLURM_STEP_ID");
@@ -52,12 +54,30 @@ bool is_interpreter(std::string_view program) {
 
 }  // namespace
 
-report::Process identify(const settings::Surroundings& surroundings, bool record_args) {
+Surroundings Surroundings::of_this_process() {
+  Surroundings surroundings{.pid = getpid()};
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    surroundings.environment.emplace_back(*entry);
+  }
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  surroundings.host = host.data();
+  return surroundings;
+}
+
+std::optional<std::string> Surroundings::variable(std::string_view name) const {
+  for (const std::string& entry : environment) {
+    if (entry.starts_with(name) && entry[name.size()] == '=') return entry.substr(name.size() + 1);
+  }
+  return std::nullopt;
+}
+
+Identity identify(const Surroundings& surroundings, bool record_args) {
   std::string command_line = read_file("/proc/self/cmdline", 32 * KiB).value_or("");
   if (command_line.ends_with('\0')) command_line.pop_back();
   return {.pid = surroundings.pid,
           .parent_pid = getppid(),
-          .command = describe_command(report::split(command_line, '\0'), record_args),
+          .command = describe_command(split(command_line, '\0'), record_args),
           .host = surroundings.host,
           .rank = first_number(surroundings, {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"}),
           .local_rank = first_number(surroundings, {"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID",

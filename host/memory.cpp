@@ -1,14 +1,12 @@
 #include "host/memory.hpp"
 
+#include <array>
+
+#include "base/typed_text.hpp"
 #include "host/files.hpp"
-#include "report/typed_text.hpp"
 
 namespace corral::host {
 namespace {
-
-using report::parse_integer;
-using report::split;
-using report::trim;
 
 struct CgroupFiles {
   const char* mount;
@@ -30,7 +28,7 @@ std::optional<std::uint64_t> number_in(const std::string& path) {
 
 /// Any ancestor may set a limit, and the lowest is the one that kills. In a container the process's own group is
 /// often mounted at the top, so directories that are not there are passed over.
-void read_cgroup(const std::string& root, const CgroupFiles& files, std::string group, report::HostMemory& memory) {
+void read_cgroup(const std::string& root, const CgroupFiles& files, std::string group, Memory& memory) {
   constexpr std::uint64_t unlimited_in_v1 = 1ULL << 62;
   for (;; group.resize(group.rfind('/'))) {
     const std::string directory = std::string(root).append(files.mount).append(group);
@@ -53,11 +51,11 @@ void read_cgroup(const std::string& root, const CgroupFiles& files, std::string 
 
 }  // namespace
 
-report::HostMemory read_memory(const std::string& root) {
+Memory read_memory(const std::string& root) {
   const std::string status = text_of(root + "/proc/self/status");
-  report::HostMemory memory{.resident = keyed_number(status, "VmRSS:").value_or(0) * KiB,
-                            .peak_resident = keyed_number(status, "VmHWM:").value_or(0) * KiB,
-                            .virtual_size = keyed_number(status, "VmSize:").value_or(0) * KiB};
+  Memory memory{.resident = keyed_number(status, "VmRSS:").value_or(0) * KiB,
+                .peak_resident = keyed_number(status, "VmHWM:").value_or(0) * KiB,
+                .virtual_size = keyed_number(status, "VmSize:").value_or(0) * KiB};
   if (const auto mode = number_in(root + "/proc/sys/vm/overcommit_memory"))
     memory.overcommit_mode = static_cast<int>(*mode);
 

@@ -1,12 +1,28 @@
 // The host memory of a process, and the limits that the kernel holds it to.
 #pragma once
 
-#include "report/report.hpp"
+#include <optional>
+#include <string>
+
+#include "base/units.hpp"
 
 namespace corral::host {
 
+struct Memory {
+  Bytes resident = 0;
+  Bytes peak_resident = 0;
+  Bytes virtual_size = 0;
+  Bytes pinned = 0;
+  std::optional<Bytes> cgroup_limit;
+  std::optional<Bytes> cgroup_used;
+  std::optional<Bytes> cgroup_reclaimable;
+  std::optional<std::uint64_t> cgroup_oom_kills;
+  std::optional<int> overcommit_mode;
+  bool near_limit = false;
+};
+
 /// Of the calling process, but for `pinned`. `root` is put before /proc and /sys.
-report::HostMemory read_memory(const std::string& root = "");
+Memory read_memory(const std::string& root = "");
 
 /// The number after `key` at the start of a line, as in /proc/PID/status and a cgroup's files.
 std::optional<std::uint64_t> keyed_number(std::string_view text, std::string_view key);

@@ -11,9 +11,9 @@
 #include <climits>
 #include <csignal>
 #include <cstdio>
+#include <nlohmann/json.hpp>
 
 #include "host/files.hpp"
-#include "report/typed_text.hpp"
 
 namespace corral::host {
 namespace {
@@ -56,12 +56,21 @@ std::string follow_links(std::string path) {
   return path;
 }
 
-std::string_view member(std::string_view text, std::string_view key) {
-  const std::size_t at = text.find(fmt::format("\"{}\":", key));
-  if (at == std::string_view::npos) return {};
-  text = report::trim(text.substr(at + key.size() + 3));
-  if (text.starts_with('"')) text.remove_prefix(1);
-  return text.substr(0, text.find_first_of("\",}"));
+/// From the start of a file's JSON, which is cut off.
+std::optional<Identity> writer_of(std::string_view head) {
+  using Json = nlohmann::json;
+  Identity writer;
+  Json key;
+  const auto note = [&](int /*depth*/, Json::parse_event_t event, const Json& value) {
+    if (event == Json::parse_event_t::key) key = value;
+    if (event != Json::parse_event_t::value) return true;
+    if (key == "pid" && value.is_number_integer() && writer.pid == 0) writer.pid = value;
+    if (key == "host" && value.is_string() && writer.host.empty()) writer.host = value;
+    if (key == "run" && value.is_string() && writer.run.empty()) writer.run = value;
+    return true;
+  };
+  std::ignore = Json::parse(head.substr(std::min(head.find('{'), head.size())), note, false);
+  return writer.pid != 0 ? std::optional(writer) : std::nullopt;
 }
 
 /// Fails with EEXIST rather than replace a file.
@@ -76,7 +85,7 @@ int move_to_new(const std::string& from, const std::string& to) {
 
 }  // namespace
 
-OutputFile::OutputFile(std::string path, bool replace_earlier_run, report::Process writer)
+OutputFile::OutputFile(std::string path, bool replace_earlier_run, Identity writer)
     : path_(std::move(path)), replace_earlier_run_(replace_earlier_run), writer_(std::move(writer)) {
   struct stat status {};
   const bool names_descriptor =
@@ -120,15 +129,14 @@ int OutputFile::claim(const std::string& temporary) {
 bool OutputFile::is_earlier_runs() const {
   struct stat status {};
   if (stat(path_.c_str(), &status) != 0) return true;
-  const std::string head = read_file(path_, KiB).value_or("");
-  const auto pid = report::parse_integer<int>(member(head, "pid"));
-  if (!pid) return true;
+  const std::optional<Identity> other = writer_of(read_file(path_, KiB).value_or(""));
+  if (!other) return true;
 
   const double written = static_cast<double>(status.st_mtim.tv_sec) + static_cast<double>(status.st_mtim.tv_nsec) / 1e9;
-  if (member(head, "run") == writer_.run || written >= writer_.started) return false;
+  if (other->run == writer_.run || written >= writer_.started) return false;
   // Whether a process on another host still runs cannot be told, and its clock may differ from ours.
-  if (member(head, "host") != writer_.host) return written < writer_.started - 60;
-  return *pid == writer_.pid || (kill(*pid, 0) != 0 && errno == ESRCH);
+  if (other->host != writer_.host) return written < writer_.started - 60;
+  return other->pid == writer_.pid || (kill(other->pid, 0) != 0 && errno == ESRCH);
 }
 
 }  // namespace corral::host

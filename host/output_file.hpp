@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "report/report.hpp"
+#include "host/identity.hpp"
 
 namespace corral::host {
 
@@ -11,7 +11,7 @@ namespace corral::host {
 /// an earlier run's. Where the name is taken, `report.json` becomes `report.4300.json`.
 class OutputFile {
  public:
-  OutputFile(std::string path, bool replace_earlier_run, report::Process writer);
+  OutputFile(std::string path, bool replace_earlier_run, Identity writer);
 
   /// A terminal, pipe or device: written in place, and so only once.
   bool is_stream() const { return stream_; }
@@ -27,7 +27,7 @@ class OutputFile {
 
   std::string path_;
   bool replace_earlier_run_;
-  report::Process writer_;
+  Identity writer_;
   bool stream_ = false;
   bool claimed_ = false;
 };

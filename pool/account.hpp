@@ -1,17 +1,17 @@
-// What the pools of one device share.
+// What is counted of one kind of allocation on one device.
 #pragma once
 
 #include <limits>
 
+#include "base/locks.hpp"
 #include "pool/history.hpp"
-#include "pool/spin_lock.hpp"
 #include "pool/statistics.hpp"
 
 namespace corral::pool {
 
 /// One lock guards this and every pool that counts into it, so a device's peaks are true ones.
 struct Account {
-  mutable SpinLock lock;
+  mutable SpinLock<> lock;
   Statistics statistics;
   Health health;
   Timeline timeline;
@@ -32,6 +32,18 @@ struct Account {
   }
 
   Bytes trappable() const { return statistics.trappable_bytes.current + promised_trappable; }
+
+  /// Requires that the reserved bytes have been counted, for a new chunk.
+  void note(const Event& event, SizeClass size_class) {
+    count(event.size, event.is_free, size_class);
+    recent_calls.note(event);
+    note_levels(event.time);
+  }
+
+  void count(Bytes size, bool is_free, SizeClass size_class) {
+    is_free ? statistics.requested_bytes.fall(size_class, size) : statistics.requested_bytes.rise(size_class, size);
+    is_free ? statistics.allocation.fall(size_class, 1) : statistics.allocation.rise(size_class, 1);
+  }
 
   void note_levels(Time now) {
     timeline.note(now, statistics.requested_bytes.all.current, statistics.reserved_bytes.all.current);

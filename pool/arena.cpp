@@ -5,7 +5,10 @@ namespace corral::pool {
 Arena::~Arena() {
   for (auto& [address, chunk] : chunks_) {
     for (Block* block = chunk.first; block != nullptr && chunk.active > 0; block = block->after) {
-      if (block->state == BlockState::live || block->state == BlockState::freeing) make_pending(*block);
+      if (block->state == BlockState::live || block->state == BlockState::freeing) {
+        account_.count(block->requested, true, chunk.size_class);
+        make_pending(*block);
+      }
       const bool active = block->state == BlockState::pending;
       (active ? statistics_.active : statistics_.inactive_split).fall(chunk.size_class, 1);
       (active ? statistics_.active_bytes : statistics_.inactive_split_bytes).fall(chunk.size_class, block->size);
@@ -28,6 +31,7 @@ Block* Arena::best_fit(Bytes size) const {
 }
 
 Block& Arena::take(Block& free, const Request& request) {
+  assert(free.state == BlockState::free && free.size >= request.size);
   prepare_blocks();
   Chunk& chunk = *free.chunk;
   if (chunk.active == 0) {
@@ -42,7 +46,7 @@ Block& Arena::take(Block& free, const Request& request) {
 }
 
 Block& Arena::add_chunk(Chunk fresh, const Request& request) {
-  fresh.size_class = request.size <= largest_small ? SizeClass::small : SizeClass::large;
+  fresh.size_class = size_class_of(request.size);
   if (fresh.shared()) {
     free_list(fresh).prepare_for(fresh.size);
     idle_list(fresh).prepare_for(fresh.size);
@@ -63,6 +67,7 @@ Block& Arena::add_chunk(Chunk fresh, const Request& request) {
 }
 
 [[gnu::noinline]] void Arena::remove_chunk(Chunk& chunk) {
+  assert(chunk.active == 0 && chunk.first->size == chunk.size);
   if (chunk.kind != ChunkKind::direct) unlist_idle(chunk);
   count_out(chunk);
   recycle(*chunk.first);
@@ -83,14 +88,14 @@ void Arena::cancel_free(Block& block) { make_live(block); }
 
 void Arena::make_pending(Block& block) {
   const Chunk& chunk = *block.chunk;
+  assert(block.state == BlockState::live || block.state == BlockState::freeing);
   block.state = BlockState::pending;
-  statistics_.requested_bytes.fall(chunk.size_class, block.requested);
   statistics_.allocated_bytes.fall(chunk.size_class, block.size);
-  statistics_.allocation.fall(chunk.size_class, 1);
   if (chunk.kind == ChunkKind::whole) statistics_.oversize_allocations.fall(1);
 }
 
 void Arena::make_free(Block& block, Time now) {
+  assert(block.state == BlockState::pending);
   Chunk& chunk = *block.chunk;
   statistics_.active_bytes.fall(chunk.size_class, block.size);
   statistics_.active.fall(chunk.size_class, 1);
@@ -102,7 +107,7 @@ void Arena::make_free(Block& block, Time now) {
   int joined = 0;  // Holes that have become part of this one.
   if (block.exported != Export::none) {
     block.state = BlockState::withheld;
-    chunk.spent = true;
+    chunk.was_exported = true;
   } else {
     block.state = BlockState::free;
     if (block.after != nullptr && block.after->state == BlockState::free) {
@@ -118,7 +123,7 @@ void Arena::make_free(Block& block, Time now) {
     }
   }
 
-  if (chunk.active > 0 || chunk.spent) {
+  if (chunk.active > 0 || chunk.was_exported) {
     if (hole->state == BlockState::free) free_list(chunk).insert(*hole);
     statistics_.inactive_split_bytes.rise(chunk.size_class, size);
     if (joined == 0) statistics_.inactive_split.rise(chunk.size_class, 1);
@@ -203,9 +208,7 @@ Block& Arena::occupy(Block& block, const Request& request) {
   make_live(block);
   ++chunk.active;
 
-  statistics_.requested_bytes.rise(chunk.size_class, request.requested);
   statistics_.allocated_bytes.rise(chunk.size_class, block.size);
-  statistics_.allocation.rise(chunk.size_class, 1);
   statistics_.active_bytes.rise(chunk.size_class, block.size);
   statistics_.active.rise(chunk.size_class, 1);
   if (chunk.kind == ChunkKind::whole) statistics_.oversize_allocations.rise(1);
@@ -237,8 +240,8 @@ void Arena::absorb_next(Block& block) {
 void Arena::list_idle(Chunk& chunk, Time now) {
   if (chunk.trappable > 0) statistics_.trappable_bytes.fall(std::exchange(chunk.trappable, 0));
   idle_.insert(chunk, now);
-  if (chunk.spent) {
-    clear_spent(chunk);
+  if (chunk.was_exported) {
+    merge_withheld(chunk);
   } else if (chunk.shared()) {
     idle_list(chunk).insert(*chunk.first);
   } else {
@@ -248,7 +251,7 @@ void Arena::list_idle(Chunk& chunk, Time now) {
 
 void Arena::unlist_idle(Chunk& chunk) {
   idle_.erase(chunk);
-  if (chunk.spent) return;
+  if (chunk.was_exported) return;
   if (chunk.shared()) {
     idle_list(chunk).erase(*chunk.first);
   } else {
@@ -256,7 +259,7 @@ void Arena::unlist_idle(Chunk& chunk) {
   }
 }
 
-[[gnu::noinline]] void Arena::clear_spent(Chunk& chunk) {
+[[gnu::noinline]] void Arena::merge_withheld(Chunk& chunk) {
   for (Block* block = chunk.first; block != nullptr; block = block->after) {
     if (block->state == BlockState::free) free_list(chunk).erase(*block);
     statistics_.inactive_split.fall(chunk.size_class, 1);

@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 
+#include "pool/account.hpp"
 #include "pool/block_table.hpp"
 #include "pool/free_list.hpp"
 #include "pool/idle_chunks.hpp"
@@ -30,7 +31,7 @@ class Arena {
  public:
   using Chunks = std::multimap<Address, Chunk>;
 
-  Arena(const Policy& policy, Statistics& statistics) : policy_(policy), statistics_(statistics) {}
+  Arena(const Policy& policy, Account& account) : policy_(policy), account_(account), statistics_(account.statistics) {}
   Arena(const Arena&) = delete;
   Arena& operator=(const Arena&) = delete;
 
@@ -85,7 +86,7 @@ class Arena {
   void absorb_next(Block& block);
   void list_idle(Chunk& chunk, Time now);
   void unlist_idle(Chunk& chunk);
-  void clear_spent(Chunk& chunk);
+  void merge_withheld(Chunk& chunk);
   void note_holes_gone(const Chunk& chunk, Bytes size);
   void count_out(const Chunk& chunk);
 
@@ -95,6 +96,7 @@ class Arena {
   void recycle(Block& block);
 
   const Policy policy_;
+  Account& account_;
   Statistics& statistics_;
   Chunks chunks_;  // The driver may hand out a direct chunk's address again before its free has returned to us.
   BlockTable live_;

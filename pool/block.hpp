@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "pool/event.hpp"
 #include "pool/policy.hpp"
 #include "pool/statistics.hpp"
 
@@ -11,11 +12,7 @@ namespace corral::pool {
 
 struct Chunk;
 
-/// Who asked for a block. The pool only keeps it.
-struct Tag {
-  std::uint32_t thread = 0;
-  std::uint32_t stack = 0;
-};
+constexpr SizeClass size_class_of(Bytes size) { return size <= largest_small ? SizeClass::small : SizeClass::large; }
 
 enum class BlockState : std::uint8_t {
   free,
@@ -59,11 +56,11 @@ struct Chunk {
   Bytes size = 0;
   ChunkKind kind = ChunkKind::whole;
   SizeClass size_class = SizeClass::large;
-  bool spent = false;      ///< Has had a withheld block, so it goes back as soon as it is idle.
-  bool earned = false;     ///< Churn has shown that it is worth keeping idle.
-  bool forwarded = false;  ///< Direct, because the pool was not allowed to serve it.
-  Bytes trappable = 0;     ///< What could be wasted in it before it is idle again.
-  std::size_t active = 0;  ///< Blocks that are live, freeing or pending. With none, the chunk is idle.
+  bool was_exported = false;  ///< Has had a withheld block, so it goes back as soon as it is idle.
+  bool earned = false;        ///< Churn has shown that it is worth keeping idle.
+  bool forwarded = false;     ///< Direct, because the pool was not allowed to serve it.
+  Bytes trappable = 0;        ///< What could be wasted in it before it is idle again.
+  std::size_t active = 0;     ///< Blocks that are live, freeing or pending. With none, the chunk is idle.
   Block* first = nullptr;
   Chunk* older = nullptr;  ///< Links in the list of idle chunks.
   Chunk* newer = nullptr;

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "pool/units.hpp"
+#include "base/units.hpp"
 
 namespace corral::pool {
 

@@ -24,8 +24,8 @@ void Timeline::widen() {
   points_.resize(kept);
 }
 
-std::vector<RecentCall> RecentCalls::list() const {
-  std::vector<RecentCall> calls;
+std::vector<Event> RecentCalls::list() const {
+  std::vector<Event> calls;
   for (auto i = count_ - std::min<std::uint64_t>(count_, capacity); i < count_; ++i) {
     calls.push_back(ring_[i % capacity]);
   }

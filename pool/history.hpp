@@ -5,7 +5,7 @@
 #include <array>
 #include <vector>
 
-#include "pool/units.hpp"
+#include "pool/event.hpp"
 
 namespace corral::pool {
 
@@ -42,25 +42,17 @@ class Timeline {
   Time interval_end_ = Time::min();
 };
 
-struct RecentCall {
-  Time time;
-  Address address;
-  Bytes size;
-  std::uint32_t thread;
-  bool is_free;
-};
-
 class RecentCalls {
  public:
   static constexpr std::size_t capacity = 128;
 
-  void note(const RecentCall& call) { ring_[count_++ % capacity] = call; }
+  void note(const Event& call) { ring_[count_++ % capacity] = call; }
 
   /// Oldest first.
-  std::vector<RecentCall> list() const;
+  std::vector<Event> list() const;
 
  private:
-  std::array<RecentCall, capacity> ring_{};
+  std::array<Event, capacity> ring_{};
   std::uint64_t count_ = 0;
 };
 

@@ -5,13 +5,13 @@
 
 namespace corral::pool {
 
-/// Spent chunks come first, then the least recently used.
+/// Those that were exported come first, then the least recently used.
 class IdleChunks {
  public:
   void insert(Chunk& chunk, Time now) {
     chunk.idle_since = now;
-    chunk.older = chunk.spent ? nullptr : newest_;
-    chunk.newer = chunk.spent ? oldest_ : nullptr;
+    chunk.older = chunk.was_exported ? nullptr : newest_;
+    chunk.newer = chunk.was_exported ? oldest_ : nullptr;
     link_from_older(chunk) = &chunk;
     link_from_newer(chunk) = &chunk;
     bytes_ += chunk.size;

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "pool/units.hpp"
+#include "base/units.hpp"
 
 namespace corral::pool {
 

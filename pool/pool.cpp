@@ -8,7 +8,7 @@ Pool::Pool(const Policy& policy, Account& account, Upstream& upstream)
     : policy_(policy),
       account_(account),
       upstream_(upstream),
-      arena_(std::in_place, policy, account.statistics),
+      arena_(std::in_place, policy, account),
       churn_(std::max<Time>(policy.idle_time, std::chrono::seconds(5))) {}
 
 Pool::~Pool() {
@@ -30,9 +30,9 @@ Pool::~Pool() {
   return block.address;
 }
 
-Grant Pool::grow(Bytes size, Caller caller) {
+Attempt Pool::grow(Bytes size, Caller caller) {
   std::unique_lock lock(account_.lock);
-  if (!arena_) return acquire_or_make_room(lock, direct_order(size, caller.tag, true), caller.now);
+  if (!arena_) return acquire(lock, direct_order(size, caller.tag, true), caller.now);
   const Request request = request_for(size, caller.tag);
   const bool earned = note_miss(request, caller.now);
   const bool must_pool = policy_.defers_frees || arena_->kind_for(request.size) == ChunkKind::small;
@@ -52,13 +52,13 @@ Grant Pool::grow(Bytes size, Caller caller) {
   const Order order = arena_ && (must_pool || (pooled && room_ > 0))
                           ? pooled_order(size, caller.tag, earned, std::min(wanted, leeway(request.size)))
                           : direct_order(size, caller.tag, false);
-  return acquire_or_make_room(lock, order, caller.now);
+  return acquire(lock, order, caller.now);
 }
 
-Grant Pool::forward(Bytes size, Caller caller) {
+Attempt Pool::forward(Bytes size, Caller caller) {
   make_way(size, size, caller.now);
   std::unique_lock lock(account_.lock);
-  return acquire_or_make_room(lock, direct_order(size, caller.tag, true), caller.now);
+  return acquire(lock, direct_order(size, caller.tag, true), caller.now);
 }
 
 void Pool::adopt(Address address, Bytes size, Caller caller) {
@@ -71,33 +71,29 @@ void Pool::make_way(Bytes block_size, Bytes chunk_size, Time now) {
   release_while(now, [&](const Chunk&) { return policy_.release_on_miss || leeway(block_size) < chunk_size; });
 }
 
-Grant Pool::acquire_or_make_room(std::unique_lock<SpinLock>& lock, const Order& order, Time now) {
-  const std::uint64_t releases = account_.releases_ended;
-  Grant grant = acquire(lock, order, now);
-  if (grant.error != out_of_memory) return grant;
-
-  lock.unlock();
-  upstream_.make_room();
-  lock.lock();
-  // A failure can take the driver milliseconds, so the same one is not asked for twice.
-  if (order.kind != ChunkKind::direct || account_.releases_ended != releases) {
+// A failure can take the driver milliseconds, so the same one is not asked for twice.
+Grant Pool::retry(Bytes size, Caller caller, const Attempt& failed) {
+  std::unique_lock lock(account_.lock);
+  Grant grant = failed;
+  if (!failed.direct || account_.releases_ended != failed.releases) {
     ++account_.statistics.num_alloc_retries;
-    grant = acquire(lock, direct_order(order.request.requested, order.request.tag, order.forwarded), now);
+    grant = acquire(lock, direct_order(size, caller.tag, failed.forwarded), caller.now);
   }
   if (grant.error == out_of_memory) ++account_.statistics.num_ooms;
   return grant;
 }
 
-Grant Pool::acquire(std::unique_lock<SpinLock>& lock, const Order& order, Time now) {
+Attempt Pool::acquire(std::unique_lock<SpinLock<>>& lock, const Order& order, Time now) {
+  Attempt attempt{{.error = out_of_memory}, order.kind == ChunkKind::direct, order.forwarded, account_.releases_ended};
   const Bytes committed = account_.statistics.reserved_bytes.all.current + account_.promised;
-  if (committed + order.size > account_.limit) return {.error = out_of_memory};
+  if (committed + order.size > account_.limit) return attempt;
   const Bytes trappable = order.request.trappable_in(order.kind, order.size);
   account_.promised += order.size;
   account_.promised_trappable += trappable;
   lock.unlock();
 
-  const bool direct = order.kind == ChunkKind::direct;
-  const Grant grant = upstream_.acquire(direct ? order.request.requested : order.size, direct);
+  Grant& grant = attempt;
+  grant = upstream_.acquire(attempt.direct ? order.request.requested : order.size, attempt.direct);
 
   lock.lock();
   account_.promised -= order.size;
@@ -107,7 +103,7 @@ Grant Pool::acquire(std::unique_lock<SpinLock>& lock, const Order& order, Time n
   } catch (const std::bad_alloc&) {
     // With no host memory to record it in, the chunk is simply the program's own allocation.
   }
-  return grant;
+  return attempt;
 }
 
 void Pool::add_chunk(Address address, const Order& order, Time now) {
@@ -152,7 +148,7 @@ void Pool::cancel_free(const Freeing& freeing) {
   if (!arena_) return false;
   note_free(*freeing.block, caller);
   arena_->make_free(*freeing.block, caller.now);
-  account_.note_levels(caller.now);
+  if (freeing.direct) account_.note_levels(caller.now);
   return has_unwanted(caller.now);
 }
 
@@ -160,7 +156,6 @@ void Pool::cancel_free(const Freeing& freeing) {
   const std::lock_guard lock(account_.lock);
   if (!arena_) return 0;
   note_free(*freeing.block, caller);
-  account_.note_levels(caller.now);
   deferred_.add(*freeing.block);
   return deferred_.bytes();
 }
@@ -195,14 +190,13 @@ bool Pool::would_rather_grow(Bytes size) {
   return upstream_.room() > chunk_size;
 }
 
-void Pool::hold(const Freeing& freeing, Caller caller) {
+void Pool::begin_async_free(const Freeing& freeing, Caller caller) {
   const std::lock_guard lock(account_.lock);
   if (!arena_) return;
   note_free(*freeing.block, caller);
-  account_.note_levels(caller.now);
 }
 
-void Pool::end_hold(const Freeing& freeing, Time now) {
+void Pool::finish_async_free(const Freeing& freeing, Time now) {
   const std::lock_guard lock(account_.lock);
   if (arena_) arena_->make_free(*freeing.block, now);
 }
@@ -342,7 +336,7 @@ Bytes Pool::leeway(Bytes block_size) const {
   return allowed - std::min(allowed, statistics.reserved_bytes.all.current);
 }
 
-bool Pool::is_surplus(const Chunk& oldest) const { return oldest.spent || arena_->idle().bytes() > idle_kept_; }
+bool Pool::is_surplus(const Chunk& oldest) const { return oldest.was_exported || arena_->idle().bytes() > idle_kept_; }
 
 // An upstream that waits could release nothing before the pool grew, so that is made up for here.
 bool Pool::is_overdue(const Chunk& oldest, Time now) const {
@@ -362,8 +356,8 @@ void Pool::note_room(Bytes room) {
 void Pool::note_allocation(const Block& block, Time now) {
   if (block.requested > largest_small) churn_.note_allocation(block.size);
   account_.most_allocated = std::max(account_.most_allocated, account_.statistics.allocated_bytes.all.current);
-  account_.recent_calls.note({now, block.address, block.requested, block.tag.thread, false});
-  account_.note_levels(now);
+  account_.note({now, block.address, block.requested, block.tag}, block.chunk->size_class);
+  assert(account_.trappable() <= account_.max_waste && account_.statistics.adds_up());
 }
 
 [[gnu::noinline]] void Pool::note_unearned_free(const Block& block, Time now) {
@@ -379,7 +373,8 @@ void Pool::note_free(Block& block, Caller caller) {
   } else if (!block.chunk->forwarded) {
     note_unearned_free(block, caller.now);
   }
-  account_.recent_calls.note({caller.now, block.address, block.requested, caller.tag.thread, true});
+  account_.note({caller.now, block.address, block.requested, {caller.tag.thread, block.tag.stack}, true},
+                block.chunk->size_class);
   arena_->make_pending(block);
 }
 

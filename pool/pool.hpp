@@ -27,7 +27,7 @@ enum class Ownership : std::uint8_t {
   block,
 };
 
-/// A free that has begun. Exactly one of `cancel_free`, `finish_free`, `defer_free` and `hold` must follow.
+/// A free that has begun. Exactly one of `cancel_free`, `finish_free`, `defer_free` and `begin_async_free` must follow.
 struct Freeing {
   Ownership ownership = Ownership::foreign;
   bool direct = false;
@@ -36,6 +36,13 @@ struct Freeing {
   Address address = 0;
   Bytes requested = 0;
   Block* block = nullptr;
+};
+
+/// How an allocation from the upstream went, for `retry`.
+struct Attempt : Grant {
+  bool direct = false;
+  bool forwarded = false;
+  std::uint64_t releases = 0;
 };
 
 class Pool {
@@ -49,11 +56,13 @@ class Pool {
   Address reuse(Bytes size, Caller caller);
 
   /// A block from a new chunk. Unless churn has earned more, that is a direct one, which is the caller's to release.
-  /// Out of memory, it has room made and asks again for just the size.
-  Grant grow(Bytes size, Caller caller);
+  Attempt grow(Bytes size, Caller caller);
 
   /// An upstream allocation of exactly `size` that is counted like a block, but is the caller's to release.
-  Grant forward(Bytes size, Caller caller);
+  Attempt forward(Bytes size, Caller caller);
+
+  /// After either has run out of memory, and idle chunks have been released: asks for just the size, as a direct chunk.
+  Grant retry(Bytes size, Caller caller, const Attempt& failed);
 
   /// Counts an allocation that the caller made, as `forward` would have.
   void adopt(Address address, Bytes size, Caller caller);
@@ -75,12 +84,12 @@ class Pool {
   /// look at the GPU: now and then, if it costs little memory, this says to grow instead.
   bool would_rather_grow(Bytes size);
 
-  /// The block stays pending until `end_hold`.
-  void hold(const Freeing& freeing, Caller caller);
-  void end_hold(const Freeing& freeing, Time now);
+  /// The block stays pending until `finish_async_free`.
+  void begin_async_free(const Freeing& freeing, Caller caller);
+  void finish_async_free(const Freeing& freeing, Time now);
 
-  /// Releases the idle chunks that are spent, above the idle limit or unused for the idle time; and all of them while
-  /// the upstream has no room.
+  /// Releases the idle chunks that were exported, are above the idle limit or have lain unused for the idle time; and
+  /// all of them while the upstream has no room.
   void trim(Time now);
 
   /// The same, after a look at the upstream's room. For a timer.
@@ -126,8 +135,7 @@ class Pool {
   };
 
   void make_way(Bytes block_size, Bytes chunk_size, Time now);
-  Grant acquire_or_make_room(std::unique_lock<SpinLock>& lock, const Order& order, Time now);
-  Grant acquire(std::unique_lock<SpinLock>& lock, const Order& order, Time now);
+  Attempt acquire(std::unique_lock<SpinLock<>>& lock, const Order& order, Time now);
   void add_chunk(Address address, const Order& order, Time now);
   void release_while(Time now, const std::function<bool(const Chunk&)>& unwanted);
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "pool/units.hpp"
+#include "base/units.hpp"
 
 namespace corral::pool {
 
@@ -72,6 +72,12 @@ struct Statistics {
     visit("active", statistics.active);
     visit("segment", statistics.segment);
     visit("inactive_split", statistics.inactive_split);
+  }
+
+  bool adds_up() const {
+    return requested_bytes.all.current <= allocated_bytes.all.current &&
+           allocated_bytes.all.current <= active_bytes.all.current &&
+           active_bytes.all.current + inactive_split_bytes.all.current <= reserved_bytes.all.current;
   }
 
   void reset_peaks() {

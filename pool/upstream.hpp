@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "pool/units.hpp"
+#include "base/units.hpp"
 
 namespace corral::pool {
 
@@ -15,7 +15,7 @@ struct Grant {
   int error = 0;
 };
 
-/// Never called under a pool's lock, so it may call back into any pool.
+/// Never called under a pool's lock.
 class Upstream {
  public:
   /// A `direct` allocation is for the program to release, and any other for the pool.
@@ -25,9 +25,6 @@ class Upstream {
 
   /// What can still be acquired without leaving too little for everyone else.
   virtual Bytes room() = 0;
-
-  /// Out of memory: has every pool that shares it release its idle chunks.
-  virtual void make_room() = 0;
 
  protected:
   ~Upstream() = default;

@@ -41,7 +41,7 @@ std::string advice_for(const Device& device, const Tuning& tuning, Time elapsed)
                ? "Much is lost to rounding: sizes just over a multiple of 2 MiB cost the most."
                : "Much is reserved beyond what is used: try a lower CORRAL_MAX_WASTE.";
   }
-  if (!tuning.fence && health.wait_time > std::max<Time>(elapsed / 10, std::chrono::milliseconds(100))) {
+  if (!policy.defers_frees && health.wait_time > std::max<Time>(elapsed / 10, std::chrono::milliseconds(100))) {
     return fmt::format("Frees waited {} for the GPU; CORRAL_FREE=fence would let the program run ahead.",
                        format_time(health.wait_time));
   }

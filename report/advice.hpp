@@ -8,7 +8,6 @@ namespace corral::report {
 /// The settings that advice must know of, so as not to suggest what is set already.
 struct Tuning {
   bool pooling = true;
-  bool fence = false;
   pool::Policy policy;
   Bytes max_waste = TiB;
 };

@@ -158,9 +158,9 @@ void fields(auto& visit, pool::Timeline::Point& point) {
   visit("reserved", point.reserved);
 }
 
-void fields(auto& visit, pool::RecentCall& call) {
+void fields(auto& visit, pool::Event& call) {
   visit("time", call.time);
-  visit("tid", call.thread);
+  visit("tid", call.tag.thread);
   visit.named("call", call.is_free, recent_call_names);
   visit("address", call.address);
   visit("size", call.size);

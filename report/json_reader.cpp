@@ -6,8 +6,8 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "base/typed_text.hpp"
 #include "report/json_fields.hpp"
-#include "report/typed_text.hpp"
 
 namespace corral::report {
 namespace {
@@ -144,52 +144,71 @@ class Reader {
   const Json& object_;
 };
 
-/// The index just past the string that opens at `at`, or past the text.
-std::size_t end_of_string(std::string_view text, std::size_t at) {
-  for (++at; at < text.size() && text[at] != '"'; ++at) at += text[at] == '\\' ? 1 : 0;
-  return at + 1;
-}
+/// Builds what nlohmann/json parses, within the limit on nesting. A brief reading leaves out the bulky arrays, which
+/// is most of the work.
+class Builder {
+ public:
+  using Json = Reader::Json;
 
-/// The text without its indentation, and for a brief reading with its bulky arrays emptied: scanning is many times
-/// quicker than parsing. Lines keep their numbers. Throws BadReport where the text nests too deeply.
-std::string abridged(std::string_view text, Detail detail) {
-  std::string kept;
-  int depth = 0;
-  int emptied_depth = 0;  // Of the array that is being passed over, if any.
-  bool after_bulky_key = false;
-  for (std::size_t at = 0, end = 0; at < text.size(); at = end) {
-    const char letter = text[at];
-    end = letter == '"' ? end_of_string(text, at) : at + 1;
-    const std::string_view token = text.substr(at, end - at);
-    if (letter == '\n') end = text.find_first_not_of(' ', end);
-    if ((letter == ']' || letter == '}') && depth-- == emptied_depth) emptied_depth = 0;
-    if (emptied_depth == 0 || letter == '\n') kept += token;
-    if ((letter == '[' || letter == '{') && ++depth > deepest_nesting) {
-      throw BadReport(fmt::format("nests deeper than the limit of {}", deepest_nesting));
-    }
-    if (emptied_depth != 0 || detail == Detail::full) continue;
-    if (letter == '"')
-      after_bulky_key = token == R"("timeline")" || token == R"("recent_calls")" || token == R"("chunks")";
-    if (letter == ',') after_bulky_key = false;
-    if (letter == '[' && after_bulky_key) emptied_depth = depth;
+  Builder(std::string_view text, Detail detail) : text_(text), detail_(detail) {}
+
+  bool null() { return add(nullptr); }
+  bool boolean(bool value) { return add(value); }
+  bool number_integer(Json::number_integer_t value) { return add(value); }
+  bool number_unsigned(Json::number_unsigned_t value) { return add(value); }
+  bool number_float(double value, const std::string& /*text*/) { return add(value); }
+  bool string(std::string& value) { return add(std::move(value)); }
+  static bool binary(Json::binary_t& /*value*/) { return false; }
+  bool key(std::string& name) { return key_.swap(name), true; }
+  bool start_object(std::size_t /*size*/) { return open(Json::value_t::object); }
+  bool start_array(std::size_t /*size*/) { return open(Json::value_t::array); }
+  bool end_object() { return open_.pop_back(), true; }
+  bool end_array() { return end_object(); }
+
+  bool parse_error(std::size_t at, const std::string& /*token*/, const Json::exception& error) {
+    if (dynamic_cast<const Json::out_of_range*>(&error) != nullptr) throw BadReport("holds a number that is too large");
+    if (at > text_.size()) throw BadReport("is truncated: it ends in the middle of its JSON");
+    throw BadReport(
+        fmt::format("is not valid JSON at line {}", std::count(text_.begin(), text_.begin() + at - 1, '\n') + 1));
   }
-  return kept;
-}
 
-Reader::Json parse_json(std::string_view whole, Detail detail) {
-  const std::string_view content = trim(whole);
+  Json root;
+
+ private:
+  /// Where the next value goes; null if it is left out.
+  Json* place(bool is_array) {
+    if (open_.empty()) return &root;
+    Json* parent = open_.back();
+    if (parent == nullptr || parent->is_array()) return parent != nullptr ? &parent->emplace_back() : nullptr;
+    const bool bulky = key_ == "timeline" || key_ == "recent_calls" || key_ == "chunks";
+    return bulky && is_array && detail_ == Detail::brief ? nullptr : &(*parent)[key_];
+  }
+
+  bool add(auto&& value) {
+    if (Json* json = place(false)) *json = std::forward<decltype(value)>(value);
+    return true;
+  }
+
+  bool open(Json::value_t type) {
+    if (open_.size() == deepest_nesting)
+      throw BadReport(fmt::format("nests deeper than the limit of {}", deepest_nesting));
+    if (Json* json = open_.emplace_back(place(type == Json::value_t::array))) *json = type;
+    return true;
+  }
+
+  std::string_view text_;
+  Detail detail_;
+  std::vector<Json*> open_;
+  std::string key_;
+};
+
+Reader::Json parse_json(std::string_view text, Detail detail) {
+  const std::string_view content = trim(text);
   if (content.empty()) throw BadReport("is empty");
   if (content[0] != '{' && content[0] != '[') throw BadReport("is not JSON, so not a corral report");
-  const std::string text = abridged(whole, detail);
-  try {
-    return Reader::Json::parse(text);
-  } catch (const Reader::Json::parse_error& error) {
-    if (error.byte > text.size()) throw BadReport("is truncated: it ends in the middle of its JSON");
-    const std::string_view before = std::string_view(text).substr(0, error.byte - 1);
-    throw BadReport(fmt::format("is not valid JSON at line {}", std::count(before.begin(), before.end(), '\n') + 1));
-  } catch (const Reader::Json::out_of_range&) {
-    throw BadReport("holds a number that is too large");
-  }
+  Builder builder(text, detail);
+  Reader::Json::sax_parse(text, &builder);
+  return std::move(builder.root);
 }
 
 }  // namespace

@@ -21,9 +21,9 @@ bool GrowthWatch::growing() const {
          std::adjacent_find(floors_.begin(), floors_.end(), std::greater_equal<>()) == floors_.end();
 }
 
-std::vector<Finding> find_leaks(const char* kind, int device, Held held, std::span<const Holder> holders) {
+std::vector<Finding> find_leaks(const char* kind, int device, Resource resource, std::span<const Holder> holders) {
   constexpr std::size_t most = 3;
-  const bool blocks = held == Held::blocks;
+  const bool blocks = resource == Resource::blocks;
   const bool at_exit = std::string_view(kind) == kind::live_at_exit;
 
   std::vector<Finding> findings;

@@ -1,4 +1,4 @@
-// Notes on blocks and events that are never given back.
+// Notes on blocks and events that leak.
 #pragma once
 
 #include <deque>
@@ -25,9 +25,9 @@ class GrowthWatch {
   Time window_start_{};
 };
 
-enum class Held : std::uint8_t { blocks, events };
+enum class Resource : std::uint8_t { blocks, events };
 
 /// A note for each of the first few `holders`, who come largest first. `kind` is live_at_exit or steady_growth.
-std::vector<Finding> find_leaks(const char* kind, int device, Held held, std::span<const Holder> holders);
+std::vector<Finding> find_leaks(const char* kind, int device, Resource resource, std::span<const Holder> holders);
 
 }  // namespace corral::report

@@ -1,17 +1,4 @@
-report_library = static_library('report',
-  'advice.cpp',
-  'intent.cpp',
-  'json_reader.cpp',
-  'json_writer.cpp',
-  'leaks.cpp',
-  'runtime_frames.cpp',
-  'strays.cpp',
-  'suppressions.cpp',
-  'text.cpp',
-  'typed_text.cpp',
-  dependencies: [pool, fmt, json],
-  cpp_args: library_args,
-  override_options: ['unity=on'],
-  gnu_symbol_visibility: 'inlineshidden',
-  pic: true)
-report = declare_dependency(link_with: report_library, dependencies: [pool, fmt])
+report_library = static_library('report', 'advice.cpp', 'intent.cpp', 'json_reader.cpp', 'json_writer.cpp', 'leaks.cpp',
+  'runtime_frames.cpp', 'strays.cpp', 'suppressions.cpp', 'text.cpp',
+  dependencies: [pool, host, json], kwargs: library_options)
+report = declare_dependency(link_with: report_library, dependencies: [pool, host])

@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "host/identity.hpp"
+#include "host/memory.hpp"
 #include "pool/history.hpp"
 #include "pool/snapshot.hpp"
 #include "pool/statistics.hpp"
@@ -15,18 +17,8 @@ namespace corral::report {
 
 inline constexpr int schema_version = 1;
 
-struct Process {
-  int pid = 0;
-  int parent_pid = 0;
-  std::string command;
-  std::string host;
-  std::optional<int> rank;
-  std::optional<int> local_rank;
-  std::string run;     ///< The same for all processes that one preloaded command started.
-  double started = 0;  ///< Seconds since 1970.
-  Time elapsed{};
-  int driver_version = 0;
-};
+using Process = host::Identity;
+using HostMemory = host::Memory;
 
 /// Who holds memory or events: one thread, at one call site where that was sampled.
 struct Holder {
@@ -105,7 +97,7 @@ struct Device {
   std::vector<Holder> peak_holders;
   std::vector<OutOfMemory> out_of_memory;
   std::vector<pool::Timeline::Point> timeline;
-  std::vector<pool::RecentCall> recent_calls;
+  std::vector<pool::Event> recent_calls;
   std::vector<pool::ChunkView> chunks;
 };
 
@@ -124,19 +116,6 @@ struct Thread {
   bool exited = false;
   std::uint64_t count = 1;  ///< Above 1, this stands for that many threads which ended and were alike.
   std::vector<CallCount> calls;
-};
-
-struct HostMemory {
-  Bytes resident = 0;
-  Bytes peak_resident = 0;
-  Bytes virtual_size = 0;
-  Bytes pinned = 0;
-  std::optional<Bytes> cgroup_limit;
-  std::optional<Bytes> cgroup_used;
-  std::optional<Bytes> cgroup_reclaimable;
-  std::optional<std::uint64_t> cgroup_oom_kills;
-  std::optional<int> overcommit_mode;
-  bool near_limit = false;
 };
 
 struct Phase {

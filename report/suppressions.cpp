@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "base/typed_text.hpp"
 #include "report/text.hpp"
-#include "report/typed_text.hpp"
 
 namespace corral::report {
 

@@ -1,13 +1,11 @@
 #include "settings/settings.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <array>
 
+#include "base/typed_text.hpp"
 #include "report/text.hpp"
-#include "report/typed_text.hpp"
 #include "settings/values.hpp"
 
 namespace corral::settings {
@@ -26,29 +24,11 @@ std::string unknown_name(std::string_view name) {
 
 }  // namespace
 
-Surroundings Surroundings::of_this_process() {
-  Surroundings surroundings{.pid = getpid()};
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    surroundings.environment.emplace_back(*entry);
-  }
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
-  surroundings.host = host.data();
-  return surroundings;
-}
-
-std::optional<std::string> Surroundings::variable(std::string_view name) const {
-  for (const std::string& entry : environment) {
-    if (entry.starts_with(name) && entry[name.size()] == '=') return entry.substr(name.size() + 1);
-  }
-  return std::nullopt;
-}
-
 Settings read(const Surroundings& surroundings, std::vector<std::string>& warnings) {
   Settings settings;
   for (const std::string_view entry : surroundings.environment) {
     const std::string_view name = entry.substr(0, entry.find('='));
-    if (report::lower_case(name.substr(0, prefix.size())) != "corral_" || name.size() == entry.size()) continue;
+    if (lower_case(name.substr(0, prefix.size())) != "corral_" || name.size() == entry.size()) continue;
     const auto rows = table();
     const auto row = std::find_if(rows.begin(), rows.end(), [&](const Setting& one) { return one.name == name; });
     if (row == rows.end()) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "host/identity.hpp"
 #include "pool/account.hpp"
 #include "pool/policy.hpp"
 
@@ -75,17 +76,7 @@ struct Settings {
   }
 };
 
-/// The process as placeholders see it.
-struct Surroundings {
-  std::vector<std::string> environment;  ///< NAME=value.
-  std::string host;
-  int pid = 0;
-
-  static Surroundings of_this_process();
-
-  /// None where the variable is not set.
-  std::optional<std::string> variable(std::string_view name) const;
-};
+using host::Surroundings;
 
 /// Each bad value and unknown CORRAL_ name adds one sentence to `warnings`, and leaves the default as it is.
 Settings read(const Surroundings& surroundings, std::vector<std::string>& warnings);

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "base/typed_text.hpp"
 #include "report/text.hpp"
-#include "report/typed_text.hpp"
 #include "settings/values.hpp"
 
 namespace corral::settings {
@@ -31,7 +31,7 @@ template <class Value>
 Form<Value> choice(const std::vector<std::string_view>& words) {
   const auto parse = [words](std::string_view text) {
     const auto on = as_switch(text);
-    std::string word = on ? (*on ? "on" : "off") : report::lower_case(text);
+    std::string word = on ? (*on ? "on" : "off") : lower_case(text);
     if (word == "warning") word = "warn";
     const auto found = std::find(words.begin(), words.end(), word);
     if (found == words.end()) throw BadValue();
@@ -43,7 +43,7 @@ Form<Value> choice(const std::vector<std::string_view>& words) {
 
 Form<std::string> path(const char* none) {
   const auto parse = [none](std::string_view text, const Surroundings& surroundings) -> std::string {
-    if (as_switch(text) == false || report::lower_case(text) == none) return "";
+    if (as_switch(text) == false || lower_case(text) == none) return "";
     if (as_switch(text) == true) throw BadValue("a path is needed");
     expand(text, surroundings);
     return std::string(text);
@@ -80,7 +80,7 @@ Form<Bytes> max_split() {
 
 Form<unsigned> divisions() {
   const auto parse = [](std::string_view text) {
-    const auto count = as_switch(text) == false ? 0U : report::parse_integer<unsigned>(text);
+    const auto count = as_switch(text) == false ? 0U : parse_integer<unsigned>(text);
     if (!count || *count > 1024 || (*count & (*count - 1)) != 0) throw BadValue();
     return *count;
   };
@@ -91,9 +91,7 @@ Form<unsigned> divisions() {
 Form<std::optional<Bytes>> idle_bytes() {
   return form<std::optional<Bytes>>(
       "a size, or auto",
-      [](std::string_view text) {
-        return report::lower_case(text) == "auto" ? std::nullopt : std::optional(parse_size(text));
-      },
+      [](std::string_view text) { return lower_case(text) == "auto" ? std::nullopt : std::optional(parse_size(text)); },
       [](const std::optional<Bytes>& size) { return size ? show_size(*size) : "auto"; }, {"auto"});
 }
 
@@ -187,10 +185,10 @@ std::span<const Setting> table() {
 
 std::optional<std::string> apply(const Setting& setting, std::string_view text, Settings& settings,
                                  const Surroundings& surroundings) {
-  text = report::trim(text);
+  text = trim(text);
   // Docker's env files, unlike a shell, pass quotes on.
   if (text.size() >= 2 && (text[0] == '"' || text[0] == '\'') && text.back() == text[0]) {
-    text = report::trim(text.substr(1, text.size() - 2));
+    text = trim(text.substr(1, text.size() - 2));
   }
   try {
     if (!text.empty()) setting.parse(settings, text, surroundings);

@@ -9,15 +9,11 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "base/typed_text.hpp"
 #include "report/text.hpp"
-#include "report/typed_text.hpp"
 
 namespace corral::settings {
 namespace {
-
-using report::lower_case;
-using report::parse_integer;
-using report::trim;
 
 struct Quantity {
   double number;
@@ -45,7 +41,7 @@ std::vector<std::string> list_items(std::string_view text) {
   std::replace_if(
       lower.begin(), lower.end(), [](char letter) { return letter == ';' || letter == ' '; }, ',');
   std::vector<std::string> items;
-  for (const std::string_view item : report::split(lower, ',')) {
+  for (const std::string_view item : split(lower, ',')) {
     if (!trim(item).empty()) items.emplace_back(trim(item));
   }
   if (items.empty()) throw BadValue();

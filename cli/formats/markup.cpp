@@ -2,14 +2,14 @@
 
 #include <fmt/format.h>
 
+#include "base/typed_text.hpp"
 #include "report/text.hpp"
-#include "report/typed_text.hpp"
 
 namespace corral::cli {
 
 std::string escaped(std::string_view text) {
   std::string html;
-  for (const std::string_view line : report::split(text, '\n')) {
+  for (const std::string_view line : split(text, '\n')) {
     for (const char letter : report::printable(line)) {
       const bool special = std::string_view("&<>\"'").find(letter) != std::string_view::npos;
       html += special ? fmt::format("&#{};", int{letter}) : std::string(1, letter);

@@ -11,7 +11,7 @@
 namespace corral::cli {
 namespace {
 
-bool is_inside_a_chunk(const pool::RecentCall& call, const std::vector<pool::ChunkView>& chunks) {
+bool is_inside_a_chunk(const pool::Event& call, const std::vector<pool::ChunkView>& chunks) {
   return std::any_of(chunks.begin(), chunks.end(), [&](const pool::ChunkView& chunk) {
     return call.address >= chunk.address && call.address + call.size <= chunk.address + chunk.size;
   });

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "base/typed_text.hpp"
 #include "cli/console.hpp"
 #include "host/files.hpp"
-#include "report/typed_text.hpp"
 
 namespace corral::cli {
 namespace {
@@ -14,9 +14,9 @@ namespace {
 std::string_view bare_cell(std::string_view cell) {
   const auto is_plain = [](char letter) { return letter > '"'; };
   if (cell.empty() || (is_plain(cell.front()) && is_plain(cell.back()))) return cell;
-  cell = report::trim(cell);
+  cell = trim(cell);
   const bool quoted = cell.size() >= 2 && cell.front() == '"' && cell.back() == '"';
-  return quoted ? report::trim(cell.substr(1, cell.size() - 2)) : cell;
+  return quoted ? trim(cell.substr(1, cell.size() - 2)) : cell;
 }
 
 }  // namespace
@@ -51,7 +51,7 @@ bool LineReader::read_block() {
 
   // A CRLF that two blocks shared would count as two line ends.
   if (block.ends_with('\r') && stream_.peek() == '\n' && utf16_mark_.empty()) stream_.ignore();
-  const std::string plain = report::plain_text(std::string(utf16_mark_).append(block));
+  const std::string plain = plain_text(std::string(utf16_mark_).append(block));
   if (number_ == 0 && (block.starts_with("\xFF\xFE") || block.starts_with("\xFE\xFF")))
     utf16_mark_ = block.substr(0, 2);
   text_.replace(kept, block.size(), plain);

@@ -9,10 +9,10 @@
 #include <future>
 #include <thread>
 
+#include "base/typed_text.hpp"
 #include "cli/console.hpp"
 #include "host/files.hpp"
 #include "report/trace_format.hpp"
-#include "report/typed_text.hpp"
 
 namespace corral::cli {
 namespace {
@@ -62,7 +62,7 @@ void add_directory(const std::string& path, std::vector<Attempt>& attempts) {
   std::vector<fs::path> files;
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(path, error)) {
-    const std::string name = report::lower_case(entry.path().filename().string());
+    const std::string name = lower_case(entry.path().filename().string());
     std::error_code vanished;
     if (name.ends_with(".json") && !name.starts_with("._") && entry.is_regular_file(vanished)) files.push_back(entry);
   }

@@ -6,19 +6,19 @@
 #include <fstream>
 #include <unordered_map>
 
+#include "base/typed_text.hpp"
 #include "cli/console.hpp"
 #include "cli/input/csv.hpp"
 #include "cli/input/trace_rows.hpp"
 #include "host/files.hpp"
 #include "report/text.hpp"
 #include "report/trace_format.hpp"
-#include "report/typed_text.hpp"
 
 namespace corral::cli {
 namespace {
 
 Effect effect_of(std::string_view call) {
-  const std::string name = report::lower_case(call);
+  const std::string name = lower_case(call);
   if (name == "cudamalloc" || name == "cudamallocpitch") return Effect::allocate;
   return name == "cudafree" || name == "cudafreeasync" || name == "contextdestroy" ? Effect::free : Effect::none;
 }
@@ -45,14 +45,14 @@ class TraceBuilder {
     // A spreadsheet quotes a comment, and pads it with empty cells.
     line = line.substr(line.find('#'));
     line = line.substr(0, line.find_last_not_of("\",;\t") + 1);
-    const auto words = report::split(line, ' ');
+    const auto words = split(line, ' ');
     if (line.starts_with(report::trace_signature) && words[2] != std::to_string(report::trace_version)) {
       throw Unusable(fmt::format("the trace has version {}, and this corral reads only version {}", words[2],
                                  report::trace_version));
     }
     if (line.starts_with(report::trace_cut_short)) add_caveat("stops at CORRAL_TRACE_LIMIT, before the program did");
     if (words.size() > 3 && words[1] == "phase") {
-      const Time time(report::parse_integer<std::int64_t>(words[2]).value_or(0));
+      const Time time(parse_integer<std::int64_t>(words[2]).value_or(0));
       trace_.phases.push_back({time, std::string(line.substr(words[3].data() - line.data()))});
     }
   }

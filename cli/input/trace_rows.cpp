@@ -5,16 +5,13 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/typed_text.hpp"
 #include "cli/console.hpp"
 #include "cli/input/csv.hpp"
 #include "pool/policy.hpp"
 #include "report/text.hpp"
-#include "report/typed_text.hpp"
 
 namespace corral::cli {
-
-using report::lower_case;
-using report::parse_integer;
 
 constexpr Time longest_trace = std::chrono::years(30);
 
@@ -124,7 +121,7 @@ std::string_view RowReader::action() const {
 }
 
 Time RowReader::time_of_day() {
-  const auto parts = report::split(cell(time), ':');
+  const auto parts = split(cell(time), ':');
   const auto part = [&](std::string_view text) {
     const auto value = parse_integer<std::uint32_t>(text);
     if (!value || text.size() > 9) refuse(time, "a time such as 14:21:19.998533");

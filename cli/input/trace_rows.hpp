@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "pool/units.hpp"
+#include "base/units.hpp"
 
 namespace corral::cli {
 

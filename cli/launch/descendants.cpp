@@ -5,9 +5,9 @@
 
 #include <filesystem>
 
+#include "base/typed_text.hpp"
 #include "host/files.hpp"
 #include "host/memory.hpp"
-#include "report/typed_text.hpp"
 
 namespace corral::cli {
 
@@ -15,7 +15,7 @@ void Descendants::sample() {
   std::map<int, bool> present;
   std::error_code error;
   for (std::filesystem::directory_iterator entry("/proc", error), end; entry != end; entry.increment(error)) {
-    const auto pid = report::parse_integer<int>(entry->path().filename().string());
+    const auto pid = parse_integer<int>(entry->path().filename().string());
     if (pid) present[*pid] = is_descendant(*pid);
   }
   living_ = std::move(present);

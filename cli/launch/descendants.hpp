@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "pool/units.hpp"
+#include "base/units.hpp"
 
 namespace corral::cli {
 

@@ -25,7 +25,11 @@ class ReplayedDevice final : pool::Upstream {
   Address allocate(const TracedCall& call) {
     const pool::Caller caller{.now = now_ = call.time};
     Address address = pool_.reuse(call.bytes, caller);
-    if (address == 0) address = pool_.grow(call.bytes, caller).address;
+    if (address == 0) {
+      const pool::Attempt attempt = pool_.grow(call.bytes, caller);
+      if (attempt.error != 0) pool_.release_idle(now_);
+      address = attempt.error != 0 ? pool_.retry(call.bytes, caller, attempt).address : attempt.address;
+    }
     if (address != 0) note(Change::block_allocated, address, call.bytes);
     return address;
   }
@@ -71,7 +75,6 @@ class ReplayedDevice final : pool::Upstream {
   }
 
   Bytes room() override { return pool::largest_request; }
-  void make_room() override { pool_.release_idle(now_); }
 
   void note(Change change, Address address, Bytes size) {
     if (history_ != nullptr) history_->steps.push_back({change, now_, address, size});

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "base/typed_text.hpp"
 #include "cli/console.hpp"
 #include "cli/formats/line_formats.hpp"
 #include "cli/formats/perfetto.hpp"
@@ -11,7 +12,6 @@
 #include "cli/input/report_files.hpp"
 #include "cli/verbs/verbs.hpp"
 #include "host/files.hpp"
-#include "report/typed_text.hpp"
 
 namespace corral::cli {
 namespace {
@@ -19,8 +19,8 @@ namespace {
 /// A pipe cannot be looked into and then read, so it is taken for a report unless the format needs a trace.
 bool holds_a_report(const ExportOptions& options) {
   if (std::error_code missing; !std::filesystem::is_regular_file(options.path, missing)) return options.format != "rmm";
-  const std::string start = report::plain_text(host::read_file(options.path, 4 * KiB).value_or(""));
-  return report::trim(start).starts_with('{');
+  const std::string start = plain_text(host::read_file(options.path, 4 * KiB).value_or(""));
+  return trim(start).starts_with('{');
 }
 
 std::string from_report(const ExportOptions& options) {

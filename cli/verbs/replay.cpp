@@ -6,12 +6,12 @@
 
 #include <algorithm>
 
+#include "base/typed_text.hpp"
 #include "cli/console.hpp"
 #include "cli/formats/json.hpp"
 #include "cli/formats/table.hpp"
 #include "cli/verbs/verbs.hpp"
 #include "report/text.hpp"
-#include "report/typed_text.hpp"
 #include "settings/table.hpp"
 
 namespace corral::cli {
@@ -62,7 +62,7 @@ std::vector<Assignments> every_combination(const Assignments& lists) {
   for (const auto& [name, list] : lists) {
     std::vector<Assignments> longer;
     for (const Assignments& combination : combinations) {
-      for (const std::string_view value : report::split(list, ',')) longer.emplace_back(combination)[name] = value;
+      for (const std::string_view value : split(list, ',')) longer.emplace_back(combination)[name] = value;
       if (longer.size() > most) throw Unusable(fmt::format("those values make more than {} combinations", most));
     }
     combinations = std::move(longer);

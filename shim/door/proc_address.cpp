@@ -1,5 +1,6 @@
 #include "shim/door/proc_address.hpp"
 
+#include "shim/door/slots.hpp"
 #include "shim/door/watch.hpp"
 
 namespace corral::door {
@@ -11,7 +12,6 @@ constinit thread_local bool loaded_runtime = false;
 constinit thread_local bool owes_get_current = false;
 constinit thread_local bool owes_get_device = false;
 constinit thread_local bool owes_get_device_v2 = false;
-std::atomic<bool> recognised{false};
 
 void* hook_for_asker(const Slot& slot) {
   const std::string_view symbol = slot.symbol;
@@ -20,7 +20,7 @@ void* hook_for_asker(const Slot& slot) {
                : symbol == "cuCtxGetDevice_v2" ? &owes_get_device_v2
                                                : nullptr;
   if (owed == nullptr || !std::exchange(*owed, false)) return hook_of(slot);
-  if (owed == &owes_get_current) recognised = true;
+  if (owed == &owes_get_current) runtime_recognised = true;
   return runtime_hook_of(slot);
 }
 
@@ -52,7 +52,5 @@ CUresult get_proc_address(Call<const char*, void**, int, cuuint64_t, CUdriverPro
                           CUdriverProcAddressQueryResult* status) {
   return substitute(call.real(name, function, version, flags, status), name, function, version);
 }
-
-bool runtime_recognised() { return recognised.load(std::memory_order_relaxed); }
 
 }  // namespace corral::door

@@ -12,7 +12,4 @@ CUresult get_proc_address(Call<const char*, void**, int, cuuint64_t, CUdriverPro
                           const char* name, void** function, int version, cuuint64_t flags,
                           CUdriverProcAddressQueryResult* status);
 
-/// Whether a CUDA runtime has been told apart from other users of this door.
-bool runtime_recognised();
-
 }  // namespace corral::door

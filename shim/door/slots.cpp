@@ -3,8 +3,8 @@
 
 #include <array>
 
+#include "arch/arch.hpp"
 #include "shim/door/entry_points.hpp"
-#include "shim/door/loader.hpp"
 #include "shim/door/proc_address.hpp"
 #include "shim/hooks/copies.hpp"
 #include "shim/hooks/hooks.hpp"
@@ -12,73 +12,88 @@
 namespace corral::door {
 namespace {
 
-#define CORRAL_NAME(symbol, ...) std::string_view(symbol),
+#define CORRAL_NAME(name, suffix, ...) std::string_view(#name suffix),
 constexpr std::array symbols{CORRAL_ENTRY_POINTS(CORRAL_NAME)};
 
-#define CORRAL_SLOT(symbol, version, ...) Slot{symbol, version},
+#define CORRAL_SLOT(name, suffix, version, ...) Slot{#name suffix, version},
 constinit std::array<Slot, symbols.size()> table{CORRAL_ENTRY_POINTS(CORRAL_SLOT)};
 
-consteval std::size_t index_of(std::string_view symbol) {
+consteval std::size_t slot_index(std::string_view symbol) {
   std::size_t index = 0;
   while (symbols.at(index) != symbol) ++index;
   return index;
 }
 
-template <std::size_t Index, class Signature>
+/// Enrols the calling thread if it is new, and tells its Binder of the call. Null if there is no memory for that.
+[[gnu::noinline]] Thread* prepare_thread(const Slot& slot) {
+  guarded([&] {
+    Thread& thread = Thread::current != nullptr ? *Thread::current : Process::get().threads.enrol();
+    if (corral_binding_in_progress) thread.binder.before(slot.name);
+  });
+  return Thread::current;
+}
+
+/// Whether a signal handler has interrupted this thread inside a pool, as one that calls exit may. No hook can run.
+[[gnu::noinline]] bool interrupted_in_pool(const Process& process) {
+  for (const Context& context : process.contexts.live()) {
+    for (const pool::Account& account : context.device.accounts) {
+      if (account.lock.owned_by_caller()) return true;
+    }
+  }
+  return false;
+}
+
+[[gnu::noinline]] void note_failure(const Process& process, CUresult result) {
+  if (is_sticky(result)) guarded([&] { process.contexts.find_failures(); });
+}
+
+template <std::size_t index, class Signature>
 struct Entry;
 
-template <std::size_t Index, class... Arguments>
-struct Entry<Index, CUresult(Arguments...)> {
-  using Hook = CUresult (*)(Call<Arguments...>&, Arguments...);
-
-  template <Hook hook, bool from_runtime = false>
+template <std::size_t index, class... Arguments>
+struct Entry<index, CUresult (*)(Arguments...)> {
+  template <CUresult (*hook)(Call<Arguments...>&, Arguments...), bool from_runtime = false>
   static CUresult enter(Arguments... arguments) {
-    Slot& slot = table[Index];
+    static constexpr Variant variant{is_per_thread(symbols[index]), symbols[index].find("_v") == std::string_view::npos,
+                                     from_runtime};
+    Slot& slot = table[index];
     void* real = slot.real.load(std::memory_order_acquire);
     if (real == nullptr && (real = resolve(slot)) == nullptr) return CUDA_ERROR_NOT_INITIALIZED;
-    return run_hook<hook>(slot, real, from_runtime, arguments...);
+    Thread* thread = Thread::current;
+    if (thread == nullptr || corral_binding_in_progress) [[unlikely]] {
+      if ((thread = prepare_thread(slot)) == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    Process& process = *Process::existing();
+    if (thread->hook_depth > 0 && interrupted_in_pool(process)) [[unlikely]] {
+      return CUDA_ERROR_DEINITIALIZED;
+    }
+    Call<Arguments...> call{{process, *thread, variant}, reinterpret_cast<CUresult (*)(Arguments...)>(real)};
+    ++thread->hook_depth;
+    guarded([&]() __attribute__((always_inline)) { call.outcome = hook(call, arguments...); });
+    if (call.outcome != CUDA_SUCCESS && call.outcome != CUDA_ERROR_NOT_READY) [[unlikely]] {
+      note_failure(process, call.outcome);
+    }
+    --thread->hook_depth;
+    return call.outcome;
   }
 };
 
 }  // namespace
 
-#define CORRAL_ENTER(symbol, like, ...) \
-  (reinterpret_cast<void*>(&Entry<index_of(symbol), decltype(like)>::enter<&__VA_ARGS__>))
-#define CORRAL_ADDRESS(symbol, version, like, hook) CORRAL_ENTER(symbol, like, hook),
+#define CORRAL_ENTER(name, suffix, version, ...) \
+  reinterpret_cast<void*>(&Entry<slot_index(#name suffix), PFN_##name##_v##version>::enter<&__VA_ARGS__>)
+#define CORRAL_ADDRESS(...) CORRAL_ENTER(__VA_ARGS__),
 
 extern "C" {
-// NOLINTNEXTLINE(modernize-avoid-c-arrays): the assembly below indexes it.
+// NOLINTNEXTLINE(modernize-avoid-c-arrays): the exports index it.
 [[gnu::visibility("hidden"), gnu::used]] void* corral_hooks[] = {CORRAL_ENTRY_POINTS(CORRAL_ADDRESS)};
+[[gnu::visibility("hidden")]] extern std::array<std::array<char, arch::export_size>, symbols.size()> corral_exports;
 }
 
-// Defining the exports in C++ would fight cuda.h, which renames most of them with macros.
-//
-// UCX overwrites the start of cuMemFree and its kin with a jump to its own hook, and refuses unless it knows the
-// instructions that it displaces. So each export starts with 15 bytes of the simplest kind, and every door hands out
-// the export: UCX then sees each of the program's frees, whether or not it reaches the driver.
-#define CORRAL_EXPORT(symbol, ...) "corral_export " symbol "\n"
-asm(R"(
-  .pushsection .text
-  .balign 32
-  .globl corral_exports
-  .hidden corral_exports
-corral_exports:
-  .set .Lhook, 0
-  .macro corral_export symbol
-  .globl \symbol
-  .type \symbol, @function
-\symbol:
-  .rept 3
-  mov $0, %eax
-  .endr
-  jmp *corral_hooks + 8 * .Lhook(%rip)
-  .size \symbol, . - \symbol
-  .balign 32
-  .set .Lhook, .Lhook + 1
-  .endm
-)" CORRAL_ENTRY_POINTS(CORRAL_EXPORT) ".popsection");
-
-extern "C" [[gnu::visibility("hidden")]] std::array<std::array<char, 32>, symbols.size()> corral_exports;
+// Every door hands out the export. Whoever patches that, as UCX does, then sees each of the program's frees, whether or
+// not it reaches the driver.
+#define CORRAL_EXPORT(name, suffix, ...) " " #name suffix
+asm("corral_define_exports" CORRAL_ENTRY_POINTS(CORRAL_EXPORT));
 
 std::span<Slot> slots() { return table; }
 
@@ -86,12 +101,12 @@ void* hook_of(const Slot& slot) { return &corral_exports[&slot - table.data()]; 
 
 void* runtime_hook_of(const Slot& slot) {
   switch (&slot - table.data()) {
-    case index_of("cuCtxGetCurrent"):
-      return CORRAL_ENTER("cuCtxGetCurrent", cuCtxGetCurrent, hooks::ctx_get_current, true);
-    case index_of("cuCtxGetDevice"):
-      return CORRAL_ENTER("cuCtxGetDevice", variant::ctx_get_device, hooks::ctx_get_device, true);
-    case index_of("cuCtxGetDevice_v2"):
-      return CORRAL_ENTER("cuCtxGetDevice_v2", variant::ctx_get_device_v2, hooks::ctx_get_device_v2, true);
+    case slot_index("cuCtxGetCurrent"):
+      return CORRAL_ENTER(cuCtxGetCurrent, "", 4000, hooks::ctx_get_current, true);
+    case slot_index("cuCtxGetDevice"):
+      return CORRAL_ENTER(cuCtxGetDevice, "", 2000, hooks::ctx_get_device, true);
+    case slot_index("cuCtxGetDevice_v2"):
+      return CORRAL_ENTER(cuCtxGetDevice, "_v2", 13000, hooks::ctx_get_device_v2, true);
     default:
       return nullptr;
   }
@@ -109,13 +124,14 @@ Slot* slot_for(std::string_view name, void* function) {
     if (slot.name == name && driver_export(slot.symbol) == function) return resolve(slot) ? &slot : nullptr;
   }
   // A driver need not hand out the very functions that it exports. It is then asked for each variant that we know.
-  void* resolver = resolve(table[index_of("cuGetProcAddress")]);
+  void* resolver = resolve(table[slot_index("cuGetProcAddress")]);
   for (Slot& slot : table) {
     if (slot.name != name || resolver == nullptr) continue;
     void* known = nullptr;
-    reinterpret_cast<decltype(&variant::get_proc_address)>(resolver)(
-        std::string(name).c_str(), &known, slot.version,
-        slot.per_thread() ? CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM : CU_GET_PROC_ADDRESS_LEGACY_STREAM);
+    const bool per_thread = is_per_thread(slot.symbol);
+    reinterpret_cast<PFN_cuGetProcAddress_v11030>(resolver)(
+        std::string(name).c_str(), &known, std::max(slot.version, per_thread ? 7000 : 0),
+        per_thread ? CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM : CU_GET_PROC_ADDRESS_LEGACY_STREAM);
     if (known == function) return resolve(slot) ? &slot : nullptr;
   }
   return nullptr;

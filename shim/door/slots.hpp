@@ -14,9 +14,9 @@ struct Slot {
 
   /// As cuGetProcAddress knows it: without _v2, _ptsz or _ptds.
   std::string_view name = std::string_view(symbol).substr(0, std::string_view(symbol).find('_'));
-
-  constexpr bool per_thread() const { return std::string_view(symbol).find("_pt") != std::string_view::npos; }
 };
+
+constexpr bool is_per_thread(std::string_view symbol) { return symbol.find("_pt") != std::string_view::npos; }
 
 std::span<Slot> slots();
 void* hook_of(const Slot& slot);

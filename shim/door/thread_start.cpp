@@ -1,18 +1,13 @@
-#include "shim/door/thread_start.hpp"
-
-#include <dlfcn.h>
+// The pthread_create door, which remembers where each thread came from.
 #include <unistd.h>
 
-#include <csignal>
 #include <memory>
 
-#include "shim/door/loader.hpp"
-#include "shim/process.hpp"
+#include "shim/process/process.hpp"
+#include "shim/system/own_thread.hpp"
 
 namespace corral::door {
 namespace {
-
-constinit thread_local const Origin* this_origin = nullptr;
 
 struct Start {
   void* (*routine)(void*);
@@ -20,13 +15,13 @@ struct Start {
   Origin origin;
 
   ~Start() {
-    if (this_origin == &origin) this_origin = nullptr;
+    if (Thread::origin == &origin) Thread::origin = nullptr;
   }
 };
 
 void* run_thread(void* pointer) {
   const std::unique_ptr<Start> start(static_cast<Start*>(pointer));
-  this_origin = &start->origin;
+  Thread::origin = &start->origin;
   return start->routine(start->argument);
 }
 
@@ -40,43 +35,13 @@ std::unique_ptr<Start> prepare_start(void* (*routine)(void*), void* argument) {
     start->origin.stack = capture_stack(process != nullptr);
   }
   if (process != nullptr) {
-    start->origin.context = Binder::heritage();
+    start->origin.context = Thread::context_to_inherit();
     start->origin.pid = getpid();
   }
   return start;
 }
 
-int create_thread(pthread_t* thread, const pthread_attr_t* attributes, void* (*routine)(void*), void* argument) {
-  static constinit std::atomic<void*> next{nullptr};
-  if (next.load(std::memory_order_relaxed) == nullptr) next = next_dlsym(RTLD_NEXT, "pthread_create");
-  return reinterpret_cast<decltype(&pthread_create)>(next.load())(thread, attributes, routine, argument);
-}
-
 }  // namespace
-
-const Origin* origin_of_this_thread() { return this_origin; }
-
-int start_own_thread(const char* name, std::function<void()> body) {
-  using Task = std::pair<const char*, std::function<void()>>;
-  const auto run = [](void* pointer) -> void* {
-    const std::unique_ptr<Task> task(static_cast<Task*>(pointer));
-    pthread_setname_np(pthread_self(), task->first);
-    task->second();
-    return nullptr;
-  };
-  auto* task = new Task(name, std::move(body));
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  pthread_t thread{};
-  const int error = create_thread(&thread, nullptr, run, task);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (error == 0) return pthread_detach(thread);
-  delete task;
-  return error;
-}
-
 }  // namespace corral::door
 
 extern "C" [[gnu::visibility("default")]] int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
@@ -86,9 +51,9 @@ extern "C" [[gnu::visibility("default")]] int pthread_create(pthread_t* thread, 
   try {
     start = prepare_start(routine, argument).release();
   } catch (const std::exception&) {
-    return create_thread(thread, attributes, routine, argument);
+    return corral::create_thread(thread, attributes, routine, argument);
   }
-  const int error = create_thread(thread, attributes, run_thread, start);
+  const int error = corral::create_thread(thread, attributes, run_thread, start);
   if (error != 0) delete start;
   return error;
 }

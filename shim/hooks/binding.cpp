@@ -1,16 +1,20 @@
 // The calls that bind a thread to a context, or ask which it has.
-#include "shim/door/proc_address.hpp"
 #include "shim/hooks/hooks.hpp"
-#include "shim/threads/repair.hpp"
+#include "shim/strays/repair.hpp"
 
 namespace corral::hooks {
 namespace {
+
+bool repairs(const CallBase& call) {
+  return call.variant.from_runtime && call.process.settings.stray == settings::StrayMode::fix;
+}
 
 /// cudaGetDevice answers 0 when the driver says that there is no context.
 CUresult answer_device(CallBase& call, CUdevice* device) {
   if (call.outcome != CUDA_ERROR_INVALID_CONTEXT || device == nullptr) return call.outcome;
   call.thread.binder.note_device_asked();
-  const std::optional<int> meant = call.from_runtime ? repair_device(call.process) : std::nullopt;
+  const std::optional<int> meant =
+      repairs(call) ? repair_device(call.process.contexts, call.process.review.intended_devices()) : std::nullopt;
   if (!meant) return call.outcome;
   call.thread.binder.note_promise(*meant);
   *device = *meant;
@@ -22,8 +26,9 @@ CUresult answer_device(CallBase& call, CUdevice* device) {
 CUresult ctx_get_current(Call<CUcontext*>& call, CUcontext* handle) {
   if (call.real(handle) != CUDA_SUCCESS || *handle != nullptr) return call.outcome;
   // The runtime follows a context that it finds current. Other code that finds none goes on to choose its own.
-  if (call.from_runtime) *handle = repair_binding(call.process, call.thread);
-  if (*handle == nullptr && (call.from_runtime || !door::runtime_recognised())) call.thread.binder.note_unbound();
+  if (repairs(call))
+    *handle = repair_binding(call.process.contexts, call.process.review.intended_devices(), call.thread);
+  if (*handle == nullptr && (call.variant.from_runtime || !runtime_recognised)) call.thread.binder.note_unbound();
   return CUDA_SUCCESS;
 }
 

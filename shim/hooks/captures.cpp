@@ -12,12 +12,12 @@ void note_capture_begins(CallBase& call, CUstream stream) {
   Captures::Capture capture{call.explicit_stream(stream), 0, nullptr};
   capture.tid = tid_for(call, capture.stream);
   call.process.driver.stream_context(capture.stream, &capture.context);
-  call.process.captures.add(capture);
-  for (Context& context : call.process.contexts.live()) context.waiter.finish_turn();
+  call.process.contexts.captures.add(capture);
+  for (Context& context : call.process.contexts.live()) context.waiter.drain();
 }
 
 void note_capture_ended(CallBase& call, CUstream stream) {
-  call.process.captures.remove(call.explicit_stream(stream), tid_for(call, call.explicit_stream(stream)));
+  call.process.contexts.captures.remove(call.explicit_stream(stream), tid_for(call, call.explicit_stream(stream)));
 }
 
 // Some failures end the capture and some do not, so the stream is asked.
@@ -33,8 +33,8 @@ CUresult end_capture_to_cig(Call<CUstream>& call, CUstream stream) {
 
 CUresult stream_destroy(Call<CUstream>& call, CUstream stream) {
   // Asked first: once the stream is gone, another thread may begin a capture on a new one with the same handle.
-  const bool captured = call.process.captures.has(stream);
-  if (call.real(stream) == CUDA_SUCCESS && captured) call.process.captures.remove(stream, 0);
+  const bool captured = call.process.contexts.captures.has(stream);
+  if (call.real(stream) == CUDA_SUCCESS && captured) call.process.contexts.captures.remove(stream, 0);
   return call.outcome;
 }
 

@@ -41,17 +41,11 @@ Bytes element_size(const CallBase& call, const CUmemcpy3DOperand& operand) {
 }  // namespace
 
 bool overruns(const CallBase& call, Extent extent) {
-  if (extent.size == 0 || !call.process.pooling) return false;
-  Address end = 0;
-  const pool::Ownership ownership = call.process.contexts.with_block(
-      extent.start, [&](ContextPool&, const pool::Block& block) { end = block.address + block.requested; });
+  if (extent.size == 0) return false;
+  const AddressMap::Found found = call.process.addresses.find(extent.start);
   // Between pinned blocks lies what the driver would take for ordinary host memory.
-  if (ownership == pool::Ownership::invalid) return !call.process.contexts.is_pinned(extent.start);
-  if (const auto import =
-          ownership == pool::Ownership::foreign ? call.process.imports.find(extent.start) : std::nullopt) {
-    end = import->address + import->size;
-  }
-  return end != 0 && extent.size > end - extent.start;
+  if (found.ownership == pool::Ownership::invalid) return found.heap->kind != Kind::pooled_pinned;
+  return found.ownership == pool::Ownership::block && extent.size > found.start + found.size - extent.start;
 }
 
 bool overruns(const CallBase& call, const CUDA_MEMCPY2D* copy) {
@@ -96,9 +90,7 @@ bool overruns(const CallBase& call, const CUgraphNodeParams* node) {
 
 // A missing or faulted context comes first.
 CUresult refuse(CallBase& call) {
-  Bytes free = 0;
-  Bytes total = 0;
-  const CUresult health = call.process.driver.mem_info(&free, &total);
+  const CUresult health = call.process.driver.health();
   return call.outcome = health != CUDA_SUCCESS ? health : CUDA_ERROR_INVALID_VALUE;
 }
 

@@ -63,14 +63,12 @@ Hook<CUdevice*, CUcontext> ctx_get_device_v2;
 Hook<CUcontext*, CUdevice> primary_retain;
 Hook<CUdevice> primary_release;
 Hook<CUdevice> primary_reset;
-Hook<CUcontext*, unsigned, CUdevice> ctx_create_v2;
-Hook<CUcontext*, void*, int, unsigned, CUdevice> ctx_create_v3;
-Hook<CUcontext*, void*, unsigned, CUdevice> ctx_create_v4;
+CUresult note_created(CallBase& call, const CUcontext* handle, CUdevice device);
 Hook<CUcontext> ctx_destroy;
 Hook<CUcontext*, unsigned> ctx_attach;
 Hook<CUcontext> ctx_detach;
-Hook<void**, void*, CUdevice, unsigned> green_ctx_create;
-Hook<void*> green_ctx_destroy;
+Hook<CUgreenCtx*, CUdevResourceDesc, CUdevice, unsigned> green_ctx_create;
+Hook<CUgreenCtx> green_ctx_destroy;
 
 // captures.cpp
 void note_capture_begins(CallBase& call, CUstream stream);
@@ -78,6 +76,13 @@ void note_capture_ended(CallBase& call, CUstream stream);
 Hook<CUstream> end_capture_to_cig;
 Hook<CUstream, CUgraph*> end_capture;
 Hook<CUstream> stream_destroy;
+
+/// In every version, the device comes last.
+template <class... Rest>
+CUresult ctx_create(Call<CUcontext*, Rest...>& call, CUcontext* handle, Rest... rest) {
+  if (call.real_with_room(handle, rest...) != CUDA_SUCCESS) return call.outcome;
+  return note_created(call, handle, std::get<sizeof...(Rest) - 1>(std::tuple(rest...)));
+}
 
 template <class... Rest>
 CUresult begin_capture(Call<CUstream, Rest...>& call, CUstream stream, Rest... rest) {

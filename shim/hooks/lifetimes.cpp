@@ -1,6 +1,6 @@
 // The calls that make and end contexts.
+#include "shim/driver/nvml.hpp"
 #include "shim/hooks/hooks.hpp"
-#include "shim/nvml.hpp"
 
 namespace corral::hooks {
 namespace {
@@ -14,7 +14,7 @@ bool primary_is_active(const Driver& driver, CUdevice device) {
 /// Makes `driver_call`, after which `ended()` says whether `context`, if there is one, has gone.
 CUresult maybe_end(CallBase& call, Context* context, auto driver_call, auto ended) {
   if (context == nullptr) return driver_call();
-  context->maybe_end([&] { return driver_call() == CUDA_SUCCESS && ended(); });
+  call.process.contexts.maybe_end(*context, [&] { return driver_call() == CUDA_SUCCESS && ended(); });
   return call.outcome;
 }
 
@@ -25,24 +25,16 @@ CUresult let_go(CallBase& call, Context* primary, int releases, auto driver_call
   if (primary == nullptr || !primary->outlasts(releases, driver_call)) {
     return maybe_end(call, primary, driver_call, ended);
   }
-  if (ended()) primary->maybe_end([] { return true; });  // Some release went past the hooks.
+  if (ended()) call.process.contexts.maybe_end(*primary, [] { return true; });  // Some release went past the hooks.
   return call.outcome;
 }
 
 CUresult destroy(Call<CUcontext>& call, CUcontext handle) {
-  CUcontext current = nullptr;
-  call.process.driver.get_current(&current);
+  CUcontext current = call.process.driver.current();
   const CUresult result = maybe_end(
       call, call.process.contexts.find(handle), [&] { return call.real(handle); }, [] { return true; });
   if (result == CUDA_SUCCESS && current == handle) call.thread.binder.note_pop();
   return result;
-}
-
-CUresult note_created(CallBase& call, const CUcontext* handle, CUdevice device) {
-  if (call.outcome != CUDA_SUCCESS) return call.outcome;
-  call.thread.binder.note_made(*handle, device, false, "cuCtxCreate");
-  call.thread.binder.note_push(*handle, true);
-  return CUDA_SUCCESS;
 }
 
 /// What the process holds on a device where a thread is about to wake the primary context beside another: only
@@ -77,28 +69,16 @@ CUresult primary_release(Call<CUdevice>& call, CUdevice device) {
 // cudaDeviceReset, which uses the first version, would have spared this context but for a repair.
 CUresult primary_reset(Call<CUdevice>& call, CUdevice device) {
   Context* primary = call.process.contexts.primary_of(device);
-  const bool by_runtime = call.slot.name == call.slot.symbol;
-  if (call.thread.binder.just_repaired() || (by_runtime && call.thread.binder.is_guest_in(primary)))
+  if (call.thread.binder.just_repaired() || (call.variant.first && call.thread.binder.was_only_redirected_to(primary)))
     return CUDA_SUCCESS;
   return maybe_end(
       call, primary, [&] { return call.real(device); }, [] { return true; });
 }
 
-CUresult ctx_create_v2(Call<CUcontext*, unsigned, CUdevice>& call, CUcontext* handle, unsigned flags, CUdevice device) {
-  call.real_with_room(handle, flags, device);
-  return note_created(call, handle, device);
-}
-
-CUresult ctx_create_v3(Call<CUcontext*, void*, int, unsigned, CUdevice>& call, CUcontext* handle, void* affinities,
-                       int count, unsigned flags, CUdevice device) {
-  call.real_with_room(handle, affinities, count, flags, device);
-  return note_created(call, handle, device);
-}
-
-CUresult ctx_create_v4(Call<CUcontext*, void*, unsigned, CUdevice>& call, CUcontext* handle, void* parameters,
-                       unsigned flags, CUdevice device) {
-  call.real_with_room(handle, parameters, flags, device);
-  return note_created(call, handle, device);
+CUresult note_created(CallBase& call, const CUcontext* handle, CUdevice device) {
+  call.thread.binder.note_made(*handle, device, false, "cuCtxCreate");
+  call.thread.binder.note_push(*handle, true);
+  return CUDA_SUCCESS;
 }
 
 CUresult ctx_destroy(Call<CUcontext>& call, CUcontext handle) { return destroy(call, handle); }
@@ -117,8 +97,8 @@ CUresult ctx_detach(Call<CUcontext>& call, CUcontext handle) {
   return call.outcome;
 }
 
-CUresult green_ctx_create(Call<void**, void*, CUdevice, unsigned>& call, void** green, void* resources, CUdevice device,
-                          unsigned flags) {
+CUresult green_ctx_create(Call<CUgreenCtx*, CUdevResourceDesc, CUdevice, unsigned>& call, CUgreenCtx* green,
+                          CUdevResourceDesc resources, CUdevice device, unsigned flags) {
   if (call.real_with_room(green, resources, device, flags) != CUDA_SUCCESS) return call.outcome;
   Process& process = call.process;
   if (CUcontext handle = nullptr; process.contexts.primary_of(device) == nullptr &&
@@ -130,7 +110,7 @@ CUresult green_ctx_create(Call<void**, void*, CUdevice, unsigned>& call, void** 
   return CUDA_SUCCESS;
 }
 
-CUresult green_ctx_destroy(Call<void*>& call, void* green) {
+CUresult green_ctx_destroy(Call<CUgreenCtx>& call, CUgreenCtx green) {
   return let_go(call, call.process.contexts.remove_green(green), 0, [&] { return call.real(green); });
 }
 

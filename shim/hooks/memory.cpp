@@ -21,7 +21,7 @@ CUresult allocate(CallBase& call, ContextPool& pool, Use& use, ApiCall name, Byt
 [[gnu::noinline]] void adopt(CallBase& call, ApiCall name, Address address, Bytes size) {
   Use* use = call.thread.binder.proven_use();
   if (use == nullptr) return;
-  use->context.memory.adopt(address, size, call.thread, name);
+  ContextPools::of(use->context).device.adopt(address, size, call.thread, name);
   call.thread.count(*use, name, size);
 }
 
@@ -29,31 +29,31 @@ CUresult allocate(CallBase& call, ContextPool& pool, Use& use, ApiCall name, Byt
 /// chunk if it were the first; the driver is given one that is just as wrong.
 [[gnu::noinline]] CUresult free_other(CallBase& call, ApiCall name, Address address, pool::Ownership ownership,
                                       const std::function<CUresult(Address)>& driver_free) {
-  const HoldingKind kind = name == ApiCall::free_host ? HoldingKind::pinned : HoldingKind::managed;
+  const Kind kind = name == ApiCall::free_host ? Kind::pinned : Kind::managed;
   const CUresult result = record_destruction(call, name, kind, address, [&] {
     return driver_free(ownership == pool::Ownership::foreign ? address : nowhere);
   });
-  const bool refused_for_capture = name == ApiCall::free_async && call.process.captures.any();
+  const bool refused_for_capture = name == ApiCall::free_async && call.process.contexts.captures.any();
   if (result == CUDA_ERROR_INVALID_VALUE && !refused_for_capture)
     call.process.review.note_bad_free(call.thread, name, address);
   return result;
 }
 
-CUresult count_free(CallBase& call, ApiCall name, const Contexts::Owner& owner, Use* use, CUresult result) {
-  call.outcome = result;
-  if (result != CUDA_SUCCESS) return result;
-  call.thread.count(use != nullptr ? *use : call.thread.binder.use_of(owner.pool->context), name,
-                    owner.freeing.requested);
-  return result;
-}
-
-CUevent* event_for(Use* use, const ContextPool& pool) {
-  return use != nullptr && &use->context == &pool.context ? &use->event : nullptr;
+/// `free_block` is for a block of a pool of that kind, and `driver_free` for any other pointer.
+CUresult free(CallBase& call, ApiCall name, Kind kind, Use* use, Address address, auto free_block, auto driver_free) {
+  Heap* likely = use != nullptr && kind == Kind::device ? &ContextPools::of(use->context).device : nullptr;
+  const auto [heap, block] = call.process.addresses.begin_free(address, kind, likely);
+  if (block.ownership != pool::Ownership::block) return free_other(call, name, address, block.ownership, driver_free);
+  ContextPool& pool = ContextPool::of(*heap);
+  call.outcome = free_block(pool, block, use != nullptr && &use->context == &pool.context ? &use->event : nullptr);
+  if (call.outcome == CUDA_SUCCESS)
+    call.thread.count(use != nullptr ? *use : call.thread.binder.use_of(pool.context), name, block.requested);
+  return call.outcome;
 }
 
 CUresult allocate_pinned(CallBase& call, ApiCall name, void** result, Bytes size, unsigned flags, auto driver_call) {
   Use* use = call.thread.binder.current_use();
-  ContextPool* pool = use != nullptr ? use->context.pinned_pool(flags) : nullptr;
+  ContextPool* pool = use != nullptr ? ContextPools::of(use->context).pinned(flags) : nullptr;
   if (pool != nullptr && is_ordinary(result, size)) {
     auto address = reinterpret_cast<Address>(*result);
     allocate(call, *pool, *use, name, size, address);
@@ -61,11 +61,11 @@ CUresult allocate_pinned(CallBase& call, ApiCall name, void** result, Bytes size
     return call.outcome;
   }
   if (driver_call() == CUDA_ERROR_OUT_OF_MEMORY && call.process.settings.pool_host) {
-    call.process.contexts.release_idle(nullptr, true);
+    call.process.allocator.release_idle(Kind::pooled_pinned);
     driver_call();
   }
   if (call.outcome == CUDA_SUCCESS && size > 0) {
-    record_creation(call, name, HoldingKind::pinned, reinterpret_cast<Address>(*result), size);
+    record_creation(call, name, Kind::pinned, reinterpret_cast<Address>(*result), size);
   }
   return call.outcome;
 }
@@ -75,7 +75,7 @@ CUresult allocate_pinned(CallBase& call, ApiCall name, void** result, Bytes size
 [[gnu::flatten]] CUresult mem_alloc(Call<CUdeviceptr*, size_t>& call, CUdeviceptr* result, size_t size) {
   if (!is_ordinary(result, size)) return call.real(result, size);
   if (Use* use = call.thread.binder.current_use())
-    return allocate(call, use->context.memory, *use, ApiCall::malloc, size, *result);
+    return allocate(call, ContextPools::of(use->context).device, *use, ApiCall::malloc, size, *result);
   if (call.real(result, size) == CUDA_SUCCESS) adopt(call, ApiCall::malloc, *result, size);
   return call.outcome;
 }
@@ -85,7 +85,7 @@ CUresult mem_alloc_pitch(Call<CUdeviceptr*, size_t*, size_t, size_t, unsigned>& 
   const bool ordinary = is_ordinary(result, width) && is_ordinary(pitch, height) &&
                         (element == 4 || element == 8 || element == 16) &&
                         round_up(width, pool::small_step) <= pool::largest_request / height;
-  const bool through_pool = call.process.pooling || call.process.settings.limit;
+  const bool through_pool = call.process.allocator.pooling || call.process.settings.limit;
   Use* use = ordinary && through_pool ? call.thread.binder.current_use() : nullptr;
   if (use == nullptr) {
     if (call.real_with_room(result, pitch, width, height, element) == CUDA_SUCCESS && ordinary) {
@@ -94,31 +94,28 @@ CUresult mem_alloc_pitch(Call<CUdeviceptr*, size_t*, size_t, size_t, unsigned>& 
     return call.outcome;
   }
   const Bytes row = round_up(width, pool::small_step);
-  if (allocate(call, use->context.memory, *use, ApiCall::malloc_pitch, row * height, *result) == CUDA_SUCCESS)
+  if (allocate(call, ContextPools::of(use->context).device, *use, ApiCall::malloc_pitch, row * height, *result) ==
+      CUDA_SUCCESS)
     *pitch = row;
   return call.outcome;
 }
 
 [[gnu::flatten]] CUresult mem_free(Call<CUdeviceptr>& call, CUdeviceptr address) {
-  Use* use = call.thread.binder.latest_use();
-  const Contexts::Owner owner = call.process.contexts.begin_free(address, use != nullptr ? &use->context : nullptr);
-  if (owner.freeing.ownership != pool::Ownership::block) {
-    return free_other(call, ApiCall::free, address, owner.freeing.ownership,
-                      [&](Address other) { return call.real(other); });
-  }
-  return count_free(call, ApiCall::free, owner, use,
-                    owner.pool->free(owner.freeing, call.thread, event_for(use, *owner.pool)));
+  return free(
+      call, ApiCall::free, Kind::device, call.thread.binder.latest_use(), address,
+      [&](ContextPool& pool, auto& block, CUevent* event) {
+        return pool.free(block, call.thread, ApiCall::free, event);
+      },
+      [&](Address other) { return call.real(other); });
 }
 
 CUresult mem_free_async(Call<CUdeviceptr, CUstream>& call, CUdeviceptr address, CUstream stream) {
-  Use* use = call.thread.binder.current_use();
-  const Contexts::Owner owner = call.process.contexts.begin_free(address, use != nullptr ? &use->context : nullptr);
-  if (owner.freeing.ownership != pool::Ownership::block) {
-    return free_other(call, ApiCall::free_async, address, owner.freeing.ownership,
-                      [&](Address other) { return call.real(other, stream); });
-  }
-  return count_free(call, ApiCall::free_async, owner, use,
-                    owner.pool->free_async(owner.freeing, call.thread, call.explicit_stream(stream)));
+  return free(
+      call, ApiCall::free_async, Kind::device, call.thread.binder.current_use(), address,
+      [&](ContextPool& pool, auto& block, CUevent*) {
+        return pool.free_async(block, call.thread, call.explicit_stream(stream));
+      },
+      [&](Address other) { return call.real(other, stream); });
 }
 
 CUresult mem_alloc_host(Call<void**, size_t>& call, void** result, size_t size) {
@@ -131,16 +128,14 @@ CUresult mem_host_alloc(Call<void**, size_t, unsigned>& call, void** result, siz
                          [&] { return call.real(result, size, flags); });
 }
 
-CUresult mem_free_host(Call<void*>& call, void* pointer) {
-  const auto address = reinterpret_cast<Address>(pointer);
-  Use* use = call.thread.binder.current_use();
-  const Contexts::Owner owner = call.process.contexts.begin_pinned_free(address);
-  if (owner.freeing.ownership != pool::Ownership::block) {
-    return free_other(call, ApiCall::free_host, address, owner.freeing.ownership,
-                      [&](Address other) { return call.real(reinterpret_cast<void*>(other)); });
-  }
-  return count_free(call, ApiCall::free_host, owner, use,
-                    owner.pool->free(owner.freeing, call.thread, event_for(use, *owner.pool)));
+[[gnu::flatten]] CUresult mem_free_host(Call<void*>& call, void* pointer) {
+  return free(
+      call, ApiCall::free_host, Kind::pooled_pinned, call.thread.binder.current_use(),
+      reinterpret_cast<Address>(pointer),
+      [&](ContextPool& pool, auto& block, CUevent* event) {
+        return pool.free(block, call.thread, ApiCall::free_host, event);
+      },
+      [&](Address other) { return call.real(reinterpret_cast<void*>(other)); });
 }
 
 }  // namespace corral::hooks

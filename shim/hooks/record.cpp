@@ -1,38 +1,41 @@
 #include "shim/hooks/record.hpp"
 
+#include "host/startup.hpp"
+
 namespace corral::hooks {
 
-void record_creation(CallBase& call, ApiCall name, HoldingKind kind, std::uint64_t key, Bytes size, bool held) {
+CUresult record_creation(CallBase& call, ApiCall name, Kind kind, Address key, Bytes size, bool exists) {
   Thread& thread = call.thread;
+  Ledger& ledger = call.process.ledger;
   Use* use = thread.binder.proven_use();
-  if (use == nullptr) return;
+  if (use == nullptr) return CUDA_SUCCESS;
   thread.count(*use, name, size);
-  const int device = use->context.device.ordinal;
-  call.process.trace.note(thread.tid, device, name, key, size);
-  if (!held) return;
-
-  pool::Tag tag{static_cast<std::uint32_t>(thread.tid)};
-  if (kind == HoldingKind::event && thread.event_sampler.due()) tag.stack = call.process.stacks.here();
-  const bool outlives_context = kind == HoldingKind::stream_ordered || kind == HoldingKind::physical;
-  call.process.holdings.add(key, {kind, device, outlives_context ? nullptr : &use->context, size, tag});
+  const pool::Tag tag = row_of(kind).leaks ? thread.tag(kind) : pool::Tag{static_cast<std::uint32_t>(thread.tid)};
+  const Allocation allocation{kind, &use->context.device, use->context.id, {now(), key, size, tag}};
+  if (ledger.wants_events) ledger.publish(kind, *allocation.device, name, allocation.event);
+  if (exists) ledger.add(allocation);
+  return CUDA_SUCCESS;
 }
 
-void count_call(CallBase& call, ApiCall name, Bytes size, Context* owner) {
-  Use* use = call.thread.binder.current_use();
-  if (use == nullptr && owner != nullptr) use = &call.thread.binder.use_of(*owner);
-  if (use != nullptr) call.thread.count(*use, name, size);
-}
-
-CUresult record_destruction(CallBase& call, ApiCall name, HoldingKind kind, std::uint64_t key,
+CUresult record_destruction(CallBase& call, ApiCall name, Kind kind, Address key,
                             const std::function<CUresult()>& driver_call) {
-  const std::optional<Holding> holding = call.process.holdings.take(kind, key);
+  Thread& thread = call.thread;
+  Ledger& ledger = call.process.ledger;
+  const std::optional<Allocation> ended = ledger.take(kind, key, thread.tid);
   const CUresult result = driver_call();
   if (result != CUDA_SUCCESS) {
-    if (holding) call.process.holdings.add(key, *holding);
+    if (ended) ledger.add(*ended);
     return result;
   }
-  count_call(call, name, holding ? holding->size : 0, holding ? holding->context : nullptr);
-  if (holding) call.process.trace.note(call.thread.tid, holding->device, name, key, holding->size);
+  // A thread with no context of its own is counted under the allocation's.
+  Use* use = thread.binder.current_use();
+  if (use == nullptr && ended && !row_of(ended->kind).outlives_context)
+    use = &thread.binder.use_of(*call.process.contexts.all()[ended->context]);
+  if (use != nullptr) thread.count(*use, name, ended ? ended->event.size : 0);
+  if (ended && ledger.wants_events) {
+    ledger.publish(ended->kind, *ended->device, name,
+                   {{}, key, ended->event.size, {static_cast<std::uint32_t>(thread.tid)}, true});
+  }
   return result;
 }
 

@@ -15,34 +15,29 @@ Bytes array_bytes(const CUDA_ARRAY3D_DESCRIPTOR& shape) {
 }
 
 CUresult record_array(CallBase& call, const void* array, Bytes size) {
-  record_creation(call, ApiCall::malloc_array, HoldingKind::array, key_of(array), size);
-  return CUDA_SUCCESS;
+  return record_creation(call, ApiCall::malloc_array, Kind::array, key_of(array), size);
 }
 
 CUresult record_stream_ordered(CallBase& call, Address address, Bytes size, CUstream stream) {
-  record_creation(call, ApiCall::malloc_async, HoldingKind::stream_ordered, address, size,
-                  address != 0 && !call.is_capturing(stream));
-  return CUDA_SUCCESS;
+  return record_creation(call, ApiCall::malloc_async, Kind::stream_ordered, address, size,
+                         address != 0 && !call.is_capturing(stream));
 }
 
 }  // namespace
 
 CUresult event_create(Call<CUevent*, unsigned>& call, CUevent* event, unsigned flags) {
   if (call.real_with_room(event, flags) != CUDA_SUCCESS) return call.outcome;
-  record_creation(call, ApiCall::event_create, HoldingKind::event, key_of(*event), 0);
-  return CUDA_SUCCESS;
+  return record_creation(call, ApiCall::event_create, Kind::event, key_of(*event), 0);
 }
 
 CUresult event_destroy(Call<CUevent>& call, CUevent event) {
-  return record_destruction(call, ApiCall::event_destroy, HoldingKind::event, key_of(event),
-                            [&] { return call.real(event); });
+  return record_destruction(call, ApiCall::event_destroy, Kind::event, key_of(event), [&] { return call.real(event); });
 }
 
 CUresult mem_alloc_managed(Call<CUdeviceptr*, size_t, unsigned>& call, CUdeviceptr* result, size_t size,
                            unsigned flags) {
   if (call.real_with_room(result, size, flags) != CUDA_SUCCESS) return call.outcome;
-  record_creation(call, ApiCall::malloc_managed, HoldingKind::managed, *result, size, size > 0);
-  return CUDA_SUCCESS;
+  return record_creation(call, ApiCall::malloc_managed, Kind::managed, *result, size, size > 0);
 }
 
 CUresult mem_alloc_async(Call<CUdeviceptr*, size_t, CUstream>& call, CUdeviceptr* result, size_t size,
@@ -70,8 +65,7 @@ CUresult array_3d_create(Call<CUarray*, const CUDA_ARRAY3D_DESCRIPTOR*>& call, C
 }
 
 CUresult array_destroy(Call<CUarray>& call, CUarray array) {
-  return record_destruction(call, ApiCall::free_array, HoldingKind::array, key_of(array),
-                            [&] { return call.real(array); });
+  return record_destruction(call, ApiCall::free_array, Kind::array, key_of(array), [&] { return call.real(array); });
 }
 
 CUresult mipmapped_array_create(Call<CUmipmappedArray*, const CUDA_ARRAY3D_DESCRIPTOR*, unsigned>& call,
@@ -81,8 +75,7 @@ CUresult mipmapped_array_create(Call<CUmipmappedArray*, const CUDA_ARRAY3D_DESCR
 }
 
 CUresult mipmapped_array_destroy(Call<CUmipmappedArray>& call, CUmipmappedArray array) {
-  return record_destruction(call, ApiCall::free_array, HoldingKind::array, key_of(array),
-                            [&] { return call.real(array); });
+  return record_destruction(call, ApiCall::free_array, Kind::array, key_of(array), [&] { return call.real(array); });
 }
 
 CUresult mem_create(Call<CUmemGenericAllocationHandle*, size_t, const CUmemAllocationProp*, unsigned long long>& call,
@@ -90,13 +83,11 @@ CUresult mem_create(Call<CUmemGenericAllocationHandle*, size_t, const CUmemAlloc
                     unsigned long long flags) {
   if (call.real_with_room(handle, size, properties, flags) != CUDA_SUCCESS) return call.outcome;
   const bool on_device = properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
-  record_creation(call, ApiCall::mem_create, HoldingKind::physical, *handle, size, on_device);
-  return CUDA_SUCCESS;
+  return record_creation(call, ApiCall::mem_create, Kind::physical, *handle, size, on_device);
 }
 
 CUresult mem_release(Call<CUmemGenericAllocationHandle>& call, CUmemGenericAllocationHandle handle) {
-  return record_destruction(call, ApiCall::mem_release, HoldingKind::physical, handle,
-                            [&] { return call.real(handle); });
+  return record_destruction(call, ApiCall::mem_release, Kind::physical, handle, [&] { return call.real(handle); });
 }
 
 }  // namespace corral::hooks

@@ -1,7 +1,7 @@
 // Memory that other processes and devices are given access to.
+#include "shim/allocator/block_handle.hpp"
 #include "shim/hooks/copies.hpp"
 #include "shim/hooks/hooks.hpp"
-#include "shim/memory/block_handle.hpp"
 
 namespace corral::hooks {
 namespace {
@@ -15,24 +15,24 @@ void note_current_shared(CallBase& call) {
 }
 
 struct Exported {
-  pool::Ownership ownership;
-  Context* context = nullptr;
+  AddressMap::Found block;
   pool::Export form = pool::Export::none;
   Bytes offset = 0;
-  Bytes size = 0;
 };
 
 /// From now on the block's bytes are never given to another: whoever imports it may keep them mapped after its free.
 Exported mark_exported(Process& process, Address pointer) {
-  Exported exported{};
-  exported.ownership = process.contexts.with_block(pointer, [&](ContextPool& pool, pool::Block& block) {
-    const Bytes offset = block.address - block.chunk->address;
+  Exported exported;
+  exported.block = process.addresses.find(pointer, [&](pool::Block& block) {
+    exported.offset = block.address - block.chunk->address;
     if (block.exported == pool::Export::none) {
-      block.exported = offset == 0 && block.chunk->active == 1 ? pool::Export::as_chunk : pool::Export::as_block;
+      block.exported =
+          exported.offset == 0 && block.chunk->active == 1 ? pool::Export::as_chunk : pool::Export::as_block;
     }
-    exported = {{}, &pool.context, block.exported, offset, block.requested};
+    exported.form = block.exported;
   });
-  if (exported.context != nullptr) exported.context->waiter.pass_fence(Waiter::Fence::on_host);
+  if (exported.form != pool::Export::none)
+    ContextPool::of(*exported.block.heap).context.waiter.pass_fence(Waiter::Fence::on_host);
   return exported;
 }
 
@@ -51,15 +51,15 @@ CUresult copy_between(Call<CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_
 
 CUresult ipc_get_mem_handle(Call<CUipcMemHandle*, CUdeviceptr>& call, CUipcMemHandle* handle, CUdeviceptr pointer) {
   const Exported exported = mark_exported(call.process, pointer);
-  if (call.real(handle, exported.ownership == pool::Ownership::invalid ? nowhere : pointer) != CUDA_SUCCESS)
+  if (call.real(handle, exported.block.ownership == pool::Ownership::invalid ? nowhere : pointer) != CUDA_SUCCESS)
     return call.outcome;
 
   CUresult result = CUDA_SUCCESS;
   if (exported.form == pool::Export::as_block) {
-    const auto packed = pack({*handle, exported.offset, exported.size});
+    const auto packed = pack({*handle, exported.offset, exported.block.size});
     *handle = packed.value_or(CUipcMemHandle{});
     result = call.outcome = packed ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
-    if (!call.process.ipc_hint_given.exchange(true)) {
+    if (static constinit std::atomic<bool> told{false}; !told.exchange(true)) {
       call.process.log.warn(
           packed ? "an IPC handle was made for a block that shares its chunk, and only a process under corral can open "
                    "it. CORRAL_MAX_SPLIT=0 makes every handle the driver's own."
@@ -77,18 +77,20 @@ CUresult ipc_open_mem_handle(Call<CUdeviceptr*, CUipcMemHandle, unsigned>& call,
   const std::optional<BlockHandle> block = unpack(handle);
   if (call.real_with_room(result, block ? block->chunk : handle, flags) != CUDA_SUCCESS) return call.outcome;
   if (block) {
-    Import import{.address = *result + block->offset, .size = block->size, .chunk = *result};
+    Import import{.address = *result + block->offset,
+                  .size = block->size,
+                  .chunk = *result,
+                  .context = call.process.driver.current()};
     *result = import.address;
-    call.process.driver.get_current(&import.context);
-    call.process.imports.open(import);
+    call.process.addresses.open(import);
   }
   note_current_shared(call);
   return CUDA_SUCCESS;
 }
 
 CUresult ipc_close_mem_handle(Call<CUdeviceptr>& call, CUdeviceptr pointer) {
-  const std::optional<Import> import = call.process.imports.close(pointer);
-  if (call.real(import ? import->chunk : pointer) != CUDA_SUCCESS && import) call.process.imports.open(*import);
+  const std::optional<Import> import = call.process.addresses.close(pointer);
+  if (call.real(import ? import->chunk : pointer) != CUDA_SUCCESS && import) call.process.addresses.open(*import);
   return call.outcome;
 }
 

@@ -3,10 +3,9 @@
 #include <set>
 
 #include "host/memory.hpp"
+#include "host/startup.hpp"
 #include "settings/table.hpp"
-#include "shim/process.hpp"
-#include "shim/reporting/survey.hpp"
-#include "shim/startup.hpp"
+#include "shim/reporting/reporter.hpp"
 
 namespace corral {
 namespace {
@@ -16,7 +15,7 @@ constexpr std::size_t most_findings = 100;
 constexpr std::size_t most_stacks = 200;
 
 /// Holders' stacks come first, since blocks' are the first to be left out.
-void add_stacks(Process& process, report::Report& report) {
+void add_stacks(StackTable& stacks, report::Report& report) {
   std::set<report::StackId> seen{0};
   const auto add = [&](report::StackId id) {
     if (!seen.insert(id).second) return;
@@ -24,7 +23,7 @@ void add_stacks(Process& process, report::Report& report) {
       ++report.omitted.stacks;
       return;
     }
-    StackTable::Readable stack = process.stacks.readable(id);
+    StackTable::Readable stack = stacks.readable(id);
     report.stacks.push_back({id, std::move(stack.frames), std::move(stack.python_frames)});
   };
   const auto add_holders = [&](const std::vector<report::Holder>& holders) {
@@ -47,19 +46,19 @@ void add_stacks(Process& process, report::Report& report) {
 report::Report Reporter::assemble(bool complete, std::size_t room_for_blocks) {
   report::Report report{.complete = complete,
                         .corral_version = CORRAL_VERSION,
-                        .process = process_.identity,
-                        .config = settings::show(process_.settings),
-                        .findings = process_.review.findings(complete),
-                        .threads = process_.threads.list(),
+                        .process = with_.identity,
+                        .config = settings::show(with_.settings),
+                        .findings = with_.review.findings(complete),
+                        .threads = with_.threads.list(),
                         .host_memory = host_memory(),
-                        .stacks_sampled = process_.settings.stacks != settings::StackMode::all};
+                        .stacks_sampled = with_.settings.stacks != settings::StackMode::all};
   report.process.elapsed = precise_now();
 
-  for (Device* device : process_.contexts.devices()) {
-    report::Device copy = survey(process_, *device, room_for_blocks, report.omitted);
+  for (Device* device : with_.ledger.devices()) {
+    report::Device copy = survey(*device, room_for_blocks, report.omitted);
     report.omitted.holders += keep_largest(copy.holders, most_holders, report.threads);
     report.omitted.holders += keep_largest(copy.peak_holders, most_holders, report.threads);
-    add_leaks(report, copy);
+    add_leaks(report, *device, copy);
     const std::lock_guard lock(notes_mutex_);
     copy.out_of_memory = notes_[copy.ordinal].out_of_memory;
     report.devices.push_back(std::move(copy));
@@ -70,8 +69,8 @@ report::Report Reporter::assemble(bool complete, std::size_t room_for_blocks) {
                    [](const auto& one, const auto& other) { return one.severity > other.severity; });
   report.omitted.findings = findings.size() - std::min(findings.size(), most_findings);
   findings.resize(findings.size() - report.omitted.findings);
-  for (report::Finding& finding : findings) process_.review.complete(finding);
-  add_stacks(process_, report);
+  for (report::Finding& finding : findings) with_.review.complete(finding);
+  add_stacks(with_.stacks, report);
 
   const std::lock_guard lock(notes_mutex_);
   report.phases = phases_;
@@ -79,32 +78,27 @@ report::Report Reporter::assemble(bool complete, std::size_t room_for_blocks) {
   return report;
 }
 
-void Reporter::add_leaks(report::Report& report, const report::Device& device) {
-  std::unique_lock lock(notes_mutex_);
-  const bool blocks_grow = notes_[device.ordinal].blocks.growing();
-  const bool events_grow = notes_[device.ordinal].events.growing();
-  lock.unlock();
-
-  const auto add = [&](bool grows, report::Held held, const std::vector<report::Holder>& holders) {
+void Reporter::add_leaks(report::Report& report, Device& device, const report::Device& copy) {
+  for (const KindRow& row : kinds) {
+    std::unique_lock lock(notes_mutex_);
+    const bool grows = notes_[device.ordinal].growth[index_of(row.kind)].growing();
+    lock.unlock();
+    if (!row.leaks || !(grows || report.complete)) continue;
+    std::vector<report::Holder> holders =
+        row.kind == Kind::device ? copy.holders : with_.ledger.holders(row.kind, device);
+    keep_largest(holders, most_holders, report.threads);
     const char* kind = grows ? report::kind::steady_growth : report::kind::live_at_exit;
-    for (report::Finding& finding : report::find_leaks(kind, device.ordinal, held, holders)) {
+    for (report::Finding& finding : report::find_leaks(kind, device.ordinal, *row.leaks, holders)) {
       report.findings.push_back(std::move(finding));
     }
-  };
-  if (blocks_grow || report.complete) add(blocks_grow, report::Held::blocks, device.holders);
-  if (events_grow || report.complete) {
-    std::vector<report::Holder> holders = process_.holdings.event_holders(device.ordinal);
-    keep_largest(holders, most_holders, report.threads);
-    add(events_grow, report::Held::events, holders);
   }
 }
 
 report::HostMemory Reporter::host_memory() {
   report::HostMemory memory = host::read_memory();
-  for (const Device* device : process_.contexts.devices()) {
-    memory.pinned += process_.holdings.total(device->ordinal, HoldingKind::pinned).bytes;
-    const std::lock_guard lock(device->pinned_account.lock);
-    memory.pinned += device->pinned_account.statistics.reserved_bytes.all.current;
+  for (Device* device : with_.ledger.devices()) {
+    memory.pinned += device->statistics(Kind::pinned).requested_bytes.all.current +
+                     device->statistics(Kind::pooled_pinned).reserved_bytes.all.current;
   }
   return memory;
 }

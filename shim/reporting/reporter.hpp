@@ -1,27 +1,34 @@
 // The report: putting it together, and keeping it on disk.
 #pragma once
 
-#include <map>
-#include <mutex>
-
 #include "host/output_file.hpp"
-#include "report/leaks.hpp"
+#include "shim/allocator/context_pool.hpp"
+#include "shim/strays/review.hpp"
 
 namespace corral {
 
-class ContextPool;
-class Process;
-class Thread;
-struct Device;
-
-class Reporter {
+class Reporter final : public Allocator::Listener {
  public:
-  explicit Reporter(Process& process) : process_(process) {}
+  struct Parts {
+    const settings::Settings& settings;
+    const host::Identity& identity;
+    const std::string path;  ///< Empty for no report.
+    const bool pooling;
+    Log& log;
+    StackTable& stacks;
+    Trace& trace;
+    Ledger& ledger;
+    Contexts& contexts;
+    ThreadList& threads;
+    Review& review;
+  };
+  explicit Reporter(Parts parts) : with_(std::move(parts)) {}
+  const Parts& parts() const { return with_; }
 
   /// Returns whether a report is now on disk. After the complete one, no other is written.
   bool save(bool complete, std::size_t most_blocks = 8192);
 
-  /// The keeper's round: watches for growth and a lack of host memory, and saves a changed report when it is due.
+  /// A timer's round: watches for growth and a lack of host memory, and saves a changed report when it is due.
   void refresh();
 
   /// At exit.
@@ -31,41 +38,54 @@ class Reporter {
 
   // In chunk_maps.cpp.
   void dump(std::string_view occasion);
-  void dump_growth(const ContextPool& pool, Bytes size, bool after);
-  void note_release(const ContextPool& pool, Bytes size);
+  void pool_grows(const ContextPool& pool, Bytes size, bool after) override;
+  void pool_released(const ContextPool& pool, Bytes size) override;
 
   // In out_of_memory.cpp.
-  void note_out_of_memory(Device& device, Bytes size, const Thread& thread);
+  void ran_out_of_memory(Device& device, Bytes size, int tid) override;
 
  private:
   struct DeviceNotes {
-    report::GrowthWatch blocks;
-    report::GrowthWatch events;
+    std::array<report::GrowthWatch, kinds.size()> growth;
     std::vector<report::OutOfMemory> out_of_memory;
     Time last_out_of_memory{};
   };
 
+  // In survey.cpp, which copies a device's records into the report's form.
+
+  /// What can be had without a walk over the blocks.
+  report::Device survey_totals(Device& device);
+
+  /// Everything but its stacks' frames, its holders' names and its out-of-memory records. Chunks are listed while
+  /// `room_for_blocks` lasts, and it is lowered by those listed.
+  report::Device survey(Device& device, std::size_t& room_for_blocks, report::Omitted& omitted);
+
+  /// Sorts by size, keeps the first `most`, and names their threads. Returns how many were left out.
+  static std::size_t keep_largest(std::vector<report::Holder>& holders, std::size_t most,
+                                  const std::vector<report::Thread>& threads);
+
   // In assemble.cpp.
   report::Report assemble(bool complete, std::size_t room_for_blocks);
-  void add_leaks(report::Report& report, const report::Device& device);
+  void add_leaks(report::Report& report, Device& device, const report::Device& copy);
   report::HostMemory host_memory();
 
+  report::OutOfMemory examine(Device& device, Bytes size, int tid);
   void watch_growth();
   bool write(const report::Report& report);
 
-  Process& process_;
+  const Parts with_;
 
-  std::mutex notes_mutex_;
+  Mutex<> notes_mutex_;
   std::map<int, DeviceNotes> notes_;
   std::vector<report::Phase> phases_;
   std::uint64_t phases_omitted_ = 0;
 
-  std::mutex file_mutex_;
+  Mutex<Rank::report_file> file_mutex_;
   std::optional<host::OutputFile> file_;
   bool finished_ = false;
   bool complained_ = false;
 
-  // The keeper's own.
+  // Only `refresh` touches these.
   std::optional<Time> last_look_;
   std::uint64_t saved_state_ = 0;
   Bytes saved_resident_ = 0;

@@ -2,8 +2,8 @@
 
 #include <unwind.h>
 
-#include "shim/no_fork.hpp"
 #include "shim/stacks/python.hpp"
+#include "shim/system/no_fork.hpp"
 
 // The linker marks where this library's code begins and ends.
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start, __etext;  // NOLINT(bugprone-reserved-identifier)

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "shim/no_fork.hpp"
+#include "shim/system/no_fork.hpp"
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier): the linker's name for libc's function; see symbols.cpp.
 extern "C" decltype(dl_iterate_phdr) __real_dl_iterate_phdr;

@@ -10,8 +10,8 @@
 #include <atomic>
 #include <cstring>
 
-#include "report/typed_text.hpp"
-#include "shim/door/loader.hpp"
+#include "base/typed_text.hpp"
+#include "shim/system/loader.hpp"
 
 namespace corral {
 namespace {
@@ -52,7 +52,7 @@ const char* follow(const char* object, std::size_t offset) {
 
 template <class Symbol>
 void find_symbol(Symbol& symbol, const char* name) {
-  if (symbol == nullptr) symbol = reinterpret_cast<Symbol>(door::next_dlsym(RTLD_DEFAULT, name));
+  if (symbol == nullptr) symbol = reinterpret_cast<Symbol>(next_dlsym(RTLD_DEFAULT, name));
 }
 
 class Interpreter {
@@ -122,13 +122,9 @@ class Interpreter {
 
     const std::size_t length = std::min(field<std::size_t>(string, length_offset), longest);
     if (ascii) return {string + layout_->ascii_text, length};
-    std::string text;
-    for (std::size_t index = 0; index < length; ++index) {
-      std::uint32_t code = 0;
-      std::memcpy(&code, string + layout_->unicode_text + index * width, width);
-      report::append_utf8(text, code);
-    }
-    return text;
+    return to_utf8({string + layout_->unicode_text, length * width}, width == 1   ? "LATIN1"
+                                                                     : width == 2 ? "UCS-2LE"
+                                                                                  : "UCS-4LE");
   }
 
   const Layout* layout_ = nullptr;

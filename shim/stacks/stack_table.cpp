@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "base/no_cancel.hpp"
 #include "report/runtime_frames.hpp"
-#include "shim/no_cancel.hpp"
 #include "shim/stacks/modules.hpp"
 
 namespace corral {

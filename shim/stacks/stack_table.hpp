@@ -2,9 +2,9 @@
 #pragma once
 
 #include <deque>
-#include <mutex>
 #include <unordered_map>
 
+#include "base/locks.hpp"
 #include "shim/stacks/capture.hpp"
 #include "shim/stacks/symbols.hpp"
 
@@ -43,13 +43,13 @@ class StackTable {
   const report::Frame* shared_copy(report::Frame frame);
 
   const bool enabled_;
-  std::mutex mutex_;
+  Mutex<> mutex_;
   std::unordered_map<std::size_t, report::StackId> ids_;         // By a 64-bit hash of the frames.
   std::unordered_map<std::size_t, report::StackId> first_from_;  // By a hash of the program's frames.
   std::deque<Entry> entries_;
   std::unordered_map<std::string, report::Frame> frames_;
 
-  std::mutex symbols_mutex_;
+  Mutex<> symbols_mutex_;
   Symbols symbols_;
 };
 

@@ -27,9 +27,9 @@ void add_sample_memory(corral::report::Device& device, int tid) {
   device.holders = {{tid, "main", 1, 1, 3 * MiB}};
   device.peak_holders = {{tid, "main", 1, 2, 9 * MiB}};
   device.timeline = {{1s, 9 * MiB, 164 * MiB, 3 * MiB, 64 * MiB}};
-  device.recent_calls = {{1000ms, 2 * chunk, 100 * MiB, thread, true},
-                         {1001ms, chunk + 4 * MiB, 6 * MiB, thread, false},
-                         {1002ms, chunk + 4 * MiB, 6 * MiB, thread, true}};
+  device.recent_calls = {{1000ms, 2 * chunk, 100 * MiB, {thread}, true},
+                         {1001ms, chunk + 4 * MiB, 6 * MiB, {thread}, false},
+                         {1002ms, chunk + 4 * MiB, 6 * MiB, {thread}, true}};
   device.chunks = {{.address = chunk,
                     .size = 64 * MiB,
                     .blocks = {{chunk, 4 * MiB, 3 * MiB, BlockState::live, {thread, 1}}, {chunk + 4 * MiB, 60 * MiB}}}};

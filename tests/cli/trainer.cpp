@@ -10,7 +10,7 @@
 #include <thread>
 #include <vector>
 
-#include "pool/units.hpp"
+#include "base/units.hpp"
 #include "shim/corral.h"
 #include "tests/programs/kernels.hpp"
 

@@ -23,13 +23,23 @@ void check_pooled_and_watched(const Run& run) {
 
 const std::string loop_and_stray = "create-context repeat=10 { malloc=4M work free } thread { event }";
 
-TEST_CASE("a fork while other threads are in the pool neither hangs nor writes the parent's report", "[hosts][gpu]") {
+TEST_CASE("a fork while other threads are in the pool does not hang the parent, nor add to the parent's report",
+          "[hosts][gpu]") {
   if (skipped_without_gpu()) return;
   const Run run =
       succeed(steps("set=0 work background=4 { set=0 churn } repeat=30 { fork { say=child } } write-report _exit",
                     {{"CORRAL_REPORT_SECONDS", "0.001"}}));
   CHECK(run.reports().size() == 1);
   CHECK(run.err == nothing);
+}
+
+TEST_CASE("a forked child gets the driver's error for its parent's block, and has none of its parent's records",
+          "[hosts]") {
+  const Run run =
+      succeed(steps("set=0 background=4 { set=0 churn } malloc=1K repeat=30 { fork { alarm=10 try-driver-free "
+                    "stat=allocation.all.current } } _exit"));
+  CHECK(run.printed("free") == Strings(30, "3"));
+  CHECK(run.printed("stat") == Strings(30, "-1"));
 }
 
 TEST_CASE("a child that is forked while corral walks the loaded modules can load a library", "[hosts]") {

@@ -12,15 +12,21 @@ using RunsByName = std::map<std::string, Run>;
 
 /// These fill the GPU or measure its free memory. Each simulated process has GPUs of its own.
 bool needs_whole_gpu(const std::string& name) {
-  return on_gpu() && (name.starts_with("parity/room-") || name == "parity/crumbs" || name == "parity/exhaustion" ||
-                      name.starts_with("parity/free-memory-"));
+  return on_gpu() && (name.find("/room-") != std::string::npos || name == "parity/crumbs" ||
+                      name == "parity/exhaustion" || name.starts_with("parity/free-memory-"));
 }
 
+int gpu_count() { return static_cast<int>(succeed({{scenarios(), "steps", "count"}}).numbers("devices").at(0)); }
+
+bool needs_two_gpus(const std::string& name) { return name.starts_with("parity/two-gpus/"); }
+
+/// Those that this machine can run.
 Strings parity_scenarios() {
+  static const bool has_two_gpus = gpu_count() >= 2;
   Strings names;
   std::istringstream lines(succeed({{scenarios(), "--list"}}).out);
   for (std::string name; lines >> name;) {
-    if (name.starts_with("parity/")) names.push_back(name);
+    if (name.starts_with("parity/") && (has_two_gpus || !needs_two_gpus(name))) names.push_back(name);
   }
   REQUIRE(names.size() > 50);
   return names;
@@ -80,7 +86,9 @@ RunsByName check_parity(const Environment& settings, const Strings& names) {
 
 TEST_CASE("no scenario can tell that the pool is there", "[parity][gpu]") {
   if (skipped_without_gpu()) return;
-  const RunsByName runs = check_parity({}, parity_scenarios());
+  Strings names = parity_scenarios();
+  std::erase_if(names, needs_two_gpus);
+  const RunsByName runs = check_parity({}, names);
   for (const char* name : {"parity/random", "parity/late-write", "parity/ipc", "parity/ranges", "parity/free-waits"}) {
     INFO(name);
     CHECK(total_of(runs.at(name).report(), "health/hits") > 0);
@@ -89,6 +97,13 @@ TEST_CASE("no scenario can tell that the pool is there", "[parity][gpu]") {
     INFO(name);
     CHECK(total_of(runs.at(name).report(), "stats/trappable_bytes/peak") > 0);
   }
+}
+
+TEST_CASE("nor can those that take two GPUs", "[parity][gpu]") {
+  if (skipped_without_gpu() || skipped(gpu_count() < 2, "the parity scenarios for two GPUs need two")) return;
+  Strings names = parity_scenarios();
+  std::erase_if(names, std::not_fn(needs_two_gpus));
+  CHECK(check_parity({}, names).size() == 5);
 }
 
 TEST_CASE("no scenario can tell when pinned memory is pooled too, and every block from the first", "[parity][gpu]") {
@@ -141,9 +156,8 @@ TEST_CASE("no scenario can tell on a driver without context events", "[parity]")
 
 TEST_CASE("the simulator prints what the GPU prints", "[gpu]") {
   if (skipped_without_gpu()) return;
-  const Environment simulated{
-      {"LD_LIBRARY_PATH", support::in_build("tests/sim")},
-      {"CUDA_SIM_DEVICES", succeed({{scenarios(), "steps", "count"}}).printed("devices").at(0)}};
+  const Environment simulated{{"LD_LIBRARY_PATH", support::in_build("tests/sim")},
+                              {"CUDA_SIM_DEVICES", std::to_string(gpu_count())}};
   check_same(run_each(parity_scenarios(), {{test_program("scenarios-sim-static")}, simulated}), runs_without_corral());
 }
 

@@ -75,9 +75,9 @@ TEST_CASE("idle memory goes back while the report's thread is stuck", "[policy]"
 TEST_CASE("a malloc that needs idle memory does not wait for a kernel", "[policy][gpu]") {
   if (skipped_without_gpu()) return;
   const Run run =
-      succeed(steps("malloc=60M malloc=1K free free stat=reserved_bytes.all.current busy { malloc=90M waited }",
+      succeed(steps("malloc=40M malloc=1K free free stat=reserved_bytes.all.current busy { malloc=70M waited }",
                     {{"CORRAL_LIMIT", "100M"}, {"CORRAL_MAX_IDLE", "1G"}, {"CORRAL_IDLE_SECONDS", "60"}}));
-  CHECK(run.numbers("stat") == std::vector<long long>{62 * MiB});
+  CHECK(run.numbers("stat") == std::vector<long long>{42 * MiB});
   CHECK(run.printed("waited") == Strings{"no"});
 }
 
@@ -105,8 +105,9 @@ TEST_CASE("CORRAL_MAX_WASTE bounds what can be trapped, and is a share of CORRAL
 
 TEST_CASE("CORRAL_LIMIT gives an ordinary out-of-memory error", "[policy][gpu]") {
   if (skipped_without_gpu()) return;
-  const Run run =
-      succeed(steps("try-malloc=60M try-malloc=60M free try-malloc=90M fill=1 check=1", {{"CORRAL_LIMIT", "100M"}}));
+  // The last fits only once the first one's chunk has gone back.
+  const Run run = succeed(steps("try-malloc=40M try-malloc=70M free try-malloc=70M fill=1 check=1",
+                                {{"CORRAL_LIMIT", "100M"}, {"CORRAL_MAX_IDLE", "1G"}, {"CORRAL_IDLE_SECONDS", "60"}}));
   CHECK(run.out == "malloc: 0\nmalloc: 2\nmalloc: 0\nintact: yes\n");
   CHECK(run.report().number("devices/0/stats/reserved_bytes/all/peak") <= 100 * MiB);
 }
@@ -158,7 +159,7 @@ TEST_CASE("CORRAL_RELEASE_ON_MISS gives idle chunks back before growing", "[poli
 }
 
 TEST_CASE("with fenced frees too, chunks of the wrong size go back before the pool grows", "[policy]") {
-  const Run run = succeed(steps("busy=briefly { malloc=300M free malloc=400M free malloc=500M }",
+  const Run run = succeed(steps("busy { malloc=60M free let-go-soon malloc=400M free malloc=500M }",
                                 {{"CORRAL_FREE", "fence"}, {"CORRAL_MAX_IDLE", "4G"}}));
   CHECK(run.report().number("devices/0/stats/reserved_bytes/all/peak") == 500 * MiB);
 }

@@ -34,14 +34,14 @@ TEST_CASE("a late write does spoil memory that is reused without a wait", "[reus
 
 TEST_CASE("a late write never reaches a block's next owner", "[reuse][gpu]") {
   if (skipped_without_gpu()) return;
-  const auto reuse = [](const std::string& size, const std::string& busy) {
-    return "malloc=" + size + " address " + busy + " { write-late free malloc=" + size +
+  const auto reuse = [](const std::string& size, const std::string& if_it_waits) {
+    return "malloc=" + size + " address busy { write-late " + if_it_waits + " free malloc=" + size +
            " address fill=1 sleep-ms=20 } sync check=1";
   };
-  std::vector<Command> commands{steps(reuse("1000", "busy=briefly")),
-                                steps(reuse("4M", "busy=briefly"), {{"CORRAL_MAX_IDLE", "1G"}}),
-                                fenced(reuse("4M", "busy")), fenced("malloc=1M " + reuse("1M", "busy"))};
-  if (!on_gpu()) commands.push_back(fenced(reuse("4M", "busy=briefly"), {{"CUDA_SIM_DRIVER_VERSION", "12040"}}));
+  std::vector<Command> commands{steps(reuse("1000", "let-go-soon")),
+                                steps(reuse("4M", "let-go-soon"), {{"CORRAL_MAX_IDLE", "1G"}}), fenced(reuse("4M", "")),
+                                fenced("malloc=1M " + reuse("1M", ""))};
+  if (!on_gpu()) commands.push_back(fenced(reuse("4M", "let-go-soon"), {{"CUDA_SIM_DRIVER_VERSION", "12040"}}));
   const std::vector<Run> runs = launch_all(commands);
   check_all_print("intact", "yes", runs);
   for (const Run& run : runs) {
@@ -78,7 +78,8 @@ TEST_CASE("fenced blocks that another thread is waiting for are neither counted 
   // With a second context, the background thread waits for the fence on the host.
   const auto meanwhile = [](const std::string& step, Environment environment) {
     environment["CUDA_SIM_WAKE_MS"] = "200";
-    const std::string waiting = "busy=briefly { free background { set=0 malloc=1K touch=done } sleep-ms=50 ";
+    environment["CORRAL_IDLE_SECONDS"] = "60";
+    const std::string waiting = "busy { free background { set=0 malloc=1K touch=done } sleep-ms=50 let-go-soon ";
     return succeed(fenced("create-context pop-context set=0 malloc=60M " + waiting + step + " } await=done",
                           std::move(environment)));
   };
@@ -87,29 +88,30 @@ TEST_CASE("fenced blocks that another thread is waiting for are neither counted 
 }
 
 TEST_CASE("fenced blocks go back with the idle chunks, even if their fence is still pending", "[reuse]") {
-  const Run run = succeed(fenced("malloc=60M busy=briefly { free release-idle } write-report _exit"));
+  const Run run = succeed(fenced("malloc=60M busy { free let-go-soon release-idle } write-report _exit"));
   CHECK(run.report().number("devices/0/stats/reserved_bytes/all/current") == 0);
 }
 
 TEST_CASE("a fence gives way to a real wait where it would not be enough", "[reuse][gpu]") {
   if (skipped_without_gpu()) return;
   std::vector<Command> commands{
-      fenced("malloc=4M export busy=briefly { free waited }"),
-      fenced("malloc=4M busy=briefly { write-late free malloc=4M export waited }"),
-      fenced("pinned=4M busy=briefly { free-pinned waited }", {{"CORRAL_POOL_HOST", "on"}}),
+      fenced("malloc=4M export busy { let-go-soon free waited }"),
+      fenced("malloc=4M busy { write-late free malloc=4M let-go-soon export waited }"),
+      fenced("pinned=4M busy { let-go-soon free-pinned waited }", {{"CORRAL_POOL_HOST", "on"}}),
   };
-  if (!on_gpu()) commands.push_back(fenced("set=0 malloc=4M set=1 enable-peer=0 busy=briefly { free waited }"));
+  if (!on_gpu()) commands.push_back(fenced("set=0 malloc=4M set=1 enable-peer=0 busy { let-go-soon free waited }"));
   check_all_print("waited", "yes", launch_all(commands));
 }
 
 TEST_CASE("a fenced block is safe from another context and around a capture", "[reuse][gpu]") {
   if (skipped_without_gpu()) return;
-  const std::string late_free = "set=0 malloc=4M busy=briefly { write-late free ";
+  const std::string late_free = "set=0 malloc=4M busy { write-late free ";
   const std::vector<Run> runs = launch_all({
-      fenced("create-context pop-context " + late_free + "malloc=4M push-context copy=1 pop-context } sync check=1"),
-      fenced(late_free + "malloc=4M create-context copy=1 pop-context } sync check=1"),
-      fenced("set=0 malloc=4M busy=briefly { write-late capture { free } malloc=4M fill=1 } sync check=1"),
-      fenced(late_free + "capture { malloc=4M } fill=1 } sync check=1"),
+      fenced("create-context pop-context " + late_free +
+             "let-go-soon malloc=4M push-context copy=1 pop-context } sync check=1"),
+      fenced(late_free + "malloc=4M let-go-soon create-context copy=1 pop-context } sync check=1"),
+      fenced("set=0 malloc=4M busy { write-late capture { let-go-soon free } malloc=4M fill=1 } sync check=1"),
+      fenced(late_free + "capture { let-go-soon malloc=4M } fill=1 } sync check=1"),
   });
   check_all_print("intact", "yes", runs);
   check_all_print("captured", "yes", {runs[2], runs[3]});

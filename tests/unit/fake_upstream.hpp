@@ -32,11 +32,14 @@ struct Rig final : pool::Upstream {
     for (const Address address : addresses) held -= chunks.extract(address).mapped();
   }
   Bytes room() override { return capacity - std::min(capacity, held + headroom); }
-  void make_room() override { pool.release_idle(now); }
 
   pool::Grant try_allocate(Bytes size) {
     const Address address = pool.reuse(size, {.now = now});
-    return address != 0 ? pool::Grant{address} : pool.grow(size, {.now = now});
+    if (address != 0) return {address};
+    const pool::Attempt attempt = pool.grow(size, {.now = now});
+    if (attempt.error != pool::out_of_memory) return attempt;
+    pool.release_idle(now);
+    return pool.retry(size, {.now = now}, attempt);
   }
   Address allocate(Bytes size) {
     const pool::Grant grant = try_allocate(size);

@@ -19,7 +19,7 @@ TEST_CASE("Under cgroup v2 the lowest limit of any ancestor counts, and file cac
   root.write("sys/fs/cgroup/job/memory.max", "1000\n");
   root.write("sys/fs/cgroup/job/memory.current", "950\n");
 
-  const report::HostMemory memory = read_memory(root.path());
+  const Memory memory = read_memory(root.path());
   CHECK(memory.peak_resident == 20 * KiB);
   CHECK(memory.cgroup_limit.value_or(0) == 1000);
   CHECK(memory.cgroup_oom_kills.value_or(0) == 2);

@@ -94,7 +94,7 @@ class Player {
     }
     while (!owned_.empty()) free(89);
     rig_.pool.settle(rig_.pool.mark_deferred(), rig_.now);
-    rig_.make_room();
+    rig_.pool.release_idle(rig_.now);
     CHECK(audit(rig_, owned_).empty());
     CHECK(rig_.held == 0);
   }
@@ -106,7 +106,7 @@ class Player {
   void allocate(bool direct) {
     Bytes size = 1 + below(Bytes{2} << below(28));
     if (direct && size > pool::largest_small) size = round_up(size, pool::page);
-    const pool::Grant grant = direct ? rig_.pool.forward(size, {}) : rig_.try_allocate(size);
+    const pool::Grant grant = direct ? pool::Grant(rig_.pool.forward(size, {})) : rig_.try_allocate(size);
     if (grant.error != 0) return;
     CHECK(grant.address % (size > pool::largest_small ? pool::page : 512) == 0);
     const auto after = owned_.lower_bound(grant.address);

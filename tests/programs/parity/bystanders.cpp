@@ -35,14 +35,11 @@ void beside_releases(int device, const std::function<void()>& body) {
   beside(retain_and_release, body);
 }
 
-/// Gives GPU 1 access to GPU 0's memory, and leaves it current. False where that cannot be.
-bool make_peers() {
-  int can = 0;
-  if (!has_two_gpus() || cudaDeviceCanAccessPeer(&can, 1, 0) != cudaSuccess || can == 0) return false;
+/// Gives GPU 1 access to GPU 0's memory, and leaves it current.
+void make_peers() {
   must(cudaSetDevice(0));
   must(cudaSetDevice(1));
   must(cudaDeviceEnablePeerAccess(0, 0));
-  return true;
 }
 
 void launch_racing_malloc() {
@@ -51,7 +48,7 @@ void launch_racing_malloc() {
   must(cudaMallocHost(reinterpret_cast<void**>(&flags), most_rounds * sizeof *flags));
   std::fill_n(flags, most_rounds, 0);
   cudaStream_t stream = independent_stream();
-  { const BusyStream loads_the_kernel(BusyStream::until_destroyed); }
+  { const BusyStream loads_the_kernel; }
 
   std::atomic<int> begun{-1};
   std::atomic<int> launched{-1};
@@ -112,12 +109,11 @@ void room_beside_captures() {
 }
 
 void room_beside_busy_gpu() {
-  if (!has_two_gpus()) return;
   const std::size_t free_bytes = free_memory();
   for (int round = 0; round < 4; ++round) must(cudaFree(allocate(free_bytes / 10 * 6)));
   must(cudaSetDevice(1));
   must(cudaFree(allocate(mib)));
-  const BusyStream busy(BusyStream::until_destroyed);
+  const BusyStream busy;
   must(cudaSetDevice(0));
   void* block = nullptr;
   show("cudaMallocAsync", cudaMallocAsync(&block, free_bytes / 10 * 8, nullptr));
@@ -125,7 +121,7 @@ void room_beside_busy_gpu() {
 }
 
 void peer_beside_releases() {
-  if (!make_peers()) return;
+  make_peers();
   cudaStream_t on_peer = independent_stream();
   bool intact = true;
   beside_releases(1, [&] {
@@ -146,20 +142,20 @@ void peer_beside_releases() {
 }
 
 void busy_peer() {
-  if (!make_peers()) return;
+  make_peers();
   must(cudaSetDevice(0));
   must(cudaFree(allocate(100 * mib)));
   must(cudaSetDevice(1));
-  const BusyStream busy(BusyStream::until_destroyed);
+  const BusyStream busy;
   must(cudaSetDevice(0));
   allocate(300 * mib);
   tell("allocation waited", busy.finished());
 }
 
 void former_peer() {
-  if (!make_peers()) return;
+  make_peers();
   must(cudaDeviceDisablePeerAccess(0));
-  const BusyStream busy(BusyStream::until_destroyed);
+  const BusyStream busy;
   must(cudaSetDevice(0));
   must(cudaFree(allocate(mib)));
   tell("free waited", busy.finished());
@@ -172,7 +168,7 @@ void pinned_free_beside_busy_context() {
     CUcontext other = nullptr;
     must(cuCtxCreate(&other, nullptr, 0, 0));
     {
-      const BusyStream busy(BusyStream::until_destroyed);
+      const BusyStream busy;
       must(cuCtxPopCurrent(nullptr));
       show("free", cudaFreeHost(block));
       tell("waited", busy.finished());
@@ -186,10 +182,10 @@ const Registration registrations[] = {
     {"parity/launch-racing-malloc", launch_racing_malloc},
     {"parity/room-beside-releases", room_beside_releases},
     {"parity/room-beside-captures", room_beside_captures},
-    {"parity/room-beside-busy-gpu", room_beside_busy_gpu},
-    {"parity/peer-beside-releases", peer_beside_releases},
-    {"parity/busy-peer", busy_peer},
-    {"parity/former-peer", former_peer},
+    {"parity/two-gpus/room-beside-busy-gpu", room_beside_busy_gpu},
+    {"parity/two-gpus/peer-beside-releases", peer_beside_releases},
+    {"parity/two-gpus/busy-peer", busy_peer},
+    {"parity/two-gpus/former-peer", former_peer},
     {"parity/pinned-free-beside-busy-context", pinned_free_beside_busy_context},
 };
 

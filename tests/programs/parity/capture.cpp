@@ -103,8 +103,9 @@ void ways_to_wait() {
 void free_still_waits() {
   cudaStream_t stream = independent_stream();
   char* block = allocate(4 * mib);
-  const BusyStream busy(BusyStream::briefly);
+  const BusyStream busy;
   must(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
+  busy.let_go_soon();
   show("free", cudaFree(block));
   tell("waited", busy.finished());
   show("end", end_and_discard(stream));
@@ -152,7 +153,8 @@ void replay() {
 void show_allocation_is_back() {
   void* block = nullptr;
   show("allocation afterwards", cudaMalloc(&block, 1000));
-  const BusyStream busy(BusyStream::briefly);
+  const BusyStream busy;
+  busy.let_go_soon();
   show("free afterwards", cudaFree(block));
   tell("waited", busy.finished());
 }

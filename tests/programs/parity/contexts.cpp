@@ -57,13 +57,14 @@ void free_across() {
   char* blocks[] = {allocate(1000), allocate(1000), allocate(1000)};
   CUcontext caller = create_context();
   {
-    const BusyStream busy(BusyStream::until_destroyed);
+    const BusyStream busy;
     show("free while the caller's context is busy", cudaFree(blocks[0]));
     tell("waited", busy.finished());
   }
   must(cuCtxSetCurrent(owner));
-  const BusyStream busy(BusyStream::briefly);
+  const BusyStream busy;
   must(cuCtxSetCurrent(caller));
+  busy.let_go_soon();
   show("free while the owning context is busy", cudaFree(blocks[1]));
   tell("waited", busy.finished());
   tell("the caller's context is still current", current_context() == caller);
@@ -142,13 +143,15 @@ void green_context() {
   tell("its blocks belong to the primary context", owner_of(from_green) == primary);
   must(cuCtxPopCurrent(nullptr));
   {
-    const BusyStream busy(BusyStream::briefly, stream);
+    const BusyStream busy(stream);
+    busy.let_go_soon();
     show("free of the primary context's block while the green one is busy", cudaFree(from_primary));
     tell("waited", busy.finished());
   }
   {
-    const BusyStream busy(BusyStream::briefly);
+    const BusyStream busy;
     must(cuCtxPushCurrent(as_context));
+    busy.let_go_soon();
     show("free in the green context while the primary one is busy", cudaFree(from_green));
     tell("waited", busy.finished());
     must(cuCtxPopCurrent(nullptr));
@@ -160,7 +163,6 @@ void green_context() {
 }
 
 void peer_access() {
-  if (!has_two_gpus()) return;
   must(cudaSetDevice(1));
   char* earlier = allocate_filled(mib, 1);
   must(cudaSetDevice(0));
@@ -180,7 +182,8 @@ void peer_access() {
   must(cudaPointerGetAttributes(&attributes, later));
   show("the block's device", attributes.device);
   {
-    const BusyStream busy(BusyStream::briefly);
+    const BusyStream busy;
+    busy.let_go_soon();
     show("free while the peer is busy", cudaFree(earlier));
     tell("waited", busy.finished());
   }
@@ -226,7 +229,7 @@ const Registration registrations[] = {
     {"parity/reset", reset},
     {"parity/last-release", last_release},
     {"parity/green-context", green_context},
-    {"parity/peer-access", peer_access},
+    {"parity/two-gpus/peer-access", peer_access},
     {"parity/sticky-error-met-by-free", [] { sticky_error(false); }},
     {"parity/sticky-error-in-another-context", sticky_error_in_another_context},
     {"parity/sticky-error-met-by-wait", [] { sticky_error(true); }},

@@ -58,7 +58,8 @@ void pinned_frees() {
   show("as device memory", cudaFree(block));
   show("on a stream", cudaFreeAsync(block, nullptr));
   show("null", cudaFreeHost(nullptr));
-  const BusyStream busy(BusyStream::briefly);
+  const BusyStream busy;
+  busy.let_go_soon();
   show("free", cudaFreeHost(block));
   tell("waited", busy.finished());
   show("second free", cudaFreeHost(block));

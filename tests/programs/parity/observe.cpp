@@ -10,7 +10,7 @@
 namespace scenario::parity {
 namespace {
 
-constexpr int brief_milliseconds = 30;
+constexpr std::chrono::milliseconds soon{30};
 constexpr std::chrono::seconds patience{10};
 
 }  // namespace
@@ -18,13 +18,6 @@ constexpr std::chrono::seconds patience{10};
 void show(const std::string& what, long long value) { std::printf("%s: %lld\n", what.c_str(), value); }
 
 void tell(const std::string& what, bool holds) { std::printf("%s: %s\n", what.c_str(), holds ? "yes" : "no"); }
-
-bool has_two_gpus() {
-  int count = 0;
-  must(cudaGetDeviceCount(&count));
-  if (count < 2) std::puts("skipped: needs two GPUs");
-  return count >= 2;
-}
 
 std::size_t free_memory() {
   std::size_t free_bytes = 0;
@@ -85,18 +78,24 @@ void on_another_thread(const std::function<void()>& body) {
   }).join();
 }
 
-BusyStream::BusyStream(Length length, cudaStream_t stream) : stream_(stream) {
+BusyStream::BusyStream(cudaStream_t stream) : stream_(stream) {
   must(cudaHostAlloc(reinterpret_cast<void**>(&signals_), sizeof *signals_, cudaHostAllocPortable));
   *signals_ = {};
-  if (length == until_destroyed) {
-    stopper_ = std::thread([this] {
-      std::unique_lock held(lock_);
-      destroyed_changed_.wait_for(held, patience, [this] { return destroyed_; });
-      __atomic_store_n(&signals_->stop, 1, __ATOMIC_RELEASE);
-    });
-    must(launch_until(&signals_->stop, stream));
-  }
-  must(launch_fill(&signals_->finished, 1, 1, length == briefly ? brief_milliseconds : 0, stream));
+  stopper_ = std::thread([this] {
+    std::unique_lock held(lock_);
+    changed_.wait_for(held, patience, [this] { return destroyed_ || letting_go_; });
+    changed_.wait_for(held, soon, [this] { return destroyed_; });
+    __atomic_store_n(&signals_->stop, 1, __ATOMIC_RELEASE);
+  });
+  must(launch_until(&signals_->stop, stream));
+  must(launch_fill(&signals_->finished, 1, 1, 0, stream));
+}
+
+void BusyStream::let_go_soon() const {
+  must(finished());
+  const std::lock_guard held(lock_);
+  letting_go_ = true;
+  changed_.notify_one();
 }
 
 BusyStream::~BusyStream() {
@@ -104,8 +103,8 @@ BusyStream::~BusyStream() {
     const std::lock_guard held(lock_);
     destroyed_ = true;
   }
-  destroyed_changed_.notify_one();
-  if (stopper_.joinable()) stopper_.join();
+  changed_.notify_one();
+  stopper_.join();
   must(cudaStreamSynchronize(stream_));
   must(cudaFreeHost(signals_));
 }

@@ -25,9 +25,6 @@ void show(const std::string& what, long long value);
 /// Prints "what: yes" or "what: no".
 void tell(const std::string& what, bool holds);
 
-/// False, after saying that the scenario is skipped, on a machine with one GPU.
-bool has_two_gpus();
-
 inline CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
 
 /// On the current device.
@@ -53,15 +50,15 @@ cudaStream_t independent_stream();
 /// Runs `body` to its end on a new thread that has chosen device 0.
 void on_another_thread(const std::function<void()>& body);
 
-/// Keeps a stream busy, so that a scenario can ask afterwards whether a call waited for it.
+/// Keeps a stream busy until it is let go or destroyed, so that a scenario can ask afterwards whether a call waited for
+/// it. So that a call which should not wait is reported rather than hung, it gives up after some seconds.
 class BusyStream {
  public:
-  /// `briefly` suits a call that should wait. `until_destroyed` suits one that should not; so that a call which waits
-  /// after all is reported rather than hung, it gives up after some seconds.
-  enum Length { briefly, until_destroyed };
-
-  explicit BusyStream(Length length, cudaStream_t stream = independent_stream());
+  explicit BusyStream(cudaStream_t stream = independent_stream());
   ~BusyStream();
+
+  /// For just before a call that should wait: the stream is busy now, and ends some milliseconds later.
+  void let_go_soon() const;
 
   /// Makes no CUDA call.
   bool finished() const;
@@ -74,8 +71,9 @@ class BusyStream {
 
   cudaStream_t stream_;
   Signals* signals_ = nullptr;
-  std::mutex lock_;
-  std::condition_variable destroyed_changed_;
+  mutable std::mutex lock_;
+  mutable std::condition_variable changed_;
+  mutable bool letting_go_ = false;
   bool destroyed_ = false;
   std::thread stopper_;
 };

@@ -132,7 +132,7 @@ void room_for_launch() {
 
 void room_beside_kernel() {
   const std::size_t bytes = use_everything_repeatedly();
-  const BusyStream busy(BusyStream::until_destroyed);
+  const BusyStream busy;
   void* block = nullptr;
   show("cudaMalloc", cudaMalloc(&block, bytes));
   tell("waited", busy.finished());

@@ -12,13 +12,14 @@ void free_waits() {
     show("size", static_cast<long long>(bytes));
     for (cudaStream_t stream : {cudaStream_t{}, cudaStreamPerThread, independent_stream()}) {
       char* block = allocate(bytes);
-      const BusyStream busy(BusyStream::briefly, stream);
+      const BusyStream busy(stream);
+      busy.let_go_soon();
       show("free", cudaFree(block));
       tell("waited", busy.finished());
     }
   }
   char* block = allocate(1000);
-  const BusyStream busy(BusyStream::until_destroyed);
+  const BusyStream busy;
   show("free of null", cudaFree(nullptr));
   tell("waited", busy.finished());
   show("interior free", cudaFree(block + 8));
@@ -27,12 +28,13 @@ void free_waits() {
 
 void no_current_context() {
   char* block = allocate(1000);
-  const BusyStream busy(BusyStream::briefly);
+  const BusyStream busy;
   std::thread([&] {
     CUdeviceptr address = 0;
     show("allocation", cuMemAlloc(&address, 1000));
     show("free of null", cuMemFree(0));
     show("interior free", cuMemFree(address_of(block) + 8));
+    busy.let_go_soon();
     show("free", cuMemFree(address_of(block)));
     tell("waited", busy.finished());
     CUcontext current = nullptr;
@@ -45,7 +47,9 @@ void no_current_context() {
 void check_next_owners(std::size_t bytes, cudaError_t (*free_block)(void*, cudaStream_t)) {
   cudaStream_t stream = independent_stream();
   char* block = allocate(bytes);
-  must(launch_fill(block, bytes, 0xee, 30, stream));
+  const BusyStream busy(stream);
+  must(launch_fill(block, bytes, 0xee, 0, stream));
+  busy.let_go_soon();
   show("free of " + std::to_string(bytes), free_block(block, stream));
   std::vector<char*> owners(4);
   for (char*& owner : owners) owner = allocate_filled(bytes, 1);
@@ -73,7 +77,7 @@ void free_async() {
   char* block = allocate_filled(4 * mib, 1);
   char* copy = allocate_filled(4 * mib, 2);
   {
-    const BusyStream busy(BusyStream::until_destroyed, stream);
+    const BusyStream busy(stream);
     must(cudaMemcpyAsync(copy, block, 4 * mib, cudaMemcpyDeviceToDevice, stream));
     show("interior", cudaFreeAsync(block + 512, stream));
     show("null", cudaFreeAsync(nullptr, stream));
@@ -91,7 +95,7 @@ void persistent_kernel() {
   for (int round = 0; round < 2; ++round) {
     std::vector<char*> blocks;
     {
-      const BusyStream busy(BusyStream::until_destroyed);
+      const BusyStream busy;
       bool usable = true;
       for (std::size_t bytes = 100 + round * 50; bytes < 400 * mib; bytes *= 4) {
         blocks.push_back(allocate(bytes));

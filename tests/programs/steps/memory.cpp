@@ -159,6 +159,7 @@ const Vocabulary memory_verbs{
     {"malloc-async", allocate_in_stream_order},
     {"free", free_block},
     {"try-free", try_to_free},
+    {"try-driver-free", [](const Step&) { show("free", cuMemFree(address_of(latest_block().start))); }},
     {"hole", make_hole},
     {"free-newest-variant", free_with_newest_variant},
     {"free-pinned", [](const Step&) { must(cudaFreeHost(take_block())); }},

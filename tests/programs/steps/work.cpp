@@ -44,10 +44,10 @@ void check_contents(const Step& step) {
   tell("intact", parity::holds(latest_block().start, latest_block().bytes, step.number));
 }
 
-/// `busy { }` keeps a second stream busy to the end of its body, and `busy=briefly { }` for a moment.
+/// `busy { }` keeps a second stream busy to the end of its body, or until just after `let-go-soon`.
 void while_busy(const Step& step) {
   busy_stream = parity::independent_stream();
-  const BusyStream stream(step.value == "briefly" ? BusyStream::briefly : BusyStream::until_destroyed, busy_stream);
+  const BusyStream stream(busy_stream);
   busy = &stream;
   step.run_body();
   busy = nullptr;
@@ -89,6 +89,7 @@ const Vocabulary work_verbs{
     {"copy-from-peer", copy_from_peer},
     {"check", check_contents},
     {"busy", while_busy},
+    {"let-go-soon", [](const Step&) { busy->let_go_soon(); }},
     {"write-late", write_late},
     {"waited", [](const Step&) { tell("waited", busy->finished()); }},
     {"capture", while_capturing},

@@ -1,0 +1,109 @@
+// The locks, and the order in which they are taken.
+#pragma once
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cassert>
+#include <ctime>
+#include <mutex>
+#include <utility>
+
+#include "arch/arch.hpp"
+
+namespace corral {
+
+/// A thread takes a lock only while all that it has come earlier here. So nothing is taken under a `leaf`.
+enum class Rank : unsigned char { none, report_file, context_lifetime, contexts, threads, combiner, leaf };
+
+/// Asserts that order, in a build without NDEBUG. Locks must be let go in reverse.
+class LockOrder {
+ public:
+  class Scope;
+
+#ifdef NDEBUG
+  void enter(Rank /*rank*/) {}
+  void leave() {}
+#else
+  void enter(Rank rank) {
+    assert(innermost_ < rank || (innermost_ == rank && rank == Rank::context_lifetime));
+    outer_ = std::exchange(innermost_, rank);
+  }
+  void leave() const { innermost_ = outer_; }
+
+ private:
+  static constinit inline thread_local Rank innermost_ = Rank::none;
+  Rank outer_ = Rank::none;
+#endif
+};
+
+/// For a lock that many threads can have at once.
+class LockOrder::Scope : LockOrder {
+ public:
+  explicit Scope(Rank rank) { enter(rank); }
+  ~Scope() { leave(); }
+};
+
+template <Rank rank = Rank::leaf>
+class Mutex {
+ public:
+  void lock() {
+    mutex_.lock();
+    order_.enter(rank);
+  }
+  void unlock() {
+    order_.leave();
+    mutex_.unlock();
+  }
+
+ private:
+  std::mutex mutex_;
+  [[no_unique_address]] LockOrder order_;
+};
+
+/// For sections of a few hundred nanoseconds at most, where a mutex would cost more than the work.
+template <Rank rank = Rank::leaf>
+class SpinLock {
+ public:
+  bool try_lock() {
+    void* nobody = nullptr;
+    if (!owner_.compare_exchange_strong(nobody, __builtin_thread_pointer(), std::memory_order_acquire)) return false;
+    order_.enter(rank);
+    return true;
+  }
+  void lock() {
+    if (!try_lock()) lock_unless([] { return false; });
+  }
+  void unlock() {
+    order_.leave();
+    owner_.store(nullptr, std::memory_order_release);
+  }
+
+  /// Waits for the lock, but gives up and returns false as soon as `needless()`.
+  [[gnu::noinline]] bool lock_unless(auto needless) {
+    for (bool crowded = false; !needless(); back_off(std::exchange(crowded, true))) {
+      if (owner_.load(std::memory_order_relaxed) == nullptr && try_lock()) return true;
+    }
+    return false;
+  }
+
+  /// So it is in a signal handler or callback that has interrupted the owner.
+  bool owned_by_caller() const { return owner_.load(std::memory_order_relaxed) == __builtin_thread_pointer(); }
+
+ private:
+  // One long pause outlasts any section. A thread that fails again is in a crowd, and sleeps: moving a pool's records
+  // to another core costs more than a call does, so one thread had better make a run of calls. Sleeping also lets an
+  // owner of lower priority run.
+  static void back_off(bool crowded) {
+    const timespec nap{.tv_nsec = 20'000};
+    if (crowded)
+      syscall(SYS_nanosleep, &nap, nullptr);  // Unlike sleep_for, not a point where a thread can be cancelled.
+    for (int pauses = crowded ? 0 : 64; pauses > 0; --pauses) arch::pause();
+  }
+
+  std::atomic<void*> owner_{nullptr};
+  [[no_unique_address]] LockOrder order_;
+};
+
+}  // namespace corral

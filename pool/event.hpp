@@ -1,0 +1,23 @@
+// What is recorded of each allocation and free.
+#pragma once
+
+#include "base/units.hpp"
+
+namespace corral::pool {
+
+/// Who asked for a block. The pool only keeps it.
+struct Tag {
+  std::uint32_t thread = 0;
+  std::uint32_t stack = 0;
+};
+
+/// The start or the end of an allocation of any kind, or of a handle: the one event that everything is counted from.
+struct Event {
+  Time time{};
+  Address address = 0;  ///< Or the handle.
+  Bytes size = 0;
+  Tag tag;  ///< The thread that caused this; and the call site that made the allocation.
+  bool is_free = false;
+};
+
+}  // namespace corral::pool

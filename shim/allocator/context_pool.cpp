@@ -1,0 +1,237 @@
+#include "shim/allocator/context_pool.hpp"
+
+#include "base/wait_until.hpp"
+#include "host/identity.hpp"
+#include "host/startup.hpp"
+
+namespace corral {
+namespace {
+
+pool::Caller caller_of(const Thread& thread) { return {{static_cast<std::uint32_t>(thread.tid)}, now()}; }
+
+/// A block on its way through a stream.
+struct StreamFree {
+  pool::Pool& blocks;
+  pool::Freeing freeing;
+  std::atomic<bool> other_half_done{false};
+
+  /// Called once by the freeing thread and once by the stream, in either order.
+  static void arrive(void* pointer) {
+    auto* free = static_cast<StreamFree*>(pointer);
+    if (!free->other_half_done.exchange(true)) return;
+    free->blocks.finish_async_free(free->freeing, now());
+    delete free;
+  }
+};
+
+}  // namespace
+
+ContextPools::ContextPools(const Allocator& allocator, Context& context)
+    : device(allocator, context, Kind::device, 0, device_backing(allocator.contexts.driver, context)) {
+  for (unsigned flags = 0; flags + 1 < heaps_per_context && allocator.settings.pool_host && allocator.pooling;
+       ++flags) {
+    pinned_.emplace_back(allocator, context, Kind::pooled_pinned, flags + 1,
+                         pinned_backing(allocator.contexts.driver, context, flags));
+  }
+  for_each([&](ContextPool& pool) { allocator.addresses.add(pool); });
+}
+
+ContextPool::ContextPool(const Allocator& allocator, Context& owner, Kind of, unsigned index,
+                         std::unique_ptr<Backing> source)
+    : Heap(of, owner.device, owner.id * heaps_per_context + index,
+           allocator.settings.policy_for(of == Kind::pooled_pinned), *source),
+      context(owner),
+      backing(std::move(source)),
+      allocator_(allocator),
+      captures_(allocator.contexts.captures),
+      pools_(allocator.pooling && device.frees_by_stream),
+      fences_(allocator.settings.policy_for(pinned()).defers_frees),
+      publishes_(allocator.ledger.wants_events),
+      fills_or_publishes_(publishes_ || allocator.settings.fill != settings::Fill::off) {
+  backing->on_release = [this](Bytes size) { allocator_.listener.pool_released(*this, size); };
+}
+
+pool::Grant ContextPool::allocate(Bytes size, Thread& thread, ApiCall call, bool may_pool) {
+  // Whether a malloc is allowed during a capture, or after a fault, is for the driver to say.
+  const bool pooled = may_pool && pools_ && !context.failed() && !captures_.any();
+  const pool::Caller caller{thread.tag(Kind::device), now()};
+  const Address address = pooled ? blocks.reuse(size, caller) : 0;
+  return address != 0 ? hand_over(address, size, caller.tag, call) : allocate_slowly(size, caller, call, pooled);
+}
+
+[[gnu::noinline]] pool::Grant ContextPool::allocate_slowly(Bytes size, pool::Caller caller, ApiCall call, bool pooled) {
+  if (pooled && fences_ && !blocks.would_rather_grow(size)) {
+    settle_deferred(fence_for_reuse());
+    // Even if there was nothing to settle: another thread may just have done it.
+    if (const Address address = blocks.reuse(size, caller)) return hand_over(address, size, caller.tag, call);
+  }
+  if (caller.tag.stack == 0 && (pooled || size > pool::largest_small)) caller.tag.stack = allocator_.stacks.here();
+
+  Allocator::Listener& listener = allocator_.listener;
+  if (pooled) listener.pool_grows(*this, size, false);
+  const pool::Attempt attempt = pooled ? blocks.grow(size, caller) : blocks.forward(size, caller);
+  pool::Grant grant = attempt;
+  if (grant.error == pool::out_of_memory) {
+    allocator_.release_idle(kind, pinned() ? nullptr : &device);
+    grant = blocks.retry(size, caller, attempt);
+  }
+  guarded([&] {
+    if (pooled && grant.error == 0) listener.pool_grows(*this, size, true);
+    if (grant.error == pool::out_of_memory && !pinned())
+      listener.ran_out_of_memory(device, size, static_cast<int>(caller.tag.thread));
+  });
+  return grant.error != 0 ? grant : hand_over(grant.address, size, caller.tag, call);
+}
+
+pool::Grant ContextPool::hand_over(Address address, Bytes size, pool::Tag tag, ApiCall call) {
+  if (fills_or_publishes_) fill_and_publish({{}, address, size, tag}, call);
+  return {address};
+}
+
+[[gnu::noinline]] void ContextPool::fill_and_publish(const pool::Event& event, ApiCall call) {
+  const settings::Fill fill = allocator_.settings.fill;
+  if (fill != settings::Fill::off) backing->fill(event.address, event.size, fill == settings::Fill::zero ? 0 : 0xFF);
+  allocator_.ledger.publish(kind, device, call, event);
+}
+
+[[gnu::noinline]] void ContextPool::adopt(Address address, Bytes size, Thread& thread, ApiCall call) {
+  const pool::Caller caller = caller_of(thread);
+  blocks.adopt(address, size, caller);
+  allocator_.ledger.publish(kind, device, call, {caller.now, address, size, caller.tag});
+}
+
+void ContextPool::publish_free(const pool::Freeing& freeing, int tid, ApiCall call) {
+  if (!publishes_) return;
+  allocator_.ledger.publish(
+      kind, device, call,
+      {{}, freeing.address, freeing.requested, {static_cast<std::uint32_t>(tid), freeing.tag.stack}, true});
+}
+
+[[gnu::noinline]] CUresult ContextPool::free_directly(const pool::Freeing& freeing, Thread& thread, ApiCall call,
+                                                      auto driver_free) {
+  // The trace must have the free before the driver can give the address to another thread. Only a capture makes it
+  // likely to fail.
+  const bool publishes_first = !captures_.any() && !context.failed();
+  if (publishes_first) publish_free(freeing, thread.tid, call);
+  const CUresult result = driver_free();
+  if (result != CUDA_SUCCESS) {
+    blocks.cancel_free(freeing);
+    if (publishes_first)
+      allocator_.ledger.publish(kind, device, ApiCall::malloc, {{}, freeing.address, freeing.requested, freeing.tag});
+    return result;
+  }
+  if (!publishes_first) publish_free(freeing, thread.tid, call);
+  blocks.finish_free(freeing, caller_of(thread));
+  return result;
+}
+
+CUresult ContextPool::free(const pool::Freeing& freeing, Thread& thread, ApiCall call, CUevent* event) {
+  if (freeing.direct) return free_directly(freeing, thread, call, [&] { return backing->free(freeing.address); });
+
+  bool surplus = false;
+  if (fences_ && !freeing.exported && !context.has_peers() && !context.failed() && context.waiter.set_fence()) {
+    publish_free(freeing, thread.tid, call);
+    // One look at the fence clears many frees; but pending blocks cannot merge, so not too many bytes of them.
+    constexpr Bytes most_deferred = 64 * MiB;
+    if (blocks.defer_free(freeing, caller_of(thread)) < most_deferred) return CUDA_SUCCESS;
+    surplus = settle_deferred(fence_for_reuse());
+  } else if (const CUresult result = wait_for_users(event); result != CUDA_SUCCESS) {
+    blocks.cancel_free(freeing);
+    return result;
+  } else {
+    publish_free(freeing, thread.tid, call);
+    surplus = blocks.finish_free(freeing, caller_of(thread));
+  }
+  if (surplus) blocks.trim(now());
+  return CUDA_SUCCESS;
+}
+
+CUresult ContextPool::free_async(const pool::Freeing& freeing, Thread& thread, CUstream stream) {
+  const Driver& driver = allocator_.contexts.driver;
+  if (freeing.direct) {
+    return free_directly(freeing, thread, ApiCall::free_async,
+                         [&] { return driver.mem_free_async(freeing.address, stream); });
+  }
+  auto* free = new (std::nothrow) StreamFree{blocks, freeing};
+  CUresult result = free == nullptr   ? CUDA_ERROR_OUT_OF_MEMORY
+                    : captures_.any() ? context.waiter.try_free_async(stream)
+                                      : CUDA_SUCCESS;
+  if (result == CUDA_SUCCESS) result = driver.launch_host_function(stream, StreamFree::arrive, free);
+  if (result != CUDA_SUCCESS) {
+    delete free;
+    blocks.cancel_free(freeing);
+    return result;
+  }
+  publish_free(freeing, thread.tid, ApiCall::free_async);
+  blocks.begin_async_free(freeing, caller_of(thread));
+  StreamFree::arrive(free);
+  return result;
+}
+
+CUresult ContextPool::wait_for_users(CUevent* event) {
+  const CUresult result = event != nullptr ? context.waiter.wait(*event) : context.waiter.wait();
+  if (result == CUDA_SUCCESS && (pinned() || context.has_peers())) wait_for_other_contexts();
+  return result;
+}
+
+[[gnu::noinline]] void ContextPool::wait_for_other_contexts() {
+  for (Context& other : allocator_.contexts.live()) {
+    if (&other != &context && backing->is_used_by(other)) other.while_alive([&] { other.waiter.wait(); });
+  }
+}
+
+// A wait on the GPU orders only this context's work, and any other context could copy from the block.
+Waiter::Fence ContextPool::fence_for_reuse() const {
+  return allocator_.contexts.live().size() > 1 ? Waiter::Fence::on_host : Waiter::Fence::on_gpu;
+}
+
+/// Returns whether `trim` now has work.
+bool ContextPool::settle_deferred(Waiter::Fence how) {
+  // The mark comes first: a block that is deferred after it may have a later fence than the one passed here.
+  const pool::DeferredList::Mark mark = blocks.mark_deferred();
+  return mark != pool::DeferredList::Mark::nothing && context.waiter.pass_fence(how) && blocks.settle(mark, now());
+}
+
+void Allocator::release_idle(Kind kind, const Device* device) const {
+  for (Heap& heap : addresses.heaps()) {
+    if (heap.kind == kind && (device == nullptr || device == &heap.device) && heap.alive())
+      ContextPool::of(heap).release_idle();
+  }
+}
+
+void ContextPool::release_idle() {
+  // The driver's frees would have waited for these blocks.
+  context.while_alive([&] { settle_deferred(Waiter::Fence::on_host); });
+  blocks.release_idle(now());
+  // For chunks that other threads are releasing.
+  wait_until([&] { return !device.account(kind).is_releasing(); }, std::chrono::seconds(2));
+}
+
+Bytes ContextPool::reclaimable() {
+  context.unless_ending([&] { settle_deferred(Waiter::Fence::if_finished); });
+  return blocks.slack().idle;
+}
+
+void ContextPool::review() {
+  context.unless_ending([&] {
+    const CurrentContext current(allocator_.contexts.driver, context.handle);
+    settle_deferred(Waiter::Fence::if_finished);
+    blocks.review(now());
+  });
+}
+
+void ContextPool::drop() {
+  if (publishes_) {
+    blocks.walk([&](const pool::ChunkView& chunk) {
+      for (const pool::BlockView& block : chunk.blocks) {
+        if (block.state != pool::BlockState::live) continue;
+        publish_free({.tag = block.tag, .address = block.address, .requested = block.requested}, host::thread_id(),
+                     ApiCall::context_destroy);
+      }
+    });
+  }
+  blocks.drop(now());
+  allocator_.addresses.remove(*this);
+}
+
+}  // namespace corral

@@ -1,0 +1,32 @@
+#include "shim/allocator/trimmer.hpp"
+
+#include <thread>
+
+#include "host/files.hpp"
+#include "shim/system/own_thread.hpp"
+
+namespace corral {
+
+void Trimmer::start() {
+  if (const int error = start_own_thread("corral-trim", [this] { run(); })) {
+    log_.warn("cannot start a thread: {}. Idle chunks go back only in the program's own calls.",
+              host::error_text(error));
+  }
+}
+
+void Trimmer::run() {
+  using std::chrono::milliseconds;
+  const Time round = std::clamp<Time>(allocator_.settings.policy.idle_time / 10, milliseconds(2), milliseconds(50));
+  for (;;) {
+    std::this_thread::sleep_for(round);
+    in_driver_ = true;
+    if (allocator_.contexts.exiting) break;
+    for (Context& context : allocator_.contexts.live()) {
+      if (!context.failed()) guarded([&] { ContextPools::of(context).device.review(); });
+    }
+    in_driver_ = false;
+  }
+  in_driver_ = false;
+}
+
+}  // namespace corral

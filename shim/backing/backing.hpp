@@ -1,0 +1,50 @@
+// Where a context's chunks come from, and how they go back: a class for each kind of memory. When, is for the pool.
+#pragma once
+
+#include "pool/upstream.hpp"
+#include "shim/contexts/context.hpp"
+
+namespace corral {
+
+class Backing : public pool::Upstream {
+ public:
+  Backing(const Driver& driver, Context& context) : driver_(driver), context_(context) {}
+  virtual ~Backing() = default;
+
+  pool::Grant acquire(Bytes size, bool direct) final;
+  void release(std::span<const Address> chunks, Bytes in_all) noexcept final;
+
+  /// The driver's own free, which waits.
+  virtual CUresult free(Address address) = 0;
+
+  /// Whether that would wait for `other` as well.
+  virtual bool is_used_by(const Context& other) const = 0;
+
+  /// Waits for none of the program's work.
+  virtual void fill(Address address, Bytes size, unsigned char value) = 0;
+
+  Time acquire_time() const { return Time(acquire_time_.load()); }
+  Time release_time() const { return Time(release_time_.load()); }
+
+  std::function<void(Bytes)> on_release;
+
+ protected:
+  virtual CUresult allocate(Address& address, Bytes size, bool direct) = 0;
+
+  /// With the context current and kept from ending, in relaxed capture mode.
+  virtual void free_chunks(std::span<const Address> chunks) = 0;
+
+  const Driver& driver_;
+  Context& context_;
+
+ private:
+  std::atomic<Time::rep> acquire_time_{0};
+  std::atomic<Time::rep> release_time_{0};
+};
+
+std::unique_ptr<Backing> device_backing(const Driver& driver, Context& context);
+
+/// Of host memory, pinned with cuMemHostAlloc's `flags`. Its release waits for the GPU.
+std::unique_ptr<Backing> pinned_backing(const Driver& driver, Context& context, unsigned flags);
+
+}  // namespace corral

@@ -1,0 +1,90 @@
+#include "shim/contexts/contexts.hpp"
+
+#include "host/identity.hpp"
+#include "host/startup.hpp"
+
+namespace corral {
+
+Context* Contexts::find(CUcontext handle) const {
+  for (Context& context : live()) {
+    if (context.handle == handle && context.alive()) return &context;
+  }
+  return nullptr;
+}
+
+Context* Contexts::primary_of(CUdevice device) const {
+  for (Context& context : live()) {
+    if (context.primary && context.device.ordinal == device && context.alive()) return &context;
+  }
+  return nullptr;
+}
+
+Context* Contexts::add(CUcontext handle, CUdevice device, bool primary, const report::Culprit& maker) {
+  // The driver may reuse the handle of a context that is just ending; this waits for that to be over.
+  if (find(handle) != nullptr) return nullptr;
+  std::unique_lock lock(mutex_);
+  for (const Context& other : live_) {
+    if (other.handle == handle) return nullptr;
+  }
+  if (live_.full()) return nullptr;
+  Context& context = all_.emplace_back(driver, captures, static_cast<int>(all_.size()), handle, ledger_.device(device),
+                                       primary, maker);
+  context.attachment = listener.attach_to(context);
+  live_.add(context);
+  lock.unlock();
+
+  // While there was one context, a block could be handed out with its fence still ahead on the GPU.
+  for (Context& other : live_) other.while_alive([&] { other.waiter.pass_fence(Waiter::Fence::on_host); });
+  listener.context_began(context);
+  return &context;
+}
+
+void Contexts::maybe_end(Context& context, const std::function<bool()>& driver_call) {
+  context.maybe_end(driver_call, [&] {
+    std::unique_lock lock(mutex_);
+    live_.remove(context);
+    lock.unlock();
+    captures.remove_all_of(context.handle);
+    if (exiting) return;
+    context.amend([&](report::ContextFacts& facts) {
+      facts.destroyed = precise_now();
+      facts.destroyed_by_maker = facts.maker.tid == host::thread_id();
+    });
+    listener.context_ended(context);
+  });
+}
+
+std::vector<Context*> Contexts::all() {
+  const std::lock_guard lock(mutex_);
+  std::vector<Context*> contexts;
+  for (Context& context : all_) contexts.push_back(&context);
+  return contexts;
+}
+
+// The call that met the error may have been about another context's memory or stream, and a fault can take the
+// device's other contexts with it. So each is asked.
+void Contexts::find_failures() const {
+  for (Context& context : live()) {
+    if (context.failed()) continue;
+    context.unless_ending([&] {
+      const CurrentContext current(driver, context.handle);
+      if (is_sticky(driver.health())) context.note_failure();
+    });
+  }
+}
+
+void Contexts::add_green(void* green, Context& primary) {
+  const std::lock_guard lock(mutex_);
+  greens_[green] = &primary;
+  ++primary.green_contexts;
+}
+
+Context* Contexts::remove_green(void* green) {
+  const std::lock_guard lock(mutex_);
+  const auto entry = greens_.extract(green);
+  if (!entry) return nullptr;
+  --entry.mapped()->green_contexts;
+  return entry.mapped();
+}
+
+}  // namespace corral

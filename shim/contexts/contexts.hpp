@@ -1,0 +1,68 @@
+// The process's contexts: their beginnings, their ends, and their faults.
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "shim/contexts/context.hpp"
+#include "shim/ledger/ledger.hpp"
+
+namespace corral {
+
+class Contexts {
+ public:
+  /// How the layers above hear of contexts and bindings.
+  class Listener {
+   public:
+    /// Under the list's lock.
+    virtual std::unique_ptr<Context::Attachment> attach_to(Context& context) = 0;
+    virtual void context_began(Context& context) = 0;
+
+    /// Not at exit, when the runtime releases its contexts: the report should show what the program left.
+    virtual void context_ended(Context& context) = 0;
+
+    /// Something that the stray rules look at is new; `binding` is given if that is all.
+    virtual void facts_changed(const report::DefaultBinding* binding = nullptr) = 0;
+
+   protected:
+    ~Listener() = default;
+  };
+
+  Contexts(const Driver& with, Ledger& ledger, Listener& told) : driver(with), listener(told), ledger_(ledger) {}
+
+  const auto& live() const { return live_; }
+  Context* find(CUcontext handle) const;
+  Context* primary_of(CUdevice device) const;
+
+  /// Every context that there has been, by id.
+  std::vector<Context*> all();
+
+  /// Records a context that the driver has made. Returns null if it is known already.
+  Context* add(CUcontext handle, CUdevice device, bool primary, const report::Culprit& maker);
+
+  /// Runs `driver_call`, which returns whether it ended the context.
+  void maybe_end(Context& context, const std::function<bool()>& driver_call);
+
+  /// After a call has given a sticky error.
+  void find_failures() const;
+
+  // A green context works in its device's primary context, and keeps that alive.
+  void add_green(void* green, Context& primary);
+  Context* remove_green(void* green);
+
+  const Driver& driver;
+  Listener& listener;
+  Captures captures;
+
+  /// From when `exit` reaches the CUDA runtime's own clean-up. corral then asks no more of the driver by itself.
+  std::atomic<bool> exiting{false};
+
+ private:
+  Ledger& ledger_;
+  Mutex<Rank::contexts> mutex_;
+  LiveList<Context, most_contexts> live_;
+  std::deque<Context> all_;
+  std::map<void*, Context*> greens_;
+};
+
+}  // namespace corral

@@ -1,0 +1,68 @@
+// A thread that has called CUDA.
+#pragma once
+
+#include "shim/contexts/binder.hpp"
+#include "shim/stacks/sampler.hpp"
+
+namespace corral {
+
+/// Where a thread came from.
+struct Origin {
+  RawStack stack;
+  Context* context = nullptr;  ///< The one that its creator had chosen, or would itself have inherited.
+  int pid = 0;                 ///< After a fork, `context` is the parent's.
+};
+
+class Thread {
+ public:
+  Thread(Contexts& contexts, StackTable& stacks, settings::StackMode mode);
+
+  /// The calling thread's: null until a ThreadList enrols it.
+  static constinit inline thread_local Thread* current = nullptr;
+
+  /// Null for the main thread, and once the start routine has returned.
+  static constinit inline thread_local const Origin* origin = nullptr;
+
+  /// The context that the calling thread's creator had chosen, if any.
+  static Context* inherited_context();
+
+  /// What a thread that the calling one starts now should have as that.
+  static Context* context_to_inherit();
+
+  /// This thread, here and now.
+  report::Culprit culprit(std::string call) const;
+
+  /// This thread, and now and then the place of its call.
+  pool::Tag tag(Kind kind) {
+    return {static_cast<std::uint32_t>(tid), samplers_[kind == Kind::event ? 1 : 0].due() ? stacks_.here() : 0};
+  }
+
+  void count(Use& use, ApiCall call, Bytes size) {
+    Use::Tally& tally = use.tallies[static_cast<std::size_t>(call)];
+    tally.count.add(1);
+    tally.bytes.add(size);
+    if (allocates_on_device(call)) binder.note_activity(report::Activity::allocations);
+  }
+
+  /// But for its name. Any thread may call this.
+  report::Thread summary();
+
+  const int tid;
+  const bool is_main;
+  const report::StackId started_by;
+  Binder binder;
+  int hook_depth = 0;
+  int exit_rounds = 0;
+
+ private:
+  StackTable& stacks_;
+  std::array<Sampler, 2> samplers_;  // Events are so many that they would use up the samples of memory.
+};
+
+/// Adds to the entry for the same device, call and choice, if there is one.
+void add_calls(report::Thread& thread, const report::CallCount& calls);
+
+/// As the kernel has it now; empty if the thread is gone.
+std::string thread_name(int tid);
+
+}  // namespace corral

@@ -1,0 +1,49 @@
+// What one thread has done in one context, either having chosen it or by default.
+#pragma once
+
+#include <cuda.h>
+
+#include <atomic>
+
+#include "report/facts.hpp"
+#include "shim/ledger/kinds.hpp"
+
+namespace corral {
+
+class Context;
+
+/// Added to by one thread and read by any, so it needs no locked instruction.
+class Counter {
+ public:
+  void add(std::uint64_t amount) { value_.store(get() + amount, std::memory_order_relaxed); }
+  std::uint64_t get() const { return value_.load(std::memory_order_relaxed); }
+
+ private:
+  std::atomic<std::uint64_t> value_{0};
+};
+
+struct Use {
+  Use(Context& in, CUcontext through, bool by_choice) : context(in), handle(through), chosen(by_choice) {}
+
+  Context& context;
+  CUctx_st* const handle;  ///< The context's own, or a green context's.
+  const bool chosen;
+  std::atomic<report::Activity> activity{report::Activity::none};
+  CUevent event = nullptr;  ///< For waiting in this context.
+
+  struct Tally {
+    Counter count;
+    Counter bytes;
+  };
+  std::array<Tally, api_call_names.size()> tallies;
+
+  Bytes allocated() const {
+    Bytes bytes = 0;
+    for (std::size_t call = 0; call < tallies.size(); ++call) {
+      if (allocates_on_device(static_cast<ApiCall>(call))) bytes += tallies[call].bytes.get();
+    }
+    return bytes;
+  }
+};
+
+}  // namespace corral

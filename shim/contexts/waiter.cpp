@@ -1,0 +1,137 @@
+#include "shim/contexts/waiter.hpp"
+
+#include "base/wait_until.hpp"
+#include "host/startup.hpp"
+
+namespace corral {
+
+// cuCtxSynchronize would end a capture that another thread began while it waited. Recording an event does not wait,
+// so it fits inside the combiner, and waiting for the event afterwards is allowed in relaxed mode.
+CUresult Waiter::wait(CUevent& event) {
+  const CUresult result = combiner_.share(found_idle_, [&] {
+    CUresult answer = record(event);
+    if (answer == CUDA_SUCCESS) answer = driver_.event_query(event);
+    if (answer == CUDA_ERROR_NOT_READY) ++synchronizing_;
+    return answer;
+  });
+  if (result == CUDA_SUCCESS) return result;
+  return result == CUDA_ERROR_NOT_READY ? synchronize(event) : wait_through_driver();
+}
+
+/// Inside the combiner.
+CUresult Waiter::record(CUevent& event) {
+  if (!may_call() || (event == nullptr && (event = take_event()) == nullptr)) return CUDA_ERROR_NOT_SUPPORTED;
+  return driver_.ctx_record_event(context_, event);
+}
+
+[[gnu::noinline]] CUresult Waiter::wait() {
+  CUevent event = nullptr;
+  const CUresult result = wait(event);
+  hand_back(event);
+  return result;
+}
+
+void Waiter::hand_back(CUevent event) {
+  const std::lock_guard lock(mutex_);
+  if (event != nullptr) spare_events_.push_back(event);
+}
+
+/// Calls `free` on a tiny allocation made for the purpose. The driver then waits, refuses or ends a capture exactly
+/// as it would have for the program's own.
+CUresult Waiter::free_dummy(auto free) {
+  CUdeviceptr dummy = spare_dummy_.exchange(0);
+  if (dummy == 0) {
+    const CurrentContext current(driver_, context_);
+    const RelaxedCapture relaxed(driver_);
+    if (const CUresult result = driver_.mem_alloc(&dummy, 1); result != CUDA_SUCCESS) return result;
+  }
+  const CUresult result = free(dummy);
+  if (result != CUDA_SUCCESS) spare_dummy_ = dummy;
+  return result;
+}
+
+[[gnu::noinline]] CUresult Waiter::wait_through_driver() {
+  const CUresult result = free_dummy(driver_.mem_free);
+  if (result != CUDA_ERROR_OUT_OF_MEMORY) return result;
+
+  // The device is full to the last page, but a free of pinned memory waits too.
+  const CurrentContext current(driver_, context_);
+  void* dummy = nullptr;
+  if (const RelaxedCapture relaxed(driver_); driver_.host_alloc(&dummy, 1, 0) != CUDA_SUCCESS) return result;
+  return driver_.host_free(dummy);
+}
+
+CUresult Waiter::try_free_async(CUstream stream) {
+  return free_dummy([&](CUdeviceptr dummy) { return driver_.mem_free_async(dummy, stream); });
+}
+
+bool Waiter::set_fence() {
+  return CUDA_SUCCESS == combiner_.share(fenced_, [&] {
+    CUevent fence = fence_.load(std::memory_order_relaxed);
+    const CUresult result = record(fence);
+    fence_.store(fence, std::memory_order_release);
+    return result;
+  });
+}
+
+bool Waiter::pass_fence(Fence how) {
+  CUevent fence = fence_.load(std::memory_order_acquire);
+  if (fence == nullptr) return true;
+  const CUresult result = combiner_.run_alone([&] {
+    if (!may_call()) return CUDA_ERROR_NOT_SUPPORTED;
+    // Asking first would gain nothing: the driver skips a finished event sooner than it answers a query.
+    return how == Fence::on_gpu ? driver_.ctx_wait_event(context_, fence) : driver_.event_query(fence);
+  });
+  if (result != CUDA_ERROR_NOT_READY && result != CUDA_ERROR_NOT_SUPPORTED) return result == CUDA_SUCCESS;
+  if (how == Fence::if_finished) return false;
+  ++synchronizing_;
+  if (!ended_) return synchronize(fence) == CUDA_SUCCESS;
+  --synchronizing_;
+  return false;
+}
+
+void Waiter::drain() {
+  combiner_.run_alone([] { return CUDA_SUCCESS; });
+}
+
+// An event must not be in use while its context is destroyed, as happens when a program exits with other threads
+// still freeing. Most waits end with the GPU's work, which the destruction waits for too; but the
+// call may be a release that destroys nothing, so it is not held up for ever.
+bool Waiter::stand_aside(const std::function<bool()>& driver_call) {
+  ended_ = true;
+  drain();
+  wait_until([&] { return synchronizing_ == 0; }, std::chrono::seconds(1));
+  ended_ = driver_call();
+  return ended_;
+}
+
+[[gnu::noinline]] CUevent Waiter::take_event() {
+  {
+    const std::lock_guard lock(mutex_);
+    if (!spare_events_.empty()) {
+      CUevent event = spare_events_.back();
+      spare_events_.pop_back();
+      return event;
+    }
+  }
+  // A program that asked its waits to sleep, rather than spin, gets the same from ours.
+  const CurrentContext current(driver_, context_);
+  unsigned flags = 0;
+  driver_.current_flags(&flags);
+  const bool sleeps = (flags & CU_CTX_SCHED_MASK) == CU_CTX_SCHED_BLOCKING_SYNC;
+  CUevent event = nullptr;
+  const CUresult result = driver_.event_create(&event, CU_EVENT_DISABLE_TIMING | (sleeps ? CU_EVENT_BLOCKING_SYNC : 0));
+  return result == CUDA_SUCCESS ? event : nullptr;
+}
+
+/// The caller has counted itself in `synchronizing_`.
+[[gnu::noinline]] CUresult Waiter::synchronize(CUevent event) {
+  const RelaxedCapture relaxed(driver_);
+  const Time start = precise_now();
+  const CUresult result = driver_.event_synchronize(event);
+  waited_.fetch_add((precise_now() - start).count(), std::memory_order_relaxed);
+  --synchronizing_;
+  return result;
+}
+
+}  // namespace corral

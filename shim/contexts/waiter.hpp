@@ -1,0 +1,72 @@
+// Waiting for one context's GPU work, as the driver's free does, without ever ending a graph capture.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <vector>
+
+#include "base/units.hpp"
+#include "shim/contexts/captures.hpp"
+#include "shim/contexts/combiner.hpp"
+#include "shim/driver/driver.hpp"
+
+namespace corral {
+
+class Waiter {
+ public:
+  Waiter(const Driver& driver, const Captures& captures, CUcontext context)
+      : driver_(driver), captures_(captures), context_(context) {}
+
+  /// Waits for all work so far, and returns what the driver's free would. `event` is the caller's to keep between
+  /// calls, and to hand back in the end; it may start null.
+  CUresult wait(CUevent& event);
+  CUresult wait();
+  void hand_back(CUevent event);
+
+  /// What the driver would say to a stream-ordered free on `stream` while a capture is on.
+  CUresult try_free_async(CUstream stream);
+
+  /// Marks the work so far, for `pass_fence`. False if that cannot be done now.
+  bool set_fence();
+
+  enum class Fence : std::uint8_t {
+    if_finished,
+    on_gpu,  ///< Later work in this context waits, and the host does not.
+    on_host,
+  };
+
+  /// Whether whatever comes next is ordered after the latest fence.
+  bool pass_fence(Fence how);
+
+  /// Returns once no thread is in a call that it began before it could see the latest capture.
+  void drain();
+
+  /// Runs `driver_call`, which returns whether it ended the context, while no thread uses an event of ours in it.
+  bool stand_aside(const std::function<bool()>& driver_call);
+
+  Time time_waited() const { return Time(waited_.load(std::memory_order_relaxed)); }
+
+ private:
+  bool may_call() const { return !captures_.any() && !ended_; }
+  CUresult record(CUevent& event);
+  CUevent take_event();
+  CUresult synchronize(CUevent event);
+  CUresult wait_through_driver();
+  CUresult free_dummy(auto free);
+
+  const Driver& driver_;
+  const Captures& captures_;
+  CUcontext context_;
+  Combiner combiner_;
+  Combiner::Success found_idle_{0};
+  Combiner::Success fenced_{0};
+  Mutex<> mutex_;
+  std::vector<CUevent> spare_events_;
+  std::atomic<CUdeviceptr> spare_dummy_{0};
+  std::atomic<CUevent> fence_{nullptr};  // Set inside the combiner.
+  std::atomic<bool> ended_{false};       // Or perhaps ending.
+  std::atomic<int> synchronizing_{0};
+  std::atomic<Time::rep> waited_{0};
+};
+
+}  // namespace corral

@@ -1,0 +1,71 @@
+#include "shim/ledger/trace.hpp"
+
+#include <fmt/compile.h>
+
+#include "base/no_cancel.hpp"
+#include "host/files.hpp"
+#include "host/startup.hpp"
+#include "report/text.hpp"
+#include "report/trace_format.hpp"
+
+namespace corral {
+
+Trace::Trace(std::string path, Bytes limit, const host::Identity& process, Log& log)
+    : path_(std::move(path)),
+      limit_(limit),
+      process_(process),
+      log_(log),
+      wanted_(!path_.empty() || log.should_log(spdlog::level::trace)),
+      stopped_(path_.empty()) {
+  if (stopped_) return;
+  add(fmt::format("{}{} {{\"pid\": {}, \"host\": \"{}\", \"run\": \"{}\"}}\n{}\n", report::trace_signature,
+                  report::trace_version, process.pid, report::printable(process.host), report::printable(process.run),
+                  report::trace_columns));
+}
+
+void Trace::note(int device, ApiCall call, const pool::Event& event) {
+  log_.trace("thread {} on GPU {}: {} {:#x}, {} bytes", event.tag.thread, device, name_of(call), event.address,
+             event.size);
+  const std::lock_guard lock(mutex_);
+  if (stopped_) return;
+  std::array<char, 128> line{};
+  const char* end = fmt::format_to(line.data(), FMT_COMPILE("{},{},{},{},0x{:x},{}\n"), precise_now().count(),
+                                   event.tag.thread, device, name_of(call), event.address, event.size);
+  add({line.data(), end});
+}
+
+void Trace::note_phase(std::string_view name) {
+  const std::lock_guard lock(mutex_);
+  if (!stopped_) add(fmt::format("# phase {} {}\n", precise_now().count(), report::printable(name)));
+}
+
+void Trace::add(std::string_view line) {
+  if ((size_ += line.size()) + report::trace_cut_short.size() < limit_) {
+    buffer_ += line;
+    if (buffer_.size() >= 64 * KiB) write_out();
+    return;
+  }
+  buffer_.append(report::trace_cut_short).append("\n");
+  write_out();
+  if (!std::exchange(stopped_, true)) {
+    log_.warn("the trace has reached CORRAL_TRACE_LIMIT, {}, and stops here.", report::format_bytes(limit_));
+  }
+}
+
+void Trace::flush() {
+  const std::lock_guard lock(mutex_);
+  if (!stopped_ && !buffer_.empty()) write_out();
+}
+
+void Trace::write_out() {
+  const NoCancel no_cancel;
+  const int error =
+      file_ ? host::append_to_file(file_->path(), buffer_) : file_.emplace(path_, true, process_).replace(buffer_);
+  buffer_.clear();
+  if (error == 0) return;
+  stopped_ = true;
+  log_.warn("cannot write the trace to {}: {}. It stops here.", report::printable(file_->path()),
+            host::error_text(error));
+}
+
+}  // namespace corral

@@ -1,0 +1,137 @@
+#include "shim/process/process.hpp"
+
+#include <cstdlib>
+
+#include "base/no_cancel.hpp"
+#include "host/files.hpp"
+#include "host/startup.hpp"
+#include "report/text.hpp"
+#include "settings/values.hpp"
+#include "shim/system/no_fork.hpp"
+
+namespace corral {
+namespace {
+
+host::Identity identity_of(const settings::Surroundings& surroundings, bool record_args, const Driver& driver) {
+  host::Identity identity = host::identify(surroundings, record_args);
+  identity.started = seconds(startup.wall);
+  identity.driver_version = driver.version();
+  return identity;
+}
+
+/// As when a signal handler calls exit. The hook may have a lock.
+bool is_inside_hook() { return Thread::current != nullptr && Thread::current->hook_depth > 0; }
+
+[[gnu::constructor]] void on_load() {
+  const int error = errno;
+  guarded(Process::prepare);
+  errno = error;
+}
+
+}  // namespace
+
+void Process::prepare() {
+  take_startup();
+  // Other threads may have had any of the parent's locks, and CUDA does not work in the child of a process that has
+  // used it. So the child touches none of that state.
+  pthread_atfork(NoFork::before_fork, NoFork::in_parent, [] {
+    NoFork::in_child();
+    the_process_ = nullptr;
+    fault_log = nullptr;
+    ReportThread::running = nullptr;
+    ThreadList::forget_current();
+  });
+  // A handler registered this early, and for no library, runs after every destructor, so the frees in them count.
+  on_exit(finish, nullptr);
+
+  // From the start, or the signal would kill a program that has not got as far as CUDA, or the script around it.
+  if (std::getenv("CORRAL_SIGNAL") == nullptr) return;
+  std::vector<std::string> complaints;  // They are made again at the first CUDA call.
+  const int signal = settings::read(settings::Surroundings::of_this_process(), complaints).signal;
+  if (signal != 0) ReportThread::listen_for(signal);
+}
+
+Process::Process()
+    : surroundings_(settings::Surroundings::of_this_process()),
+      settings(settings::read(surroundings_, complaints_)),
+      identity_(identity_of(surroundings_, settings.record_args, driver)),
+      obstacle_to_pooling_(settings.pool ? driver.obstacle_to_pooling() : std::nullopt),
+      stacks_(settings.stacks != settings::StackMode::off),
+      log(make_log(settings.log, path_for(settings.log_file), identity_)),
+      trace(path_for(settings.trace), settings.trace_limit, identity_, log),
+      review({settings, identity_, log, stacks_, ledger, contexts, threads,
+              [this](bool complete) { reporter.save(complete); }}),
+      reporter({settings, identity_, path_for(settings.report), settings.pool && !obstacle_to_pooling_, log, stacks_,
+                trace, ledger, contexts, threads, review}),
+      allocator{settings, settings.pool && !obstacle_to_pooling_, stacks_, addresses, ledger, contexts, reporter} {}
+
+// No lock, which a fork could leave held: of two threads that come first together, one throws its copy away.
+Process& Process::get() {
+  Process* process = existing();
+  if (process != nullptr) return *process;
+  const NoCancel no_cancel;
+  take_startup();
+  std::unique_ptr<Process> made(new Process);
+  if (!the_process_.compare_exchange_strong(process, made.get())) return *process;
+  process = made.release();
+  fault_log = &process->log;
+  for (const std::string& complaint : process->complaints_) process->log.warn(complaint);
+  return *process;
+}
+
+std::unique_ptr<Context::Attachment> Process::attach_to(Context& context) {
+  return std::make_unique<ContextPools>(allocator, context);
+}
+
+void Process::context_began(Context& context) {
+  // Registered after the runtime that made this context registered its own clean-up, and so run before that.
+  if (!contexts.exiting) std::atexit(begin_exit);
+  if (Device& device = context.device; allocator.pooling && !device.frees_by_stream && !device.warned.exchange(true)) {
+    log.warn("GPU {} has no stream-ordered frees, so its pool is off; calls are still recorded.", device.ordinal);
+  }
+  if (started_.exchange(true)) return;
+  if (obstacle_to_pooling_) log.warn("{}, so the pool is off; calls are still recorded.", *obstacle_to_pooling_);
+  if (const auto intended = review.intended_devices(); intended != settings.devices) {
+    log.warn("CORRAL_DEVICES={} goes beyond the {} that this process sees. Using {}.",
+             settings::show_devices(settings.devices), report::counted(review.device_count(), "GPU"),
+             settings::show_devices(intended));
+  }
+  review.load_suppressions(path_for(settings.suppress));
+  // Not left to the report's thread: the program may die at once.
+  if (settings.report_interval > Time{}) reporter.save(false);
+  report_thread_.start();
+  if (allocator.pooling) trimmer_.start();
+}
+
+void Process::context_ended(Context& context) {
+  ContextPools::of(context).for_each([](ContextPool& pool) { pool.drop(); });
+  ledger.forget_context(context.id);
+  addresses.forget_imports(context.handle);
+}
+
+void Process::begin_exit() {
+  guarded([] {
+    const NoCancel no_cancel;
+    Process* process = existing();
+    if (process == nullptr || !process->started_ || process->contexts.exiting.exchange(true) || is_inside_hook())
+      return;
+    wait_until([&] { return !process->report_thread_.in_driver() && !process->trimmer_.in_driver(); },
+               std::chrono::seconds(2));
+    process->review.take_last_measurements();
+  });
+}
+
+void Process::finish(int /*status*/, void* /*argument*/) {
+  guarded([] {
+    const NoCancel no_cancel;
+    Process* process = existing();
+    if (process == nullptr || process->identity_.pid != getpid()) return;
+    is_inside_hook() ? process->report_thread_.finish_for_us() : process->reporter.finish();
+  });
+}
+
+std::string Process::path_for(const std::string& pattern) const {
+  return pattern.empty() ? "" : host::absolute(settings::expand(pattern, surroundings_), startup.directory.data());
+}
+
+}  // namespace corral

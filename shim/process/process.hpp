@@ -1,0 +1,61 @@
+// The one owner of corral's state in a process: made at the first CUDA call, and never destroyed. It makes the parts
+// and joins them up; none of them knows it.
+#pragma once
+
+#include "shim/allocator/trimmer.hpp"
+#include "shim/reporting/report_thread.hpp"
+
+namespace corral {
+
+class Process final : Contexts::Listener {
+  std::vector<std::string> complaints_;  // About the settings, until there is a log to write them to.
+  const settings::Surroundings surroundings_;
+
+ public:
+  static Process& get();
+
+  /// Null until the first CUDA call, and again in a forked child, which starts afresh.
+  static Process* existing() { return the_process_.load(std::memory_order_acquire); }
+
+  /// As the library is loaded.
+  static void prepare();
+
+  const settings::Settings settings;
+  const Driver driver;
+
+ private:
+  const host::Identity identity_;
+  const std::optional<std::string> obstacle_to_pooling_;
+  StackTable stacks_;
+
+ public:
+  Log log;
+  Trace trace;
+  AddressMap addresses;
+  Ledger ledger{driver, settings, trace, addresses};
+  Contexts contexts{driver, ledger, *this};
+  ThreadList threads{contexts, stacks_, settings.stacks};
+  Review review;
+  Reporter reporter;
+  const Allocator allocator;
+
+ private:
+  Process();
+  static void begin_exit();
+  static void finish(int status, void* argument);
+
+  std::unique_ptr<Context::Attachment> attach_to(Context& context) override;
+  void context_began(Context& context) override;
+  void context_ended(Context& context) override;
+  void facts_changed(const report::DefaultBinding* binding) override { review.run(binding); }
+
+  /// A path setting, with its placeholders filled in; empty if it is off.
+  std::string path_for(const std::string& pattern) const;
+
+  static constinit inline std::atomic<Process*> the_process_{nullptr};
+  ReportThread report_thread_{reporter};
+  Trimmer trimmer_{allocator, log};
+  std::atomic<bool> started_{false};
+};
+
+}  // namespace corral

@@ -1,0 +1,88 @@
+#include "shim/reporting/report_thread.hpp"
+
+#include <fmt/format.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/wait_until.hpp"
+#include "host/files.hpp"
+#include "host/startup.hpp"
+#include "settings/values.hpp"
+#include "shim/system/own_thread.hpp"
+
+namespace corral {
+
+void ReportThread::on_signal(int /*signal*/) {
+  const int error = errno;
+  if (ReportThread* thread = running) thread->ask(dump);
+  errno = error;
+}
+
+void ReportThread::start() {
+  running = this;
+  if (const int signal = with_.settings.signal; signal != 0 && !listen_for(signal)) {
+    with_.log.warn("CORRAL_SIGNAL={} is not used: the program handles or ignores that signal.",
+                   settings::show_signal(signal));
+  }
+
+  if (const int error = start_own_thread("corral", [this] { run(); })) {
+    with_.log.warn("cannot start a thread: {}. The report is written at exit only.", host::error_text(error));
+  }
+}
+
+bool ReportThread::listen_for(int signal) {
+  struct sigaction action {};
+  sigaction(signal, nullptr, &action);
+  if (action.sa_handler != SIG_DFL) return action.sa_handler == on_signal;
+  action.sa_flags = SA_RESTART;
+  action.sa_handler = on_signal;
+  return sigaction(signal, &action, nullptr) == 0;
+}
+
+void ReportThread::ask(Request request) {
+  requests_ |= request;
+  syscall(SYS_futex, &requests_, FUTEX_WAKE_PRIVATE, 1);
+}
+
+void ReportThread::finish_for_us() {
+  ask(finish);
+  wait_until([&] { return finished_.load(); }, std::chrono::seconds(2));
+}
+
+void ReportThread::run() {
+  using std::chrono::milliseconds;
+  const Time interval = with_.settings.report_interval;
+  const Time round = std::clamp<Time>(interval > Time{} ? interval : Time::max(), milliseconds(5), milliseconds(100));
+  while (!finished_) {
+    const unsigned requests = requests_.exchange(0);
+    guarded([&] {
+      if ((requests & finish) != 0) return reporter_.finish();
+      if ((requests & dump) != 0) {
+        reporter_.save(false);
+        reporter_.dump("on a signal");
+      }
+      with_.trace.flush();
+      reporter_.refresh();
+    });
+    if ((requests & finish) != 0) finished_ = true;
+
+    in_driver_ = true;
+    if (!with_.contexts.exiting) guarded([&] { look_for_foreign_contexts(); });
+    in_driver_ = false;
+
+    const timespec timeout{.tv_nsec = round.count()};
+    syscall(SYS_futex, &requests_, FUTEX_WAIT_PRIVATE, 0, &timeout);
+  }
+}
+
+void ReportThread::look_for_foreign_contexts() {
+  if (now() - last_foreign_look_ >= std::max<Time>(with_.settings.grace, std::chrono::milliseconds(100))) {
+    with_.review.look_for_foreign_contexts(last_foreign_look_ == Time{});
+    last_foreign_look_ = now();
+  }
+}
+
+}  // namespace corral

@@ -1,0 +1,254 @@
+#include "shim/strays/review.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/no_cancel.hpp"
+#include "base/wait_until.hpp"
+#include "host/files.hpp"
+#include "host/startup.hpp"
+#include "report/strays.hpp"
+#include "report/text.hpp"
+#include "shim/driver/nvml.hpp"
+#include "shim/stacks/modules.hpp"
+
+namespace corral {
+namespace {
+
+using report::Finding;
+using report::Severity;
+
+constexpr std::array<std::string_view, 2> codec_libraries{"libnvcuvid", "libnvidia-encode"};
+constexpr std::array<std::string_view, 5> gpu_opening_libraries{"libnvidia-opencl", "libEGL_nvidia", "libGLX_nvidia",
+                                                                "libnvidia-eglcore", "libnvidia-glcore"};
+
+spdlog::level::level_enum level_of(const Finding& finding) {
+  return finding.severity == Severity::error     ? spdlog::level::err
+         : finding.severity == Severity::warning ? spdlog::level::warn
+                                                 : spdlog::level::info;
+}
+
+/// Whether the latest thing that happened at `address` was that a block there was freed.
+bool was_just_freed(Ledger& ledger, Address address) {
+  for (Device* device : ledger.devices()) {
+    for (const pool::Account* account : {&device->account(), &device->account(Kind::pooled_pinned)}) {
+      std::unique_lock lock(account->lock);
+      const std::vector<pool::Event> calls = account->recent_calls.list();
+      lock.unlock();
+      const auto last =
+          std::find_if(calls.rbegin(), calls.rend(), [&](const auto& call) { return call.address == address; });
+      if (last != calls.rend() && last->is_free) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+int Review::device_count() {
+  if (int count = 0; device_count_ == 0 && with_.contexts.driver.device_count(&count) == CUDA_SUCCESS)
+    device_count_ = count;
+  return device_count_;
+}
+
+std::vector<int> Review::intended_devices() {
+  std::vector<int> devices = with_.settings.devices;
+  std::erase_if(devices, [&](int device) { return device >= device_count(); });
+  return devices;
+}
+
+void Review::load_suppressions(const std::string& path) {
+  if (path.empty()) return;
+  const NoCancel no_cancel;
+  std::vector<std::string> problems;
+  const std::optional<std::string> text = host::read_file(path, MiB + 1);
+  if (!text || text->size() > MiB) {
+    problems.push_back((text ? "it is larger than 1 MiB" : host::error_text(errno)) + "; nothing is suppressed");
+  } else {
+    const std::lock_guard lock(mutex_);
+    suppressions_ = report::Suppressions::parse(*text, problems);
+  }
+  constexpr std::size_t most = 10;
+  if (problems.size() > most) {
+    problems[most - 1] = fmt::format("and {} more lines cannot be used", problems.size() - most + 1);
+    problems.resize(most);
+  }
+  for (const std::string& problem : problems) {
+    with_.log.warn("CORRAL_SUPPRESS {}: {}.", report::printable(path), problem);
+  }
+}
+
+report::Facts Review::facts(bool final) {
+  const settings::Settings& settings = with_.settings;
+  report::Facts facts{.intended_devices = intended_devices(),
+                      .local_rank = with_.identity.local_rank,
+                      .now = precise_now(),
+                      .final = final,
+                      .grace = settings.grace,
+                      .impatient = settings.stray == settings::StrayMode::abort};
+  for (const Context* context : with_.contexts.all()) facts.contexts.push_back(context->facts());
+  with_.threads.add_facts(facts);
+
+  // Video engines are driven by calls that no hook sees, so with a codec loaded any use of a context counts as work.
+  if (facts.contexts.size() > 1 && !loaded_libraries(codec_libraries).empty()) {
+    const auto raise = [](auto& used) {
+      if (used.activity != report::Activity::none) used.activity = report::Activity::work;
+    };
+    std::for_each(facts.contexts.begin(), facts.contexts.end(), raise);
+    std::for_each(facts.bindings.begin(), facts.bindings.end(), raise);
+  }
+  const std::lock_guard lock(mutex_);
+  facts.foreign_contexts = foreign_contexts_;
+  return facts;
+}
+
+std::vector<Finding> Review::findings(bool final) {
+  std::vector<Finding> found;
+  if (with_.settings.stray != settings::StrayMode::off) found = report::find_strays(facts(final));
+  const std::lock_guard lock(mutex_);
+  for (const auto& [key, finding] : bad_frees_) found.push_back(finding);
+  return found;
+}
+
+void Review::run(const report::DefaultBinding* binding) {
+  note_change();
+  if (binding != nullptr) {
+    const std::lock_guard lock(mutex_);
+    if (!binding_places_.insert({binding->context, binding->culprit.stack}).second && !binding->made_context) return;
+  }
+  announce(false);
+}
+
+void Review::announce(bool final) {
+  const NoCancel no_cancel;
+  std::vector<Finding> news = findings(final);
+  std::unique_lock lock(mutex_);
+  std::erase_if(news, [&](const Finding& finding) { return !is_untold(finding, final); });
+  ++tellers_;
+  lock.unlock();
+  guarded([&] { tell(news, final); });
+  --tellers_;
+
+  // Another thread may be telling this one's finding, and this one must not go on to end the process meanwhile. The
+  // wait is bounded, since the other may need a lock of the loader's that this one holds.
+  wait_until([&] { return tellers_ == 0; }, std::chrono::seconds(2));
+}
+
+void Review::tell(std::vector<Finding>& news, bool final) {
+  bool is_news = false;
+  bool is_fatal = false;
+  for (Finding& finding : news) {
+    note_change();
+    // Symbols take time to read, and a note may yet go away.
+    if (finding.severity == Severity::note && !with_.log.should_log(spdlog::level::info)) continue;
+    if (!with_.contexts.exiting) measure_cost(finding);
+    complete(finding);
+    is_news = true;
+    if (finding.suppressed) continue;
+    with_.log.log(level_of(finding), report::describe(finding));
+    is_fatal = is_fatal || (finding.severity == Severity::error && with_.settings.stray == settings::StrayMode::abort);
+  }
+  if (is_fatal) {
+    with_.save_report(final);
+    with_.log.error("stopping here, as CORRAL_STRAY=abort asks.");
+    std::abort();
+  }
+  if (is_news && !final && with_.settings.report_interval > Time{}) with_.save_report(false);
+}
+
+// A stray's kind may change as more becomes known. It is told again only if it has become worse.
+bool Review::is_untold(const Finding& finding, bool final) {
+  const report::Culprit& culprit = finding.culprit;
+  const bool being_named = culprit.call == unnamed_call && precise_now() - culprit.time < std::chrono::seconds(1);
+  if (being_named && !final) return false;
+  const auto [worst, is_first] =
+      seen_.try_emplace({finding.context ? "" : finding.kind, finding.device, culprit.stack}, finding.severity);
+  return is_first || std::exchange(worst->second, std::max(worst->second, finding.severity)) < finding.severity;
+}
+
+void Review::complete(Finding& finding) {
+  StackTable::Readable own = with_.stacks.readable(finding.culprit.stack);
+  StackTable::Readable origin = with_.stacks.readable(finding.culprit.started_by);
+  if (!own.runtime_call.empty()) finding.culprit.call = own.runtime_call;
+  finding.stack = std::move(own.frames);
+  finding.python_stack = std::move(own.python_frames);
+  finding.started_by = std::move(origin.frames);
+  finding.python_started_by = std::move(origin.python_frames);
+  for (const Device* device : with_.ledger.devices()) {
+    if (device->ordinal == finding.device) finding.device_uuid = device->uuid;
+  }
+  const std::lock_guard lock(mutex_);
+  finding.suppressed = suppressions_.cover(finding);
+}
+
+// A context that is alone on its device costs what the process holds there, less what it is known to have allocated.
+void Review::measure_cost(Finding& finding) {
+  if (!finding.context || finding.context->measured || finding.severity == Severity::note) return;
+  Context& context = *with_.contexts.all()[finding.context->id];
+  for (const Context& other : with_.contexts.live()) {
+    if (&other.device == &context.device && &other != &context) return;
+  }
+  const Bytes held = context.alive() ? nvml::bytes_held_on(context.device.uuid).value_or(0) : 0;
+  const Bytes allocated = context.device.known_bytes();
+  if (held <= allocated) return;
+  finding.context->bytes = held - allocated;
+  finding.context->measured = true;
+  context.amend([&](report::ContextFacts& facts) { facts.measured_cost = finding.context->bytes; });
+}
+
+void Review::take_last_measurements() {
+  look_for_foreign_contexts(false);
+  for (Finding& finding : findings(true)) measure_cost(finding);
+}
+
+void Review::look_for_foreign_contexts(bool even_without_suspects) {
+  if (with_.settings.stray == settings::StrayMode::off) return;
+  const std::vector<std::string> suspects = loaded_libraries(gpu_opening_libraries);
+  if (suspects.empty() && !even_without_suspects) return;
+
+  std::vector<nvml::Presence> presences = nvml::presences();
+  const std::vector<Device*> devices = with_.ledger.devices();
+  const std::size_t ours = std::erase_if(presences, [&](const nvml::Presence& presence) {
+    return std::any_of(devices.begin(), devices.end(),
+                       [&](const Device* device) { return device->uuid == presence.uuid; });
+  });
+  // Unless NVML lists our pid where we know that we are, its pids are not ours.
+  if (ours == 0 || presences.empty()) return;
+
+  std::vector<report::ForeignContext> found;
+  for (const nvml::Presence& presence : presences) {
+    found.push_back({-1, presence.uuid, presence.bytes, fmt::format("{}", fmt::join(suspects, ", "))});
+    for (int device = 0; device < device_count(); ++device) {
+      if (with_.contexts.driver.uuid_of(device) == presence.uuid) found.back().device = device;
+    }
+  }
+  const std::lock_guard lock(mutex_);
+  foreign_contexts_ = std::move(found);
+}
+
+void Review::note_bad_free(Thread& thread, ApiCall call, Address address) {
+  constexpr std::size_t most = 32;
+  if (with_.contexts.exiting) return;
+  const bool twice = was_just_freed(with_.ledger, address);
+  const Use* use = thread.binder.current_use();
+  Finding finding{.kind = twice ? report::kind::double_free : report::kind::invalid_free,
+                  .severity = Severity::warning,
+                  .device = use != nullptr ? use->context.device.ordinal : -1,
+                  .culprit = thread.culprit(std::string(name_of(call))),
+                  .advice = "The call failed, as it does without corral, and freed nothing.",
+                  .count = 0};
+  finding.message =
+      fmt::format("{} freed {:#x}, {}.", report::thread_label(finding.culprit), address,
+                  twice ? "which had been freed already" : "where no live allocation of that kind starts");
+  const Key key{finding.kind, finding.severity, finding.device, finding.culprit.stack};
+  std::unique_lock lock(mutex_);
+  if (bad_frees_.size() >= most && !bad_frees_.contains(key)) return;
+  const bool is_first = ++bad_frees_.try_emplace(key, std::move(finding)).first->second.count == 1;
+  lock.unlock();
+  note_change();
+  if (is_first) run();
+}
+
+}  // namespace corral

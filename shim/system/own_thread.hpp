@@ -1,0 +1,17 @@
+// Starting threads past the pthread_create door.
+#pragma once
+
+#include <pthread.h>
+
+#include <atomic>
+#include <functional>
+
+namespace corral {
+
+/// pthread_create as it would be without us.
+int create_thread(pthread_t* thread, const pthread_attr_t* attributes, void* (*routine)(void*), void* argument);
+
+/// Starts a detached thread of corral's, which takes none of the program's signals. Returns an errno, or 0.
+int start_own_thread(const char* name, std::function<void()> body);
+
+}  // namespace corral
