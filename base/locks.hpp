@@ -97,8 +97,7 @@ class SpinLock {
   // owner of lower priority run.
   static void back_off(bool crowded) {
     const timespec nap{.tv_nsec = 20'000};
-    if (crowded)
-      syscall(SYS_nanosleep, &nap, nullptr);  // Unlike sleep_for, not a point where a thread can be cancelled.
+    if (crowded) syscall(SYS_nanosleep, &nap, nullptr);  // Unlike sleep_for, not a cancellation point.
     for (int pauses = crowded ? 0 : 64; pauses > 0; --pauses) arch::pause();
   }
 

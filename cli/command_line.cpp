@@ -5,8 +5,7 @@
 
 #include "base/typed_text.hpp"
 #include "cli/console.hpp"
-#include "cli/install/completion.hpp"
-#include "cli/install/manual.hpp"
+#include "cli/install/install.hpp"
 #include "cli/verbs/verbs.hpp"
 #include "settings/values.hpp"
 

@@ -1,7 +1,5 @@
 #include "host/memory.hpp"
 
-#include <array>
-
 #include "base/typed_text.hpp"
 #include "host/files.hpp"
 

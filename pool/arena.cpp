@@ -84,8 +84,6 @@ Block* Arena::begin_free(Address address) {
   return block;
 }
 
-void Arena::cancel_free(Block& block) { make_live(block); }
-
 void Arena::make_pending(Block& block) {
   const Chunk& chunk = *block.chunk;
   assert(block.state == BlockState::live || block.state == BlockState::freeing);

@@ -55,7 +55,7 @@ class Arena {
 
   // A block goes live -> freeing -> pending -> free, or back from freeing to live.
   Block* begin_free(Address address);
-  void cancel_free(Block& block);
+  void make_live(Block& block);
   void make_pending(Block& block);
   void make_free(Block& block, Time now);
 
@@ -80,7 +80,6 @@ class Arena {
   bool cut(Block& block, Bytes size);
   Block& occupy_start(Chunk& chunk, const Request& request);
   Block& occupy(Block& block, const Request& request);
-  void make_live(Block& block);
   static void mark_start(Block& block, bool live);
 
   void absorb_next(Block& block);

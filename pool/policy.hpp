@@ -1,6 +1,8 @@
 // The pool's choices of size: how far a request is rounded, and how large a chunk is got for it.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <optional>
 
 #include "base/units.hpp"
@@ -47,7 +49,11 @@ struct Policy {
   }
 
   /// The chunk to get for a block: no larger than `wanted`, unless the block needs more.
-  Bytes chunk_size_for(Bytes block, Bytes wanted) const;
+  Bytes chunk_size_for(Bytes block, Bytes wanted) const {
+    if (exact() || block <= largest_small) return least_chunk_for(block);
+    // A whole number of such blocks, so that a run of equal requests leaves no useless tail in every chunk.
+    return std::max<Bytes>(std::min({wanted, chunk_size, max_split}) / block, 1) * block;
+  }
 
   /// The smallest chunk that holds a block.
   Bytes least_chunk_for(Bytes block) const { return exact() ? block : round_up(block, page); }
@@ -59,7 +65,9 @@ struct Policy {
   }
 
  private:
-  Bytes rounded_to_division(Bytes requested) const;
+  [[gnu::noinline]] Bytes rounded_to_division(Bytes requested) const {
+    return round_up(requested, std::max<Bytes>(std::bit_floor(requested) / roundup_divisions, 1));
+  }
 };
 
 }  // namespace corral::pool

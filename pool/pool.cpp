@@ -140,7 +140,7 @@ void Pool::add_chunk(Address address, const Order& order, Time now) {
 
 void Pool::cancel_free(const Freeing& freeing) {
   const std::lock_guard lock(account_.lock);
-  if (arena_) arena_->cancel_free(*freeing.block);
+  if (arena_) arena_->make_live(*freeing.block);
 }
 
 [[gnu::flatten]] bool Pool::finish_free(const Freeing& freeing, Caller caller) {
@@ -192,8 +192,7 @@ bool Pool::would_rather_grow(Bytes size) {
 
 void Pool::begin_async_free(const Freeing& freeing, Caller caller) {
   const std::lock_guard lock(account_.lock);
-  if (!arena_) return;
-  note_free(*freeing.block, caller);
+  if (arena_) note_free(*freeing.block, caller);
 }
 
 void Pool::finish_async_free(const Freeing& freeing, Time now) {
@@ -274,9 +273,7 @@ void Pool::walk(const std::function<void(const ChunkView&)>& visit) const {
 Pool::Slack Pool::slack() const {
   const std::lock_guard lock(account_.lock);
   if (!arena_) return {};
-  const Statistics& statistics = account_.statistics;
-  return {arena_->idle().bytes(), idle_limit(), statistics.active.all.current > statistics.allocation.all.current,
-          arena_->largest_free_block()};
+  return {arena_->idle().bytes(), idle_limit(), arena_->largest_free_block()};
 }
 
 Request Pool::request_for(Bytes size, Tag tag) const {

@@ -119,7 +119,6 @@ class Pool {
   struct Slack {
     Bytes idle = 0;
     Bytes idle_limit = 0;
-    bool has_pending = false;  ///< In any pool of the device.
     Bytes largest_free_block = 0;
   };
   Slack slack() const;

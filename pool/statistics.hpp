@@ -56,8 +56,7 @@ struct Statistics {
   Stat reserved_bytes, segment;                       ///< Chunks.
   Stat inactive_split_bytes, inactive_split;          ///< Unused blocks in chunks that are in use.
   Gauge oversize_allocations, oversize_segments;      ///< In chunks too large to share.
-  Gauge
-      trappable_bytes;  ///< The most that could be wasted, whatever the program frees next. PyTorch has no such figure.
+  Gauge trappable_bytes;                              ///< Not PyTorch's: the most that the next frees could waste.
   std::uint64_t num_alloc_retries = 0;
   std::uint64_t num_ooms = 0;
 

@@ -1,4 +1,4 @@
-#include "report/json_reader.hpp"
+#include "report/json.hpp"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "report/json_writer.hpp"
+#include "report/json.hpp"
 
 #include <nlohmann/json.hpp>
 #include <span>

@@ -1,4 +1,4 @@
-#include "cli/formats/job_text.hpp"
+#include "cli/formats/formats.hpp"
 
 #include <fmt/format.h>
 

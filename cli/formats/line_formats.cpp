@@ -1,4 +1,4 @@
-#include "cli/formats/line_formats.hpp"
+#include "cli/formats/formats.hpp"
 
 #include <fmt/format.h>
 

@@ -1,11 +1,10 @@
-#include "cli/formats/page.hpp"
+#include "cli/formats/formats.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
 
-#include "cli/formats/charts.hpp"
 #include "cli/formats/markup.hpp"
 #include "cli/formats/page_style.hpp"
 #include "cli/job/sentences.hpp"

@@ -1,4 +1,4 @@
-#include "cli/formats/pytorch.hpp"
+#include "cli/formats/formats.hpp"
 
 #include <algorithm>
 #include <map>

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "report/json_reader.hpp"
+#include "report/json.hpp"
 
 namespace corral::cli {
 

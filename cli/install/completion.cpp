@@ -1,4 +1,4 @@
-#include "cli/install/completion.hpp"
+#include "cli/install/install.hpp"
 
 #include <algorithm>
 

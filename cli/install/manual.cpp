@@ -1,4 +1,4 @@
-#include "cli/install/manual.hpp"
+#include "cli/install/install.hpp"
 
 namespace corral::cli {
 namespace {

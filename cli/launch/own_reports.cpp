@@ -1,4 +1,4 @@
-#include "cli/launch/own_reports.hpp"
+#include "cli/launch/launch.hpp"
 
 #include <fmt/format.h>
 #include <glob.h>

@@ -1,4 +1,4 @@
-#include "cli/launch/preload.hpp"
+#include "cli/launch/launch.hpp"
 
 #include <fmt/format.h>
 

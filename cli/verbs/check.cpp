@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "cli/console.hpp"
-#include "cli/formats/job_text.hpp"
+#include "cli/formats/formats.hpp"
 #include "cli/job/sentences.hpp"
 #include "cli/verbs/verbs.hpp"
 #include "report/text.hpp"

@@ -6,7 +6,7 @@
 #include "cli/formats/table.hpp"
 #include "cli/input/report_files.hpp"
 #include "cli/launch/child.hpp"
-#include "cli/launch/preload.hpp"
+#include "cli/launch/launch.hpp"
 #include "cli/launch/scratch_directory.hpp"
 #include "cli/verbs/verbs.hpp"
 #include "report/text.hpp"

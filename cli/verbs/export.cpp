@@ -6,9 +6,7 @@
 
 #include "base/typed_text.hpp"
 #include "cli/console.hpp"
-#include "cli/formats/line_formats.hpp"
-#include "cli/formats/perfetto.hpp"
-#include "cli/formats/pytorch.hpp"
+#include "cli/formats/formats.hpp"
 #include "cli/input/report_files.hpp"
 #include "cli/verbs/verbs.hpp"
 #include "host/files.hpp"

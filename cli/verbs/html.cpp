@@ -1,7 +1,7 @@
 // corral html: reports as a page to look at.
 
 #include "cli/console.hpp"
-#include "cli/formats/page.hpp"
+#include "cli/formats/formats.hpp"
 #include "cli/verbs/verbs.hpp"
 
 namespace corral::cli {

@@ -1,7 +1,7 @@
 // corral summary: a process or a job, for a person or a script.
 
 #include "cli/console.hpp"
-#include "cli/formats/job_text.hpp"
+#include "cli/formats/formats.hpp"
 #include "cli/formats/json.hpp"
 #include "cli/job/sentences.hpp"
 #include "cli/verbs/verbs.hpp"

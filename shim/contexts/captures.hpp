@@ -4,7 +4,7 @@
 
 #include <cuda.h>
 
-#include <atomic>
+#include <algorithm>
 #include <vector>
 
 #include "base/locks.hpp"
@@ -22,15 +22,34 @@ class Captures {
   bool any() const { return count_.load() != 0; }
 
   /// Before the driver is asked to begin it. Then every context's Waiter must be drained.
-  void add(const Capture& capture);
+  void add(const Capture& capture) {
+    const std::lock_guard lock(mutex_);
+    captures_.push_back(capture);
+    ++count_;
+  }
 
   /// The stream's capture is over, or never began. Harmless if it had none.
-  void remove(CUstream stream, int tid);
+  void remove(CUstream stream, int tid) {
+    const std::lock_guard lock(mutex_);
+    const auto found = std::find_if(captures_.begin(), captures_.end(), [&](const Capture& capture) {
+      return capture.stream == stream && capture.tid == tid;
+    });
+    if (found == captures_.end()) return;
+    captures_.erase(found);
+    --count_;
+  }
 
-  bool has(CUstream stream);
+  bool has(CUstream stream) {
+    const std::lock_guard lock(mutex_);
+    return std::any_of(captures_.begin(), captures_.end(),
+                       [&](const Capture& capture) { return capture.stream == stream; });
+  }
 
   /// Captures end with their context.
-  void remove_all_of(CUcontext context);
+  void remove_all_of(CUcontext context) {
+    const std::lock_guard lock(mutex_);
+    count_ -= std::erase_if(captures_, [&](const Capture& capture) { return capture.context == context; });
+  }
 
  private:
   std::atomic<std::size_t> count_{0};

@@ -89,4 +89,9 @@ class Context {
   std::vector<int> peers_;
 };
 
+/// Its memory is open to another context or process.
+inline void note_shared(Context* context) {
+  if (context != nullptr) context->amend([](report::ContextFacts& facts) { facts.shared = true; });
+}
+
 }  // namespace corral

@@ -36,17 +36,17 @@
   HOOK(cuIpcCloseMemHandle, "", 4010, hooks::ipc_close_mem_handle) \
   \
   HOOK(cuEventCreate, "", 2000, hooks::event_create) \
-  HOOK(cuEventDestroy, "_v2", 4000, hooks::event_destroy) \
+  HOOK(cuEventDestroy, "_v2", 4000, hooks::destroy<ApiCall::event_destroy, Kind::event>) \
   HOOK(cuMemAllocManaged, "", 6000, hooks::mem_alloc_managed) \
   CORRAL_PTSZ(HOOK, cuMemAllocAsync, "", 11020, hooks::mem_alloc_async) \
-  CORRAL_PTSZ(HOOK, cuMemAllocFromPoolAsync, "", 11020, hooks::mem_alloc_from_pool_async) \
+  CORRAL_PTSZ(HOOK, cuMemAllocFromPoolAsync, "", 11020, hooks::mem_alloc_async) \
   HOOK(cuArrayCreate, "_v2", 3020, hooks::array_create) \
   HOOK(cuArray3DCreate, "_v2", 3020, hooks::array_3d_create) \
-  HOOK(cuArrayDestroy, "", 2000, hooks::array_destroy) \
+  HOOK(cuArrayDestroy, "", 2000, hooks::destroy<ApiCall::free_array, Kind::array>) \
   HOOK(cuMipmappedArrayCreate, "", 5000, hooks::mipmapped_array_create) \
-  HOOK(cuMipmappedArrayDestroy, "", 5000, hooks::mipmapped_array_destroy) \
+  HOOK(cuMipmappedArrayDestroy, "", 5000, hooks::destroy<ApiCall::free_array, Kind::array>) \
   HOOK(cuMemCreate, "", 10020, hooks::mem_create) \
-  HOOK(cuMemRelease, "", 10020, hooks::mem_release) \
+  HOOK(cuMemRelease, "", 10020, hooks::destroy<ApiCall::mem_release, Kind::physical>) \
   \
   HOOK(cuCtxGetCurrent, "", 4000, hooks::ctx_get_current) \
   HOOK(cuCtxSetCurrent, "", 4000, hooks::ctx_set_current) \
@@ -72,8 +72,8 @@
   HOOK(cuGreenCtxDestroy, "", 12040, hooks::green_ctx_destroy) \
   HOOK(cuCtxEnablePeerAccess, "", 4000, hooks::enable_peer_access) \
   HOOK(cuCtxDisablePeerAccess, "", 4000, hooks::disable_peer_access) \
-  CORRAL_PTDS(HOOK, cuMemcpyPeer, "", 4000, hooks::memcpy_peer) \
-  CORRAL_PTSZ(HOOK, cuMemcpyPeerAsync, "", 4000, hooks::memcpy_peer_async) \
+  CORRAL_PTDS(HOOK, cuMemcpyPeer, "", 4000, hooks::copy_between) \
+  CORRAL_PTSZ(HOOK, cuMemcpyPeerAsync, "", 4000, hooks::copy_between) \
   \
   CORRAL_PTSZ(HOOK, cuStreamBeginCapture, "", 10000, hooks::begin_capture) \
   CORRAL_PTSZ(HOOK, cuStreamBeginCapture, "_v2", 10010, hooks::begin_capture) \

@@ -1,7 +1,5 @@
-#include "shim/door/proc_address.hpp"
-
+// The cuGetProcAddress door, through which every CUDA runtime gets its entry points.
 #include "shim/door/slots.hpp"
-#include "shim/door/watch.hpp"
 
 namespace corral::door {
 namespace {

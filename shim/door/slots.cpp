@@ -5,7 +5,6 @@
 
 #include "arch/arch.hpp"
 #include "shim/door/entry_points.hpp"
-#include "shim/door/proc_address.hpp"
 #include "shim/hooks/copies.hpp"
 #include "shim/hooks/hooks.hpp"
 

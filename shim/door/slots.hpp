@@ -1,9 +1,9 @@
 // The table behind all three doors: for each hooked entry point, our function and the driver's.
 #pragma once
 
-#include <atomic>
 #include <span>
-#include <string_view>
+
+#include "shim/hooks/call.hpp"
 
 namespace corral::door {
 
@@ -29,5 +29,12 @@ Slot* slot_for(std::string_view name, void* function);
 
 /// The runtime's own cuCtxGetCurrent and cuCtxGetDevice, which CORRAL_STRAY=fix may answer differently; else null.
 void* runtime_hook_of(const Slot& slot);
+
+/// For an entry point that has no hook: a stand-in that goes on to `function`, whatever its signature; or `function`
+/// itself when there are none left.
+void* watched(std::string_view name, void* function);
+
+Hook<const char*, void**, int, cuuint64_t> get_proc_address_v1;
+Hook<const char*, void**, int, cuuint64_t, CUdriverProcAddressQueryResult*> get_proc_address;
 
 }  // namespace corral::door

@@ -1,10 +1,8 @@
-#include "shim/door/watch.hpp"
-
-#include <array>
-#include <atomic>
+// Stand-ins for the entry points that have no hook. They are how a finding names whichever call bound a thread,
+// in a program without symbols too, and they cost a test and a jump.
+#include "shim/door/slots.hpp"
 
 #include "arch/arch.hpp"
-#include "shim/contexts/thread.hpp"
 
 asm("corral_define_stand_ins");
 

@@ -58,4 +58,8 @@ struct Call : CallBase {
   }
 };
 
+/// A hook has its entry point's arguments, after the call.
+template <class... Arguments>
+using Hook = CUresult(Call<Arguments...>&, Arguments...);
+
 }  // namespace corral

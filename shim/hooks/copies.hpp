@@ -41,6 +41,17 @@ CUresult copy(Call<To, From, size_t, Rest...>& call, To to, From from, size_t si
   return transfer(call, to, from, size, rest...);
 }
 
+template <class... Rest>
+CUresult copy_between(Call<CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t, Rest...>& call, CUdeviceptr to,
+                      CUcontext to_context, CUdeviceptr from, CUcontext from_context, size_t size, Rest... rest) {
+  if (overruns(call, {to, size}) || overruns(call, {from, size})) return refuse(call);
+  if (transfer(call, to, to_context, from, from_context, size, rest...) == CUDA_SUCCESS && to_context != from_context) {
+    note_shared(call.process.contexts.find(to_context));
+    note_shared(call.process.contexts.find(from_context));
+  }
+  return call.outcome;
+}
+
 template <class From, class... Rest>
 CUresult copy_to_array(Call<CUarray, size_t, From, size_t, Rest...>& call, CUarray to, size_t offset, From from,
                        size_t size, Rest... rest) {

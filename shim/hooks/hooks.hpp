@@ -5,10 +5,6 @@
 
 namespace corral::hooks {
 
-/// A hook has its entry point's arguments, after the call.
-template <class... Arguments>
-using Hook = CUresult(Call<Arguments...>&, Arguments...);
-
 // memory.cpp
 Hook<CUdeviceptr*, size_t> mem_alloc;
 Hook<CUdeviceptr*, size_t*, size_t, size_t, unsigned> mem_alloc_pitch;
@@ -34,22 +30,19 @@ Hook<CUdeviceptr> ipc_close_mem_handle;
 Hook<void*, CUdeviceptr, size_t, CUmemRangeHandleType, unsigned long long> mem_get_handle_for_range;
 Hook<CUcontext, unsigned> enable_peer_access;
 Hook<CUcontext> disable_peer_access;
-Hook<CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t> memcpy_peer;
-Hook<CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t, CUstream> memcpy_peer_async;
 
 // recorded.cpp
+/// After the driver has made `key`. `exists` is false for a graph's node, which has no memory until it runs.
+CUresult record_creation(CallBase& call, ApiCall name, Kind kind, Address key, Bytes size, bool exists = true);
+/// Calls `driver_call`, which destroys `key`, and records that if it succeeds.
+CUresult record_destruction(CallBase& call, ApiCall name, Kind kind, Address key,
+                            const std::function<CUresult()>& driver_call);
 Hook<CUevent*, unsigned> event_create;
-Hook<CUevent> event_destroy;
 Hook<CUdeviceptr*, size_t, unsigned> mem_alloc_managed;
-Hook<CUdeviceptr*, size_t, CUstream> mem_alloc_async;
-Hook<CUdeviceptr*, size_t, CUmemoryPool, CUstream> mem_alloc_from_pool_async;
 Hook<CUarray*, const CUDA_ARRAY_DESCRIPTOR*> array_create;
 Hook<CUarray*, const CUDA_ARRAY3D_DESCRIPTOR*> array_3d_create;
-Hook<CUarray> array_destroy;
 Hook<CUmipmappedArray*, const CUDA_ARRAY3D_DESCRIPTOR*, unsigned> mipmapped_array_create;
-Hook<CUmipmappedArray> mipmapped_array_destroy;
 Hook<CUmemGenericAllocationHandle*, size_t, const CUmemAllocationProp*, unsigned long long> mem_create;
-Hook<CUmemGenericAllocationHandle> mem_release;
 
 // binding.cpp
 Hook<CUcontext*> ctx_get_current;
@@ -76,6 +69,19 @@ void note_capture_ended(CallBase& call, CUstream stream);
 Hook<CUstream> end_capture_to_cig;
 Hook<CUstream, CUgraph*> end_capture;
 Hook<CUstream> stream_destroy;
+
+template <ApiCall name, Kind kind, class Handle>
+CUresult destroy(Call<Handle>& call, Handle handle) {
+  return record_destruction(call, name, kind, std::bit_cast<Address>(handle), [&] { return call.real(handle); });
+}
+
+/// With or without a pool, the stream comes last.
+template <class... Rest>
+CUresult mem_alloc_async(Call<CUdeviceptr*, size_t, Rest...>& call, CUdeviceptr* result, size_t size, Rest... rest) {
+  if (call.real_with_room(result, size, rest...) != CUDA_SUCCESS) return call.outcome;
+  const bool exists = *result != 0 && !call.is_capturing(std::get<CUstream>(std::tuple(rest...)));
+  return record_creation(call, ApiCall::malloc_async, Kind::stream_ordered, *result, size, exists);
+}
 
 /// In every version, the device comes last.
 template <class... Rest>

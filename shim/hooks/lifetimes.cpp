@@ -29,14 +29,6 @@ CUresult let_go(CallBase& call, Context* primary, int releases, auto driver_call
   return call.outcome;
 }
 
-CUresult destroy(Call<CUcontext>& call, CUcontext handle) {
-  CUcontext current = call.process.driver.current();
-  const CUresult result = maybe_end(
-      call, call.process.contexts.find(handle), [&] { return call.real(handle); }, [] { return true; });
-  if (result == CUDA_SUCCESS && current == handle) call.thread.binder.note_pop();
-  return result;
-}
-
 /// What the process holds on a device where a thread is about to wake the primary context beside another: only
 /// before and after can the two be told apart. Other contexts are measured later, if they turn out to be strays.
 std::optional<Bytes> held_before_stray(CallBase& call, CUdevice device) {
@@ -81,7 +73,13 @@ CUresult note_created(CallBase& call, const CUcontext* handle, CUdevice device) 
   return CUDA_SUCCESS;
 }
 
-CUresult ctx_destroy(Call<CUcontext>& call, CUcontext handle) { return destroy(call, handle); }
+CUresult ctx_destroy(Call<CUcontext>& call, CUcontext handle) {
+  CUcontext current = call.process.driver.current();
+  const CUresult result = maybe_end(
+      call, call.process.contexts.find(handle), [&] { return call.real(handle); }, [] { return true; });
+  if (result == CUDA_SUCCESS && current == handle) call.thread.binder.note_pop();
+  return result;
+}
 
 CUresult ctx_attach(Call<CUcontext*, unsigned>& call, CUcontext* handle, unsigned flags) {
   if (call.real(handle, flags) != CUDA_SUCCESS) return call.outcome;
@@ -92,7 +90,7 @@ CUresult ctx_attach(Call<CUcontext*, unsigned>& call, CUcontext* handle, unsigne
 CUresult ctx_detach(Call<CUcontext>& call, CUcontext handle) {
   Context* context = call.process.contexts.find(handle);
   if (context == nullptr || context->primary) return call.real(handle);
-  if (context->attachments == 0) return destroy(call, handle);
+  if (context->attachments == 0) return ctx_destroy(call, handle);
   if (call.real(handle) == CUDA_SUCCESS) --context->attachments;
   return call.outcome;
 }

@@ -1,6 +1,5 @@
 // The calls that the pool serves. The two hot ones are flattened, and what is rare below them is marked noinline.
 #include "shim/hooks/hooks.hpp"
-#include "shim/hooks/record.hpp"
 
 namespace corral::hooks {
 namespace {
@@ -103,18 +102,14 @@ CUresult mem_alloc_pitch(Call<CUdeviceptr*, size_t*, size_t, size_t, unsigned>& 
 [[gnu::flatten]] CUresult mem_free(Call<CUdeviceptr>& call, CUdeviceptr address) {
   return free(
       call, ApiCall::free, Kind::device, call.thread.binder.latest_use(), address,
-      [&](ContextPool& pool, auto& block, CUevent* event) {
-        return pool.free(block, call.thread, ApiCall::free, event);
-      },
+      [&](auto& pool, auto& block, CUevent* event) { return pool.free(block, call.thread, ApiCall::free, event); },
       [&](Address other) { return call.real(other); });
 }
 
 CUresult mem_free_async(Call<CUdeviceptr, CUstream>& call, CUdeviceptr address, CUstream stream) {
   return free(
       call, ApiCall::free_async, Kind::device, call.thread.binder.current_use(), address,
-      [&](ContextPool& pool, auto& block, CUevent*) {
-        return pool.free_async(block, call.thread, call.explicit_stream(stream));
-      },
+      [&](auto& pool, auto& block, auto) { return pool.free_async(block, call.thread, call.explicit_stream(stream)); },
       [&](Address other) { return call.real(other, stream); });
 }
 
@@ -132,9 +127,7 @@ CUresult mem_host_alloc(Call<void**, size_t, unsigned>& call, void** result, siz
   return free(
       call, ApiCall::free_host, Kind::pooled_pinned, call.thread.binder.current_use(),
       reinterpret_cast<Address>(pointer),
-      [&](ContextPool& pool, auto& block, CUevent* event) {
-        return pool.free(block, call.thread, ApiCall::free_host, event);
-      },
+      [&](auto& pool, auto& block, CUevent* event) { return pool.free(block, call.thread, ApiCall::free_host, event); },
       [&](Address other) { return call.real(reinterpret_cast<void*>(other)); });
 }
 

@@ -1,14 +1,9 @@
 // Memory that other processes and devices are given access to.
 #include "shim/allocator/block_handle.hpp"
-#include "shim/hooks/copies.hpp"
 #include "shim/hooks/hooks.hpp"
 
 namespace corral::hooks {
 namespace {
-
-void note_shared(Context* context) {
-  if (context != nullptr) context->amend([](report::ContextFacts& facts) { facts.shared = true; });
-}
 
 void note_current_shared(CallBase& call) {
   if (Use* use = call.thread.binder.current_use()) note_shared(&use->context);
@@ -36,17 +31,6 @@ Exported mark_exported(Process& process, Address pointer) {
   return exported;
 }
 
-template <class... Rest>
-CUresult copy_between(Call<CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t, Rest...>& call, CUdeviceptr to,
-                      CUcontext to_context, CUdeviceptr from, CUcontext from_context, size_t size, Rest... rest) {
-  if (overruns(call, {to, size}) || overruns(call, {from, size})) return refuse(call);
-  if (transfer(call, to, to_context, from, from_context, size, rest...) == CUDA_SUCCESS && to_context != from_context) {
-    note_shared(call.process.contexts.find(to_context));
-    note_shared(call.process.contexts.find(from_context));
-  }
-  return call.outcome;
-}
-
 }  // namespace
 
 CUresult ipc_get_mem_handle(Call<CUipcMemHandle*, CUdeviceptr>& call, CUipcMemHandle* handle, CUdeviceptr pointer) {
@@ -64,8 +48,7 @@ CUresult ipc_get_mem_handle(Call<CUipcMemHandle*, CUdeviceptr>& call, CUipcMemHa
           packed ? "an IPC handle was made for a block that shares its chunk, and only a process under corral can open "
                    "it. CORRAL_MAX_SPLIT=0 makes every handle the driver's own."
                  : "this driver's IPC handles have a form that corral does not know, so the export of a block that "
-                   "shares its chunk fails. "
-                   "CORRAL_MAX_SPLIT=0 makes every handle the driver's own.");
+                   "shares its chunk fails. CORRAL_MAX_SPLIT=0 makes every handle the driver's own.");
     }
   }
   note_current_shared(call);
@@ -118,17 +101,6 @@ CUresult disable_peer_access(Call<CUcontext>& call, CUcontext peer) {
   Use* user = call.thread.binder.current_use();
   if (owner != nullptr && user != nullptr) owner->remove_peer(user->context);
   return CUDA_SUCCESS;
-}
-
-CUresult memcpy_peer(Call<CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t>& call, CUdeviceptr to,
-                     CUcontext to_context, CUdeviceptr from, CUcontext from_context, size_t size) {
-  return copy_between(call, to, to_context, from, from_context, size);
-}
-
-CUresult memcpy_peer_async(Call<CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t, CUstream>& call, CUdeviceptr to,
-                           CUcontext to_context, CUdeviceptr from, CUcontext from_context, size_t size,
-                           CUstream stream) {
-  return copy_between(call, to, to_context, from, from_context, size, stream);
 }
 
 }  // namespace corral::hooks

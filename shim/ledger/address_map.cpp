@@ -20,12 +20,8 @@ AddressMap::Found AddressMap::find(Address address, const std::function<void(poo
     Found found{.heap = &heap};
     found.ownership = heap.blocks.with_block(address, [&](pool::Block& block) {
       if (change) change(block);
-      found = {{},
-               &heap,
-               block.address,
-               block.requested,
-               pooled_ids | block.serial << 12 | heap.number % 4096,
-               block.sync_memops};
+      const std::uint64_t id = pooled_ids | block.serial << 12 | heap.number % 4096;
+      found = {{}, &heap, block.address, block.requested, id, block.sync_memops};
     });
     if (found.ownership != pool::Ownership::foreign) return found;
   }

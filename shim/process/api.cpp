@@ -1,5 +1,5 @@
 // The functions of corral.h.
-#include "report/json_writer.hpp"
+#include "report/json.hpp"
 #include "shim/process/process.hpp"
 
 namespace corral {

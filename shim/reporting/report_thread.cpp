@@ -1,6 +1,5 @@
 #include "shim/reporting/report_thread.hpp"
 
-#include <fmt/format.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
 #include <unistd.h>

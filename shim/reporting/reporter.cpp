@@ -6,7 +6,7 @@
 #include "base/no_cancel.hpp"
 #include "host/files.hpp"
 #include "host/startup.hpp"
-#include "report/json_writer.hpp"
+#include "report/json.hpp"
 #include "report/text.hpp"
 
 namespace corral {
@@ -54,8 +54,7 @@ void Reporter::refresh() {
     with_.review.note_change();
     with_.log.warn(
         "host memory is nearly used up: the cgroup holds {} of its limit of {}, and this process {}, with "
-        "{} pinned. At "
-        "the limit the kernel kills a process.",
+        "{} pinned. At the limit the kernel kills a process.",
         report::format_bytes(*memory.cgroup_used), report::format_bytes(*memory.cgroup_limit),
         report::format_bytes(memory.resident), report::format_bytes(memory.pinned));
   }

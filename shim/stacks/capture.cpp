@@ -2,7 +2,6 @@
 
 #include <unwind.h>
 
-#include "shim/stacks/python.hpp"
 #include "shim/system/no_fork.hpp"
 
 // The linker marks where this library's code begins and ends.

@@ -22,4 +22,7 @@ struct RawStack {
 
 RawStack capture_stack(bool with_python = true);
 
+/// Innermost first. Empty unless the process is CPython 3.10 to 3.14 (with the GIL) and this thread runs Python.
+std::vector<report::Frame> python_stack();
+
 }  // namespace corral

@@ -1,12 +1,12 @@
-// The executable and the shared libraries that are loaded now.
+// The executable and the shared libraries: which one an address lies in, and at what function, file and line.
 #pragma once
 
-#include <cstdint>
+#include <map>
 #include <span>
-#include <string>
-#include <vector>
 
 #include "report/finding.hpp"
+
+struct backtrace_state;
 
 namespace corral {
 
@@ -15,5 +15,17 @@ std::vector<report::Frame> locate(std::span<const std::uintptr_t> addresses);
 
 /// The file names of the loaded libraries that start with one of `prefixes`.
 std::vector<std::string> loaded_libraries(std::span<const std::string_view> prefixes);
+
+/// Reads each module from its file, when first asked about it, so one that is no longer loaded works too.
+/// Not thread-safe.
+class Symbols {
+ public:
+  /// One frame for each inlined call at `place`, innermost first, then the function that holds them.
+  const std::vector<report::Frame>& at(const report::Frame& place);
+
+ private:
+  std::map<std::string, backtrace_state*> modules_;
+  std::map<std::pair<std::string, std::uint64_t>, std::vector<report::Frame>> known_;
+};
 
 }  // namespace corral

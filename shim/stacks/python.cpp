@@ -1,7 +1,8 @@
+// The calling thread's Python frames, read without the GIL.
 // CPython's functions for walking frames make objects and count references, which needs the GIL; and taking the GIL
 // could deadlock. But a thread's own frames cannot change while it is here, so they are only read. The one thing that
 // can free them is the interpreter's shutdown, and so they are copied by the kernel, which fails instead of faulting.
-#include "shim/stacks/python.hpp"
+#include "shim/stacks/capture.hpp"
 
 #include <dlfcn.h>
 #include <sys/uio.h>

@@ -6,7 +6,7 @@
 
 #include "base/locks.hpp"
 #include "shim/stacks/capture.hpp"
-#include "shim/stacks/symbols.hpp"
+#include "shim/stacks/modules.hpp"
 
 namespace corral {
 

@@ -1,4 +1,4 @@
-#include "shim/stacks/symbols.hpp"
+#include "shim/stacks/modules.hpp"
 
 #include <backtrace.h>
 #include <cxxabi.h>

@@ -63,8 +63,7 @@ Log make_log(settings::LogLevel level, std::string file, const host::Identity& p
                       process.rank ? fmt::format(" rank {}", *process.rank) : ""),
           std::make_shared<Sink>(std::move(file)));
   log.set_level(levels[static_cast<std::size_t>(level)]);
-  log.set_error_handler(
-      [](const std::string& /*problem*/) {});  // spdlog's own would write to whatever is in stderr's place.
+  log.set_error_handler([](const std::string&) {});  // spdlog's own would write to whatever is in stderr's place.
   return log;
 }
 

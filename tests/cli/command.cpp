@@ -1,6 +1,6 @@
 #include "tests/cli/command.hpp"
 
-#include "report/json_writer.hpp"
+#include "report/json.hpp"
 
 namespace cli_test {
 namespace {

@@ -5,14 +5,9 @@
 #include <sstream>
 
 #include "cli/console.hpp"
-#include "cli/formats/job_text.hpp"
-#include "cli/formats/line_formats.hpp"
-#include "cli/formats/page.hpp"
-#include "cli/formats/perfetto.hpp"
-#include "cli/formats/pytorch.hpp"
+#include "cli/formats/formats.hpp"
 #include "cli/replay/replay.hpp"
-#include "report/json_reader.hpp"
-#include "report/json_writer.hpp"
+#include "report/json.hpp"
 #include "report/suppressions.hpp"
 #include "settings/table.hpp"
 #include "tests/cli/command.hpp"

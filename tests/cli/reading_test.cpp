@@ -2,8 +2,7 @@
 
 #include <filesystem>
 
-#include "report/json_reader.hpp"
-#include "report/json_writer.hpp"
+#include "report/json.hpp"
 #include "tests/cli/command.hpp"
 
 namespace cli_test {

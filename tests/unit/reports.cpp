@@ -1,6 +1,6 @@
 // Text, suppressions, verdicts and the size of the report.
 #include "report/advice.hpp"
-#include "report/json_writer.hpp"
+#include "report/json.hpp"
 #include "report/leaks.hpp"
 #include "report/runtime_frames.hpp"
 #include "report/suppressions.hpp"

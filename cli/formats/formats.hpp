@@ -1,0 +1,44 @@
+// What a job, a report or a trace can be written as, by the file that does it.
+#pragma once
+
+#include "cli/input/trace.hpp"
+#include "cli/job/job.hpp"
+
+namespace corral::cli {
+
+// job_text.cpp: a job as text for a terminal.
+/// The first finding of this cause in full, and how far it has spread over the first `most` GPUs.
+std::string cause_text(const Cause& cause, const Job& job, std::size_t most);
+/// Findings first, then memory, threads and the pools' health. Without `all`, notes and long lists are cut short.
+std::string job_text(const Job& job, bool all);
+
+// page.cpp: a job as one HTML page, with no script and nothing to fetch.
+/// `unusable` names the files that should have been part of it.
+std::string job_page(const Job& job, const std::vector<std::string>& unusable);
+
+// charts.cpp: a device's memory as inline SVG.
+/// Requested and reserved bytes over the run, with its phases and the moments when memory ran out.
+std::string timeline_chart(const report::Report& report, const report::Device& device);
+/// A bar for each of the largest chunks, all to one scale, divided into its blocks.
+std::string chunk_chart(const report::Report& report, const report::Device& device);
+
+// perfetto.cpp: the JSON trace-event format that Perfetto and chrome://tracing read.
+/// Each device's memory as counters; findings, phases and failures as instants.
+std::string perfetto_events(const report::Report& report);
+/// Each call as an instant on its thread, and each device's requested bytes as a counter.
+std::string perfetto_events(const Trace& trace);
+
+// pytorch.cpp: the pickled snapshot that torch.cuda._memory_viz and PyTorch's memory viewer read. A chunk is its
+// segment.
+/// The chunks at the end, with their stacks, and the latest calls on them.
+std::string pytorch_snapshot(const report::Report& report);
+/// The whole history, as the pool would have placed it under the default settings.
+std::string pytorch_snapshot(const Trace& trace);
+
+// line_formats.cpp: two formats of one record a line: folded stacks for flame graphs, and RMM's log.
+/// "GPU 1;thread;outermost;innermost BYTES" for each holder at the peak, or else at the end.
+std::string folded_stacks(const report::Report& report, bool at_peak);
+/// The calls that concern the pool. Time starts at midnight, and every stream is 0.
+std::string rmm_log(const Trace& trace);
+
+}  // namespace corral::cli
