@@ -11,6 +11,7 @@ LAYERS = ["arch", "base", "host", "pool", "report", "settings",
           "shim/strays", "shim/reporting", "shim/process", "shim/hooks", "shim/door"]
 BESIDE_SHIM = "cli"
 STANDS_ALONE = "shim/corral.h"
+ASSEMBLY = re.compile(r'\b(asm|__asm__)\b\s*(volatile\s*)?\((?!"corral_define_)|__builtin_ia32')
 
 
 def layer_of(path: str) -> str:
@@ -32,7 +33,7 @@ def faults_in(path: str) -> list[str]:
     for number, line in enumerate(Path(path).read_text().splitlines(), 1):
         if (found := re.match(r'\s*#\s*include\s*"(.*)"', line)) and layer_of(found[1]) not in allowed_for(layer):
             faults.append(f"{path}:{number}: {layer} may not include {found[1]}")
-        if layer != "arch" and re.search(r'\b(asm|__asm__)\b\s*(volatile\s*)?\((?!"corral_define_)|__builtin_ia32', line):
+        if layer != "arch" and ASSEMBLY.search(line):
             faults.append(f"{path}:{number}: assembly belongs in arch/")
     return faults
 

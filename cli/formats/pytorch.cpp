@@ -1,6 +1,5 @@
 #include "cli/formats/formats.hpp"
 
-#include <algorithm>
 #include <map>
 
 #include "cli/console.hpp"
@@ -11,20 +10,16 @@
 namespace corral::cli {
 namespace {
 
-bool is_inside_a_chunk(const pool::Event& call, const std::vector<pool::ChunkView>& chunks) {
-  return std::any_of(chunks.begin(), chunks.end(), [&](const pool::ChunkView& chunk) {
-    return call.address >= chunk.address && call.address + call.size <= chunk.address + chunk.size;
-  });
-}
-
 /// The viewer needs a history that leads from nothing to the final state. A report has only its end, so that is
-/// undone call by call, and what is then live is taken to be there from the start.
+/// undone call by call, and what is then live is taken to be there from the start. A block whose chunk has gone is
+/// given one of its own, as most of them had.
 PoolHistory history_of(const report::Device& device) {
   using enum PoolHistory::Change;
   PoolHistory history{.chunks = device.chunks};
-  std::map<Address, PoolHistory::Step> live;
+  std::map<Address, PoolHistory::Step> live, own_chunks;
   for (const pool::ChunkView& chunk : device.chunks) {
-    history.steps.push_back({chunk_acquired, {}, chunk.address, chunk.size});
+    const PoolHistory::Step acquired{chunk_acquired, {}, chunk.address, chunk.size};
+    (chunk.kind == pool::ChunkKind::direct ? own_chunks[chunk.address] : history.steps.emplace_back()) = acquired;
     for (const pool::BlockView& block : chunk.blocks) {
       if (block.state != pool::BlockState::live) continue;
       live[block.address] = {block_allocated, {}, block.address, block.requested, block.tag.stack};
@@ -33,14 +28,27 @@ PoolHistory history_of(const report::Device& device) {
 
   std::vector<PoolHistory::Step> undone;
   for (auto call = device.recent_calls.rbegin(); call != device.recent_calls.rend(); ++call) {
-    if (!is_inside_a_chunk(*call, device.chunks) || call->is_free == live.contains(call->address)) continue;
-    if (call->is_free) {
-      live[call->address] = {block_allocated, {}, call->address, call->size};
-      undone.push_back({block_freed, call->time, call->address, call->size});
-    } else {
-      undone.emplace_back(live.extract(call->address).mapped()).time = call->time;
+    const auto [time, address, size, tag, is_free] = *call;
+    if (is_free == live.contains(address)) continue;
+    if (!is_free) {
+      undone.emplace_back(live.extract(address).mapped()).time = time;
+      if (const auto own = own_chunks.extract(address)) undone.emplace_back(own.mapped()).time = time;
+      continue;
     }
+    auto chunk = history.steps.begin();
+    while (chunk != history.steps.end() &&
+           (address + size <= chunk->address || address >= chunk->address + chunk->size))
+      ++chunk;
+    if (chunk == history.steps.end()) {
+      own_chunks[address] = {chunk_acquired, {}, address, size};
+      undone.push_back({chunk_released, time, address, size});
+    } else if (address < chunk->address || address + size > chunk->address + chunk->size) {
+      continue;  // A later chunk has part of its place.
+    }
+    live[address] = {block_allocated, {}, address, size};
+    undone.push_back({block_freed, time, address, size});
   }
+  for (const auto& [address, step] : own_chunks) history.steps.push_back(step);
   for (const auto& [address, step] : live) history.steps.push_back(step);
   history.steps.insert(history.steps.end(), undone.rbegin(), undone.rend());
   return history;

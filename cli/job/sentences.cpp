@@ -159,7 +159,7 @@ std::vector<std::string> caveats(const Job& job) {
     if (!found.empty()) sentences.push_back(fmt::format("{}: {}", process_list(found), what));
   };
   add([](const auto& report) { return !report.complete; },
-      "killed, or still running. This is the last report that was saved, and its findings are provisional.");
+      "left by _exit, killed, or still running. This is the last report saved, and its findings are provisional.");
   add(has_strays_off, "ran with CORRAL_STRAY=off, so strays were not looked for.");
   add([](const auto& report) { return report.omitted.findings > 0; }, "had more findings than a report can hold.");
   add([](const auto& report) { return report.host_memory.near_limit; },

@@ -12,13 +12,30 @@ Outcome check_snapshot_of(const Workspace& space, const std::string& file) {
 
 }  // namespace
 
-TEST_CASE("a snapshot's history leaves out calls on chunks that are gone") {
+TEST_CASE("a snapshot's history gives a block whose chunk is gone a chunk of its own") {
   if (lacks("python3")) return;
   const Workspace space;
   const Outcome outcome = check_snapshot_of(space, space.save("r.json", sample_report(1, false)));
   CHECK(outcome.err.empty());
-  CHECK(outcome.out == "0\n1 segment_alloc alloc alloc free_requested free_completed\n");
+  CHECK(outcome.out ==
+        "0\n1 segment_alloc segment_alloc alloc alloc free_requested free_completed segment_free alloc free_requested "
+        "free_completed\n");
   CHECK(Text{space.read("s.pickle")} == Containing{"/src/model.cpp"});
+}
+
+TEST_CASE("a snapshot shows the frees of blocks that the driver served, even where it used their place again") {
+  if (lacks("python3")) return;
+  const Workspace space;
+  Report report = sample_report(1, false);
+  constexpr corral::Address place = 0x7f0000000000;
+  report.devices[0].recent_calls = {{1s, place, 24 * MiB}, {2s, place, 24 * MiB, {}, true}, {3s, place, 30 * MiB}};
+  report.devices[0].chunks = {{.address = place,
+                               .size = 30 * MiB,
+                               .kind = corral::pool::ChunkKind::direct,
+                               .blocks = {{place, 30 * MiB, 30 * MiB, corral::pool::BlockState::live}}}};
+  const Outcome outcome = check_snapshot_of(space, space.save("r.json", report));
+  CHECK(outcome.err.empty());
+  CHECK(outcome.out == "0\n1 segment_alloc alloc free_requested free_completed segment_free segment_alloc alloc\n");
 }
 
 TEST_CASE("a recorded run's report and trace each make a sound snapshot and sound trace events") {

@@ -21,7 +21,8 @@ def declared(include):
 
 def main():
     listed = set(re.sub("#.*", "", Path(sys.argv[1]).read_text()).split())
-    hooked = set(re.findall(r" (cu\w+)", subprocess.check_output(["nm", "-D", "--defined-only", sys.argv[2]], text=True)))
+    exports = subprocess.check_output(["nm", "-D", "--defined-only", sys.argv[2]], text=True)
+    hooked = set(re.findall(r" (cu\w+)", exports))
     has_hook = {base_name(symbol) for symbol in hooked}
     symbols = declared(sys.argv[3])
     # A name stands for all its variants, unless one of them has a hook.
