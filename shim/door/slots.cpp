@@ -80,7 +80,7 @@ struct Entry<index, CUresult (*)(Arguments...)> {
 }  // namespace
 
 #define CORRAL_ENTER(name, suffix, version, ...) \
-  reinterpret_cast<void*>(&Entry<slot_index(#name suffix), PFN_##name##_v##version>::enter<&__VA_ARGS__>)
+  (reinterpret_cast<void*>(&Entry<slot_index(#name suffix), PFN_##name##_v##version>::enter<&__VA_ARGS__>))
 #define CORRAL_ADDRESS(...) CORRAL_ENTER(__VA_ARGS__),
 
 extern "C" {

@@ -1,6 +1,5 @@
 // What is recorded by thread and device, and left to the driver. Events are cheap already, and a recycled one would
 // keep its state.
-#include "host/startup.hpp"
 #include "shim/hooks/hooks.hpp"
 
 namespace corral::hooks {
@@ -27,7 +26,7 @@ CUresult record_creation(CallBase& call, ApiCall name, Kind kind, Address key, B
   if (use == nullptr) return CUDA_SUCCESS;
   thread.count(*use, name, size);
   const pool::Tag tag = row_of(kind).leaks ? thread.tag(kind) : pool::Tag{static_cast<std::uint32_t>(thread.tid)};
-  const Allocation allocation{kind, &use->context.device, use->context.id, {now(), key, size, tag}};
+  const Allocation allocation{kind, &use->context.device, use->context.id, {{}, key, size, tag}};
   if (ledger.wants_events) ledger.publish(kind, *allocation.device, name, allocation.event);
   if (exists) ledger.add(allocation);
   return CUDA_SUCCESS;
@@ -37,7 +36,7 @@ CUresult record_destruction(CallBase& call, ApiCall name, Kind kind, Address key
                             const std::function<CUresult()>& driver_call) {
   Thread& thread = call.thread;
   Ledger& ledger = call.process.ledger;
-  const std::optional<Allocation> ended = ledger.take(kind, key, thread.tid);
+  const std::optional<Allocation> ended = ledger.take(kind, key);
   const CUresult result = driver_call();
   if (result != CUDA_SUCCESS) {
     if (ended) ledger.add(*ended);

@@ -1,19 +1,13 @@
 #include "shim/ledger/ledger.hpp"
 
-#include "host/startup.hpp"
-
 namespace corral {
 namespace {
 
-void count(const Allocation& allocation, const pool::Event& event) {
+// Only the pools' memory has a timeline and recent calls, so no time is needed here.
+void count(const Allocation& allocation, bool is_free) {
   pool::Account& account = allocation.device->account(allocation.kind);
   const std::lock_guard lock(account.lock);
-  account.note(event, pool::size_class_of(event.size));
-}
-
-void count_end(const Allocation& allocation, std::uint32_t tid) {
-  const pool::Event& start = allocation.event;
-  count(allocation, {now(), start.address, start.size, {tid, start.tag.stack}, true});
+  account.count(allocation.event.size, is_free, pool::size_class_of(allocation.event.size));
 }
 
 }  // namespace
@@ -44,17 +38,17 @@ void Ledger::add(const Allocation& allocation) {
   const Allocation earlier = std::exchange(entry->second, allocation);
   lock.unlock();
   // One that is still here was freed in a way that no hook sees, such as by a graph.
-  if (!is_new) count_end(earlier, allocation.event.tag.thread);
-  count(allocation, allocation.event);
+  if (!is_new) count(earlier, true);
+  count(allocation, false);
 }
 
-std::optional<Allocation> Ledger::take(Kind kind, Address address, int tid) {
+std::optional<Allocation> Ledger::take(Kind kind, Address address) {
   Table& table = table_for(kind);
   std::unique_lock lock(table.mutex);
   const auto entry = table.live.extract(address);
   lock.unlock();
   if (!entry) return std::nullopt;
-  count_end(entry.mapped(), tid);
+  count(entry.mapped(), true);
   return entry.mapped();
 }
 
@@ -68,7 +62,7 @@ void Ledger::forget_context(int context) {
       return ends;
     });
   }
-  for (const Allocation& allocation : lost) count_end(allocation, allocation.event.tag.thread);
+  for (const Allocation& allocation : lost) count(allocation, true);
 }
 
 std::vector<report::Holder> Ledger::holders(Kind kind, const Device& device,

@@ -1,5 +1,5 @@
 // The record of every allocation and handle. Each begins and ends in one event, which its device's account counts
-// (statistics, timeline, recent calls) and the ledger passes on (trace, holders at the peak).
+// (statistics; for the pools, the timeline and recent calls) and the ledger passes on (trace, holders at the peak).
 #pragma once
 
 #include <map>
@@ -39,7 +39,7 @@ class Ledger {
 
   /// Counts its end. Take it before the driver frees it, and add it again if that fails: another thread may be given
   /// the same address.
-  std::optional<Allocation> take(Kind kind, Address address, int tid);
+  std::optional<Allocation> take(Kind kind, Address address);
 
   void forget_context(int context);
 
