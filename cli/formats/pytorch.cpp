@@ -27,8 +27,8 @@ PoolHistory history_of(const report::Device& device) {
   }
 
   std::vector<PoolHistory::Step> undone;
-  for (auto call = device.recent_calls.rbegin(); call != device.recent_calls.rend(); ++call) {
-    const auto [time, address, size, tag, is_free] = *call;
+  const std::vector latest_first(device.recent_calls.rbegin(), device.recent_calls.rend());
+  for (const auto& [time, address, size, tag, is_free] : latest_first) {
     if (is_free == live.contains(address)) continue;
     if (!is_free) {
       undone.emplace_back(live.extract(address).mapped()).time = time;
