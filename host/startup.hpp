@@ -24,7 +24,7 @@ struct Startup {
 [[gnu::visibility("hidden")]] inline constinit Startup startup;
 
 inline Time read_clock(clockid_t clock) {
-  timespec time{};
+  timespec time;
   clock_gettime(clock, &time);
   return std::chrono::seconds(time.tv_sec) + Time(time.tv_nsec);
 }

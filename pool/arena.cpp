@@ -206,8 +206,9 @@ Block& Arena::occupy(Block& block, const Request& request) {
   make_live(block);
   ++chunk.active;
 
-  statistics_.allocated_bytes.rise(chunk.size_class, block.size);
-  statistics_.active_bytes.rise(chunk.size_class, block.size);
+  const Bytes size = block.size;
+  statistics_.allocated_bytes.rise(chunk.size_class, size);
+  statistics_.active_bytes.rise(chunk.size_class, size);
   statistics_.active.rise(chunk.size_class, 1);
   if (chunk.kind == ChunkKind::whole) statistics_.oversize_allocations.rise(1);
   return block;

@@ -40,7 +40,7 @@ class BlockTable {
 
  private:
   // Fibonacci hashing: addresses differ only in their middle bits, and the product carries those to the top.
-  std::size_t bucket_of(Address address) const { return ((address >> 9) * 0x9E3779B97F4A7C15ULL) >> (64 - bits_); }
+  std::size_t bucket_of(Address address) const { return ((address >> 9) * 0x9E3779B97F4A7C15ULL) >> shift_; }
 
   void link(Block& block) {
     Block*& head = buckets_[bucket_of(block.address)];
@@ -51,13 +51,13 @@ class BlockTable {
   [[gnu::noinline]] void grow() {
     std::vector<Block*> old(buckets_.size() * 2);
     old.swap(buckets_);
-    ++bits_;
+    --shift_;
     for (Block* block : old) {
       while (block != nullptr) link(*std::exchange(block, block->next));
     }
   }
 
-  int bits_ = 4;
+  int shift_ = 64 - 4;
   std::vector<Block*> buckets_ = std::vector<Block*>(16);
   std::size_t count_ = 0;
 };

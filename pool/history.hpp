@@ -25,8 +25,8 @@ class Timeline {
   void note(Time now, Bytes requested, Bytes reserved) {
     if (now >= interval_end_) open_interval(now);
     Point& point = points_.back();
-    point.peak_requested = std::max(point.peak_requested, requested);
-    point.peak_reserved = std::max(point.peak_reserved, reserved);
+    if (requested > point.peak_requested) point.peak_requested = requested;
+    if (reserved > point.peak_reserved) point.peak_reserved = reserved;
     point.requested = requested;
     point.reserved = reserved;
   }
@@ -46,7 +46,16 @@ class RecentCalls {
  public:
   static constexpr std::size_t capacity = 128;
 
-  void note(const Event& call) { ring_[count_++ % capacity] = call; }
+  // Member by member: a wide copy of what has only just been written would stall the processor.
+  void note(const Event& call) {
+    Event& kept = ring_[count_++ % capacity];
+    kept.time = call.time;
+    kept.address = call.address;
+    kept.size = call.size;
+    kept.tag.thread = call.tag.thread;
+    kept.tag.stack = call.tag.stack;
+    kept.is_free = call.is_free;
+  }
 
   /// Oldest first.
   std::vector<Event> list() const;

@@ -352,7 +352,8 @@ void Pool::note_room(Bytes room) {
 
 void Pool::note_allocation(const Block& block, Time now) {
   if (block.requested > largest_small) churn_.note_allocation(block.size);
-  account_.most_allocated = std::max(account_.most_allocated, account_.statistics.allocated_bytes.all.current);
+  const Bytes allocated = account_.statistics.allocated_bytes.all.current;
+  if (allocated > account_.most_allocated) account_.most_allocated = allocated;
   account_.note({now, block.address, block.requested, block.tag}, block.chunk->size_class);
   assert(account_.trappable() <= account_.max_waste && account_.statistics.adds_up());
 }

@@ -29,8 +29,10 @@ shim = shared_library('corral',
   'hooks/binding.cpp', 'hooks/captures.cpp', 'hooks/copies.cpp', 'hooks/lifetimes.cpp', 'hooks/memory.cpp',
   'hooks/queries.cpp', 'hooks/recorded.cpp', 'hooks/sharing.cpp',
   'door/dlsym.cpp', 'door/proc_address.cpp', 'door/slots.cpp', 'door/thread_start.cpp', 'door/watch.cpp',
-  # With the first of these, cuda.h keeps each name as it is, and cudaTypedefs.h has the older variants too.
-  cpp_args: library_args + ['-D__CUDA_API_VERSION_INTERNAL', '-ftls-model=initial-exec', '-fno-plt'],
+  # With the first of these, cuda.h keeps each name as it is, and cudaTypedefs.h has the older variants too. The last
+  # keeps neighbouring counters from being read as one, which stalls where they were written apart.
+  cpp_args: library_args + ['-D__CUDA_API_VERSION_INTERNAL', '-ftls-model=initial-exec', '-fno-plt',
+                            '-fno-tree-slp-vectorize'],
   dependencies: [settings, spdlog, cuda_headers, nvml_headers, backtrace, threads, dl],
   link_args: shim_link_args,
   link_depends: 'exports.map',

@@ -128,20 +128,20 @@ void ContextPool::publish_free(const pool::Freeing& freeing, int tid, ApiCall ca
 CUresult ContextPool::free(const pool::Freeing& freeing, Thread& thread, ApiCall call, CUevent* event) {
   if (freeing.direct) return free_directly(freeing, thread, call, [&] { return backing->free(freeing.address); });
 
-  bool surplus = false;
-  if (fences_ && !freeing.exported && !context.has_peers() && !context.failed() && context.waiter.set_fence()) {
-    publish_free(freeing, thread.tid, call);
-    // One look at the fence clears many frees; but pending blocks cannot merge, so not too many bytes of them.
-    constexpr Bytes most_deferred = 64 * MiB;
-    if (blocks.defer_free(freeing, caller_of(thread)) < most_deferred) return CUDA_SUCCESS;
-    surplus = settle_deferred(fence_for_reuse());
-  } else if (const CUresult result = wait_for_users(event); result != CUDA_SUCCESS) {
+  // One look at the fence clears many frees; but pending blocks cannot merge, so not too many bytes of them.
+  constexpr Bytes most_deferred = 64 * MiB;
+  const bool fenced =
+      fences_ && !freeing.exported && !context.has_peers() && !context.failed() && context.waiter.set_fence();
+  if (const CUresult result = fenced ? CUDA_SUCCESS : wait_for_users(event); result != CUDA_SUCCESS) {
     blocks.cancel_free(freeing);
     return result;
-  } else {
-    publish_free(freeing, thread.tid, call);
-    surplus = blocks.finish_free(freeing, caller_of(thread));
   }
+  publish_free(freeing, thread.tid, call);
+  const bool is_clear = !fenced || (freeing.requested >= most_deferred && context.waiter.pass_fence(fence_for_reuse()));
+  const pool::Caller caller = caller_of(thread);
+  const bool surplus = is_clear
+                           ? blocks.finish_free(freeing, caller)
+                           : blocks.defer_free(freeing, caller) >= most_deferred && settle_deferred(fence_for_reuse());
   if (surplus) blocks.trim(now());
   return CUDA_SUCCESS;
 }
