@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 namespace corral::arch {
 
@@ -10,6 +11,11 @@ inline void pause() { __builtin_ia32_pause(); }
 
 /// Keeps the call that gave `result` from becoming a jump.
 inline void keep_frame(void*& result) { asm volatile("" : "+r"(result)); }
+
+/// Where a function's return address lies, given its canonical frame address.
+inline const std::uintptr_t* return_address_of(std::uintptr_t frame) {
+  return reinterpret_cast<const std::uintptr_t*>(frame) - 1;
+}
 
 inline constexpr const char* oldest_glibc = "GLIBC_2.2.5";
 inline constexpr std::size_t export_size = 32;

@@ -108,10 +108,11 @@ void define_check(const Grammar& grammar) {
   const auto [command, options] =
       grammar.add("check", check, "Fail on findings, or on memory above a budget",
                   "Exits with 0 if all is well, 1 if a check fails, 2 if any input cannot be used.\n"
-                  "Example: corral check --severity error --max-peak 20G reports/");
+                  "Example: corral check --severity error --max-total 20G reports/");
   add_reports(command, options.paths);
   add_severity(command, options.severity);
-  add_size(command, "--max-peak", options.max_peak, "The most that a process may request on one GPU");
+  add_size(command, "--max-total", options.max_total, "The most that nvidia-smi may show for a process on one GPU");
+  add_size(command, "--max-peak", options.max_peak, "The most that it may have from cudaMalloc there");
   add_size(command, "--max-reserved", options.max_reserved, "The most that its pool may reserve there");
   command.add_flag("--require-complete", options.require_complete, "Fail if a process was killed or still runs");
 }

@@ -5,6 +5,7 @@
 
 #include "base/locks.hpp"
 #include "pool/history.hpp"
+#include "pool/sites.hpp"
 #include "pool/statistics.hpp"
 
 namespace corral::pool {
@@ -13,6 +14,7 @@ namespace corral::pool {
 struct Account {
   mutable SpinLock<> lock;
   Statistics statistics;
+  Sites sites;
   Health health;
   Timeline timeline;
   RecentCalls recent_calls;
@@ -21,6 +23,7 @@ struct Account {
   Bytes promised = 0;                                   ///< Being asked of the upstream now; counts against the limit.
   Bytes promised_trappable = 0;                         ///< Likewise.
   Bytes most_allocated = 0;                             ///< Ever: unlike the peak in the statistics, it is never reset.
+  Bytes paged = 0;  ///< The reserved bytes, with each chunk rounded as the driver rounds.
 
   // While these differ, chunks are on their way back, and neither a pool nor the driver counts them as free.
   std::atomic<std::uint64_t> releases_begun{0};
@@ -35,14 +38,28 @@ struct Account {
 
   /// Requires that the reserved bytes have been counted, for a new chunk.
   void note(const Event& event, SizeClass size_class) {
-    count(event.size, event.is_free, size_class);
+    count(event, size_class);
     recent_calls.note(event);
     note_levels(event.time);
   }
 
-  void count(Bytes size, bool is_free, SizeClass size_class) {
-    is_free ? statistics.requested_bytes.fall(size_class, size) : statistics.requested_bytes.rise(size_class, size);
-    is_free ? statistics.allocation.fall(size_class, 1) : statistics.allocation.rise(size_class, 1);
+  /// Requires that `sites` has room for it.
+  void count(const Event& event, SizeClass size_class) {
+    sites.note(event);
+    if (event.is_free) {
+      statistics.requested_bytes.fall(size_class, event.size);
+      statistics.allocation.fall(size_class, 1);
+      return;
+    }
+    const Gauge& requested = statistics.requested_bytes.all;
+    if (requested.current + event.size > requested.peak) sites.mark_peak();
+    statistics.requested_bytes.rise(size_class, event.size);
+    statistics.allocation.rise(size_class, 1);
+  }
+
+  void reset_peaks() {
+    statistics.reset_peaks();
+    sites.mark_peak();
   }
 
   void note_levels(Time now) {

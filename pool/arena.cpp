@@ -6,7 +6,7 @@ Arena::~Arena() {
   for (auto& [address, chunk] : chunks_) {
     for (Block* block = chunk.first; block != nullptr && chunk.active > 0; block = block->after) {
       if (block->state == BlockState::live || block->state == BlockState::freeing) {
-        account_.count(block->requested, true, chunk.size_class);
+        account_.count({.size = block->requested, .tag = block->tag, .is_free = true}, chunk.size_class);
         make_pending(*block);
       }
       const bool active = block->state == BlockState::pending;
@@ -32,7 +32,7 @@ Block* Arena::best_fit(Bytes size) const {
 
 Block& Arena::take(Block& free, const Request& request) {
   assert(free.state == BlockState::free && free.size >= request.size);
-  prepare_blocks();
+  prepare_for(request);
   Chunk& chunk = *free.chunk;
   if (chunk.active == 0) {
     unlist_idle(chunk);
@@ -54,12 +54,13 @@ Block& Arena::add_chunk(Chunk fresh, const Request& request) {
   } else if (fresh.kind == ChunkKind::whole) {
     WholeChunks::prepare(fresh);
   }
-  prepare_blocks();
+  prepare_for(request);
   const Address address = fresh.address;
   Chunk& chunk = chunks_.emplace(address, std::move(fresh))->second;
 
   chunk.first = &(new_block() = {.address = address, .size = chunk.size, .chunk = &chunk});
   statistics_.reserved_bytes.rise(chunk.size_class, chunk.size);
+  account_.paged += driver_size(chunk.size);
   statistics_.segment.rise(chunk.size_class, 1);
   if (chunk.kind == ChunkKind::whole) statistics_.oversize_segments.rise(1);
   if (chunk.earned) earned_bytes_ += chunk.size;
@@ -275,14 +276,16 @@ void Arena::note_holes_gone(const Chunk& chunk, Bytes size) {
 
 void Arena::count_out(const Chunk& chunk) {
   statistics_.reserved_bytes.fall(chunk.size_class, chunk.size);
+  account_.paged -= driver_size(chunk.size);
   statistics_.segment.fall(chunk.size_class, 1);
   if (chunk.kind == ChunkKind::whole) statistics_.oversize_segments.fall(1);
   if (chunk.earned) earned_bytes_ -= chunk.size;
   statistics_.trappable_bytes.fall(chunk.trappable);
 }
 
-// All that one allocation can need: a new chunk's block, the rest cut from it, and a place in the table.
-void Arena::prepare_blocks() {
+// All that one allocation can need: a new chunk's block, the rest cut from it, and places in the tables.
+void Arena::prepare_for(const Request& request) {
+  account_.sites.make_room(request.tag.stack);
   while (spare_blocks_ == nullptr || spare_blocks_->next == nullptr) add_spare_block();
   live_.make_room();
 }

@@ -89,7 +89,7 @@ class Arena {
   void note_holes_gone(const Chunk& chunk, Bytes size);
   void count_out(const Chunk& chunk);
 
-  void prepare_blocks();
+  void prepare_for(const Request& request);
   void add_spare_block();
   Block& new_block();
   void recycle(Block& block);

@@ -90,30 +90,4 @@ void assess_health(Device& device, const Tuning& tuning, Time elapsed) {
   health.advice = tuning.pooling ? advice_for(device, tuning, elapsed) : "";
 }
 
-void assess(OutOfMemory& event, int device) {
-  const Bytes needed = event.requested > event.device_total ? event.requested : round_up(event.requested, pool::page);
-  const Bytes held = event.live + event.holes + event.idle;
-  const Bytes unused = event.device_free + event.holes + event.idle;
-  // Without NVML, a GiB of this process's own modules and stacks can look like someone else's.
-  const Bytes others_floor = event.other_processes_measured ? 64 * MiB : GiB;
-
-  std::string reason;
-  if (event.limit && needed <= event.device_free && held + needed > *event.limit) {
-    event.verdict = "limit";
-    reason = fmt::format("that would pass CORRAL_LIMIT, {}", format_bytes(*event.limit));
-  } else if (event.holes > 0 && needed <= unused) {
-    event.verdict = "fragmented";
-    reason =
-        "enough is unused, but it lies between live blocks. CORRAL_MAX_WASTE=0 leaves none between blocks above 1 MiB";
-  } else if (event.other_processes > others_floor && needed <= unused + event.other_processes) {
-    event.verdict = "other-processes";
-    reason = "it would fit, but for what other processes hold";
-  } else {
-    event.verdict = "full";
-    reason = needed > event.device_total ? "that is more than the device has" : "the device is really full";
-  }
-  event.message = fmt::format("out of memory on GPU {}: {} asked for {}; {}.", device,
-                              thread_label(event.tid, event.thread_name), format_bytes(event.requested), reason);
-}
-
 }  // namespace corral::report

@@ -1,4 +1,4 @@
-// What the pool's figures mean, in sentences: its health, and why memory ran out.
+// What the pool's figures mean, in sentences: its health, and what to change.
 #pragma once
 
 #include "report/report.hpp"
@@ -14,8 +14,5 @@ struct Tuning {
 
 /// Fills in the verdict, summary, share, time saved and advice of `device.health`.
 void assess_health(Device& device, const Tuning& tuning, Time elapsed);
-
-/// Fills in the verdict and the message.
-void assess(OutOfMemory& event, int device);
 
 }  // namespace corral::report

@@ -39,9 +39,10 @@ inline constexpr const char* double_free = "double-free";
 inline constexpr const char* invalid_free = "invalid-free";
 inline constexpr const char* live_at_exit = "live-at-exit";
 inline constexpr const char* steady_growth = "steady-growth";
+inline constexpr const char* out_of_memory = "out-of-memory";
 
 inline constexpr std::array all{unset_device, late_set_device, idle_context, unexpected_device, foreign_context,
-                                double_free,  invalid_free,    live_at_exit, steady_growth};
+                                double_free,  invalid_free,    live_at_exit, steady_growth,     out_of_memory};
 }  // namespace kind
 
 /// A thread, at the call that a finding is about.
@@ -62,6 +63,16 @@ struct StrayContext {
   bool measured = false;
 };
 
+/// How fast a leak grows. Too short a one has no rates by time.
+struct Trend {
+  std::string resource;
+  std::uint64_t rounds = 0;
+  Bytes bytes_per_round = 0;
+  std::optional<double> count_per_second;
+  std::optional<double> bytes_per_second;
+  std::optional<double> seconds_left;
+};
+
 struct Finding {
   std::string kind;
   Severity severity = Severity::note;
@@ -75,6 +86,7 @@ struct Finding {
   std::optional<StrayContext> context;
   bool fixed = false;
   bool suppressed = false;
+  std::optional<Trend> trend;
 
   // The culprit's stacks, innermost first, filled in once the finding is to be shown.
   std::vector<Frame> stack;

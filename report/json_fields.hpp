@@ -29,6 +29,15 @@ void fields(auto& visit, StrayContext& context) {
   visit("measured", context.measured);
 }
 
+void fields(auto& visit, Trend& trend) {
+  visit("resource", trend.resource);
+  visit("rounds", trend.rounds);
+  visit("bytes_per_round", trend.bytes_per_round);
+  visit("count_per_second", trend.count_per_second);
+  visit("bytes_per_second", trend.bytes_per_second);
+  visit("seconds_left", trend.seconds_left);
+}
+
 void fields(auto& visit, Finding& finding) {
   visit("kind", finding.kind);
   visit.named("severity", finding.severity, severity_names);
@@ -43,6 +52,7 @@ void fields(auto& visit, Finding& finding) {
   visit("count", finding.count);
   visit("bytes", finding.bytes);
   visit("context", finding.context);
+  visit("trend", finding.trend);
   visit("fixed", finding.fixed);
   visit("suppressed", finding.suppressed);
   visit("stack", finding.stack);
@@ -113,9 +123,44 @@ void fields(auto& visit, Holder& holder) {
   visit("bytes", holder.bytes);
 }
 
+void fields(auto& visit, LedgerEntry& entry) {
+  visit("kind", entry.kind);
+  visit("library", entry.library);
+  visit("bytes", entry.bytes);
+  visit("bytes_at_peak", entry.bytes_at_peak);
+  visit("peak_bytes", entry.peak_bytes);
+  visit("count", entry.count);
+}
+
+void fields(auto& visit, Ledger& ledger) {
+  visit("total_bytes", ledger.total_bytes);
+  visit("measured", ledger.measured);
+  visit("unexplained_bytes", ledger.unexplained_bytes);
+  visit("peak_total_bytes", ledger.peak_total_bytes);
+  visit("unexplained_at_peak", ledger.unexplained_at_peak);
+  visit("peak_time", ledger.peak_time);
+  visit("other_processes", ledger.other_processes);
+  visit("unseen", ledger.unseen);
+  visit("entries", ledger.entries);
+}
+
+void fields(auto& visit, Site& site) {
+  visit("kind", site.kind);
+  visit("library", site.library);
+  visit("stack", site.stack);
+  visit("count", site.count);
+  visit("bytes", site.bytes);
+  visit("count_at_peak", site.count_at_peak);
+  visit("bytes_at_peak", site.bytes_at_peak);
+}
+
 void fields(auto& visit, OutOfMemory& event) {
   visit("verdict", event.verdict);
+  visit("cause", event.cause);
   visit("message", event.message);
+  visit("advice", event.advice);
+  visit("call", event.call);
+  visit("recovered", event.recovered);
   visit("time", event.time);
   visit("tid", event.tid);
   visit("thread_name", event.thread_name);
@@ -130,6 +175,9 @@ void fields(auto& visit, OutOfMemory& event) {
   visit("device_free", event.device_free);
   visit("device_total", event.device_total);
   visit("limit", event.limit);
+  visit("leaked", event.leaked);
+  visit("ledger", event.ledger);
+  visit("sites", event.sites);
   visit("holders", event.holders);
 }
 
@@ -189,6 +237,8 @@ void fields(auto& visit, Device& device) {
   visit("pci_id", device.pci_id);
   visit("name", device.name);
   visit("total_bytes", device.total_bytes);
+  visit("ledger", device.ledger);
+  visit("sites", device.sites);
   visit("contexts", device.contexts);
   visit("health", device.health);
   visit("stats", device.stats);

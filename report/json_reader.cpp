@@ -30,6 +30,8 @@ constexpr std::array required_keys<Finding>{"kind", "severity"};
 template <>
 constexpr std::array required_keys<Device>{"ordinal", "stats"};
 template <>
+constexpr std::array required_keys<Ledger>{"total_bytes", "entries"};
+template <>
 constexpr std::array required_keys<pool::Statistics>{"requested_bytes"};
 template <>
 constexpr std::array required_keys<pool::Stat>{"all"};

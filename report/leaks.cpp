@@ -7,46 +7,140 @@
 #include "report/text.hpp"
 
 namespace corral::report {
+namespace {
 
-void GrowthWatch::sample(std::uint64_t level, Time now, Time window) {
-  lowest_ = std::min(lowest_, level);
-  if (now - window_start_ < window) return;
-  floors_.push_back(std::exchange(lowest_, std::numeric_limits<std::uint64_t>::max()));
-  if (floors_.size() > windows) floors_.pop_front();
-  window_start_ = now;
+std::string amount(const Resource& resource, std::uint64_t count, Bytes bytes) {
+  const std::string things = counted(count, resource.noun);
+  return bytes > 0 ? fmt::format("{} in {}", format_bytes(bytes), things) : things;
 }
 
-bool GrowthWatch::growing() const {
-  return floors_.size() == windows &&
-         std::adjacent_find(floors_.begin(), floors_.end(), std::greater_equal<>()) == floors_.end();
+Finding finding_about(const Suspect& suspect, const char* kind) {
+  const Holder& holder = suspect.holder;
+  return {.kind = kind,
+          .device = suspect.device,
+          .culprit = {holder.tid, holder.thread_name, std::string(suspect.resource.call), {}, holder.stack},
+          .count = holder.count,
+          .bytes = holder.bytes};
 }
 
-std::vector<Finding> find_leaks(const char* kind, int device, Resource resource, std::span<const Holder> holders) {
-  constexpr std::size_t most = 3;
-  const bool blocks = resource == Resource::blocks;
-  const bool at_exit = std::string_view(kind) == kind::live_at_exit;
-
-  std::vector<Finding> findings;
-  for (const Holder& holder : holders.first(std::min(holders.size(), most))) {
-    const std::string who = thread_label(holder.tid, holder.thread_name);
-    const std::string what = blocks
-                                 ? fmt::format("{} in {}", format_bytes(holder.bytes), counted(holder.count, "block"))
-                                 : counted(holder.count, "event");
-    findings.push_back(
-        {.kind = kind,
-         .device = device,
-         .culprit = {holder.tid, holder.thread_name, blocks ? "cudaMalloc" : "cudaEventCreate", {}, holder.stack},
-         .message = at_exit ? fmt::format("{} still held {} on GPU {} at exit.", who, what, device)
-                            : fmt::format("{} on GPU {} keep growing; {} holds {}.", blocks ? "Blocks" : "Events",
-                                          device, who, what),
-         .advice = holder.stack == 0
-                       ? "Call sites are sampled, and these were not; CORRAL_STACKS=all records every one."
-                   : at_exit ? "That is harmless if they are meant to last as long as the process."
-                             : "Check that what is made here is given back.",
-         .count = holder.count,
-         .bytes = holder.bytes});
+Trend trend_of(const Suspect& suspect, const Finding& finding, const Circumstances& circumstances) {
+  const pool::Growth& growth = suspect.growth;
+  const std::uint64_t added = growth.last.count - growth.first.count;
+  const double added_bytes =
+      growth.last.bytes > 0 ? static_cast<double>(growth.last.bytes - std::min(growth.first.bytes, growth.last.bytes))
+                            : share(finding.bytes, finding.count) * static_cast<double>(added);
+  Trend trend{std::string(suspect.resource.key), growth.rounds,
+              static_cast<Bytes>(added_bytes / static_cast<double>(growth.rounds - 1))};
+  // The clock is good to a few milliseconds.
+  const Time span = growth.last.time - growth.first.time;
+  if (span < std::chrono::milliseconds(100)) return trend;
+  trend.count_per_second = static_cast<double>(added) / seconds(span);
+  trend.bytes_per_second = added_bytes / seconds(span);
+  if (suspect.resource.fills_device && circumstances.free_bytes && added_bytes > 0) {
+    const double rounding = std::max(share(suspect.on_device, suspect.holder.bytes), 1.0);
+    trend.seconds_left = static_cast<double>(*circumstances.free_bytes) / (*trend.bytes_per_second * rounding);
   }
-  return findings;
+  return trend;
+}
+
+std::string describe_rate(const Trend& trend) {
+  std::string text = fmt::format("It grew {} times", trend.rounds - 1);
+  if (trend.bytes_per_round > 0) text += fmt::format(", by {} each", format_bytes(trend.bytes_per_round));
+  if (!trend.bytes_per_second || !trend.count_per_second) return text + '.';
+  text += fmt::format(": {} a minute.", trend.bytes_per_round > 0
+                                            ? format_bytes(static_cast<Bytes>(*trend.bytes_per_second * 60))
+                                            : fmt::format("{:.0f} more", *trend.count_per_second * 60));
+  constexpr double a_year = 365 * 24 * 3600;
+  if (!trend.seconds_left || *trend.seconds_left > a_year) return text;
+  const auto left = std::chrono::duration_cast<Time>(std::chrono::duration<double>(*trend.seconds_left));
+  return text + fmt::format(" At that rate the GPU is full in {}.", format_time(left));
+}
+
+// One pass through a deep model grows once for each layer, and a model that is still loading grows for minutes.
+bool is_grave(const Suspect& suspect, const Finding& finding, const Circumstances& circumstances) {
+  const pool::Growth& growth = suspect.growth;
+  if (growth.rounds < (suspect.collected ? 100 : 32) || (finding.bytes < 16 * MiB && finding.count < 1000))
+    return false;
+  return circumstances.final || (growth.last.time - growth.first.time >= 6 * circumstances.grace &&
+                                 growth.last.progress - growth.first.progress >= 1000);
+}
+
+std::string advice_for(const Suspect& suspect) {
+  if (!suspect.cache_of.empty()) {
+    return fmt::format(
+        "corral does not see inside {0}'s own pool, so it names no line. Look for {0} arrays that are kept.",
+        suspect.cache_of);
+  }
+  if (suspect.holder.stack == 0) return "No stack was recorded: run without CORRAL_STACKS=off to see the line.";
+  if (suspect.resource.key != "tensor") return "Give back what is made here, or make it once and use it again.";
+  return "Something keeps the tensors made here, such as a list, or a loss with its graph. Keep .item() or "
+         ".detach().cpu() instead.";
+}
+
+}  // namespace
+
+bool keeps_growing(const pool::Growth& growth, std::uint64_t progress) {
+  constexpr std::uint64_t fewest_rounds = 12, beyond_any_burst = 1000;
+  if (growth.rounds < fewest_rounds) return false;
+  progress = std::max(progress, growth.last.progress);
+  const std::uint64_t span = progress - growth.first.progress;
+  if (span < progress / 5 && growth.rounds < beyond_any_burst) return false;
+  const std::uint64_t usual_gap = (growth.last.progress - growth.first.progress) / (growth.rounds - 1);
+  if (progress - growth.last.progress > std::max(2 * usual_gap, span / 10)) return false;
+
+  // Even growth has a quarter of its rounds in the last quarter.
+  const auto samples = std::span(growth.samples).first(growth.sampled);
+  const auto recent = samples.end() - std::lower_bound(samples.begin(), samples.end(), progress - span / 4);
+  return recent * 8 >= std::ssize(samples);
+}
+
+std::optional<Finding> judge_growth(const Suspect& suspect, const Circumstances& circumstances) {
+  const pool::Growth& growth = suspect.growth;
+  if (!keeps_growing(growth, circumstances.progress)) return std::nullopt;
+  Finding finding = finding_about(suspect, kind::steady_growth);
+  if (finding.count < growth.last.count / 2) {
+    if (!suspect.collected) return std::nullopt;
+    finding.count = growth.last.count;
+    finding.bytes = growth.last.bytes;
+  }
+  const bool grave = is_grave(suspect, finding, circumstances);
+  const Time idle = circumstances.now - growth.last.time;
+  if (!grave && !circumstances.final && idle > std::max(growth.last.time - growth.first.time, circumstances.grace))
+    return std::nullopt;
+
+  finding.severity = grave ? Severity::warning : Severity::note;
+  finding.culprit.time = growth.first.time;
+  finding.trend = trend_of(suspect, finding, circumstances);
+  const std::string what =
+      suspect.cache_of.empty()
+          ? fmt::format("{} has kept {} from one place", thread_label(finding.culprit),
+                        amount(suspect.resource, finding.count, finding.bytes))
+          : fmt::format("{}'s own pool has reached {}", suspect.cache_of, format_bytes(finding.bytes));
+  finding.message = fmt::format("{} on GPU {}: {}. {}", grave ? "a leak" : "a possible leak", suspect.device, what,
+                                describe_rate(*finding.trend));
+  finding.advice = advice_for(suspect);
+  if (!suspect.cache_of.empty()) finding.culprit.stack = 0;
+  return finding;
+}
+
+Finding refused_free(const Suspect& suspect, std::uint64_t times) {
+  Finding finding = finding_about(suspect, kind::steady_growth);
+  finding.severity = Severity::warning;
+  finding.count = std::min(times, suspect.holder.count);
+  finding.bytes = suspect.holder.bytes / suspect.holder.count * finding.count;
+  finding.message = fmt::format(
+      "a leak on GPU {}: {} has kept {}, since a free inside a stream's callback fails with error 800.", suspect.device,
+      thread_label(finding.culprit), amount(suspect.resource, finding.count, finding.bytes));
+  finding.advice = "A callback may not call CUDA. Have it hand the pointer to another thread, which frees it.";
+  return finding;
+}
+
+Finding live_at_exit(const Suspect& suspect) {
+  Finding finding = finding_about(suspect, kind::live_at_exit);
+  finding.message = fmt::format("{} still held {} on GPU {} at exit.", thread_label(finding.culprit),
+                                amount(suspect.resource, finding.count, finding.bytes), suspect.device);
+  finding.advice = "That is harmless if they are meant to last as long as the process.";
+  return finding;
 }
 
 }  // namespace corral::report

@@ -1,33 +1,49 @@
-// Notes on blocks and events that leak.
+// The rules of docs/leaks.md: which call sites leak, and what is said of them.
 #pragma once
 
-#include <deque>
-#include <limits>
-#include <span>
-
+#include "pool/sites.hpp"
 #include "report/report.hpp"
 
 namespace corral::report {
 
-/// Tells steady growth from a busy program's ups and downs, by the lowest level in each window of time.
-class GrowthWatch {
- public:
-  static constexpr std::size_t windows = 6;
-
-  void sample(std::uint64_t level, Time now, Time window);
-
-  /// Whether each of the latest windows had a higher floor than the one before.
-  bool growing() const;
-
- private:
-  std::deque<std::uint64_t> floors_;
-  std::uint64_t lowest_ = std::numeric_limits<std::uint64_t>::max();
-  Time window_start_{};
+/// Something that a program makes, and should give back.
+struct Resource {
+  std::string_view key;   ///< In the report.
+  std::string_view noun;  ///< For one of them.
+  std::string_view call;  ///< The usual way to make one.
+  bool fills_device = false;
 };
 
-enum class Resource : std::uint8_t { blocks, events };
+/// One call site's allocations of one resource on one device.
+struct Suspect {
+  Resource resource;
+  int device = 0;
+  Holder holder;  ///< Its bytes are the driver's, for a resource that has no size.
+  pool::Growth growth;
+  bool collected = false;     ///< A garbage collector frees them at the end, whether or not they leaked.
+  std::string_view cache_of;  ///< The framework whose own pool this is, and which hides the lines that use it.
+  Bytes on_device = 0;        ///< What they take there, with the driver's rounding.
+};
 
-/// A note for each of the first few `holders`, who come largest first. `kind` is live_at_exit or steady_growth.
-std::vector<Finding> find_leaks(const char* kind, int device, Resource resource, std::span<const Holder> holders);
+/// How things stand on the suspect's device.
+struct Circumstances {
+  std::uint64_t progress = 0;
+  Time now{};
+  bool final = false;
+  Time grace{};
+  std::optional<Bytes> free_bytes;
+};
+
+/// Whether the site has grown in many rounds, over a fair part of the work so far, and has neither stopped nor is
+/// levelling off.
+bool keeps_growing(const pool::Growth& growth, std::uint64_t progress);
+
+/// None if the suspect does not leak.
+std::optional<Finding> judge_growth(const Suspect& suspect, const Circumstances& circumstances);
+
+/// For one whose free was refused `times` inside a stream's callback.
+Finding refused_free(const Suspect& suspect, std::uint64_t times);
+
+Finding live_at_exit(const Suspect& suspect);
 
 }  // namespace corral::report

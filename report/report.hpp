@@ -12,6 +12,7 @@
 #include "pool/snapshot.hpp"
 #include "pool/statistics.hpp"
 #include "report/finding.hpp"
+#include "report/ledger.hpp"
 
 namespace corral::report {
 
@@ -20,13 +21,24 @@ inline constexpr int schema_version = 1;
 using Process = host::Identity;
 using HostMemory = host::Memory;
 
-/// Who holds memory or events: one thread, at one call site where that was sampled.
+/// Who holds memory or events: one thread, at one call site.
 struct Holder {
   int tid = 0;
   std::string thread_name;
   StackId stack = 0;
   std::uint64_t count = 0;
   Bytes bytes = 0;
+};
+
+/// What one place in the program has of one kind of memory, whichever threads asked.
+struct Site {
+  std::string kind;
+  std::string library;
+  StackId stack = 0;
+  std::uint64_t count = 0;
+  Bytes bytes = 0;
+  std::uint64_t count_at_peak = 0;  ///< When that kind was at its highest.
+  Bytes bytes_at_peak = 0;
 };
 
 struct PoolHealth {
@@ -62,6 +74,13 @@ struct OutOfMemory {
   std::vector<Holder> holders;
   std::string verdict;
   std::string message;
+  std::string call;
+  std::string cause;
+  std::string advice;
+  std::optional<bool> recovered;
+  Bytes leaked = 0;
+  std::optional<Ledger> ledger;
+  std::vector<Site> sites;
 };
 
 /// Allocations that the driver serves itself, or events.
@@ -99,6 +118,8 @@ struct Device {
   std::vector<pool::Timeline::Point> timeline;
   std::vector<pool::Event> recent_calls;
   std::vector<pool::ChunkView> chunks;
+  std::optional<Ledger> ledger;  ///< None in a report from before there were ledgers.
+  std::vector<Site> sites;
 };
 
 struct CallCount {

@@ -58,7 +58,11 @@ std::string drop_runtime_frames(std::vector<Frame>& frames, std::size_t unnamed)
 }
 
 std::string runtime_name(std::string_view driver_call) {
-  static constexpr std::array<std::pair<std::string_view, std::string_view>, 27> prefixes{{
+  static constexpr std::array<std::pair<std::string_view, std::string_view>, 31> prefixes{{
+      {"cuMemCreate", "cuMemCreate"},
+      {"cuCtxCreate", "cuCtxCreate"},
+      {"cuModule", "cuModule"},
+      {"cuDevicePrimaryCtxRetain", "cuDevicePrimaryCtxRetain"},
       {"cuMemAllocHost", "cudaMallocHost"},
       {"cuMemAlloc", "cudaMalloc"},
       {"cuMemFree", "cudaFree"},

@@ -30,6 +30,8 @@ bool is_library_source(const Frame& frame) {
          frame.file.find("/lib/python3") != std::string::npos;
 }
 
+bool is_own_source(const Frame& frame) { return !frame.file.empty() && !is_library_source(frame); }
+
 std::string function_of(const Frame& frame) {
   constexpr std::size_t widest = 72;
   if (frame.function.empty()) return "?";
@@ -38,9 +40,12 @@ std::string function_of(const Frame& frame) {
 
 std::string frame_lines(std::vector<Frame> frames, std::size_t most) {
   // What lies outside the program's outermost frame is the start-up of its thread.
-  const auto own = [](const Frame& frame) { return !frame.file.empty() && !is_library_source(frame); };
-  const auto outermost = std::find_if(frames.rbegin(), frames.rend(), own);
+  const auto outermost = std::find_if(frames.rbegin(), frames.rend(), is_own_source);
   if (outermost != frames.rend()) frames.erase(outermost.base(), frames.end());
+  // However deep a library's frames go, the program's own line is shown.
+  const auto innermost = std::find_if(frames.begin(), frames.end(), is_own_source);
+  if (innermost != frames.end() && innermost - frames.begin() >= static_cast<std::ptrdiff_t>(most))
+    frames.erase(frames.begin() + static_cast<std::ptrdiff_t>(most / 2), innermost);
   frames.resize(std::min(frames.size(), most));
 
   std::size_t width = 0;
@@ -88,9 +93,14 @@ std::string format_bytes(Bytes bytes) {
   return fmt::format("{} {}", number, units[unit]);
 }
 
+std::string format_signed_bytes(std::int64_t bytes) {
+  return bytes < 0 ? '-' + format_bytes(-static_cast<Bytes>(bytes)) : format_bytes(bytes);
+}
+
 std::string format_time(Time time) {
   const double value = seconds(time);
   if (value < 0.01) return fmt::format("{:.2f} ms", value * 1000);
+  if (value >= 600) return value < 7200 ? fmt::format("{:.0f} min", value / 60) : fmt::format("{:.0f} h", value / 3600);
   return value < 1 ? fmt::format("{:.0f} ms", value * 1000) : fmt::format("{:.1f} s", value);
 }
 
@@ -114,22 +124,42 @@ std::string thread_label(int tid, std::string_view name) {
 
 std::string location_of(const Frame& frame) {
   if (!frame.file.empty()) return fmt::format("{}:{}", printable(base_name(frame.file)), frame.line);
+  if (frame.module.empty() && frame.offset == 0) return "";
   return fmt::format("{}+{:#x}", printable(base_name(frame.module)), frame.offset);
 }
 
 const Frame* best_frame(const std::vector<Frame>& native, const std::vector<Frame>& python) {
   for (const auto* frames : {&python, &native}) {
     for (const Frame& frame : *frames) {
-      if (!frame.file.empty() && !is_library_source(frame)) return &frame;
+      if (is_own_source(frame)) return &frame;
     }
   }
   return !python.empty() ? &python.front() : !native.empty() ? &native.front() : nullptr;
 }
 
+// A C++ program often allocates through a wrapper, which alone would say nothing.
+std::string place_of(const Stack& stack) {
+  const Frame* best = best_frame(stack.frames, stack.python_frames);
+  if (best == nullptr) return "";
+  if (best->file.empty() && best->module.empty() && !best->function.empty()) return function_of(*best);
+  const auto name = [](const Frame& frame) {
+    constexpr std::string_view unnamed = "(anonymous namespace)::";
+    const std::size_t scope = frame.function.rfind(unnamed, frame.function.find('('));
+    const std::size_t start = scope == std::string::npos ? 0 : scope + unnamed.size();
+    const Frame brief{frame.function.substr(start, frame.function.find('(', start) - start)};
+    return frame.function.empty() ? location_of(frame) : function_of(brief) + ' ' + location_of(frame);
+  };
+  if (!stack.python_frames.empty() || best->file.empty()) return name(*best);
+  const Frame* end = stack.frames.data() + stack.frames.size();
+  const Frame* caller = std::find_if(best + 1, end, is_own_source);
+  return caller == end ? name(*best) : name(*best) + " < " + name(*caller);
+}
+
 std::string describe(const Finding& finding) {
   std::string text = printable(finding.message) + call_line(finding);
   text += frame_lines(finding.stack, finding.python_stack.empty() ? 10 : 3);
-  if (!finding.python_stack.empty()) text += "\n  In Python:" + frame_lines(finding.python_stack, 10);
+  if (!finding.stack.empty() && !finding.python_stack.empty()) text += "\n  In Python:";
+  text += frame_lines(finding.python_stack, 10);
   if (finding.context && finding.bytes > 0) {
     text += fmt::format("\n  {} of memory went on to be allocated there.", format_bytes(finding.bytes));
   }
@@ -137,26 +167,6 @@ std::string describe(const Finding& finding) {
     text += fmt::format("\n  The thread was started by {}, {}.", function_of(*origin), location_of(*origin));
   }
   return finding.advice.empty() ? text : text + "\n  " + printable(finding.advice);
-}
-
-std::string describe(const OutOfMemory& event, std::span<const Stack> stacks) {
-  std::string text = fmt::format(
-      "{}\n  In the pool: {} live, {} in holes between blocks, {} idle; the largest free block is {}."
-      "\n  Outside it: {} in this process, {}{} in others; {} of {} is free.",
-      printable(event.message), format_bytes(event.live), format_bytes(event.holes), format_bytes(event.idle),
-      format_bytes(event.largest_free_block), format_bytes(event.outside_pool),
-      event.other_processes_measured ? "" : "an estimated ", format_bytes(event.other_processes),
-      format_bytes(event.device_free), format_bytes(event.device_total));
-  for (const Holder& holder : event.holders) {
-    text += fmt::format("\n    {:>9} in {}, {}", format_bytes(holder.bytes), counted(holder.count, "block"),
-                        thread_label(holder.tid, holder.thread_name));
-    const auto stack =
-        std::find_if(stacks.begin(), stacks.end(), [&](const Stack& one) { return one.id == holder.stack; });
-    if (const Frame* frame = stack == stacks.end() ? nullptr : best_frame(stack->frames, stack->python_frames)) {
-      text += fmt::format(", {} {}", function_of(*frame), location_of(*frame));
-    }
-  }
-  return text;
 }
 
 std::string describe_chunks(std::span<const pool::ChunkView> chunks) {
@@ -177,6 +187,10 @@ std::string summarise(const Report& report) {
     text += fmt::format("\n  {}: {}", name_of(finding.severity), printable(finding.message));
   }
   for (const Device& device : report.devices) {
+    if (device.ledger) {
+      text += fmt::format("\n  GPU {}: {} at the peak: {}.", device.ordinal,
+                          format_bytes(device.ledger->peak_total_bytes), describe_groups(*device.ledger, Moment::peak));
+    }
     text += fmt::format("\n  GPU {}: at most {} requested and {} reserved. {}", device.ordinal,
                         format_bytes(device.stats.requested_bytes.all.peak),
                         format_bytes(device.stats.reserved_bytes.all.peak), device.health.summary);

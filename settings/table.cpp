@@ -161,7 +161,7 @@ std::vector<Setting> make_table() {
           "How long a context may lie unused before it is reported in a running program"),
       row("CORRAL_SUPPRESS", &Settings::suppress, path("none"), "A file of findings to accept"),
       row("CORRAL_STACKS", &Settings::stacks, choice<StackMode>({"sampled", "all", "off"}),
-          "Which allocations have their stack recorded; off records no stack at all"),
+          "Every allocation has a stack; sampled shortens them once there are thousands, and all never does"),
       row("CORRAL_TRACE", &Settings::trace, path("none"), "Where a trace of every call goes"),
       row("CORRAL_TRACE_LIMIT", &Settings::trace_limit, size_from(KiB, TiB), "The size at which the trace stops"),
       row("CORRAL_DUMP", &Settings::dump,

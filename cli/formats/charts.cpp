@@ -114,6 +114,20 @@ std::string chunk_bar(const report::Report& report, const pool::ChunkView& chunk
 
 }  // namespace
 
+std::string ledger_bar(std::string_view label, const report::Ledger& ledger, report::Moment moment, Bytes full) {
+  const report::GroupSums sums = report::sum_by_group(ledger, moment);
+  std::string parts;
+  for (std::size_t group = 0; group < sums.size(); ++group) {
+    if (sums[group] == 0) continue;
+    parts += fmt::format("<i class={0} style='width:{1:.2f}%' title='{0}: {2}'></i>", report::group_names[group],
+                         100 * std::min(share(sums[group], full), 1.0), report::format_bytes(sums[group]));
+  }
+  return fmt::format(
+      "<div class=ledger><span>{}</span><span class=bar role=img aria-label='{}'>{}</span><b>{}</b></div>\n",
+      escaped(label), escaped(report::describe_groups(ledger, moment)), parts,
+      report::format_bytes(moment == report::Moment::peak ? ledger.peak_total_bytes : ledger.total_bytes));
+}
+
 std::string timeline_chart(const report::Report& report, const report::Device& device) {
   using Point = pool::Timeline::Point;
   if (device.timeline.empty()) return "<p class=faint>Nothing was allocated.</p>";

@@ -2,21 +2,23 @@
 #pragma once
 
 #include "cli/input/trace.hpp"
-#include "cli/job/job.hpp"
+#include "cli/job/ledgers.hpp"
 
 namespace corral::cli {
 
 // job_text.cpp: a job as text for a terminal.
 /// The first finding of this cause in full, and how far it has spread over the first `most` GPUs.
 std::string cause_text(const Cause& cause, const Job& job, std::size_t most);
-/// Findings first, then memory, threads and the pools' health. Without `all`, notes and long lists are cut short.
+/// The ledger first, then findings, threads and the pools' health. Without `all`, notes and long lists are cut short.
 std::string job_text(const Job& job, bool all);
 
 // page.cpp: a job as one HTML page, with no script and nothing to fetch.
 /// `unusable` names the files that should have been part of it.
 std::string job_page(const Job& job, const std::vector<std::string>& unusable);
 
-// charts.cpp: a device's memory as inline SVG.
+// charts.cpp: a device's memory as pictures.
+/// A labelled bar, divided by group, that `full` would make as wide as the page.
+std::string ledger_bar(std::string_view label, const report::Ledger& ledger, report::Moment moment, Bytes full);
 /// Requested and reserved bytes over the run, with its phases and the moments when memory ran out.
 std::string timeline_chart(const report::Report& report, const report::Device& device);
 /// A bar for each of the largest chunks, all to one scale, divided into its blocks.

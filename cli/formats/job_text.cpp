@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include "cli/job/ledgers.hpp"
 #include "cli/job/sentences.hpp"
 #include "cli/job/tables.hpp"
+#include "report/out_of_memory.hpp"
 #include "report/text.hpp"
 
 namespace corral::cli {
@@ -36,14 +38,35 @@ Table thread_table(const report::Report& report) {
   return table;
 }
 
+std::string ledger_text(const DeviceLedger& one, const std::string& whose, bool all) {
+  const std::string title = fmt::format("{}GPU {}: {}", whose, one.device->ordinal, ledger_headline(one));
+  return titled(title, to_text(ledger_table(one, true, all)) + indented_lines(ledger_notes(one), SIZE_MAX)) +
+         titled("Where it was allocated", site_table(one, all), all ? SIZE_MAX : 10);
+}
+
+/// Of several, only the largest is shown in full unless `all`.
+std::string ledgers_text(const Job& job, bool all, std::size_t most) {
+  const std::vector<DeviceLedger> ledgers = ledgers_of(job);
+  if (ledgers.size() <= 1 && job.reports.size() == 1)
+    return ledgers.empty() ? "" : ledger_text(ledgers.front(), "", all);
+  std::string text = titled("GPU memory, each at its peak", side_by_side_table(ledgers, true, most), most);
+  const DeviceLedger* largest = ledgers.empty() ? nullptr : &largest_of(ledgers);
+  for (const DeviceLedger& one : ledgers) {
+    const std::string whose = job.reports.size() == 1 ? "" : process_label(one.report->process) + ", ";
+    if (all || &one == largest) text += ledger_text(one, all ? whose : "The largest, " + whose, all);
+  }
+  return text;
+}
+
 std::string out_of_memory_text(const Job& job, std::size_t most) {
   std::string text;
   std::size_t count = 0;
   for (const ReportFile& report : job.reports) {
     for (const report::Device& device : report.devices) {
       if (device.out_of_memory.empty() || ++count > most) continue;
-      text += fmt::format("\n{}, {}\n", report::printable(process_label(report.process)),
-                          report::describe(device.out_of_memory.back(), report.stacks));
+      const report::OutOfMemory& event = device.out_of_memory.back();
+      text += fmt::format("\n{}{}, {}\n", report::printable(process_label(report.process)),
+                          event.recovered == true ? " got over this" : "", report::describe(event, report.stacks));
     }
   }
   return count > most ? text + fmt::format("\n{} more ran out of memory; --all shows them\n", count - most) : text;
@@ -52,6 +75,7 @@ std::string out_of_memory_text(const Job& job, std::size_t most) {
 std::string process_text(const ReportFile& report, const std::string& whose, std::size_t most) {
   std::string text = titled("Threads" + whose, thread_table(report), most);
   for (const report::Device& device : report.devices) {
+    if (device.ledger) continue;  // Its sites say more.
     text += titled(fmt::format("Holders at the peak on GPU {}{}", device.ordinal, whose),
                    holder_table(report, device.peak_holders), most);
   }
@@ -80,16 +104,17 @@ std::string cause_text(const Cause& cause, const Job& job, std::size_t most) {
 std::string job_text(const Job& job, bool all) {
   const std::size_t most = all ? SIZE_MAX : 16;
   std::string text = report::printable(headline(job)) + '\n' + indented_lines(caveats(job), SIZE_MAX);
+  text += ledgers_text(job, all, most);
   text += '\n' + tally(job) + '\n';
   for (const Cause& cause : std::span(job.causes).first(std::min(most, job.causes.size()))) {
-    const bool in_full = all || cause.example->severity > report::Severity::note;
+    const bool in_full = all || cause.example->severity > report::Severity::note || cause.example->trend;
     text += '\n' + (in_full ? cause_text(cause, job, most) : note_line(cause, job) + '\n');
   }
   if (job.causes.size() > most) text += fmt::format("\nand {} more; --all shows them\n", job.causes.size() - most);
   text += out_of_memory_text(job, all ? SIZE_MAX : 3);
 
   text += titled("GPUs", to_text(gpu_table(job), most) + indented_lines(bystander_sentences(job), most));
-  text += titled("Device memory", memory_table(job), most);
+  text += titled("cudaMalloc", memory_table(job), most);
   for (const ReportFile& report : job.reports) {
     if (job.reports.size() == 1) text += process_text(report, "", most);
     if (job.reports.size() > 1 && all) text += process_text(report, " of " + process_label(report.process), most);

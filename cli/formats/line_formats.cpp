@@ -23,7 +23,8 @@ std::string folded_frames(const report::Stack* stack) {
   for (const auto* frames : {&stack->frames, &stack->python_frames}) {
     for (const report::Frame& frame : *frames) {
       const std::string function = frame.function.empty() ? "" : frame.function + ' ';
-      text.insert(0, folded_frame(function + '(' + report::location_of(frame) + ')'));
+      const std::string location = report::location_of(frame);
+      text.insert(0, folded_frame(location.empty() ? frame.function : fmt::format("{}({})", function, location)));
     }
   }
   return text;

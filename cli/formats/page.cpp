@@ -9,6 +9,7 @@
 #include "cli/formats/page_style.hpp"
 #include "cli/job/sentences.hpp"
 #include "cli/job/tables.hpp"
+#include "report/out_of_memory.hpp"
 #include "report/text.hpp"
 
 namespace corral::cli {
@@ -28,6 +29,43 @@ std::string keys(std::initializer_list<std::pair<const char*, const char*>> clas
   for (const auto& [css_class, name] : classes_and_names)
     html += fmt::format("<span class='key {}'>{}</span>", css_class, name);
   return html;
+}
+
+std::string group_keys() {
+  std::string html;
+  for (const std::string_view name : report::group_names) html += fmt::format("<span class='key {0}'>{0}</span>", name);
+  return html;
+}
+
+std::string ledger_section(const DeviceLedger& one) {
+  const report::Ledger& ledger = one.ledger();
+  return fmt::format("<h2>GPU {}: {}</h2>\n", one.device->ordinal, escaped(ledger_headline(one))) +
+         card("Who has it" + group_keys(),
+              ledger_bar("At the peak", ledger, report::Moment::peak, ledger.peak_total_bytes) +
+                  ledger_bar(one.end_label(), ledger, report::Moment::end, ledger.peak_total_bytes) +
+                  to_html(ledger_table(one, false, false)) + paragraphs(ledger_notes(one), "faint")) +
+         card("Where it was allocated", to_html(site_table(one, false)));
+}
+
+std::string ledgers_section(const Job& job) {
+  constexpr std::size_t most = 1024;
+  std::vector<DeviceLedger> ledgers = ledgers_of(job);
+  std::string html;
+  if (job.reports.size() == 1 || ledgers.empty()) {
+    std::stable_sort(ledgers.begin(), ledgers.end(), [](const auto& one, const auto& other) {
+      return one.ledger().peak_total_bytes > other.ledger().peak_total_bytes;
+    });
+    for (const DeviceLedger& one : ledgers) html += ledger_section(one);
+    return html;
+  }
+  const Bytes full = largest_of(ledgers).ledger().peak_total_bytes;
+  for (const DeviceLedger& one : ledgers) {
+    html += ledger_bar(fmt::format("{}, GPU {}", process_label(one.report->process), one.device->ordinal), one.ledger(),
+                       report::Moment::peak, full);
+  }
+  return "<h2>GPU memory, each at its peak</h2>\n" +
+         card("Who has it" + group_keys(), "<div class=scroll tabindex=0>" + html + "</div>") +
+         card("In figures", to_html(side_by_side_table(ledgers, false, most)));
 }
 
 /// The first line of `text` heads the card, and the rest folds away under it.
@@ -78,10 +116,12 @@ std::string thread_matrix(const report::Report& report) {
 
 std::string device_section(const report::Report& report, const report::Device& device) {
   if (device.stats.allocation.all.allocated == 0 && device.out_of_memory.empty()) return "";
-  std::string html = fmt::format("<h2>GPU {} <span class=faint>{}</span></h2>\n<p>{} {}</p>", device.ordinal,
-                                 escaped(device.name), escaped(device.health.summary), escaped(device.health.advice));
+  std::string html =
+      fmt::format("<h2>cudaMalloc on GPU {} <span class=faint>{}</span></h2>\n<p>{} {}</p>", device.ordinal,
+                  escaped(device.name), escaped(device.health.summary), escaped(device.health.advice));
   for (const report::OutOfMemory& event : device.out_of_memory) {
-    html += finding_card(report::Severity::error, event.verdict, report::describe(event, report.stacks), {});
+    html += finding_card(event.recovered == true ? report::Severity::note : report::Severity::error,
+                         event.cause.empty() ? event.verdict : event.cause, report::describe(event, report.stacks), {});
   }
   html += side_by_side(
       card("Memory over time" + keys({{"live", "requested"}, {"reserved", "reserved"}}),
@@ -89,6 +129,7 @@ std::string device_section(const report::Report& report, const report::Device& d
       card("Chunks at the end, to scale" +
                keys({{"live", "live"}, {"free", "free"}, {"pending", "pending"}, {"withheld", "withheld"}}),
            chunk_chart(report, device)));
+  if (device.ledger) return html;  // Its sites say more.
   return html + card("Holders at the peak", to_html(holder_table(report, device.peak_holders))) +
          card("Holders at the end", to_html(holder_table(report, device.holders)));
 }
@@ -116,9 +157,10 @@ std::string process_sections(const Job& job) {
 
   std::string html;
   for (const ReportFile* report : chosen) {
-    html += fmt::format("<details{}><summary class=process>{} <span class=faint>{}</span></summary>\n{}</details>\n",
-                        html.empty() ? " open" : "", escaped(process_label(report->process)), escaped(report->path),
-                        process_section(*report));
+    const std::string body = ledgers_section(Job({report, 1})) + process_section(*report);
+    html +=
+        fmt::format("<details{}><summary class=process>{} <span class=faint>{}</span></summary>\n{}</details>\n",
+                    html.empty() ? " open" : "", escaped(process_label(report->process)), escaped(report->path), body);
   }
   if (chosen.size() == job.reports.size()) return html;
   return html + fmt::format("<p class=faint>For the detail of the other {}, run corral html on their reports.</p>",
@@ -127,7 +169,7 @@ std::string process_sections(const Job& job) {
 
 std::string totals_section(const Job& job) {
   return "<h2>Totals</h2>\n" + card("GPUs", to_html(gpu_table(job)) + paragraphs(bystander_sentences(job), "spread")) +
-         card("Device memory", to_html(memory_table(job))) + card("Host memory", to_html(host_memory_table(job)));
+         card("cudaMalloc", to_html(memory_table(job))) + card("Host memory", to_html(host_memory_table(job)));
 }
 
 }  // namespace
@@ -148,7 +190,8 @@ std::string job_page(const Job& job, const std::vector<std::string>& unusable) {
 {2}{3}{4}<p class=faint>Made by corral {5}</p>
 </html>
 )",
-                     escaped(headline(job)), page_style, paragraphs(notes, "caveat"), findings_section(job),
+                     escaped(headline(job)), page_style, paragraphs(notes, "caveat"),
+                     ledgers_section(job) + findings_section(job),
                      job.reports.size() == 1 ? details + totals : totals + details, CORRAL_VERSION);
 }
 

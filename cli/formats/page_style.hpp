@@ -64,9 +64,15 @@ svg text { fill: var(--faint); font-size: 11px }
 .pending { --paint: var(--pending) }
 .withheld { --paint: var(--withheld) }
 .free { --paint: var(--free) }
+.tensors { --paint: #2a6fd6 } .allocations { --paint: #1a9a8a } .caches { --paint: #8fb8f0 }
+.driver { --paint: #8a94a0 } .corral { --paint: #d99a1f } .unexplained { --paint: #d1475a }
+.ledger { display: grid; grid-template-columns: 8.5em 1fr 5em; gap: 10px; align-items: center; margin: 0 0 6px }
+.ledger b { text-align: right }
+.bar { display: flex; height: 20px }
+.bar i { background: var(--paint); border-right: 1px solid var(--card) }
 path, rect { fill: var(--paint) }
 rect.apart { stroke: var(--card); stroke-width: 1 }
-.key { margin-left: 12px; font-weight: 400 }
+.key { margin-left: 12px; white-space: nowrap; display: inline-block; font-weight: 400 }
 .key::before { content: ""; display: inline-block; width: 9px; height: 9px; margin-right: 5px; background: var(--paint) }
 )css";
 

@@ -36,6 +36,7 @@ void add_gpus(const ReportFile& report, std::map<GpuKey, Gpu>& gpus) {
   for (const report::Device& device : report.devices) {
     Gpu& gpu = gpus.try_emplace(gpu_key(report, device.ordinal, device.uuid), Gpu{&device}).first->second;
     gpu.peak_reserved += device.stats.reserved_bytes.all.peak;
+    gpu.peak_total += device.ledger ? device.ledger->peak_total_bytes : device.stats.reserved_bytes.all.peak;
     if (!holds_context(device)) continue;
     add_once(gpu.holders, report);
     if (works && !runs_work(device)) add_once(gpu.bystanders, report);

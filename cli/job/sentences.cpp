@@ -72,7 +72,7 @@ std::string site_label(const report::Frame* frame) {
   if (frame == nullptr) return "";
   constexpr std::size_t widest = 72;
   const std::string& function = frame->function;
-  if (function.empty()) return report::location_of(*frame);
+  if (function.empty() || report::location_of(*frame).empty()) return function + report::location_of(*frame);
   const std::size_t cut = std::min(function.find_first_of("<( ,:", widest), function.size());
   return fmt::format("{}{}, {}", function.substr(0, cut), cut < function.size() ? "..." : "",
                      report::location_of(*frame));

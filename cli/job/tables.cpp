@@ -51,7 +51,7 @@ Table gpu_table(const Job& job) {
   Table table{{"GPU", "PCI id", "Name", ">Size", ">Sum of peaks", "Held by"}};
   for (const auto& [key, gpu] : job.gpus) {
     table.rows.push_back({gpu_label(key), gpu.device->pci_id, gpu.device->name,
-                          report::format_bytes(gpu.device->total_bytes), report::format_bytes(gpu.peak_reserved),
+                          report::format_bytes(gpu.device->total_bytes), report::format_bytes(gpu.peak_total),
                           process_list(gpu.holders)});
   }
   return table;

@@ -16,14 +16,20 @@ std::vector<std::string> failures_of(const ReportFile& report, const CheckOption
   const std::string who = report::printable(process_label(report.process));
   if (options.require_complete && !report.complete) failures.push_back(who + " did not finish.\n");
   for (const report::Device& device : report.devices) {
-    const auto hold_to = [&](std::optional<Bytes> budget, const pool::Stat& stat, const char* what) {
-      if (!budget || stat.all.peak <= *budget) return;
-      failures.push_back(fmt::format("{} {} {} on GPU {}, which is {} over the budget of {}.\n", who, what,
-                                     report::format_bytes(stat.all.peak), device.ordinal,
-                                     report::format_bytes(stat.all.peak - *budget), report::format_bytes(*budget)));
+    const auto hold_to = [&](std::optional<Bytes> budget, Bytes peak, const char* what, const std::string& detail) {
+      if (!budget || peak <= *budget) return;
+      failures.push_back(fmt::format("{} {} {} on GPU {}, which is {} over the budget of {}{}.\n", who, what,
+                                     report::format_bytes(peak), device.ordinal, report::format_bytes(peak - *budget),
+                                     report::format_bytes(*budget), detail));
     };
-    hold_to(options.max_peak, device.stats.requested_bytes, "requested");
-    hold_to(options.max_reserved, device.stats.reserved_bytes, "reserved");
+    if (const auto& ledger = device.ledger) {
+      hold_to(options.max_total, ledger->peak_total_bytes, ledger->measured ? "held" : "held an estimated",
+              ": " + report::describe_groups(*ledger, report::Moment::peak));
+    } else if (options.max_total) {
+      throw Unusable(report.path, "is from a corral that kept no ledger, so --max-total cannot be checked");
+    }
+    hold_to(options.max_peak, device.stats.requested_bytes.all.peak, "requested", "");
+    hold_to(options.max_reserved, device.stats.reserved_bytes.all.peak, "reserved", "");
   }
   return failures;
 }

@@ -17,6 +17,8 @@ namespace {
 struct Outline {
   std::map<std::string, std::map<report::Severity, std::uint64_t>> findings;
   std::map<std::string, Bytes> sizes;
+  std::map<std::string, Bytes> ledger;
+  bool lacks_ledger = false;
   std::map<std::string, Bytes> holders;
   bool stacks_sampled = false;
   std::map<std::string, std::uint64_t> counts;
@@ -27,11 +29,22 @@ struct Outline {
 std::string lasting_name(const report::Frame* frame) {
   if (frame == nullptr) return "an unrecorded place";
   const std::string& path = frame->file.empty() ? frame->module : frame->file;
-  return frame->function + (frame->function.empty() ? "" : ", ") + path.substr(path.rfind('/') + 1);
+  return frame->function + (frame->function.empty() || path.empty() ? "" : ", ") + path.substr(path.rfind('/') + 1);
+}
+
+void add_ledger(const std::string& gpu, const report::Ledger& ledger, Outline& outline) {
+  outline.ledger[gpu + "in all"] += ledger.peak_total_bytes;
+  outline.ledger[gpu + "unexplained"] += std::max<std::int64_t>(ledger.unexplained_at_peak, 0);
+  for (const report::LedgerEntry& entry : ledger.entries) {
+    outline.ledger[fmt::format("{}{}, {}", gpu, report::entry_kind_named(entry.kind).label, entry.library)] +=
+        entry.bytes_at_peak;
+  }
 }
 
 void add_device(const report::Report& report, const report::Device& device, Outline& outline) {
   const std::string gpu = fmt::format("GPU {} ", device.ordinal);
+  if (device.ledger) add_ledger(gpu, *device.ledger, outline);
+  outline.lacks_ledger = outline.lacks_ledger || !device.ledger;
   outline.sizes[gpu + "peak requested"] += device.stats.requested_bytes.all.peak;
   outline.sizes[gpu + "peak reserved"] += device.stats.reserved_bytes.all.peak;
   outline.sizes[gpu + "still held"] += device.stats.requested_bytes.all.current;
@@ -43,10 +56,14 @@ void add_device(const report::Report& report, const report::Device& device, Outl
   for (const report::Outside& outside : device.outside_pool) {
     outline.sizes[fmt::format("{}peak outside the pool, {}", gpu, outside.kind)] += outside.peak_bytes;
   }
-  for (const report::Holder& holder : device.peak_holders) {
-    const report::Stack* stack = find_stack(report, holder.stack);
-    const report::Frame* site = stack ? report::best_frame(stack->frames, stack->python_frames) : nullptr;
-    outline.holders[gpu + lasting_name(site)] += holder.bytes;
+  const auto add_place = [&](report::StackId id, Bytes bytes) {
+    const report::Stack* stack = find_stack(report, id);
+    outline.holders[gpu + lasting_name(stack ? report::best_frame(stack->frames, stack->python_frames) : nullptr)] +=
+        bytes;
+  };
+  for (const report::Holder& holder : device.peak_holders) add_place(holder.stack, holder.bytes);
+  for (const report::Site& site : device.sites) {
+    if (site.kind == row_of(report::EntryKind::tensor).key) add_place(site.stack, site.bytes_at_peak);
   }
 }
 
@@ -106,7 +123,10 @@ int diff(const DiffOptions& options) {
 
   const Outline before = outline_of(earlier);
   const Outline after = outline_of(later);
-  std::string text = changes("Finding", before.findings, after.findings, severities, [](auto& was, auto& is) {
+  std::string text = before.lacks_ledger || after.lacks_ledger
+                         ? ""
+                         : figure_changes("Ledger at the peak", before.ledger, after.ledger, report::format_bytes);
+  text += changes("Finding", before.findings, after.findings, severities, [](auto& was, auto& is) {
     return was.empty() ? "new" : is.empty() ? "gone" : "changed";
   });
   text += figure_changes("Memory", before.sizes, after.sizes, report::format_bytes);

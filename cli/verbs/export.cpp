@@ -29,7 +29,8 @@ std::string from_report(const ExportOptions& options) {
     complain(options.path + ": some chunks, blocks or holders did not fit in the report, and are missing here too");
   }
   if (options.format == "pytorch") return pytorch_snapshot(report);
-  if (report.stacks_sampled) complain("the stacks are a sample; record with --stacks all for every one");
+  if (report.stacks_sampled)
+    complain("some stacks are missing or cut short; record with --stacks all for every one in full");
   return folded_stacks(report, options.at == "peak");
 }
 

@@ -8,6 +8,7 @@
 
 #include "cli/console.hpp"
 #include "cli/formats/table.hpp"
+#include "cli/job/ledgers.hpp"
 #include "cli/job/sentences.hpp"
 #include "cli/launch/launch.hpp"
 #include "cli/launch/scratch_directory.hpp"
@@ -104,18 +105,25 @@ std::string arguments_for(const Job& job) {
 void tell_of_job(const Job& job) {
   constexpr std::size_t most = 5;
   complain(fmt::format("{}. {}.", headline(job), tally(job)));
-  for (const Cause& cause : std::span(job.causes).first(std::min(most, job.count_from(report::Severity::warning)))) {
+  for (std::size_t told = 0; const Cause& cause : job.causes) {
     const report::Finding& finding = *cause.example;
+    if ((finding.severity == report::Severity::note && !finding.trend) || ++told > most) continue;
     const std::vector<std::string> spread = spread_of(cause, job);
-    const std::string site = site_label(site_of(finding));
+    const std::string site =
+        finding.context ? site_label(site_of(finding)) : report::place_of({0, finding.stack, finding.python_stack});
     complain(fmt::format("  {}: {}{}", name_of(finding.severity), spread.empty() ? finding.message : spread.front(),
                          site.empty() || !spread.empty() ? "" : " At " + site));
   }
-  for (const report::Device& device : job.reports.front().devices) {
-    if (job.reports.size() > 1 || device.stats.requested_bytes.all.peak == 0) continue;
-    complain(fmt::format("  GPU {}: at most {} requested and {} reserved. {}", device.ordinal,
-                         report::format_bytes(device.stats.requested_bytes.all.peak),
-                         report::format_bytes(device.stats.reserved_bytes.all.peak), device.health.summary));
+  const std::vector<DeviceLedger> ledgers = ledgers_of(job);
+  const bool is_alone = job.reports.size() == 1;
+  for (const DeviceLedger& one : is_alone || ledgers.empty() ? ledgers : std::vector{largest_of(ledgers)}) {
+    const report::Ledger& ledger = one.ledger();
+    complain(fmt::format("  {}GPU {}: {}{} at the peak: {}.",
+                         is_alone ? "" : "The largest, " + process_label(one.report->process) + ", ",
+                         one.device->ordinal, ledger.measured ? "" : "an estimated ",
+                         report::format_bytes(ledger.peak_total_bytes),
+                         report::describe_groups(ledger, report::Moment::peak)));
+    if (is_alone && one.device->stats.requested_bytes.all.peak > 0) complain("    " + one.device->health.summary);
   }
   for (const std::string& caveat : caveats(job)) complain("  " + caveat);
 }

@@ -56,9 +56,21 @@ Json gpu_json(const std::pair<const GpuKey, Gpu>& entry) {
           {"working_elsewhere", pids_of(gpu.bystanders)}};
 }
 
+Json ledger_json(const report::Ledger& ledger) {
+  Json at_peak = Json::object();
+  for (std::size_t group = 0; const Bytes bytes : report::sum_by_group(ledger, report::Moment::peak)) {
+    at_peak[std::string(report::group_names[group++])] = bytes;
+  }
+  return {{"total_bytes", ledger.total_bytes},
+          {"peak_total_bytes", ledger.peak_total_bytes},
+          {"measured", ledger.measured},
+          {"at_peak", at_peak}};
+}
+
 Json device_json(const report::Device& device) {
   return {{"ordinal", device.ordinal},
           {"uuid", device.uuid},
+          {"ledger", device.ledger ? ledger_json(*device.ledger) : Json()},
           {"peak_requested", device.stats.requested_bytes.all.peak},
           {"peak_reserved", device.stats.reserved_bytes.all.peak},
           {"still_held", device.stats.requested_bytes.all.current},

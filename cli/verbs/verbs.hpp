@@ -37,6 +37,7 @@ struct CheckOptions {
   report::Severity severity = report::Severity::warning;
   std::optional<Bytes> max_peak;
   std::optional<Bytes> max_reserved;
+  std::optional<Bytes> max_total;
   bool require_complete = false;
 };
 int check(const CheckOptions& options);

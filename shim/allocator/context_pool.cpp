@@ -54,31 +54,35 @@ ContextPool::ContextPool(const Allocator& allocator, Context& owner, Kind of, un
 pool::Grant ContextPool::allocate(Bytes size, Thread& thread, ApiCall call, bool may_pool) {
   // Whether a malloc is allowed during a capture, or after a fault, is for the driver to say.
   const bool pooled = may_pool && pools_ && !context.failed() && !captures_.any();
-  const pool::Caller caller{thread.tag(Kind::device), now()};
+  const pool::Caller caller{thread.tag(kind), now()};
   const Address address = pooled ? blocks.reuse(size, caller) : 0;
-  return address != 0 ? hand_over(address, size, caller.tag, call) : allocate_slowly(size, caller, call, pooled);
+  return address != 0 ? hand_over(address, size, caller.tag, call)
+                      : allocate_slowly(size, thread, caller, call, pooled);
 }
 
-[[gnu::noinline]] pool::Grant ContextPool::allocate_slowly(Bytes size, pool::Caller caller, ApiCall call, bool pooled) {
+[[gnu::noinline]] pool::Grant ContextPool::allocate_slowly(Bytes size, Thread& thread, pool::Caller caller,
+                                                           ApiCall call, bool pooled) {
   if (pooled && fences_ && !blocks.would_rather_grow(size)) {
     settle_deferred(fence_for_reuse());
     // Even if there was nothing to settle: another thread may just have done it.
     if (const Address address = blocks.reuse(size, caller)) return hand_over(address, size, caller.tag, call);
   }
-  if (caller.tag.stack == 0 && (pooled || size > pool::largest_small)) caller.tag.stack = allocator_.stacks.here();
 
   Allocator::Listener& listener = allocator_.listener;
   if (pooled) listener.pool_grows(*this, size, false);
+  std::optional<Meter::Change> change(device.meter);
   const pool::Attempt attempt = pooled ? blocks.grow(size, caller) : blocks.forward(size, caller);
   pool::Grant grant = attempt;
   if (grant.error == pool::out_of_memory) {
     allocator_.release_idle(kind, pinned() ? nullptr : &device);
     grant = blocks.retry(size, caller, attempt);
   }
+  change.reset();
   guarded([&] {
     if (pooled && grant.error == 0) listener.pool_grows(*this, size, true);
+    if (grant.error == 0 && !pinned()) device.meter.note_growth(kind, size);
     if (grant.error == pool::out_of_memory && !pinned())
-      listener.ran_out_of_memory(device, size, static_cast<int>(caller.tag.thread));
+      listener.ran_out_of_memory(thread, device, name_of(call), size);
   });
   return grant.error != 0 ? grant : hand_over(grant.address, size, caller.tag, call);
 }
@@ -91,19 +95,20 @@ pool::Grant ContextPool::hand_over(Address address, Bytes size, pool::Tag tag, A
 [[gnu::noinline]] void ContextPool::fill_and_publish(const pool::Event& event, ApiCall call) {
   const settings::Fill fill = allocator_.settings.fill;
   if (fill != settings::Fill::off) backing->fill(event.address, event.size, fill == settings::Fill::zero ? 0 : 0xFF);
-  allocator_.ledger.publish(kind, device, call, event);
+  allocator_.ledger.publish(device, call, event);
 }
 
 [[gnu::noinline]] void ContextPool::adopt(Address address, Bytes size, Thread& thread, ApiCall call) {
-  const pool::Caller caller = caller_of(thread);
+  const pool::Caller caller{thread.tag(kind), now()};
   blocks.adopt(address, size, caller);
-  allocator_.ledger.publish(kind, device, call, {caller.now, address, size, caller.tag});
+  device.meter.note_growth(kind, size);
+  allocator_.ledger.publish(device, call, {caller.now, address, size, caller.tag});
 }
 
 void ContextPool::publish_free(const pool::Freeing& freeing, int tid, ApiCall call) {
   if (!publishes_) return;
   allocator_.ledger.publish(
-      kind, device, call,
+      device, call,
       {{}, freeing.address, freeing.requested, {static_cast<std::uint32_t>(tid), freeing.tag.stack}, true});
 }
 
@@ -113,11 +118,12 @@ void ContextPool::publish_free(const pool::Freeing& freeing, int tid, ApiCall ca
   // likely to fail.
   const bool publishes_first = !captures_.any() && !context.failed();
   if (publishes_first) publish_free(freeing, thread.tid, call);
+  const Meter::Change change(device.meter);
   const CUresult result = driver_free();
   if (result != CUDA_SUCCESS) {
     blocks.cancel_free(freeing);
     if (publishes_first)
-      allocator_.ledger.publish(kind, device, ApiCall::malloc, {{}, freeing.address, freeing.requested, freeing.tag});
+      allocator_.ledger.publish(device, ApiCall::malloc, {{}, freeing.address, freeing.requested, freeing.tag});
     return result;
   }
   if (!publishes_first) publish_free(freeing, thread.tid, call);

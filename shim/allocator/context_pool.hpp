@@ -16,7 +16,8 @@ struct Allocator {
    public:
     virtual void pool_grows(const ContextPool& pool, Bytes size, bool after) = 0;
     virtual void pool_released(const ContextPool& pool, Bytes size) = 0;
-    virtual void ran_out_of_memory(Device& device, Bytes size, int tid) = 0;
+    /// `size` is 0 where the driver does not say how much it needed.
+    virtual void ran_out_of_memory(Thread& thread, Device& device, std::string_view call, Bytes size) = 0;
 
    protected:
     ~Listener() = default;
@@ -27,7 +28,6 @@ struct Allocator {
 
   const settings::Settings& settings;
   const bool pooling;
-  StackTable& stacks;
   AddressMap& addresses;
   Ledger& ledger;
   Contexts& contexts;
@@ -68,7 +68,7 @@ class ContextPool final : public Heap {
   const std::unique_ptr<Backing> backing;
 
  private:
-  pool::Grant allocate_slowly(Bytes size, pool::Caller caller, ApiCall call, bool pooled);
+  pool::Grant allocate_slowly(Bytes size, Thread& thread, pool::Caller caller, ApiCall call, bool pooled);
   pool::Grant hand_over(Address address, Bytes size, pool::Tag tag, ApiCall call);
   void fill_and_publish(const pool::Event& event, ApiCall call);
   void publish_free(const pool::Freeing& freeing, int tid, ApiCall call);

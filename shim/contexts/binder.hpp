@@ -38,9 +38,6 @@ class Binder {
   /// Records a context that this thread's call has made, unless it is known.
   Context* note_made(CUcontext handle, CUdevice device, bool primary, const char* call);
 
-  /// Whether the runtime is now binding this thread to the default.
-  bool falling() const { return step_ == Step::naming; }
-
   /// CORRAL_STRAY=fix has bound this thread to `handle`, or has told it that it is on `device`.
   void note_repair(CUcontext handle, int device);
   void note_promise(int device);
@@ -56,6 +53,9 @@ class Binder {
 
   /// The same without asking, where a wrong answer would only be miscounted: no hook sees a private way to switch.
   [[gnu::always_inline]] Use* latest_use() { return use_ != nullptr && use_->context.alive() ? use_ : current_use(); }
+
+  /// As far as the hooks have seen. It asks nothing, and records nothing.
+  Context* latest_context() const { return use_ != nullptr ? &use_->context : nullptr; }
 
   /// As `current_use`, after a call has succeeded there: a context that no hook saw being made is recorded now.
   Use* proven_use();

@@ -17,6 +17,7 @@ class Captures {
     CUstream stream;
     int tid;  ///< For a thread's own default stream, whose handle is the same in all; else 0.
     CUcontext context;
+    bool makes_graph;  ///< And does not add to one.
   };
 
   bool any() const { return count_.load() != 0; }
@@ -28,15 +29,17 @@ class Captures {
     ++count_;
   }
 
-  /// The stream's capture is over, or never began. Harmless if it had none.
-  void remove(CUstream stream, int tid) {
+  /// The stream's capture is over, or never began. Harmless if it had none. Returns its `makes_graph`.
+  bool remove(CUstream stream, int tid) {
     const std::lock_guard lock(mutex_);
     const auto found = std::find_if(captures_.begin(), captures_.end(), [&](const Capture& capture) {
       return capture.stream == stream && capture.tid == tid;
     });
-    if (found == captures_.end()) return;
+    if (found == captures_.end()) return false;
+    const bool makes_graph = found->makes_graph;
     captures_.erase(found);
     --count_;
+    return makes_graph;
   }
 
   bool has(CUstream stream) {

@@ -69,6 +69,7 @@ class Context {
   std::atomic<int> attachments{0};  ///< By cuCtxAttach.
   std::atomic<int> green_contexts{0};
   std::atomic<bool> chosen_by_program{false};  ///< And not only by CORRAL_STRAY=fix.
+  std::atomic<Bytes> stack_size{KiB};          ///< Of each GPU thread, when last seen. Local memory grows with it.
   Waiter waiter;
   std::unique_ptr<Attachment> attachment;  ///< Set before any other thread can see the context.
 

@@ -33,6 +33,14 @@ Context* Contexts::add(CUcontext handle, CUdevice device, bool primary, const re
   live_.add(context);
   lock.unlock();
 
+  ledger_.add({Kind::context,
+               &context.device,
+               context.id,
+               {{}, static_cast<Address>(context.id), 0, {static_cast<std::uint32_t>(maker.tid), maker.stack}}});
+  const std::optional<Bytes> cost =
+      exiting ? std::nullopt : context.device.meter.charge_context(context.id, maker.stack);
+  context.amend([&](report::ContextFacts& facts) { facts.measured_cost = cost; });
+
   // While there was one context, a block could be handed out with its fence still ahead on the GPU.
   for (Context& other : live_) other.while_alive([&] { other.waiter.pass_fence(Waiter::Fence::on_host); });
   listener.context_began(context);
@@ -40,6 +48,7 @@ Context* Contexts::add(CUcontext handle, CUdevice device, bool primary, const re
 }
 
 void Contexts::maybe_end(Context& context, const std::function<bool()>& driver_call) {
+  const Meter::Change change(context.device.meter);
   context.maybe_end(driver_call, [&] {
     std::unique_lock lock(mutex_);
     live_.remove(context);

@@ -40,6 +40,12 @@ class Contexts {
   /// Records a context that the driver has made. Returns null if it is known already.
   Context* add(CUcontext handle, CUdevice device, bool primary, const report::Culprit& maker);
 
+  /// Keep it from before a call that may make a context until that has been added.
+  std::unique_ptr<Meter::Making> prepare_for(CUdevice device) {
+    Device* known = ledger_.device_if_any(device);
+    return known != nullptr ? std::make_unique<Meter::Making>(known->meter) : nullptr;
+  }
+
   /// Runs `driver_call`, which returns whether it ended the context.
   void maybe_end(Context& context, const std::function<bool()>& driver_call);
 

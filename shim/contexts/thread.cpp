@@ -11,13 +11,13 @@
 
 namespace corral {
 
-Thread::Thread(Contexts& contexts, StackTable& stacks, settings::StackMode mode)
+Thread::Thread(Contexts& contexts, StackTable& stacks)
     : tid(host::thread_id()),
       is_main(tid == getpid()),
       started_by(origin != nullptr ? stacks.keep(origin->stack) : 0),
       binder(contexts, stacks, *this),
       stacks_(stacks),
-      samplers_{Sampler(mode), Sampler(mode)} {}
+      sites_(stacks) {}
 
 Context* Thread::inherited_context() {
   return origin != nullptr && origin->pid == getpid() ? origin->context : nullptr;

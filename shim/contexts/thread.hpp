@@ -2,7 +2,7 @@
 #pragma once
 
 #include "shim/contexts/binder.hpp"
-#include "shim/stacks/sampler.hpp"
+#include "shim/stacks/site_finder.hpp"
 
 namespace corral {
 
@@ -15,7 +15,7 @@ struct Origin {
 
 class Thread {
  public:
-  Thread(Contexts& contexts, StackTable& stacks, settings::StackMode mode);
+  Thread(Contexts& contexts, StackTable& stacks);
 
   /// The calling thread's: null until a ThreadList enrols it.
   static constinit inline thread_local Thread* current = nullptr;
@@ -32,9 +32,10 @@ class Thread {
   /// This thread, here and now.
   report::Culprit culprit(std::string call) const;
 
-  /// This thread, and now and then the place of its call.
+  /// This thread, and the place of its call.
   pool::Tag tag(Kind kind) {
-    return {static_cast<std::uint32_t>(tid), samplers_[kind == Kind::event ? 1 : 0].due() ? stacks_.here() : 0};
+    return {static_cast<std::uint32_t>(tid),
+            kind == Kind::tensor ? sites_.tensor_here() : sites_.here(row_of(kind).purpose)};
   }
 
   void count(Use& use, ApiCall call, Bytes size) {
@@ -53,10 +54,11 @@ class Thread {
   Binder binder;
   int hook_depth = 0;
   int exit_rounds = 0;
+  bool ran_out = false;  ///< Of memory, and has allocated nothing since.
 
  private:
   StackTable& stacks_;
-  std::array<Sampler, 2> samplers_;  // Events are so many that they would use up the samples of memory.
+  SiteFinder sites_;
 };
 
 /// Adds to the entry for the same device, call and choice, if there is one.

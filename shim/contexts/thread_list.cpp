@@ -11,7 +11,7 @@ pthread_once_t exit_key_made = PTHREAD_ONCE_INIT;
 }  // namespace
 
 Thread& ThreadList::enrol() {
-  auto made = std::make_unique<Thread>(contexts_, stacks_, mode_);
+  auto made = std::make_unique<Thread>(contexts_, stacks_);
   Thread& thread = *made;
   std::unique_lock lock(mutex_);
   live_[&thread] = std::move(made);

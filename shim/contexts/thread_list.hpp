@@ -11,8 +11,7 @@ namespace corral {
 
 class ThreadList {
  public:
-  ThreadList(Contexts& contexts, StackTable& stacks, settings::StackMode mode)
-      : contexts_(contexts), stacks_(stacks), mode_(mode) {}
+  ThreadList(Contexts& contexts, StackTable& stacks) : contexts_(contexts), stacks_(stacks) {}
 
   /// Makes the calling thread's record, which lasts until it ends.
   Thread& enrol();
@@ -38,7 +37,6 @@ class ThreadList {
 
   Contexts& contexts_;
   StackTable& stacks_;
-  const settings::StackMode mode_;
   mutable Mutex<Rank::threads> mutex_;
   std::map<const Thread*, std::unique_ptr<Thread>> live_;
   std::vector<report::Thread> ended_;

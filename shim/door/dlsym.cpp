@@ -35,24 +35,6 @@ CORRAL_BARE int hooked_index(const char* name) {
   return -1;
 }
 
-void* module_of(const void* address) {
-  Dl_info info{};
-  return dladdr(address, &info) != 0 ? info.dli_fbase : nullptr;
-}
-
-bool is_ours(const void* address) { return module_of(address) == module_of(slots().data()); }
-
-/// `name` as the caller's module and its dependencies define it, if they do: RTLD_DEFAULT and RTLD_NEXT search those
-/// too.
-void* in_local_scope(const void* caller, const char* name) {
-  Dl_info info{};
-  void* module = dladdr(caller, &info) != 0 ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
-  if (module == nullptr) return nullptr;
-  void* found = next_dlsym(module, name);
-  dlclose(module);
-  return found != nullptr && !is_ours(found) ? found : nullptr;
-}
-
 /// The function that a driver's own resolver gives. It tells one driver from another, behind any number of loaders.
 void* mark_of(void* resolver) {
   void* function = nullptr;

@@ -36,17 +36,25 @@
   HOOK(cuIpcCloseMemHandle, "", 4010, hooks::ipc_close_mem_handle) \
   \
   HOOK(cuEventCreate, "", 2000, hooks::event_create) \
-  HOOK(cuEventDestroy, "_v2", 4000, hooks::destroy<ApiCall::event_destroy, Kind::event>) \
+  HOOK(cuEventDestroy, "_v2", 4000, hooks::event_destroy) \
   HOOK(cuMemAllocManaged, "", 6000, hooks::mem_alloc_managed) \
   CORRAL_PTSZ(HOOK, cuMemAllocAsync, "", 11020, hooks::mem_alloc_async) \
   CORRAL_PTSZ(HOOK, cuMemAllocFromPoolAsync, "", 11020, hooks::mem_alloc_async) \
   HOOK(cuArrayCreate, "_v2", 3020, hooks::array_create) \
   HOOK(cuArray3DCreate, "_v2", 3020, hooks::array_3d_create) \
-  HOOK(cuArrayDestroy, "", 2000, hooks::destroy<ApiCall::free_array, Kind::array>) \
+  HOOK(cuArrayDestroy, "", 2000, hooks::array_destroy) \
   HOOK(cuMipmappedArrayCreate, "", 5000, hooks::mipmapped_array_create) \
-  HOOK(cuMipmappedArrayDestroy, "", 5000, hooks::destroy<ApiCall::free_array, Kind::array>) \
+  HOOK(cuMipmappedArrayDestroy, "", 5000, hooks::mipmapped_array_destroy) \
   HOOK(cuMemCreate, "", 10020, hooks::mem_create) \
-  HOOK(cuMemRelease, "", 10020, hooks::destroy<ApiCall::mem_release, Kind::physical>) \
+  HOOK(cuMemRelease, "", 10020, hooks::mem_release) \
+  HOOK(cuMemRetainAllocationHandle, "", 11000, hooks::mem_retain) \
+  HOOK(cuMemMap, "", 10020, hooks::mem_map) \
+  HOOK(cuMemUnmap, "", 10020, hooks::mem_unmap) \
+  HOOK(cuMemPoolCreate, "", 11020, hooks::mem_pool_create) \
+  HOOK(cuMemPoolDestroy, "", 11020, hooks::mem_pool_destroy) \
+  HOOK(cuGraphCreate, "", 10000, hooks::graph_create) \
+  HOOK(cuGraphClone, "", 10000, hooks::graph_create) \
+  HOOK(cuGraphDestroy, "", 10000, hooks::graph_destroy) \
   \
   HOOK(cuCtxGetCurrent, "", 4000, hooks::ctx_get_current) \
   HOOK(cuCtxSetCurrent, "", 4000, hooks::ctx_set_current) \
@@ -150,24 +158,27 @@
   HOOK(cuEventSynchronize, "", 2000, hooks::observe) \
   HOOK(cuEventQuery, "", 2000, hooks::observe) \
   \
-  HOOK(cuModuleLoad, "", 2000, hooks::needs_memory) \
-  HOOK(cuModuleLoadData, "", 2000, hooks::needs_memory) \
-  HOOK(cuModuleLoadDataEx, "", 2010, hooks::needs_memory) \
-  HOOK(cuModuleLoadFatBinary, "", 2000, hooks::needs_memory) \
-  HOOK(cuModuleGetFunction, "", 2000, hooks::needs_memory) \
-  HOOK(cuModuleGetGlobal, "_v2", 3020, hooks::needs_memory) \
-  HOOK(cuLibraryLoadData, "", 12000, hooks::needs_memory) \
-  HOOK(cuLibraryLoadFromFile, "", 12000, hooks::needs_memory) \
-  HOOK(cuLibraryGetModule, "", 12000, hooks::needs_memory) \
-  HOOK(cuLibraryGetGlobal, "", 12000, hooks::needs_memory) \
-  HOOK(cuKernelGetFunction, "", 12000, hooks::needs_memory) \
-  HOOK(cuGraphInstantiate, "", 10000, hooks::needs_memory) \
-  HOOK(cuGraphInstantiate, "_v2", 11000, hooks::needs_memory) \
-  HOOK(cuGraphInstantiateWithFlags, "", 11040, hooks::needs_memory) \
-  CORRAL_PTSZ(HOOK, cuGraphInstantiateWithParams, "", 12000, hooks::needs_memory) \
-  CORRAL_PTSZ(HOOK, cuGraphUpload, "", 11010, hooks::needs_memory) \
-  HOOK(cuCtxSetLimit, "", 3010, hooks::needs_memory) \
-  HOOK(cuStreamCreate, "", 2000, hooks::needs_memory) \
-  HOOK(cuStreamCreateWithPriority, "", 5050, hooks::needs_memory) \
+  HOOK(cuModuleLoad, "", 2000, hooks::load_code) \
+  HOOK(cuModuleLoadData, "", 2000, hooks::load_code) \
+  HOOK(cuModuleLoadDataEx, "", 2010, hooks::load_code) \
+  HOOK(cuModuleLoadFatBinary, "", 2000, hooks::load_code) \
+  HOOK(cuModuleUnload, "", 2000, hooks::load_code) \
+  HOOK(cuModuleGetFunction, "", 2000, hooks::find_code) \
+  HOOK(cuModuleGetGlobal, "_v2", 3020, hooks::find_code) \
+  HOOK(cuLibraryLoadData, "", 12000, hooks::load_code) \
+  HOOK(cuLibraryLoadFromFile, "", 12000, hooks::load_code) \
+  HOOK(cuLibraryUnload, "", 12000, hooks::load_code) \
+  HOOK(cuLibraryGetModule, "", 12000, hooks::find_code) \
+  HOOK(cuLibraryGetGlobal, "", 12000, hooks::find_code) \
+  HOOK(cuKernelGetFunction, "", 12000, hooks::find_code) \
+  HOOK(cuGraphInstantiate, "", 10000, hooks::graph_instantiate) \
+  HOOK(cuGraphInstantiate, "_v2", 11000, hooks::graph_instantiate) \
+  HOOK(cuGraphInstantiateWithFlags, "", 11040, hooks::graph_instantiate) \
+  CORRAL_PTSZ(HOOK, cuGraphInstantiateWithParams, "", 12000, hooks::graph_instantiate) \
+  CORRAL_PTSZ(HOOK, cuGraphUpload, "", 11010, hooks::graph_upload) \
+  HOOK(cuGraphExecDestroy, "", 10000, hooks::graph_exec_destroy) \
+  HOOK(cuCtxSetLimit, "", 3010, hooks::set_limit) \
+  HOOK(cuStreamCreate, "", 2000, hooks::stream_create) \
+  HOOK(cuStreamCreateWithPriority, "", 5050, hooks::stream_create) \
   HOOK(cuMemHostRegister, "_v2", 6050, hooks::needs_memory)
 // clang-format on

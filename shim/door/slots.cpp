@@ -7,6 +7,7 @@
 #include "shim/door/entry_points.hpp"
 #include "shim/hooks/copies.hpp"
 #include "shim/hooks/hooks.hpp"
+#include "shim/hooks/metered.hpp"
 
 namespace corral::door {
 namespace {
@@ -35,6 +36,7 @@ consteval std::size_t slot_index(std::string_view symbol) {
 /// Whether a signal handler has interrupted this thread inside a pool, as one that calls exit may. No hook can run.
 [[gnu::noinline]] bool interrupted_in_pool(const Process& process) {
   for (const Context& context : process.contexts.live()) {
+    if (context.device.meter.locked_by_caller()) return true;
     for (const pool::Account& account : context.device.accounts) {
       if (account.lock.owned_by_caller()) return true;
     }
@@ -53,8 +55,8 @@ template <std::size_t index, class... Arguments>
 struct Entry<index, CUresult (*)(Arguments...)> {
   template <CUresult (*hook)(Call<Arguments...>&, Arguments...), bool from_runtime = false>
   static CUresult enter(Arguments... arguments) {
-    static constexpr Variant variant{is_per_thread(symbols[index]), symbols[index].find("_v") == std::string_view::npos,
-                                     from_runtime};
+    static constexpr Variant variant{symbols[index], is_per_thread(symbols[index]),
+                                     symbols[index].find("_v") == std::string_view::npos, from_runtime};
     Slot& slot = table[index];
     void* real = slot.real.load(std::memory_order_acquire);
     if (real == nullptr && (real = resolve(slot)) == nullptr) return CUDA_ERROR_NOT_INITIALIZED;

@@ -54,6 +54,10 @@ struct Driver {
   DriverCall<PFN_cuMemHostAlloc_v2020> host_alloc{"cuMemHostAlloc"};
   DriverCall<PFN_cuMemFreeHost_v2000> host_free{"cuMemFreeHost"};
   DriverCall<PFN_cuMemGetInfo_v3020> mem_info{"cuMemGetInfo_v2"};
+  DriverCall<PFN_cuDeviceGetDefaultMemPool_v11020> default_pool{"cuDeviceGetDefaultMemPool"};
+  DriverCall<PFN_cuMemPoolGetAttribute_v11020> pool_attribute{"cuMemPoolGetAttribute"};
+  DriverCall<PFN_cuDeviceGetGraphMemAttribute_v11040> graph_memory_attribute{"cuDeviceGetGraphMemAttribute"};
+  DriverCall<PFN_cuCtxGetLimit_v3010> current_limit{"cuCtxGetLimit"};
   DriverCall<PFN_cuArray3DGetDescriptor_v3020> array_shape{"cuArray3DGetDescriptor_v2"};
   DriverCall<PFN_cuMemsetD8Async_v3020> memset_async{"cuMemsetD8Async"};
 

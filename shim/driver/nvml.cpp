@@ -3,12 +3,16 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 
 #include "base/no_cancel.hpp"
+#include "base/wait_until.hpp"
+#include "host/startup.hpp"
 #include "shim/system/loader.hpp"
 #include "shim/system/no_fork.hpp"
+#include "shim/system/own_thread.hpp"
 
 #if __has_include(<nvml.h>)
 #include <nvml.h>
@@ -32,71 +36,130 @@ std::optional<Bytes> known_bytes(const ProcessInfo& process) {
 
 bool is_this_process(const ProcessInfo& process) { return process.pid == static_cast<unsigned>(getpid()); }
 
-/// NVML from nvmlInit to nvmlShutdown, which count their calls: the program's own use of it is not disturbed.
-class Session {
- public:
-  Session() {
-    static constinit std::atomic<void*> opened{nullptr};
-    if (opened == nullptr) {
-      const NoFork no_fork;
-      opened = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
-    }
-    library_ = opened;
-    if (!call("nvmlInit_v2")) library_ = nullptr;
+using Lister = int (*)(nvmlDevice_t, unsigned*, ProcessInfo*);
+
+/// nvmlInit counts its calls, so the program's own use of NVML is not disturbed.
+struct Library {
+  enum class State : std::uint8_t { untried, opening, open, missing };
+
+  template <class Function>
+  static bool find(void* library, Function& function, const char* name) {
+    return (function = reinterpret_cast<Function>(next_dlsym(library, name))) != nullptr;
   }
-  ~Session() {
-    call("nvmlShutdown");
+
+  bool load() {
+    const NoFork no_fork;
+    void* library = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
+    const bool whole =
+        library != nullptr && find(library, init, "nvmlInit_v2") && find(library, count, "nvmlDeviceGetCount_v2") &&
+        find(library, by_index, "nvmlDeviceGetHandleByIndex_v2") &&
+        find(library, by_uuid, "nvmlDeviceGetHandleByUUID") && find(library, uuid_of, "nvmlDeviceGetUUID") &&
+        find(library, compute, "nvmlDeviceGetComputeRunningProcesses_v3") &&
+        find(library, graphics, "nvmlDeviceGetGraphicsRunningProcesses_v3");
     dlerror();
+    return whole;
   }
 
-  template <class... Arguments>
-  bool call(const char* name, Arguments... arguments) const {
-    void* function = library_ != nullptr ? next_dlsym(library_, name) : nullptr;
-    return function != nullptr && reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) == 0;
-  }
-
-  std::vector<ProcessInfo> processes(const char* lister, nvmlDevice_t device) const {
-    unsigned count = 512;
-    std::vector<ProcessInfo> listed(count);
-    listed.resize(call(lister, device, &count, listed.data()) ? count : 0);
-    return listed;
-  }
-
- private:
-  NoCancel no_cancel_;
-  void* library_ = nullptr;
+  std::atomic<State> state{State::untried};
+  std::atomic<Time> patience_ends{Time::max()};
+  int (*init)() = nullptr;
+  int (*count)(unsigned*) = nullptr;
+  int (*by_index)(unsigned, nvmlDevice_t*) = nullptr;
+  int (*by_uuid)(const char*, nvmlDevice_t*) = nullptr;
+  int (*uuid_of)(nvmlDevice_t, char*, unsigned) = nullptr;
+  Lister compute = nullptr;
+  Lister graphics = nullptr;
 };
 
-constexpr const char* compute = "nvmlDeviceGetComputeRunningProcesses_v3";
-constexpr const char* graphics = "nvmlDeviceGetGraphicsRunningProcesses_v3";
+constinit Library library;
+
+std::optional<std::vector<ProcessInfo>> processes(Lister lister, nvmlDevice_t device) {
+  unsigned count = 512;
+  std::vector<ProcessInfo> listed(count);
+  if (lister(device, &count, listed.data()) != 0) return std::nullopt;
+  listed.resize(count);
+  return listed;
+}
 
 }  // namespace
 
-std::optional<Bytes> bytes_held_on(const std::string& uuid) {
-  const Session session;
-  nvmlDevice_t device = nullptr;
-  if (!session.call("nvmlDeviceGetHandleByUUID", uuid.c_str(), &device)) return std::nullopt;
-  const std::vector<ProcessInfo> listed = session.processes(compute, device);
-  for (const ProcessInfo& process : listed) {
-    if (is_this_process(process) || listed.size() == 1) return known_bytes(process);
+void begin_opening(const std::string& uuid) {
+  using State = Library::State;
+  if (State untried = State::untried; !library.state.compare_exchange_strong(untried, State::opening)) return;
+  const NoCancel no_cancel;
+  const auto open = [uuid] {
+    const bool works = library.init() == 0;
+    if (nvmlDevice_t device = nullptr; works)
+      library.by_uuid(uuid.c_str(), &device);  // The first look is the slow one.
+    library.state = works ? State::open : State::missing;
+  };
+  library.patience_ends = precise_now() + std::chrono::seconds(1);
+  if (!library.load()) {
+    library.state = State::missing;
+  } else if (start_own_thread("corral-nvml", open) != 0) {
+    open();
   }
-  return std::nullopt;
+}
+
+bool is_open() {
+  using State = Library::State;
+  const NoCancel no_cancel;
+  wait_until([] { return library.state != State::opening || precise_now() > library.patience_ends.load(); },
+             std::chrono::seconds(1));
+  return library.state == State::open;
+}
+
+std::optional<Listing> processes_on(const std::string& uuid) {
+  const NoCancel no_cancel;
+  nvmlDevice_t device = nullptr;
+  if (!is_open() || library.by_uuid(uuid.c_str(), &device) != 0) return std::nullopt;
+  const auto listed = processes(library.compute, device);
+  if (!listed) return std::nullopt;
+  Listing listing;
+  for (const ProcessInfo& process : *listed) {
+    if (!known_bytes(process)) return std::nullopt;
+    listing.emplace(static_cast<int>(process.pid), process.usedGpuMemory);
+  }
+  return listing;
+}
+
+// Where our pid is not listed, ours is the only row that is large enough, or the only one that changed as we did.
+std::optional<Bytes> OwnRow::find(const Listing& listing, Bytes known, Bytes expected) {
+  constexpr Bytes least_context = 64 * MiB;
+  if (expected == 0) return listing.contains(pid_.value_or(getpid())) ? std::nullopt : std::optional<Bytes>(0);
+  for (const int pid : {pid_.value_or(getpid()), getpid()}) {
+    const auto row = listing.find(pid);
+    if (listing.count(pid) == 1 && row->second >= known / 2) return pid_ = pid, row->second;
+  }
+
+  Listing large_enough, changed_alike;
+  for (const auto& [pid, bytes] : listing) {
+    if (bytes < known + least_context) continue;
+    large_enough.emplace(pid, bytes);
+    const auto [first, last] = earlier_.equal_range(pid);
+    const Bytes was = bytes - expected + expected_earlier_;
+    if (expected != expected_earlier_ && std::any_of(first, last, [&](const auto& row) { return row.second == was; }))
+      changed_alike.emplace(pid, bytes);
+  }
+  earlier_ = listing;
+  expected_earlier_ = expected;
+  const Listing& candidates = large_enough.size() == 1 ? large_enough : changed_alike;
+  if (candidates.size() != 1) return std::nullopt;
+  pid_ = candidates.begin()->first;
+  return candidates.begin()->second;
 }
 
 std::vector<Presence> presences() {
-  const Session session;
+  const NoCancel no_cancel;
   std::vector<Presence> found;
   unsigned count = 0;
-  session.call("nvmlDeviceGetCount_v2", &count);
+  if (is_open()) library.count(&count);
   for (unsigned index = 0; index < count; ++index) {
     nvmlDevice_t device = nullptr;
     std::array<char, 96> uuid{};
-    if (!session.call("nvmlDeviceGetHandleByIndex_v2", index, &device) ||
-        !session.call("nvmlDeviceGetUUID", device, uuid.data(), static_cast<unsigned>(uuid.size()))) {
-      continue;
-    }
-    for (const char* lister : {compute, graphics}) {
-      for (const ProcessInfo& process : session.processes(lister, device)) {
+    if (library.by_index(index, &device) != 0 || library.uuid_of(device, uuid.data(), uuid.size()) != 0) continue;
+    for (const Lister lister : {library.compute, library.graphics}) {
+      for (const ProcessInfo& process : processes(lister, device).value_or(std::vector<ProcessInfo>())) {
         if (is_this_process(process) && (found.empty() || found.back().uuid != uuid.data())) {
           found.push_back({uuid.data(), known_bytes(process)});
         }

@@ -1,6 +1,7 @@
-// What NVML says that this process holds. The library is opened on first use, and may be missing.
+// What NVML says that processes hold. The library may be missing; once open, it stays so.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,9 +10,27 @@
 
 namespace corral::nvml {
 
-/// Requires that this process has a context on the GPU: in a container NVML's pids may not be ours, and the only
-/// process there is then taken to be this one.
-std::optional<Bytes> bytes_held_on(const std::string& uuid);
+/// Opening takes tens of milliseconds, so it is done on a thread of its own, beside the making of the first context.
+void begin_opening(const std::string& uuid);
+/// Waits for that, for a bounded time: the opening may need a lock of the loader's that the caller holds.
+bool is_open();
+
+/// Bytes by pid, as nvidia-smi lists them. In a container the pids may be the host's.
+using Listing = std::multimap<int, Bytes>;
+std::optional<Listing> processes_on(const std::string& uuid);
+
+/// Picks this process out of one GPU's listings, whatever its pid is there.
+class OwnRow {
+ public:
+  /// `known` is the least that this process can hold, and `expected` what it is thought to. None if there is no
+  /// telling.
+  std::optional<Bytes> find(const Listing& listing, Bytes known, Bytes expected);
+
+ private:
+  std::optional<int> pid_;
+  Listing earlier_;
+  Bytes expected_earlier_ = 0;
+};
 
 struct Presence {
   std::string uuid;

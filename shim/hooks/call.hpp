@@ -1,12 +1,14 @@
 // What a hook is given: the process, the calling thread, and the driver's function that it stands for.
 #pragma once
 
+#include "report/runtime_frames.hpp"
 #include "shim/process/process.hpp"
 
 namespace corral {
 
 /// Which form of an entry point was called, and by whom.
 struct Variant {
+  std::string_view symbol;
   bool per_thread = false;    ///< The null stream is the calling thread's own.
   bool first = false;         ///< The one without _v2.
   bool from_runtime = false;  ///< The runtime's own cuCtxGetCurrent or cuCtxGetDevice, which a repair may answer.
@@ -30,6 +32,23 @@ struct CallBase {
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     if (process.contexts.captures.any()) process.driver.is_capturing(explicit_stream(stream), &status);
     return status != CU_STREAM_CAPTURE_STATUS_NONE;
+  }
+
+  /// Returns the outcome of a call that wanted `size` bytes, or 0 for unknown, on the thread's GPU or on `device`.
+  [[gnu::noinline, gnu::cold]] CUresult failed(Bytes size = 0, Device* device = nullptr) {
+    const Context* context =
+        outcome == CUDA_ERROR_OUT_OF_MEMORY ? process.contexts.find(process.driver.current()) : nullptr;
+    if (device == nullptr && context != nullptr) device = &context->device;
+    if (outcome == CUDA_ERROR_OUT_OF_MEMORY && device != nullptr)
+      process.reporter.ran_out_of_memory(thread, *device, report::runtime_name(variant.symbol), size);
+    return outcome;
+  }
+
+  /// The thread has been given device memory.
+  void note_allocated() {
+    if (thread.ran_out) [[unlikely]] {
+      process.reporter.recovered(thread);
+    }
   }
 
   /// For a call that has run out of memory and changed nothing: it gets the idle chunks back, and another try. First

@@ -32,17 +32,33 @@ Hook<CUcontext, unsigned> enable_peer_access;
 Hook<CUcontext> disable_peer_access;
 
 // recorded.cpp
-/// After the driver has made `key`. `exists` is false for a graph's node, which has no memory until it runs.
-CUresult record_creation(CallBase& call, ApiCall name, Kind kind, Address key, Bytes size, bool exists = true);
-/// Calls `driver_call`, which destroys `key`, and records that if it succeeds.
-CUresult record_destruction(CallBase& call, ApiCall name, Kind kind, Address key,
-                            const std::function<CUresult()>& driver_call);
+/// After the driver has made `key`, in the thread's context. A call without a `name` is not counted or traced.
+CUresult record_creation(CallBase& call, std::optional<ApiCall> name, Kind kind, Address key, Bytes size = 0);
+/// After the driver was asked to destroy `key`, which had been taken out of the ledger as `ended`.
+CUresult record_destruction(CallBase& call, std::optional<ApiCall> name, const std::optional<Allocation>& ended);
 Hook<CUevent*, unsigned> event_create;
 Hook<CUdeviceptr*, size_t, unsigned> mem_alloc_managed;
 Hook<CUarray*, const CUDA_ARRAY_DESCRIPTOR*> array_create;
 Hook<CUarray*, const CUDA_ARRAY3D_DESCRIPTOR*> array_3d_create;
 Hook<CUmipmappedArray*, const CUDA_ARRAY3D_DESCRIPTOR*, unsigned> mipmapped_array_create;
+Hook<CUarray> array_destroy;
+Hook<CUmipmappedArray> mipmapped_array_destroy;
+Hook<CUevent> event_destroy;
+Hook<CUmemoryPool*, const CUmemPoolProps*> mem_pool_create;
+Hook<CUmemoryPool> mem_pool_destroy;
+
+// physical.cpp
 Hook<CUmemGenericAllocationHandle*, size_t, const CUmemAllocationProp*, unsigned long long> mem_create;
+Hook<CUmemGenericAllocationHandle*, void*> mem_retain;
+Hook<CUmemGenericAllocationHandle> mem_release;
+Hook<CUdeviceptr, size_t, size_t, CUmemGenericAllocationHandle, unsigned long long> mem_map;
+Hook<CUdeviceptr, size_t> mem_unmap;
+
+// tensors.cpp
+/// PyTorch's allocator has given out a block, or for a `change` below zero has taken one back.
+void note_tensor(Process& process, int ordinal, Address address, std::int64_t change);
+/// It has given up on one.
+void note_tensor_refused(Process& process, int ordinal, Bytes size);
 
 // binding.cpp
 Hook<CUcontext*> ctx_get_current;
@@ -64,44 +80,51 @@ Hook<CUgreenCtx*, CUdevResourceDesc, CUdevice, unsigned> green_ctx_create;
 Hook<CUgreenCtx> green_ctx_destroy;
 
 // captures.cpp
-void note_capture_begins(CallBase& call, CUstream stream);
-void note_capture_ended(CallBase& call, CUstream stream);
+void note_capture_begins(CallBase& call, CUstream stream, bool makes_graph);
+bool note_capture_ended(CallBase& call, CUstream stream);
 Hook<CUstream> end_capture_to_cig;
 Hook<CUstream, CUgraph*> end_capture;
 Hook<CUstream> stream_destroy;
+Hook<CUgraph> graph_destroy;
 
-template <ApiCall name, Kind kind, class Handle>
-CUresult destroy(Call<Handle>& call, Handle handle) {
-  return record_destruction(call, name, kind, std::bit_cast<Address>(handle), [&] { return call.real(handle); });
+inline Address key_of(const void* handle) { return reinterpret_cast<Address>(handle); }
+
+/// Makes the call that destroys `handle`, and records that if it succeeds.
+template <class Handle>
+CUresult destroy(Call<Handle>& call, std::optional<ApiCall> name, Kind kind, Handle handle) {
+  const std::optional<Allocation> ended = call.process.ledger.take(kind, key_of(handle));
+  call.real(handle);
+  return record_destruction(call, name, ended);
+}
+
+template <class... Rest>
+CUresult graph_create(Call<CUgraph*, Rest...>& call, CUgraph* graph, Rest... rest) {
+  return call.real(graph, rest...) != CUDA_SUCCESS ? call.outcome
+                                                   : record_creation(call, {}, Kind::graph, key_of(*graph));
 }
 
 /// With or without a pool, the stream comes last.
 template <class... Rest>
 CUresult mem_alloc_async(Call<CUdeviceptr*, size_t, Rest...>& call, CUdeviceptr* result, size_t size, Rest... rest) {
-  if (call.real_with_room(result, size, rest...) != CUDA_SUCCESS) return call.outcome;
-  const bool exists = *result != 0 && !call.is_capturing(std::get<CUstream>(std::tuple(rest...)));
-  return record_creation(call, ApiCall::malloc_async, Kind::stream_ordered, *result, size, exists);
+  if (call.real_with_room(result, size, rest...) != CUDA_SUCCESS) return call.failed(size);
+  const bool captured = call.is_capturing(std::get<CUstream>(std::tuple(rest...)));
+  return record_creation(call, ApiCall::malloc_async, captured ? Kind::graph_memory : Kind::stream_ordered, *result,
+                         size);
 }
 
 /// In every version, the device comes last.
 template <class... Rest>
 CUresult ctx_create(Call<CUcontext*, Rest...>& call, CUcontext* handle, Rest... rest) {
-  if (call.real_with_room(handle, rest...) != CUDA_SUCCESS) return call.outcome;
-  return note_created(call, handle, std::get<sizeof...(Rest) - 1>(std::tuple(rest...)));
+  const CUdevice device = std::get<sizeof...(Rest) - 1>(std::tuple(rest...));
+  const auto making = call.process.contexts.prepare_for(device);
+  call.real_with_room(handle, rest...);
+  return note_created(call, handle, device);
 }
 
 template <class... Rest>
 CUresult begin_capture(Call<CUstream, Rest...>& call, CUstream stream, Rest... rest) {
-  note_capture_begins(call, stream);
+  note_capture_begins(call, stream, (!std::is_same_v<Rest, CUgraph> && ...));
   if (call.real(stream, rest...) != CUDA_SUCCESS) note_capture_ended(call, stream);
-  return call.outcome;
-}
-
-/// A launch. One that loads its kernel or grows the local memory can run out. Inlined, since each frame on the way
-/// would copy its eleven arguments again.
-template <class... Arguments>
-[[gnu::always_inline]] inline CUresult work(Call<Arguments...>& call, Arguments... arguments) {
-  if (call.real_with_room(arguments...) == CUDA_SUCCESS) call.thread.binder.note_activity(report::Activity::work);
   return call.outcome;
 }
 

@@ -1,5 +1,5 @@
 // The calls that make and end contexts.
-#include "shim/driver/nvml.hpp"
+#include "report/strays.hpp"
 #include "shim/hooks/hooks.hpp"
 
 namespace corral::hooks {
@@ -29,28 +29,19 @@ CUresult let_go(CallBase& call, Context* primary, int releases, auto driver_call
   return call.outcome;
 }
 
-/// What the process holds on a device where a thread is about to wake the primary context beside another: only
-/// before and after can the two be told apart. Other contexts are measured later, if they turn out to be strays.
-std::optional<Bytes> held_before_stray(CallBase& call, CUdevice device) {
-  Contexts& contexts = call.process.contexts;
-  if (!call.thread.binder.falling() || contexts.primary_of(device) != nullptr) return std::nullopt;
-  for (const Context& context : contexts.live()) {
-    if (context.device.ordinal == device) return nvml::bytes_held_on(context.device.uuid);
-  }
-  return std::nullopt;
+CUresult failed_to_make(CallBase& call, CUdevice ordinal) {
+  Device* device = call.process.ledger.device_if_any(ordinal);
+  return device != nullptr ? call.failed(report::estimated_context_bytes, device) : call.outcome;
 }
 
 }  // namespace
 
 CUresult primary_retain(Call<CUcontext*, CUdevice>& call, CUcontext* handle, CUdevice device) {
-  const std::optional<Bytes> before = held_before_stray(call, device);
-  if (call.real_with_room(handle, device) != CUDA_SUCCESS) return call.outcome;
-  Context* made = call.thread.binder.note_made(*handle, device, true, "cuDevicePrimaryCtxRetain");
-  if (Context* context = call.process.contexts.find(*handle)) context->note_retain();
-  if (const auto after = made != nullptr && before ? nvml::bytes_held_on(made->device.uuid) : std::nullopt;
-      after > before) {
-    made->amend([&](report::ContextFacts& facts) { facts.measured_cost = *after - *before; });
-  }
+  Contexts& contexts = call.process.contexts;
+  const auto making = contexts.primary_of(device) == nullptr ? contexts.prepare_for(device) : nullptr;
+  if (call.real_with_room(handle, device) != CUDA_SUCCESS) return failed_to_make(call, device);
+  call.thread.binder.note_made(*handle, device, true, "cuDevicePrimaryCtxRetain");
+  if (Context* context = contexts.find(*handle)) context->note_retain();
   return CUDA_SUCCESS;
 }
 
@@ -68,6 +59,7 @@ CUresult primary_reset(Call<CUdevice>& call, CUdevice device) {
 }
 
 CUresult note_created(CallBase& call, const CUcontext* handle, CUdevice device) {
+  if (call.outcome != CUDA_SUCCESS) return failed_to_make(call, device);
   call.thread.binder.note_made(*handle, device, false, "cuCtxCreate");
   call.thread.binder.note_push(*handle, true);
   return CUDA_SUCCESS;
@@ -97,8 +89,9 @@ CUresult ctx_detach(Call<CUcontext>& call, CUcontext handle) {
 
 CUresult green_ctx_create(Call<CUgreenCtx*, CUdevResourceDesc, CUdevice, unsigned>& call, CUgreenCtx* green,
                           CUdevResourceDesc resources, CUdevice device, unsigned flags) {
-  if (call.real_with_room(green, resources, device, flags) != CUDA_SUCCESS) return call.outcome;
   Process& process = call.process;
+  const auto making = process.contexts.prepare_for(device);
+  if (call.real_with_room(green, resources, device, flags) != CUDA_SUCCESS) return failed_to_make(call, device);
   if (CUcontext handle = nullptr; process.contexts.primary_of(device) == nullptr &&
                                   process.driver.primary_retain(&handle, device) == CUDA_SUCCESS) {
     process.driver.primary_release(device);

@@ -12,7 +12,9 @@ CUresult allocate(CallBase& call, ContextPool& pool, Use& use, ApiCall name, Byt
   const pool::Grant grant = pool.allocate(size, call.thread, name, use.handle == use.context.handle);
   call.outcome = static_cast<CUresult>(grant.error);
   if (grant.error == 0 || grant.error == pool::out_of_memory) result = grant.error == 0 ? grant.address : 0;
-  if (grant.error == 0) call.thread.count(use, name, size);
+  if (grant.error != 0) return call.outcome;
+  call.thread.count(use, name, size);
+  if (allocates_on_device(name)) call.note_allocated();
   return call.outcome;
 }
 
@@ -22,6 +24,7 @@ CUresult allocate(CallBase& call, ContextPool& pool, Use& use, ApiCall name, Byt
   if (use == nullptr) return;
   ContextPools::of(use->context).device.adopt(address, size, call.thread, name);
   call.thread.count(*use, name, size);
+  call.note_allocated();
 }
 
 /// A pointer that is not a live block's. Inside a chunk it must not reach the driver, which would free the whole
@@ -29,9 +32,9 @@ CUresult allocate(CallBase& call, ContextPool& pool, Use& use, ApiCall name, Byt
 [[gnu::noinline]] CUresult free_other(CallBase& call, ApiCall name, Address address, pool::Ownership ownership,
                                       const std::function<CUresult(Address)>& driver_free) {
   const Kind kind = name == ApiCall::free_host ? Kind::pinned : Kind::managed;
-  const CUresult result = record_destruction(call, name, kind, address, [&] {
-    return driver_free(ownership == pool::Ownership::foreign ? address : nowhere);
-  });
+  const std::optional<Allocation> ended = call.process.ledger.take(kind, address);
+  driver_free(ownership == pool::Ownership::foreign ? address : nowhere);
+  const CUresult result = record_destruction(call, name, ended);
   const bool refused_for_capture = name == ApiCall::free_async && call.process.contexts.captures.any();
   if (result == CUDA_ERROR_INVALID_VALUE && !refused_for_capture)
     call.process.review.note_bad_free(call.thread, name, address);
@@ -45,6 +48,7 @@ CUresult free(CallBase& call, ApiCall name, Kind kind, Use* use, Address address
   if (block.ownership != pool::Ownership::block) return free_other(call, name, address, block.ownership, driver_free);
   ContextPool& pool = ContextPool::of(*heap);
   call.outcome = free_block(pool, block, use != nullptr && &use->context == &pool.context ? &use->event : nullptr);
+  if (call.outcome == CUDA_ERROR_NOT_PERMITTED) call.process.reporter.note_refused_free(pool.device, kind, block.tag);
   if (call.outcome == CUDA_SUCCESS)
     call.thread.count(use != nullptr ? *use : call.thread.binder.use_of(pool.context), name, block.requested);
   return call.outcome;
@@ -72,7 +76,7 @@ CUresult allocate_pinned(CallBase& call, ApiCall name, void** result, Bytes size
 }  // namespace
 
 [[gnu::flatten]] CUresult mem_alloc(Call<CUdeviceptr*, size_t>& call, CUdeviceptr* result, size_t size) {
-  if (!is_ordinary(result, size)) return call.real(result, size);
+  if (!is_ordinary(result, size)) return call.real(result, size) == CUDA_SUCCESS ? CUDA_SUCCESS : call.failed(size);
   if (Use* use = call.thread.binder.current_use())
     return allocate(call, ContextPools::of(use->context).device, *use, ApiCall::malloc, size, *result);
   if (call.real(result, size) == CUDA_SUCCESS) adopt(call, ApiCall::malloc, *result, size);
@@ -90,7 +94,7 @@ CUresult mem_alloc_pitch(Call<CUdeviceptr*, size_t*, size_t, size_t, unsigned>& 
     if (call.real_with_room(result, pitch, width, height, element) == CUDA_SUCCESS && ordinary) {
       adopt(call, ApiCall::malloc_pitch, *result, *pitch * height);
     }
-    return call.outcome;
+    return ordinary && call.outcome != CUDA_SUCCESS ? call.failed(width * height) : call.outcome;
   }
   const Bytes row = round_up(width, pool::small_step);
   if (allocate(call, ContextPools::of(use->context).device, *use, ApiCall::malloc_pitch, row * height, *result) ==

@@ -5,90 +5,118 @@
 namespace corral::hooks {
 namespace {
 
-std::uint64_t key_of(const void* handle) { return reinterpret_cast<std::uintptr_t>(handle); }
-
 /// Without the driver's padding.
 Bytes array_bytes(const CUDA_ARRAY3D_DESCRIPTOR& shape) {
   return shape.Width * std::max<Bytes>(shape.Height, 1) * std::max<Bytes>(shape.Depth, 1) * shape.NumChannels *
          channel_bytes(shape.Format);
 }
 
-CUresult record_array(CallBase& call, const void* array, Bytes size) {
-  return record_creation(call, ApiCall::malloc_array, Kind::array, key_of(array), size);
+/// Makes `driver_call`, during which the driver and the accounts disagree about the thread's GPU.
+CUresult changing(CallBase& call, auto driver_call) {
+  std::optional<Meter::Change> change;
+  if (Context* context = call.thread.binder.latest_context()) change.emplace(context->device.meter);
+  return driver_call();
+}
+
+template <class Array, class... Rest>
+CUresult create_array(Call<Array*, Rest...>& call, Bytes size, Array* array, Rest... rest) {
+  const CUresult result = changing(call, [&] {
+    if (call.real_with_room(array, rest...) != CUDA_SUCCESS) return call.outcome;
+    return record_creation(call, ApiCall::malloc_array, Kind::array, key_of(*array), size);
+  });
+  return result == CUDA_SUCCESS ? result : call.failed(size);
 }
 
 }  // namespace
 
-CUresult record_creation(CallBase& call, ApiCall name, Kind kind, Address key, Bytes size, bool exists) {
+CUresult record_creation(CallBase& call, std::optional<ApiCall> name, Kind kind, Address key, Bytes size) {
   Thread& thread = call.thread;
   Ledger& ledger = call.process.ledger;
   Use* use = thread.binder.proven_use();
   if (use == nullptr) return CUDA_SUCCESS;
-  thread.count(*use, name, size);
-  const pool::Tag tag = row_of(kind).leaks ? thread.tag(kind) : pool::Tag{static_cast<std::uint32_t>(thread.tid)};
-  const Allocation allocation{kind, &use->context.device, use->context.id, {{}, key, size, tag}};
-  if (ledger.wants_events) ledger.publish(kind, *allocation.device, name, allocation.event);
-  if (exists) ledger.add(allocation);
+  if (name) thread.count(*use, *name, size);
+  const Allocation allocation{kind, &use->context.device, use->context.id, {{}, key, size, thread.tag(kind)}};
+  if (name && ledger.wants_events) ledger.publish(*allocation.device, *name, allocation.event);
+  if (key != 0) ledger.add(allocation);
+  if (name && allocates_on_device(*name)) call.note_allocated();
   return CUDA_SUCCESS;
 }
 
-CUresult record_destruction(CallBase& call, ApiCall name, Kind kind, Address key,
-                            const std::function<CUresult()>& driver_call) {
+CUresult record_destruction(CallBase& call, std::optional<ApiCall> name, const std::optional<Allocation>& ended) {
   Thread& thread = call.thread;
   Ledger& ledger = call.process.ledger;
-  const std::optional<Allocation> ended = ledger.take(kind, key);
-  const CUresult result = driver_call();
-  if (result != CUDA_SUCCESS) {
-    if (ended) ledger.add(*ended);
-    return result;
+  if (call.outcome != CUDA_SUCCESS && ended) {
+    ledger.add(*ended);
+    if (call.outcome == CUDA_ERROR_NOT_PERMITTED)
+      call.process.reporter.note_refused_free(*ended->device, ended->kind, ended->event.tag);
   }
+  if (call.outcome != CUDA_SUCCESS || !name) return call.outcome;
   // A thread with no context of its own is counted under the allocation's.
   Use* use = thread.binder.current_use();
   if (use == nullptr && ended && !row_of(ended->kind).outlives_context)
     use = &thread.binder.use_of(*call.process.contexts.all()[ended->context]);
-  if (use != nullptr) thread.count(*use, name, ended ? ended->event.size : 0);
+  if (use != nullptr) thread.count(*use, *name, ended ? ended->event.size : 0);
   if (ended && ledger.wants_events) {
-    ledger.publish(ended->kind, *ended->device, name,
-                   {{}, key, ended->event.size, {static_cast<std::uint32_t>(thread.tid)}, true});
+    ledger.publish(*ended->device, *name,
+                   {{}, ended->event.address, ended->event.size, {static_cast<std::uint32_t>(thread.tid)}, true});
   }
-  return result;
+  return CUDA_SUCCESS;
 }
 
 CUresult event_create(Call<CUevent*, unsigned>& call, CUevent* event, unsigned flags) {
-  if (call.real_with_room(event, flags) != CUDA_SUCCESS) return call.outcome;
-  return record_creation(call, ApiCall::event_create, Kind::event, key_of(*event), 0);
+  if (call.real_with_room(event, flags) != CUDA_SUCCESS) return call.failed();
+  return record_creation(call, ApiCall::event_create, Kind::event, key_of(*event));
+}
+
+CUresult event_destroy(Call<CUevent>& call, CUevent event) {
+  return destroy(call, ApiCall::event_destroy, Kind::event, event);
 }
 
 CUresult mem_alloc_managed(Call<CUdeviceptr*, size_t, unsigned>& call, CUdeviceptr* result, size_t size,
                            unsigned flags) {
   if (call.real_with_room(result, size, flags) != CUDA_SUCCESS) return call.outcome;
-  return record_creation(call, ApiCall::malloc_managed, Kind::managed, *result, size, size > 0);
+  return record_creation(call, ApiCall::malloc_managed, Kind::managed, size > 0 ? *result : 0, size);
 }
 
 CUresult array_create(Call<CUarray*, const CUDA_ARRAY_DESCRIPTOR*>& call, CUarray* array,
                       const CUDA_ARRAY_DESCRIPTOR* shape) {
-  if (call.real_with_room(array, shape) != CUDA_SUCCESS) return call.outcome;
-  return record_array(call, *array, array_bytes({shape->Width, shape->Height, 0, shape->Format, shape->NumChannels}));
+  if (shape == nullptr) return call.real(array, shape);
+  return create_array(call, array_bytes({shape->Width, shape->Height, 0, shape->Format, shape->NumChannels}), array,
+                      shape);
 }
 
 CUresult array_3d_create(Call<CUarray*, const CUDA_ARRAY3D_DESCRIPTOR*>& call, CUarray* array,
                          const CUDA_ARRAY3D_DESCRIPTOR* shape) {
-  if (call.real_with_room(array, shape) != CUDA_SUCCESS) return call.outcome;
-  return record_array(call, *array, array_bytes(*shape));
+  return shape == nullptr ? call.real(array, shape) : create_array(call, array_bytes(*shape), array, shape);
 }
 
 CUresult mipmapped_array_create(Call<CUmipmappedArray*, const CUDA_ARRAY3D_DESCRIPTOR*, unsigned>& call,
                                 CUmipmappedArray* array, const CUDA_ARRAY3D_DESCRIPTOR* shape, unsigned levels) {
-  if (call.real_with_room(array, shape, levels) != CUDA_SUCCESS) return call.outcome;
-  return record_array(call, *array, array_bytes(*shape));
+  if (shape == nullptr) return call.real(array, shape, levels);
+  return create_array(call, array_bytes(*shape), array, shape, levels);
 }
 
-CUresult mem_create(Call<CUmemGenericAllocationHandle*, size_t, const CUmemAllocationProp*, unsigned long long>& call,
-                    CUmemGenericAllocationHandle* handle, size_t size, const CUmemAllocationProp* properties,
-                    unsigned long long flags) {
-  if (call.real_with_room(handle, size, properties, flags) != CUDA_SUCCESS) return call.outcome;
-  const bool on_device = properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
-  return record_creation(call, ApiCall::mem_create, Kind::physical, *handle, size, on_device);
+CUresult array_destroy(Call<CUarray>& call, CUarray array) {
+  return changing(call, [&] { return destroy(call, ApiCall::free_array, Kind::array, array); });
+}
+
+CUresult mipmapped_array_destroy(Call<CUmipmappedArray>& call, CUmipmappedArray array) {
+  return changing(call, [&] { return destroy(call, ApiCall::free_array, Kind::array, array); });
+}
+
+CUresult mem_pool_create(Call<CUmemoryPool*, const CUmemPoolProps*>& call, CUmemoryPool* pool,
+                         const CUmemPoolProps* properties) {
+  if (call.real(pool, properties) != CUDA_SUCCESS || properties->allocType != CU_MEM_ALLOCATION_TYPE_PINNED ||
+      properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE) {
+    return call.outcome;
+  }
+  call.process.ledger.device(properties->location.id).meter.add_pool(*pool);
+  return CUDA_SUCCESS;
+}
+
+CUresult mem_pool_destroy(Call<CUmemoryPool>& call, CUmemoryPool pool) {
+  for (Device* device : call.process.ledger.devices()) device->meter.remove_pool(pool);
+  return call.real(pool);
 }
 
 }  // namespace corral::hooks

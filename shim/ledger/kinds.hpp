@@ -6,34 +6,59 @@
 #include <string_view>
 
 #include "report/leaks.hpp"
+#include "shim/stacks/stack_table.hpp"
 
 namespace corral {
 
-enum class Kind : std::uint8_t { device, pooled_pinned, managed, stream_ordered, pinned, array, physical, event };
+enum class Kind : std::uint8_t {
+  device,
+  pooled_pinned,
+  managed,
+  stream_ordered,
+  pinned,
+  array,
+  physical,
+  event,
+  graph_memory,  ///< From a cudaMallocAsync that was captured.
+  tensor,
+  stream,
+  graph,
+  executable_graph,
+  context,
+};
 
 struct KindRow {
   Kind kind;
-  const char* name = nullptr;  ///< Under `outside_pool` in the report. A kind without one lives in pools.
-  Kind freed_as = kind;        ///< Kinds that one call can free are looked up together.
-  bool on_device = false;      ///< Managed memory is not: it may lie anywhere.
+  report::Resource resource;
+  std::optional<report::EntryKind> entry;  ///< In the ledger. Pinned memory and events are not there.
+  bool outside_pool = false;               ///< It is listed under that key in the report.
+  Purpose purpose = Purpose::other;
+  Kind freed_as = kind;  ///< Kinds that one call can free are looked up together.
   bool outlives_context = false;
-  std::optional<report::Resource> leaks;  ///< It has call sites, holders and leak findings.
 };
 
-inline constexpr std::array<KindRow, 8> kinds{{
-    {.kind = Kind::device, .on_device = true, .leaks = report::Resource::blocks},
-    {.kind = Kind::pooled_pinned},
-    {.kind = Kind::managed, .name = "managed"},
-    {.kind = Kind::stream_ordered,
-     .name = "stream-ordered",
-     .freed_as = Kind::managed,
-     .on_device = true,
-     .outlives_context = true},
-    {.kind = Kind::pinned, .name = "pinned"},
-    {.kind = Kind::array, .name = "array", .on_device = true},
-    {.kind = Kind::physical, .name = "cuMemCreate", .on_device = true, .outlives_context = true},
-    {.kind = Kind::event, .name = "event", .leaks = report::Resource::events},
+// clang-format off
+inline constexpr std::array<KindRow, 14> kinds{{
+    {Kind::device, {"cudaMalloc", "block", "cudaMalloc", true}, report::EntryKind::malloc, false, Purpose::device_memory},
+    {Kind::pooled_pinned, {"pinned", "pinned buffer", "cudaMallocHost"}, {}, false, Purpose::host_memory},
+    {Kind::managed, {"managed", "managed block", "cudaMallocManaged"}, report::EntryKind::managed, true},
+    {Kind::stream_ordered, {"stream-ordered", "stream-ordered block", "cudaMallocAsync", true},
+     report::EntryKind::stream_ordered, true, Purpose::other, Kind::managed, true},
+    {Kind::pinned, {"pinned", "pinned buffer", "cudaMallocHost"}, {}, true, Purpose::host_memory},
+    {Kind::array, {"array", "array", "cudaMallocArray", true}, report::EntryKind::array, true},
+    {Kind::physical, {"cuMemCreate", "physical allocation", "cuMemCreate", true},
+     report::EntryKind::physical, true, Purpose::device_memory, Kind::physical, true},
+    {Kind::event, {"event", "event", "cudaEventCreate"}, {}, true},
+    {Kind::graph_memory, {"stream-ordered", "captured allocation", "cudaMallocAsync", true},
+     report::EntryKind::stream_ordered, false, Purpose::other, Kind::managed, true},
+    {Kind::tensor, {"tensor", "tensor", "PyTorch's allocator", true},
+     report::EntryKind::tensor, false, Purpose::other, Kind::tensor, true},
+    {Kind::stream, {"stream", "stream", "cudaStreamCreate", true}, report::EntryKind::stream},
+    {Kind::graph, {"graph", "graph", "cudaStreamEndCapture"}, {}, false, Purpose::other, Kind::graph, true},
+    {Kind::executable_graph, {"graph", "executable graph", "cudaGraphInstantiate", true}, report::EntryKind::graph},
+    {Kind::context, {"context", "context", "cuCtxCreate", true}, report::EntryKind::context},
 }};
+// clang-format on
 
 constexpr std::size_t index_of(Kind kind) { return static_cast<std::size_t>(kind); }
 constexpr const KindRow& row_of(Kind kind) { return kinds[index_of(kind)]; }

@@ -3,18 +3,27 @@
 namespace corral {
 namespace {
 
-// Only the pools' memory has a timeline and recent calls, so no time is needed here.
-void count(const Allocation& allocation, bool is_free) {
+/// Returns the bytes that are then live. Only the pools' memory has a timeline and recent calls, so no time is needed.
+Bytes count(const Allocation& allocation, bool is_free) {
+  const pool::Event& event = allocation.event;
   pool::Account& account = allocation.device->account(allocation.kind);
   const std::lock_guard lock(account.lock);
-  account.count(allocation.event.size, is_free, pool::size_class_of(allocation.event.size));
+  account.sites.make_room(event.tag.stack);
+  account.count({.size = event.size, .tag = event.tag, .is_free = is_free}, pool::size_class_of(event.size));
+  return account.statistics.requested_bytes.all.current;
 }
 
 }  // namespace
 
 Device& Ledger::device(CUdevice ordinal) {
   const std::lock_guard lock(devices_mutex_);
-  return devices_.try_emplace(ordinal, driver_, settings_, ordinal).first->second;
+  return devices_.try_emplace(ordinal, driver_, settings_, stacks_, ordinal).first->second;
+}
+
+Device* Ledger::device_if_any(CUdevice ordinal) {
+  int count = 0;
+  driver_.device_count(&count);
+  return ordinal >= 0 && ordinal < count ? &device(ordinal) : nullptr;
 }
 
 std::vector<Device*> Ledger::devices() {
@@ -24,38 +33,52 @@ std::vector<Device*> Ledger::devices() {
   return devices;
 }
 
-[[gnu::noinline]] void Ledger::publish(Kind kind, Device& device, ApiCall call, const pool::Event& event) {
-  guarded([&] {
-    if (kind == Kind::device && settings_.stacks == settings::StackMode::all) device.peak_holders.note(event);
-    trace_.note(device.ordinal, call, event);
-  });
+[[gnu::noinline]] void Ledger::publish(Device& device, ApiCall call, const pool::Event& event) {
+  guarded([&] { trace_.note(device.ordinal, call, event); });
 }
 
 void Ledger::add(const Allocation& allocation) {
+  const Address address = allocation.event.address;
+  // Counted first, since whoever takes it next counts its end.
+  const Bytes live = count(allocation, false);
   Table& table = table_for(allocation.kind);
-  std::unique_lock lock(table.mutex);
-  const auto [entry, is_new] = table.live.try_emplace(allocation.event.address, allocation);
-  const Allocation earlier = std::exchange(entry->second, allocation);
+  std::unique_lock lock(table.lock);
+  if (table.spare) table.spare.key() = address;
+  const std::size_t before = table.live.size();
+  const auto entry =
+      table.spare ? table.live.insert(std::move(table.spare)).position : table.live.try_emplace(address).first;
+  const std::optional<Allocation> earlier = table.live.size() == before ? std::optional(entry->second) : std::nullopt;
+  entry->second = allocation;
   lock.unlock();
   // One that is still here was freed in a way that no hook sees, such as by a graph.
-  if (!is_new) count(earlier, true);
-  count(allocation, false);
+  if (earlier) count(*earlier, true);
+  if (allocation.event.size > 0 && row_of(allocation.kind).resource.fills_device)
+    allocation.device->meter.note_growth(allocation.kind, live);
 }
 
 std::optional<Allocation> Ledger::take(Kind kind, Address address) {
   Table& table = table_for(kind);
-  std::unique_lock lock(table.mutex);
-  const auto entry = table.live.extract(address);
-  lock.unlock();
+  std::unique_lock lock(table.lock);
+  auto entry = table.live.extract(address);
   if (!entry) return std::nullopt;
-  count(entry.mapped(), true);
-  return entry.mapped();
+  const Allocation taken = entry.mapped();
+  table.spare.swap(entry);
+  lock.unlock();
+  count(taken, true);
+  return taken;
+}
+
+Bytes Ledger::size_of(Kind kind, Address address) {
+  Table& table = table_for(kind);
+  const std::lock_guard lock(table.lock);
+  const auto entry = table.live.find(address);
+  return entry != table.live.end() ? entry->second.event.size : 0;
 }
 
 void Ledger::forget_context(int context) {
   std::vector<Allocation> lost;
   for (Table& table : tables_) {
-    const std::lock_guard lock(table.mutex);
+    const std::lock_guard lock(table.lock);
     std::erase_if(table.live, [&](const auto& entry) {
       const bool ends = entry.second.context == context && !row_of(entry.second.kind).outlives_context;
       if (ends) lost.push_back(entry.second);
@@ -65,7 +88,7 @@ void Ledger::forget_context(int context) {
   for (const Allocation& allocation : lost) count(allocation, true);
 }
 
-std::vector<report::Holder> Ledger::holders(Kind kind, const Device& device,
+std::vector<report::Holder> Ledger::holders(const Device& device,
                                             const std::function<void(const pool::ChunkView&)>& visit) const {
   std::map<std::pair<std::uint32_t, std::uint32_t>, report::Holder> sites;
   const auto add = [&](pool::Tag tag, Bytes size) {
@@ -76,18 +99,13 @@ std::vector<report::Holder> Ledger::holders(Kind kind, const Device& device,
     holder.bytes += size;
   };
   for (const Heap& heap : addresses_.heaps()) {
-    if (&heap.device != &device || heap.kind != kind) continue;
+    if (&heap.device != &device || heap.kind != Kind::device) continue;
     heap.blocks.walk([&](const pool::ChunkView& chunk) {
       for (const pool::BlockView& block : chunk.blocks) {
         if (block.state == pool::BlockState::live) add(block.tag, block.requested);
       }
-      if (visit) visit(chunk);
+      visit(chunk);
     });
-  }
-  const Table& table = tables_[index_of(row_of(kind).freed_as)];
-  const std::lock_guard lock(table.mutex);
-  for (const auto& [address, allocation] : table.live) {
-    if (allocation.kind == kind && allocation.device == &device) add(allocation.event.tag, allocation.event.size);
   }
   std::vector<report::Holder> holders;
   holders.reserve(sites.size());

@@ -1,16 +1,18 @@
 // The record of every allocation and handle. Each begins and ends in one event, which its device's account counts
-// (statistics; for the pools, the timeline and recent calls) and the ledger passes on (trace, holders at the peak).
+// (statistics and call sites; for the pools, the timeline and recent calls) and the ledger passes on to the trace.
 #pragma once
 
 #include <map>
 #include <unordered_map>
 
 #include "shim/ledger/address_map.hpp"
+#include "shim/ledger/first_sight.hpp"
+#include "shim/ledger/mappings.hpp"
 #include "shim/ledger/trace.hpp"
 
 namespace corral {
 
-/// One that the driver serves itself. Those of the pools are their blocks.
+/// One that the driver, or PyTorch, serves itself. Those of the pools are their blocks.
 struct Allocation {
   Kind kind;
   Device* device;
@@ -20,45 +22,52 @@ struct Allocation {
 
 class Ledger {
  public:
-  Ledger(const Driver& driver, const settings::Settings& settings, Trace& trace, const AddressMap& addresses)
-      : wants_events(trace.wanted() || settings.stacks == settings::StackMode::all),
+  Ledger(const Driver& driver, const settings::Settings& settings, const StackTable& stacks, Trace& trace,
+         const AddressMap& addresses)
+      : wants_events(trace.wanted()),
         driver_(driver),
         settings_(settings),
+        stacks_(stacks),
         trace_(trace),
         addresses_(addresses) {}
 
   Device& device(CUdevice ordinal);
+  /// Null for an ordinal that the driver does not have.
+  Device* device_if_any(CUdevice ordinal);
   std::vector<Device*> devices();
 
   /// For an event that has been counted: a pool does that under the lock that it has anyway. A free must come here
   /// before its address can be given out again.
-  void publish(Kind kind, Device& device, ApiCall call, const pool::Event& event);
+  void publish(Device& device, ApiCall call, const pool::Event& event);
 
   /// Counts and keeps it.
   void add(const Allocation& allocation);
-
   /// Counts its end. Take it before the driver frees it, and add it again if that fails: another thread may be given
   /// the same address.
   std::optional<Allocation> take(Kind kind, Address address);
-
+  /// 0 if there is none.
+  Bytes size_of(Kind kind, Address address);
   void forget_context(int context);
 
-  /// Who has the live allocations of a kind. For a kind that lives in pools, `visit` is shown each chunk on the way.
-  std::vector<report::Holder> holders(Kind kind, const Device& device,
-                                      const std::function<void(const pool::ChunkView&)>& visit = {}) const;
+  /// Who has a device's live blocks. `visit` is shown each chunk on the way.
+  std::vector<report::Holder> holders(const Device& device,
+                                      const std::function<void(const pool::ChunkView&)>& visit) const;
 
   const bool wants_events;  ///< Whether `publish` has anything to do.
+  Mappings mappings;
+  FirstSight first_sight;
 
  private:
   struct Table {
-    mutable Mutex<> mutex;
+    SpinLock<> lock;
     std::unordered_map<Address, Allocation> live;
+    decltype(live)::node_type spare;  // The latest that was taken, for the next to reuse.
   };
-
   Table& table_for(Kind kind) { return tables_[index_of(row_of(kind).freed_as)]; }
 
   const Driver& driver_;
   const settings::Settings& settings_;
+  const StackTable& stacks_;
   Trace& trace_;
   const AddressMap& addresses_;
   Mutex<> devices_mutex_;

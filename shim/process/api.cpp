@@ -36,11 +36,11 @@ int corral_dump() {
 int corral_reset_peaks() {
   return with_process([](Process& process) {
     for (Device* device : process.ledger.devices()) {
-      for (pool::Account* account : {&device->account(), &device->account(Kind::pooled_pinned)}) {
-        const std::lock_guard lock(account->lock);
-        account->statistics.reset_peaks();
+      for (pool::Account& account : device->accounts) {
+        const std::lock_guard lock(account.lock);
+        account.reset_peaks();
       }
-      device->peak_holders.reset();
+      device->meter.reset_peaks();
     }
     process.review.note_change();
     return true;

@@ -56,14 +56,14 @@ Process::Process()
       settings(settings::read(surroundings_, complaints_)),
       identity_(identity_of(surroundings_, settings.record_args, driver)),
       obstacle_to_pooling_(settings.pool ? driver.obstacle_to_pooling() : std::nullopt),
-      stacks_(settings.stacks != settings::StackMode::off),
+      stacks_(settings.stacks),
       log(make_log(settings.log, path_for(settings.log_file), identity_)),
       trace(path_for(settings.trace), settings.trace_limit, identity_, log),
       review({settings, identity_, log, stacks_, ledger, contexts, threads,
               [this](bool complete) { reporter.save(complete); }}),
       reporter({settings, identity_, path_for(settings.report), settings.pool && !obstacle_to_pooling_, log, stacks_,
                 trace, ledger, contexts, threads, review}),
-      allocator{settings, settings.pool && !obstacle_to_pooling_, stacks_, addresses, ledger, contexts, reporter} {}
+      allocator{settings, settings.pool && !obstacle_to_pooling_, addresses, ledger, contexts, reporter} {}
 
 // No lock, which a fork could leave held: of two threads that come first together, one throws its copy away.
 Process& Process::get() {
@@ -106,6 +106,7 @@ void Process::context_began(Context& context) {
 void Process::context_ended(Context& context) {
   ContextPools::of(context).for_each([](ContextPool& pool) { pool.drop(); });
   ledger.forget_context(context.id);
+  context.device.meter.forget_context(context.id);
   addresses.forget_imports(context.handle);
 }
 
@@ -117,16 +118,17 @@ void Process::begin_exit() {
       return;
     wait_until([&] { return !process->report_thread_.in_driver() && !process->trimmer_.in_driver(); },
                std::chrono::seconds(2));
-    process->review.take_last_measurements();
+    process->review.look_for_foreign_contexts(false);
+    for (Device* device : process->ledger.devices()) device->meter.stop();
   });
 }
 
-void Process::finish(int /*status*/, void* /*argument*/) {
-  guarded([] {
+void Process::finish(int status, void* /*argument*/) {
+  guarded([status] {
     const NoCancel no_cancel;
     Process* process = existing();
     if (process == nullptr || process->identity_.pid != getpid()) return;
-    is_inside_hook() ? process->report_thread_.finish_for_us() : process->reporter.finish();
+    is_inside_hook() ? process->report_thread_.finish_for_us(status) : process->reporter.finish(status);
   });
 }
 

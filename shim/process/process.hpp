@@ -32,9 +32,9 @@ class Process final : Contexts::Listener {
   Log log;
   Trace trace;
   AddressMap addresses;
-  Ledger ledger{driver, settings, trace, addresses};
+  Ledger ledger{driver, settings, stacks_, trace, addresses};
   Contexts contexts{driver, ledger, *this};
-  ThreadList threads{contexts, stacks_, settings.stacks};
+  ThreadList threads{contexts, stacks_};
   Review review;
   Reporter reporter;
   const Allocator allocator;

@@ -12,9 +12,9 @@ namespace {
 
 constexpr std::size_t most_holders = 32;
 constexpr std::size_t most_findings = 100;
-constexpr std::size_t most_stacks = 200;
+constexpr std::size_t most_stacks = 300;
 
-/// Holders' stacks come first, since blocks' are the first to be left out.
+/// Sites' and holders' stacks come first, since blocks' are the first to be left out.
 void add_stacks(StackTable& stacks, report::Report& report) {
   std::set<report::StackId> seen{0};
   const auto add = [&](report::StackId id) {
@@ -30,7 +30,13 @@ void add_stacks(StackTable& stacks, report::Report& report) {
     for (const report::Holder& holder : holders) add(holder.stack);
   };
   for (const report::Device& device : report.devices) {
-    for (const report::OutOfMemory& event : device.out_of_memory) add_holders(event.holders);
+    for (const report::OutOfMemory& event : device.out_of_memory) {
+      for (const report::Site& site : event.sites) add(site.stack);
+      add_holders(event.holders);
+    }
+    for (const report::Site& site : device.sites) add(site.stack);
+  }
+  for (const report::Device& device : report.devices) {
     add_holders(device.peak_holders);
     add_holders(device.holders);
   }
@@ -51,16 +57,31 @@ report::Report Reporter::assemble(bool complete, std::size_t room_for_blocks) {
                         .findings = with_.review.findings(complete),
                         .threads = with_.threads.list(),
                         .host_memory = host_memory(),
-                        .stacks_sampled = with_.settings.stacks != settings::StackMode::all};
+                        .stacks_sampled = !with_.stacks.enabled || with_.stacks.depth() < deepest_stack};
   report.process.elapsed = precise_now();
+
+  const std::vector<Failure> failures = unrecovered();
+  for (const Failure& failure : failures) report.findings.push_back(finding_for(failure));
 
   for (Device* device : with_.ledger.devices()) {
     report::Device copy = survey(*device, room_for_blocks, report.omitted);
     report.omitted.holders += keep_largest(copy.holders, most_holders, report.threads);
     report.omitted.holders += keep_largest(copy.peak_holders, most_holders, report.threads);
-    add_leaks(report, *device, copy);
+    copy.ledger = device->meter.read(!complete && !with_.contexts.exiting);
+    copy.sites = sites_.largest(*device);
+    for (report::Finding& leak : sites_.leaks(*device, *copy.ledger, complete).findings)
+      report.findings.push_back(std::move(leak));
     const std::lock_guard lock(notes_mutex_);
-    copy.out_of_memory = notes_[copy.ordinal].out_of_memory;
+    copy.out_of_memory = out_of_memory_[copy.ordinal];
+    // The failure that ended the program comes last, whether or not it had a record.
+    for (const Failure& failure : failures) {
+      if (failure.device != device) continue;
+      std::erase_if(copy.out_of_memory, [&](const auto& record) {
+        return record.time == failure.event.time ||
+               (record.tid == failure.event.tid && record.message == failure.event.message);
+      });
+      copy.out_of_memory.emplace_back(failure.event).recovered = false;
+    }
     report.devices.push_back(std::move(copy));
   }
 
@@ -76,22 +97,6 @@ report::Report Reporter::assemble(bool complete, std::size_t room_for_blocks) {
   report.phases = phases_;
   report.omitted.phases = phases_omitted_;
   return report;
-}
-
-void Reporter::add_leaks(report::Report& report, Device& device, const report::Device& copy) {
-  for (const KindRow& row : kinds) {
-    std::unique_lock lock(notes_mutex_);
-    const bool grows = notes_[device.ordinal].growth[index_of(row.kind)].growing();
-    lock.unlock();
-    if (!row.leaks || !(grows || report.complete)) continue;
-    std::vector<report::Holder> holders =
-        row.kind == Kind::device ? copy.holders : with_.ledger.holders(row.kind, device);
-    keep_largest(holders, most_holders, report.threads);
-    const char* kind = grows ? report::kind::steady_growth : report::kind::live_at_exit;
-    for (report::Finding& finding : report::find_leaks(kind, device.ordinal, *row.leaks, holders)) {
-      report.findings.push_back(std::move(finding));
-    }
-  }
 }
 
 report::HostMemory Reporter::host_memory() {

@@ -1,87 +1,157 @@
-// Recording and explaining a cudaMalloc that ran out of memory.
+// Recording a call that ran out of device memory, and whether the program got over it.
+#include "report/out_of_memory.hpp"
+
 #include "base/no_cancel.hpp"
 #include "host/startup.hpp"
-#include "report/advice.hpp"
-#include "report/strays.hpp"
 #include "report/text.hpp"
-#include "shim/driver/nvml.hpp"
 #include "shim/reporting/reporter.hpp"
 
 namespace corral {
+namespace {
 
-report::OutOfMemory Reporter::examine(Device& device, Bytes size, int tid) {
+/// PyTorch empties its cache and tries again, and says so if that fails too.
+bool will_try_again(Thread& thread, const Device& device, const StackTable& stacks, std::string_view call) {
+  if ((call != row_of(Kind::device).resource.call && call != row_of(Kind::physical).resource.call) ||
+      !sees_tensors(device.accounts))
+    return false;
+  const Owner owner = stacks.owner_of(thread.tag(Kind::device).stack);
+  return owner.is_cache && owner.library == report::Library::pytorch;
+}
+
+}  // namespace
+
+report::OutOfMemory Reporter::examine(const report::Culprit& culprit, Device& device, Bytes size) {
+  constexpr std::size_t most_sites = 5;
   // Nothing that anyone holds explains a request for more than the device has.
   const bool impossible = size > device.total_bytes;
-  std::size_t no_blocks = 0;
-  report::Omitted omitted;
-  report::Device state = impossible ? survey_totals(device) : survey(device, no_blocks, omitted);
-  keep_largest(state.holders, 5, with_.threads.list());
-  report::OutOfMemory event{.time = precise_now(),
-                            .tid = tid,
-                            .thread_name = thread_name(tid),
+  const report::Device state = survey_totals(device);
+  report::OutOfMemory event{.time = culprit.time,
+                            .tid = culprit.tid,
+                            .thread_name = culprit.thread_name,
                             .requested = size,
                             .live = state.stats.active_bytes.all.current,
                             .idle = state.health.idle_bytes,
                             .holes = state.stats.inactive_split_bytes.all.current,
                             .largest_free_block = state.health.largest_free_block,
-                            .holders = std::move(state.holders)};
+                            .device_total = device.total_bytes,
+                            .call = culprit.call,
+                            .recovered = true};
   if (with_.settings.limit) event.limit = device.account().limit;
-  with_.contexts.driver.mem_info(&event.device_free, &event.device_total);
+  const report::Ledger& ledger = event.ledger.emplace(device.meter.read(!impossible && !with_.contexts.exiting));
+  event.outside_pool = ledger.total_bytes - std::min<Bytes>(ledger.total_bytes, state.stats.reserved_bytes.all.current);
+  event.other_processes_measured = ledger.measured;
 
-  const Bytes reserved = state.stats.reserved_bytes.all.current;
-  const std::optional<Bytes> held =
-      with_.contexts.exiting || impossible ? std::nullopt : nvml::bytes_held_on(device.uuid);
-  if (held >= reserved) {
-    event.outside_pool = *held - reserved;
-    event.other_processes_measured = true;
-  } else {
-    event.outside_pool = device.known_bytes() - std::min(device.known_bytes(), reserved);
-    for (const report::Context& context : state.contexts)
-      event.outside_pool += context.destroyed ? 0 : report::estimated_context_bytes;
+  // A context that could not be made leaves no way to ask CUDA.
+  const Context* current = with_.contexts.find(with_.contexts.driver.current());
+  const Bytes not_ours = device.total_bytes - std::min(device.total_bytes, ledger.total_bytes);
+  if (current == nullptr || &current->device != &device ||
+      with_.contexts.driver.mem_info(&event.device_free, &event.device_total) != CUDA_SUCCESS) {
+    event.device_free = not_ours - std::min(not_ours, ledger.other_processes.value_or(not_ours));
   }
-  event.other_processes =
-      event.device_total - std::min(event.device_total, event.device_free + reserved + event.outside_pool);
+  // NVML leaves out the processes of other containers.
+  event.other_processes = not_ours - std::min(not_ours, event.device_free);
+
+  if (!impossible) {
+    event.leaked = sites_.leaks(device, ledger, false).on_device;
+    event.holders = SiteSurvey::holders(device, report::Moment::end);
+    keep_largest(event.holders, most_sites, with_.threads.list());
+    event.sites = sites_.largest(device);
+    std::erase_if(event.sites, [&](const report::Site& site) {
+      const bool is_drivers = report::entry_kind_named(site.kind).group == report::Group::driver;
+      return site.bytes <= ledger.total_bytes / (is_drivers ? 4 : 100) ||
+             site.kind == row_of(Kind::pinned).resource.key || site.kind == row_of(Kind::managed).resource.key;
+    });
+    std::stable_sort(event.sites.begin(), event.sites.end(),
+                     [](const auto& one, const auto& other) { return one.bytes > other.bytes; });
+    event.sites.resize(std::min(event.sites.size(), most_sites));
+  }
   report::assess(event, device.ordinal);
   return event;
 }
 
+void Reporter::print(const report::OutOfMemory& event, spdlog::level::level_enum level) {
+  std::vector<report::Stack> stacks;
+  for (const report::Site& site : event.sites) {
+    StackTable::Readable stack = with_.stacks.readable(site.stack);
+    stacks.push_back({site.stack, std::move(stack.frames), std::move(stack.python_frames)});
+  }
+  with_.log.log(level, report::describe(event, stacks));
+}
+
 // Frameworks run out on purpose, to size a workspace or a cache. So of a thread's repeated or ever smaller requests
-// only the first is examined, and only the first few records are printed. After eight, one is taken at most once a
+// only the first gets a record, and only the first few records are printed. After eight, one is taken at most once a
 // second, in place of the latest.
-void Reporter::ran_out_of_memory(Device& device, Bytes size, int tid) {
-  constexpr std::size_t printed = 3, kept = 8;
+void Reporter::ran_out_of_memory(Thread& thread, Device& device, std::string_view call, Bytes size) {
+  using std::chrono::seconds;
+  constexpr std::size_t printed = 3, kept = 8, most_threads = 64;
   const NoCancel no_cancel;
   with_.review.note_change();
+  if (will_try_again(thread, device, with_.stacks, call)) return;
+  Failure failure{.culprit = thread.culprit(std::string(call)), .device = &device, .progress = device.progress.now()};
+  const report::OutOfMemory& event = failure.event = examine(failure.culprit, device, size);
+  const bool has_many_blocks = device.statistics().allocation.all.current > 10'000;
+
   std::unique_lock lock(notes_mutex_);
-  DeviceNotes& notes = notes_[device.ordinal];
-  if (!notes.out_of_memory.empty() && now() - notes.last_out_of_memory < std::chrono::seconds(1)) {
-    const report::OutOfMemory& last = notes.out_of_memory.back();
-    const bool probes = last.tid == tid && size <= last.requested &&
-                        (size > device.total_bytes) == (last.requested > device.total_bytes);
-    if (probes || notes.out_of_memory.size() == kept) return;
+  std::vector<report::OutOfMemory>& records = out_of_memory_[device.ordinal];
+  const report::OutOfMemory* last =
+      !records.empty() && event.time - records.back().time < seconds(1) ? &records.back() : nullptr;
+  const bool probes = last != nullptr && last->tid == event.tid && size <= last->requested &&
+                      (size > device.total_bytes) == (last->requested > device.total_bytes);
+  const bool is_recorded = !probes && (last == nullptr || records.size() < kept);
+  if (is_recorded) {
+    records.resize(std::min(records.size(), kept - 1));
+    records.push_back(event);
   }
-  notes.last_out_of_memory = now();
-  lock.unlock();
+  const bool prints = is_recorded && records.size() <= printed;
+  failure.printed = prints || (probes && records.size() <= printed && last->message == event.message);
 
-  const report::OutOfMemory event = examine(device, size, tid);
-  lock.lock();
-  notes.out_of_memory.resize(std::min(notes.out_of_memory.size(), kept - 1));
-  notes.out_of_memory.push_back(event);
-  const bool prints = notes.out_of_memory.size() <= printed;
-  lock.unlock();
-
-  if (prints) {
-    std::vector<report::Stack> stacks;
-    for (const report::Holder& holder : event.holders) {
-      StackTable::Readable stack = with_.stacks.readable(holder.stack);
-      stacks.push_back({holder.stack, std::move(stack.frames), std::move(stack.python_frames)});
-    }
-    with_.log.warn(report::describe(event, stacks));
-  }
-  if (with_.settings.dump.oom) dump("out of memory for " + report::format_bytes(size));
   // The program may well abort next. But it may only be probing, and a report of very many blocks takes a while.
-  const bool can_wait = size > device.total_bytes && device.statistics().allocation.all.current > 10'000;
-  if (prints && !can_wait && with_.settings.report_interval > Time{}) save(false);
+  const bool can_wait = size > device.total_bytes && has_many_blocks;
+  const auto earlier = failures_.find(thread.tid);
+  const bool is_on_disk = earlier != failures_.end() && earlier->second.saved;
+  const bool saves = !can_wait && with_.settings.report_interval > Time{} && !(is_on_disk && probes) &&
+                     event.time >= next_urgent_save_;
+  if (saves) next_urgent_save_ = std::max<Time>(next_urgent_save_, event.time - seconds(kept)) + seconds(1);
+  failure.saved = saves || is_on_disk;
+  if (failures_.size() == most_threads) failures_.erase(failures_.begin());
+  failures_[thread.tid] = failure;
+  thread.ran_out = true;
+  lock.unlock();
+
+  if (prints) print(event, spdlog::level::warn);
+  if (is_recorded && with_.settings.dump.oom) dump("out of memory for " + report::format_bytes(size));
+  if (saves) save(false, 1024);
+}
+
+[[gnu::noinline]] void Reporter::recovered(Thread& thread) {
+  thread.ran_out = false;
+  std::unique_lock lock(notes_mutex_);
+  const auto failure = failures_.extract(thread.tid);
+  lock.unlock();
+  with_.review.note_change();
+  if (failure && failure.mapped().saved) save(false, 1024);  // The program may leave by _exit.
+}
+
+// A program that is dying may still do a little work, and other threads a lot, but not for long.
+std::vector<Reporter::Failure> Reporter::unrecovered() {
+  const std::lock_guard lock(notes_mutex_);
+  std::vector<Failure> standing;
+  for (const auto& [tid, failure] : failures_) {
+    const bool went_on = failure.device->progress.now() - failure.progress >= 100 &&
+                         precise_now() - failure.event.time >= std::chrono::seconds(3);
+    if (!succeeded_ && !went_on) standing.push_back(failure);
+  }
+  return standing;
+}
+
+report::Finding Reporter::finding_for(const Failure& failure) {
+  return {.kind = report::kind::out_of_memory,
+          .severity = report::Severity::error,
+          .device = failure.device->ordinal,
+          .culprit = failure.culprit,
+          .message = failure.event.message,
+          .advice = failure.event.advice,
+          .bytes = failure.event.requested};
 }
 
 }  // namespace corral

@@ -46,7 +46,8 @@ void ReportThread::ask(Request request) {
   syscall(SYS_futex, &requests_, FUTEX_WAKE_PRIVATE, 1);
 }
 
-void ReportThread::finish_for_us() {
+void ReportThread::finish_for_us(int exit_status) {
+  exit_status_ = exit_status;
   ask(finish);
   wait_until([&] { return finished_.load(); }, std::chrono::seconds(2));
 }
@@ -57,8 +58,9 @@ void ReportThread::run() {
   const Time round = std::clamp<Time>(interval > Time{} ? interval : Time::max(), milliseconds(5), milliseconds(100));
   while (!finished_) {
     const unsigned requests = requests_.exchange(0);
+    in_driver_ = true;
     guarded([&] {
-      if ((requests & finish) != 0) return reporter_.finish();
+      if ((requests & finish) != 0) return reporter_.finish(exit_status_);
       if ((requests & dump) != 0) {
         reporter_.save(false);
         reporter_.dump("on a signal");
@@ -68,7 +70,6 @@ void ReportThread::run() {
     });
     if ((requests & finish) != 0) finished_ = true;
 
-    in_driver_ = true;
     if (!with_.contexts.exiting) guarded([&] { look_for_foreign_contexts(); });
     in_driver_ = false;
 

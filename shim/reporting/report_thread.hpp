@@ -20,7 +20,7 @@ class ReportThread {
   bool in_driver() const { return in_driver_; }
 
   /// Has this thread write the last report, for one that cannot safely do so; waits for that for a bounded time.
-  void finish_for_us();
+  void finish_for_us(int exit_status);
 
  private:
   enum Request : unsigned { dump = 1, finish = 2 };
@@ -35,6 +35,7 @@ class ReportThread {
   std::atomic<unsigned> requests_{0};
   std::atomic<bool> in_driver_{false};
   std::atomic<bool> finished_{false};
+  std::atomic<int> exit_status_{0};
   Time last_foreign_look_{};
 };
 

@@ -42,12 +42,17 @@ bool Reporter::write(const report::Report& report) {
 }
 
 void Reporter::refresh() {
-  watch_growth();
   const Time interval = with_.settings.report_interval;
   const Time time = precise_now();
+  // Time alone counts as a little progress, so that a leak is found in a program that does nothing else.
+  if (time - last_tick_ >= with_.settings.grace / 2) {
+    last_tick_ = time;
+    for (Device* device : with_.ledger.devices()) device->progress.advance();
+  }
   if (last_look_ && time - *last_look_ < (interval > Time{} ? interval : std::chrono::seconds(1)) * 9 / 10) return;
   last_look_ = time;
   with_.review.announce(false);
+  look_at_devices(false);
 
   const report::HostMemory memory = host_memory();
   if (memory.near_limit && !std::exchange(warned_of_limit_, true)) {
@@ -70,25 +75,45 @@ void Reporter::refresh() {
   }
 }
 
-void Reporter::watch_growth() {
+void Reporter::look_at_devices(bool final) {
+  const std::size_t failures = unrecovered().size();
   for (Device* device : with_.ledger.devices()) {
-    for (const KindRow& row : kinds) {
-      if (!row.leaks) continue;
-      const pool::Statistics statistics = device->statistics(row.kind);
-      const pool::Stat& level =
-          row.leaks == report::Resource::blocks ? statistics.requested_bytes : statistics.allocation;
-      const std::lock_guard lock(notes_mutex_);
-      notes_[device->ordinal].growth[index_of(row.kind)].sample(level.all.current, precise_now(), with_.settings.grace);
+    const report::Ledger ledger = device->meter.read(!final && !with_.contexts.exiting);
+    std::vector<report::Finding> leaks = sites_.leaks(*device, ledger, final).findings;
+    std::unique_lock lock(notes_mutex_);
+    const std::pair state(ledger.total_bytes + report::sum_by_group(ledger, report::Moment::end).front(),
+                          leaks.size() + failures);
+    if (std::exchange(seen_[device->ordinal], state) != state) with_.review.note_change();
+    std::erase_if(leaks, [&](const report::Finding& leak) {
+      return leak.severity == report::Severity::note ||
+             !printed_leaks_.emplace(leak.device, leak.culprit.call, leak.culprit.stack).second;
+    });
+    lock.unlock();
+    for (report::Finding& leak : leaks) {
+      with_.review.complete(leak);
+      if (!leak.suppressed) with_.log.warn(report::describe(leak));
     }
   }
 }
 
-void Reporter::finish() {
+void Reporter::finish(int exit_status) {
   if (with_.ledger.devices().empty()) return;
+  std::unique_lock lock(notes_mutex_);
+  succeeded_ = exit_status == 0;
+  lock.unlock();
   with_.trace.flush();
   with_.review.announce(true);
+  look_at_devices(true);
+  for (const Failure& failure : unrecovered()) {
+    if (!failure.printed) print(failure.event, spdlog::level::err);
+  }
   if (with_.settings.dump.exit) dump("at exit");
   save(true);
+}
+
+void Reporter::note_refused_free(const Device& device, Kind kind, pool::Tag tag) {
+  sites_.note_refused_free(device, kind, tag.stack);
+  with_.review.note_change();
 }
 
 void Reporter::note_phase(std::string_view name) {

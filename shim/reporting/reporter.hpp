@@ -3,6 +3,7 @@
 
 #include "host/output_file.hpp"
 #include "shim/allocator/context_pool.hpp"
+#include "shim/reporting/site_survey.hpp"
 #include "shim/strays/review.hpp"
 
 namespace corral {
@@ -28,13 +29,15 @@ class Reporter final : public Allocator::Listener {
   /// Returns whether a report is now on disk. After the complete one, no other is written.
   bool save(bool complete, std::size_t most_blocks = 8192);
 
-  /// A timer's round: watches for growth and a lack of host memory, and saves a changed report when it is due.
+  /// A timer's round: watches for leaks and a lack of host memory, and saves a changed report when it is due.
   void refresh();
 
   /// At exit.
-  void finish();
+  void finish(int exit_status);
 
   void note_phase(std::string_view name);
+
+  void note_refused_free(const Device& device, Kind kind, pool::Tag tag);
 
   // In chunk_maps.cpp.
   void dump(std::string_view occasion);
@@ -42,13 +45,19 @@ class Reporter final : public Allocator::Listener {
   void pool_released(const ContextPool& pool, Bytes size) override;
 
   // In out_of_memory.cpp.
-  void ran_out_of_memory(Device& device, Bytes size, int tid) override;
+  void ran_out_of_memory(Thread& thread, Device& device, std::string_view call, Bytes size) override;
+  /// A thread that `ran_out` has been given memory.
+  void recovered(Thread& thread);
 
  private:
-  struct DeviceNotes {
-    std::array<report::GrowthWatch, kinds.size()> growth;
-    std::vector<report::OutOfMemory> out_of_memory;
-    Time last_out_of_memory{};
+  /// A thread's latest lack of memory.
+  struct Failure {
+    report::OutOfMemory event;
+    report::Culprit culprit;
+    const Device* device = nullptr;
+    std::uint64_t progress = 0;
+    bool printed = false;
+    bool saved = false;
   };
 
   // In survey.cpp, which copies a device's records into the report's form.
@@ -66,17 +75,30 @@ class Reporter final : public Allocator::Listener {
 
   // In assemble.cpp.
   report::Report assemble(bool complete, std::size_t room_for_blocks);
-  void add_leaks(report::Report& report, Device& device, const report::Device& copy);
   report::HostMemory host_memory();
 
-  report::OutOfMemory examine(Device& device, Bytes size, int tid);
-  void watch_growth();
+  // In out_of_memory.cpp.
+  report::OutOfMemory examine(const report::Culprit& culprit, Device& device, Bytes size);
+  void print(const report::OutOfMemory& event, spdlog::level::level_enum level);
+  /// Those that the program has not recovered from, as far as is known now.
+  std::vector<Failure> unrecovered();
+  static report::Finding finding_for(const Failure& failure);
+
+  /// Takes a reading of each device, and prints the leaks that are new.
+  void look_at_devices(bool final);
   bool write(const report::Report& report);
 
   const Parts with_;
+  SiteSurvey sites_{with_.stacks, with_.threads, with_.settings.grace};
 
   Mutex<> notes_mutex_;
-  std::map<int, DeviceNotes> notes_;
+  std::map<int, std::vector<report::OutOfMemory>> out_of_memory_;  // By device.
+  std::map<int, Failure> failures_;                                // By thread.
+  Time next_urgent_save_ = Time::min();
+  bool succeeded_ = false;
+  std::set<std::tuple<int, std::string, report::StackId>> printed_leaks_;
+  std::map<int, std::pair<Bytes, std::size_t>>
+      seen_;  // By device: what changes with its ledger, and with its findings.
   std::vector<report::Phase> phases_;
   std::uint64_t phases_omitted_ = 0;
 
@@ -87,6 +109,7 @@ class Reporter final : public Allocator::Listener {
 
   // Only `refresh` touches these.
   std::optional<Time> last_look_;
+  Time last_tick_{};
   std::uint64_t saved_state_ = 0;
   Bytes saved_resident_ = 0;
   bool warned_of_limit_ = false;

@@ -41,16 +41,16 @@ report::Device Reporter::survey_totals(Device& device) {
   }
   for (const KindRow& row : kinds) {
     const pool::Statistics statistics = device.statistics(row.kind);
-    const report::Outside outside{row.name != nullptr ? row.name : "", statistics.allocation.all.current,
+    const report::Outside outside{std::string(row.resource.key), statistics.allocation.all.current,
                                   statistics.requested_bytes.all.current, statistics.requested_bytes.all.peak};
-    if (row.name != nullptr && (outside.count > 0 || outside.peak_bytes > 0)) copy.outside_pool.push_back(outside);
+    if (row.outside_pool && (outside.count > 0 || outside.peak_bytes > 0)) copy.outside_pool.push_back(outside);
   }
   return copy;
 }
 
 report::Device Reporter::survey(Device& device, std::size_t& room_for_blocks, report::Omitted& omitted) {
   report::Device copy = survey_totals(device);
-  copy.holders = with_.ledger.holders(Kind::device, device, [&](const pool::ChunkView& chunk) {
+  copy.holders = with_.ledger.holders(device, [&](const pool::ChunkView& chunk) {
     if (chunk.blocks.size() <= room_for_blocks) {
       room_for_blocks -= copy.chunks.emplace_back(chunk).blocks.size();
     } else {
@@ -58,7 +58,7 @@ report::Device Reporter::survey(Device& device, std::size_t& room_for_blocks, re
       omitted.blocks += chunk.blocks.size();
     }
   });
-  copy.peak_holders = device.peak_holders.list();
+  copy.peak_holders = SiteSurvey::holders(device, report::Moment::peak);
   const report::Tuning tuning{with_.pooling && device.frees_by_stream, with_.settings.policy_for(false),
                               device.account().max_waste};
   report::assess_health(copy, tuning, precise_now());

@@ -10,9 +10,14 @@
 
 namespace corral {
 
+inline constexpr std::size_t deepest_stack = 48;
+
+/// Python's frames are cheaper, and its libraries have more of them between the program and CUDA.
+constexpr std::size_t python_depth(std::size_t depth) { return 2 * depth; }
+
 /// Innermost first.
 struct RawStack {
-  std::array<std::uintptr_t, 48> storage{};
+  std::array<std::uintptr_t, deepest_stack> storage{};
   std::size_t depth = 0;
   std::vector<report::Frame> python;
 
@@ -20,9 +25,15 @@ struct RawStack {
   std::span<const std::uintptr_t> addresses() const { return std::span(storage).first(depth); }
 };
 
+/// Where on the thread's stack a return address lies, and what it is.
+struct Return {
+  const std::uintptr_t* place;
+  std::uintptr_t address;
+};
+
 RawStack capture_stack(bool with_python = true);
 
-/// Innermost first. Empty unless the process is CPython 3.10 to 3.14 (with the GIL) and this thread runs Python.
-std::vector<report::Frame> python_stack();
+/// Without Python's frames. `returns` gets those of every frame on the way, corral's own too.
+RawStack capture_native_stack(std::size_t deepest, std::vector<Return>* returns);
 
 }  // namespace corral

@@ -1,20 +1,19 @@
-// The calling thread's Python frames, read without the GIL.
 // CPython's functions for walking frames make objects and count references, which needs the GIL; and taking the GIL
-// could deadlock. But a thread's own frames cannot change while it is here, so they are only read. The one thing that
-// can free them is the interpreter's shutdown, and so they are copied by the kernel, which fails instead of faulting.
-#include "shim/stacks/capture.hpp"
+// could deadlock. But a thread's own frames cannot change while it is here, so they are only read. The interpreter's
+// shutdown frees a daemon thread's state, and leaves its frames: so the state counts only if shutdown has not begun
+// after it was read.
+#include "shim/stacks/python.hpp"
 
 #include <dlfcn.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
-#include <atomic>
+#include <bit>
 #include <cstring>
+#include <memory>
 
 #include "base/typed_text.hpp"
 #include "shim/system/loader.hpp"
 
-namespace corral {
+namespace corral::python {
 namespace {
 
 /// Offsets into CPython's structures, which are fixed within a minor version.
@@ -38,17 +37,6 @@ Value field(const void* object, std::size_t offset) {
   Value value;
   std::memcpy(&value, static_cast<const char*>(object) + offset, sizeof value);
   return value;
-}
-
-bool copy_safely(void* to, const char* from, std::size_t size) {
-  const iovec local{to, size};
-  const iovec remote{const_cast<char*>(from), size};
-  return from != nullptr && process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == static_cast<ssize_t>(size);
-}
-
-const char* follow(const char* object, std::size_t offset) {
-  const char* pointer = nullptr;
-  return object != nullptr && copy_safely(&pointer, object + offset, sizeof pointer) ? pointer : nullptr;
 }
 
 template <class Symbol>
@@ -75,40 +63,59 @@ class Interpreter {
     }
   }
 
-  std::vector<report::Frame> stack() const {
-    constexpr std::size_t deepest = 24;
-    std::vector<report::Frame> frames;
-    if (layout_ == nullptr || initialized_() == 0) return frames;
-    const char* frame = follow(this_thread_(), layout_->thread_frame);
-    if (layout_->cframe_frame >= 0) frame = follow(frame, layout_->cframe_frame);
+  bool present() const { return layout_ != nullptr; }
+  bool has_ended() const { return present() && initialized_() == 0; }
 
-    alignas(8) std::array<char, 104> copy{};
-    const std::size_t size = layout_ == layouts.data() ? copy.size() : 72;
-    for (std::size_t seen = 0; frames.size() < deepest && seen < 4 * deepest && copy_safely(copy.data(), frame, size);
-         ++seen) {
-      // From 3.14 the low bits of the reference are flags.
-      const auto* code = reinterpret_cast<const char*>(field<std::uintptr_t>(copy.data(), layout_->frame_code) & ~3UL);
-      if (follow(code, type_offset) == code_type_ && initialized_() != 0) {
-        std::string file = text_of(field<const char*>(code, layout_->code_file));
-        if (file != "<shim>") {
-          frames.push_back(
-              {text_of(field<const char*>(code, layout_->code_name)), std::move(file), line_of(copy.data(), code)});
-        }
-      }
-      frame = field<const char*>(copy.data(), layout_->frame_previous);
+  std::vector<report::Frame> stack(std::size_t deepest) const {
+    std::vector<report::Frame> frames;
+    for (const char* frame = innermost(); frame != nullptr && deepest-- > 0 && !has_ended(); frame = caller_of(frame)) {
+      const char* code = code_of(frame);
+      if (code == nullptr || field<const char*>(code, type_offset) != code_type_) continue;
+      report::Frame found{text_of(field<const char*>(code, layout_->code_name)),
+                          text_of(field<const char*>(code, layout_->code_file))};
+      // Two of every three frames in a PyTorch model would be these.
+      if (found.file == "<shim>" || (found.function.ends_with("_call_impl") && found.file.ends_with("/module.py")))
+        continue;
+      found.line = line_of(frame, code);
+      frames.push_back(std::move(found));
     }
     return frames;
   }
 
+  std::uint64_t fingerprint(std::size_t deepest) const {
+    std::uint64_t hash = 0;
+    for (const char* frame = innermost(); frame != nullptr && deepest-- > 0; frame = caller_of(frame)) {
+      const std::uint64_t place = is_3_10() ? field<std::uint32_t>(frame, last_index_in_3_10)
+                                            : field<std::uint64_t>(frame, instruction_from_3_11);
+      hash = (std::rotl(hash, 23) + field<std::uint64_t>(frame, layout_->frame_code) * 31 + place) * 0x9E3779B97F4A7C15;
+    }
+    return hash;
+  }
+
  private:
   static constexpr std::size_t type_offset = 8;
+  static constexpr std::size_t last_index_in_3_10 = 96, instruction_from_3_11 = 56, bytecode_in_3_11 = 184;
+
+  bool is_3_10() const { return layout_ == layouts.data(); }
+
+  const char* innermost() const {
+    const char* thread = present() && !has_ended() ? this_thread_() : nullptr;
+    const char* frame = thread != nullptr ? field<const char*>(thread, layout_->thread_frame) : nullptr;
+    if (frame == nullptr || has_ended()) return nullptr;
+    return layout_->cframe_frame >= 0 ? field<const char*>(frame, layout_->cframe_frame) : frame;
+  }
+
+  const char* caller_of(const char* frame) const { return field<const char*>(frame, layout_->frame_previous); }
+
+  // From 3.14 the low bits of the reference are flags.
+  const char* code_of(const char* frame) const {
+    return reinterpret_cast<const char*>(field<std::uintptr_t>(frame, layout_->frame_code) & ~3UL);
+  }
 
   int line_of(const char* frame, const char* code) const {
     if (line_of_frame_ != nullptr) return std::max(line_of_frame_(frame), 0);
-    constexpr std::size_t last_index_in_3_10 = 96, instruction_in_3_11 = 56, bytecode_in_3_11 = 184;
-    const auto offset = layout_ == layouts.data()
-                            ? field<int>(frame, last_index_in_3_10) * 2
-                            : field<const char*>(frame, instruction_in_3_11) - (code + bytecode_in_3_11);
+    const auto offset = is_3_10() ? field<int>(frame, last_index_in_3_10) * 2
+                                  : field<const char*>(frame, instruction_from_3_11) - (code + bytecode_in_3_11);
     return std::max(line_of_address_(code, static_cast<int>(offset)), 0);
   }
 
@@ -137,21 +144,21 @@ class Interpreter {
   const char* string_type_ = nullptr;
 };
 
-}  // namespace
-
-std::vector<report::Frame> python_stack() {
+const Interpreter& interpreter() {
   // Not a guarded static: that would hold a lock while dlsym waits for a thread inside dlopen, which may come here.
   static constinit std::atomic<const Interpreter*> known{nullptr};
-  const Interpreter* interpreter = known.load(std::memory_order_acquire);
-  if (interpreter == nullptr) {
-    const auto* made = new Interpreter;
-    if (known.compare_exchange_strong(interpreter, made)) {
-      interpreter = made;
-    } else {
-      delete made;
-    }
-  }
-  return interpreter->stack();
+  const Interpreter* found = known.load(std::memory_order_acquire);
+  if (found != nullptr) return *found;
+  auto made = std::make_unique<const Interpreter>();
+  may_be_present = made->present();
+  return known.compare_exchange_strong(found, made.get()) ? *made.release() : *found;
 }
 
-}  // namespace corral
+}  // namespace
+
+bool present() { return interpreter().present(); }
+bool has_ended() { return interpreter().has_ended(); }
+std::vector<report::Frame> stack(std::size_t deepest) { return interpreter().stack(deepest); }
+[[gnu::noinline]] std::uint64_t fingerprint(std::size_t deepest) { return interpreter().fingerprint(deepest); }
+
+}  // namespace corral::python

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/no_cancel.hpp"
 #include "report/runtime_frames.hpp"
@@ -24,29 +25,76 @@ std::size_t hash_of(const RawStack& stack) {
   return hash;
 }
 
+bool has_in_path(const report::Frame& place, std::string_view part) {
+  return place.module.find(part) != std::string::npos;
+}
+
+bool is_set(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr && std::string_view(value) != "0";
+}
+
 }  // namespace
 
-[[gnu::noinline]] report::StackId StackTable::here() { return enabled_ ? keep(capture_stack()) : 0; }
+StackTable::StackTable(settings::StackMode mode)
+    : enabled(mode != settings::StackMode::off),
+      shortens_(mode != settings::StackMode::all),
+      pytorch_caches_(!is_set("PYTORCH_NO_CUDA_MEMORY_CACHING")) {}
 
-report::StackId StackTable::keep(const RawStack& stack) {
-  constexpr std::size_t capacity = 16384;
-  if (!enabled_ || stack.depth == 0) return 0;
-  const std::size_t hash = hash_of(stack);
+[[gnu::noinline]] report::StackId StackTable::here() { return enabled ? keep(capture_stack()) : 0; }
+
+report::StackId StackTable::keep(const RawStack& stack, Purpose purpose) {
+  if (!enabled || (stack.depth == 0 && stack.python.empty())) return 0;
+  const std::size_t hash = hash_of(stack) + static_cast<std::size_t>(purpose);
   std::unique_lock lock(mutex_);
   if (const auto known = ids_.find(hash); known != ids_.end()) return known->second;
   if (entries_.size() >= capacity) return 0;
 
   // Now, since a module may be unloaded; and unlocked, since it takes a lock of the loader's.
   lock.unlock();
-  std::vector<report::Frame> places = locate(stack.addresses());
+  std::vector<report::Frame> places = stack.depth > 0 ? locate(stack.addresses()) : std::vector<report::Frame>();
+  const Owner owner = stack.depth > 0 ? identify(places, purpose) : Owner{report::Library::pytorch};
+  if (owner.is_cache) return named(fmt::format("{}'s own pool", row_of(owner.library).name), owner);
   lock.lock();
-  if (const auto known = ids_.find(hash); known != ids_.end()) return known->second;
 
   Entry entry{.addresses = {stack.addresses().begin(), stack.addresses().end()}};
   for (report::Frame& place : places) entry.places.push_back(shared_copy(std::move(place)));
   for (const report::Frame& frame : stack.python) entry.python.push_back(shared_copy(frame));
+  return add(hash, std::move(entry), owner);
+}
+
+report::StackId StackTable::named(const std::string& name, Owner owner) {
+  const std::lock_guard lock(mutex_);
+  return add(std::hash<std::string>{}(name), {.places = {shared_copy({name})}}, owner);
+}
+
+report::StackId StackTable::add(std::size_t hash, Entry entry, Owner owner) {
+  if (const auto known = ids_.find(hash); known != ids_.end()) return known->second;
+  if (entries_.size() >= capacity) return 0;
   entries_.push_back(std::move(entry));
+  owners_[entries_.size()] = owner;
+  if (shortens_ && entries_.size() >= capacity / 4) depth_ = entries_.size() >= capacity / 2 ? 8 : 14;
   return ids_[hash] = static_cast<report::StackId>(entries_.size());
+}
+
+Owner StackTable::identify(std::span<const report::Frame> places, Purpose purpose) {
+  using report::Library;
+  const Library library = report::library_of(places);
+  if (purpose == Purpose::other) return {library};
+  if (purpose == Purpose::host_memory && library == Library::pytorch) return {library, true};
+  // PyTorch's allocator may have its segments made by another library, as for a MemPool.
+  if (std::any_of(places.begin(), places.end(), [](const auto& place) { return has_in_path(place, "/libc10_cuda"); }))
+    return {Library::pytorch, pytorch_caches_};
+  if (library != Library::cupy) return {library, row_of(library).always_pools};
+  return {library,
+          std::any_of(places.begin(), places.end(), [&](const auto& place) { return is_in_cupys_pool(place); })};
+}
+
+bool StackTable::is_in_cupys_pool(const report::Frame& place) {
+  if (!has_in_path(place, "/cupy/cuda/")) return false;
+  const NoCancel no_cancel;
+  const std::lock_guard lock(symbols_mutex_);
+  return symbols_.at(place).back().function.find("MemoryPool") != std::string::npos;
 }
 
 const report::Frame* StackTable::shared_copy(report::Frame frame) {
@@ -79,6 +127,7 @@ StackTable::Readable StackTable::readable(report::StackId id) {
   std::size_t unshared = 0;
   for (std::size_t index = 0; index < entry.places.size(); ++index) {
     if (report::is_system_library(entry.places[index]->module)) continue;
+    if (entry.addresses.empty()) return {{*entry.places[index]}};
     const std::vector<report::Frame>& frames = symbols_.at(*entry.places[index]);
     stack.frames.insert(stack.frames.end(), frames.begin(), frames.end());
     if (index < entry.unshared) unshared = stack.frames.size();

@@ -5,10 +5,21 @@
 #include <unordered_map>
 
 #include "base/locks.hpp"
+#include "report/libraries.hpp"
+#include "settings/settings.hpp"
 #include "shim/stacks/capture.hpp"
 #include "shim/stacks/modules.hpp"
 
 namespace corral {
+
+/// What a call makes. Only memory can be a framework's own pool.
+enum class Purpose : std::uint8_t { other, device_memory, host_memory };
+
+/// Whose code made a call.
+struct Owner {
+  report::Library library = report::Library::unknown;
+  bool is_cache = false;  ///< It was growing its own pool. The line that made it do so is not to blame.
+};
 
 class StackTable {
  public:
@@ -18,11 +29,20 @@ class StackTable {
     std::string runtime_call;  ///< The cudaXxx function that it goes through, if symbols tell.
   };
 
-  explicit StackTable(bool enabled) : enabled_(enabled) {}
+  explicit StackTable(settings::StackMode mode);
 
   // These give 0 if stacks are off or the table is full.
   report::StackId here();
-  report::StackId keep(const RawStack& stack);
+  /// All growth of one framework's pool has one stack, which names only that.
+  report::StackId keep(const RawStack& stack, Purpose purpose = Purpose::other);
+  /// A stack of one frame that has only a name.
+  report::StackId named(const std::string& name, Owner owner);
+
+  /// How many frames an allocation's stack should have. As the table fills they get fewer, so that stacks which differ
+  /// only far from the call count as one, and there is always room for a new site.
+  std::size_t depth() const { return depth_.load(std::memory_order_relaxed); }
+
+  Owner owner_of(report::StackId id) const { return owners_[id]; }
 
   /// `same_call` was taken later in the same runtime call. Where symbols cannot tell which frames of the stack are
   /// the runtime's, those that the two do not share are. Returns the first stack compared that has the same other
@@ -32,7 +52,11 @@ class StackTable {
   /// Slow for a module's first frame: it reads the file.
   Readable readable(report::StackId id);
 
+  const bool enabled;
+
  private:
+  static constexpr std::size_t capacity = 32768;
+
   struct Entry {
     std::vector<std::uintptr_t> addresses;
     std::vector<const report::Frame*> places;
@@ -40,9 +64,16 @@ class StackTable {
     std::size_t unshared = 0;
   };
 
+  Owner identify(std::span<const report::Frame> places, Purpose purpose);
+  bool is_in_cupys_pool(const report::Frame& place);
+  // These require the lock.
+  report::StackId add(std::size_t hash, Entry entry, Owner owner);
   const report::Frame* shared_copy(report::Frame frame);
 
-  const bool enabled_;
+  const bool shortens_;
+  const bool pytorch_caches_;
+  std::atomic<std::size_t> depth_{deepest_stack};
+  std::array<Owner, capacity + 1> owners_{};  // Each is written before its id is given out.
   Mutex<> mutex_;
   std::unordered_map<std::size_t, report::StackId> ids_;         // By a 64-bit hash of the frames.
   std::unordered_map<std::size_t, report::StackId> first_from_;  // By a hash of the program's frames.

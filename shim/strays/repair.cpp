@@ -38,6 +38,7 @@ CUcontext repair_binding(Contexts& contexts, const std::vector<int>& intended, T
   if (!target) return nullptr;
   CUcontext handle = target->context != nullptr ? target->context->handle : nullptr;
   if (handle == nullptr) {
+    const auto making = contexts.prepare_for(target->device);
     if (contexts.driver.primary_retain(&handle, target->device) != CUDA_SUCCESS) return nullptr;
     contexts.add(handle, target->device, true, thread.culprit("CORRAL_STRAY=fix"));
   }

@@ -143,7 +143,6 @@ void Review::tell(std::vector<Finding>& news, bool final) {
     note_change();
     // Symbols take time to read, and a note may yet go away.
     if (finding.severity == Severity::note && !with_.log.should_log(spdlog::level::info)) continue;
-    if (!with_.contexts.exiting) measure_cost(finding);
     complete(finding);
     is_news = true;
     if (finding.suppressed) continue;
@@ -181,26 +180,6 @@ void Review::complete(Finding& finding) {
   }
   const std::lock_guard lock(mutex_);
   finding.suppressed = suppressions_.cover(finding);
-}
-
-// A context that is alone on its device costs what the process holds there, less what it is known to have allocated.
-void Review::measure_cost(Finding& finding) {
-  if (!finding.context || finding.context->measured || finding.severity == Severity::note) return;
-  Context& context = *with_.contexts.all()[finding.context->id];
-  for (const Context& other : with_.contexts.live()) {
-    if (&other.device == &context.device && &other != &context) return;
-  }
-  const Bytes held = context.alive() ? nvml::bytes_held_on(context.device.uuid).value_or(0) : 0;
-  const Bytes allocated = context.device.known_bytes();
-  if (held <= allocated) return;
-  finding.context->bytes = held - allocated;
-  finding.context->measured = true;
-  context.amend([&](report::ContextFacts& facts) { facts.measured_cost = finding.context->bytes; });
-}
-
-void Review::take_last_measurements() {
-  look_for_foreign_contexts(false);
-  for (Finding& finding : findings(true)) measure_cost(finding);
 }
 
 void Review::look_for_foreign_contexts(bool even_without_suspects) {

@@ -41,9 +41,6 @@ class Review {
   /// Asks NVML whether the process is on a GPU where CUDA made no context.
   void look_for_foreign_contexts(bool even_without_suspects);
 
-  /// Does what needs NVML, which cannot be used once destructors have run.
-  void take_last_measurements();
-
   /// The strays and bad frees as they stand.
   std::vector<report::Finding> findings(bool final);
 
@@ -61,7 +58,6 @@ class Review {
   report::Facts facts(bool final);
   bool is_untold(const report::Finding& finding, bool final);  // Under the mutex.
   void tell(std::vector<report::Finding>& news, bool final);
-  void measure_cost(report::Finding& finding);
 
   const Parts with_;
   std::atomic<int> device_count_{0};

@@ -30,6 +30,22 @@ void* next_dlsym(void* handle, const char* name) {
   return found;
 }
 
+void* module_of(const void* address) {
+  Dl_info info{};
+  return dladdr(address, &info) != 0 ? info.dli_fbase : nullptr;
+}
+
+bool is_ours(const void* address) { return module_of(address) == module_of(&known_driver); }
+
+void* in_local_scope(const void* caller, const char* name) {
+  Dl_info info{};
+  void* module = dladdr(caller, &info) != 0 ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  if (module == nullptr) return nullptr;
+  void* found = next_dlsym(module, name);
+  dlclose(module);
+  return found != nullptr && !is_ours(found) ? found : nullptr;
+}
+
 void* driver_export(const char* symbol) {
   void* driver = known_driver.load(std::memory_order_acquire);
   if (driver == nullptr) {

@@ -10,6 +10,8 @@ namespace {
 using support::Containing;
 using support::Text;
 
+constexpr std::array allocator_modes{"backend:native", "expandable_segments:True", "backend:cudaMallocAsync"};
+
 struct Job {
   std::shared_future<support::Outcome> plain;
   std::shared_future<gpu::Observed> preloaded;
@@ -31,6 +33,35 @@ const Job& job(const char* name) {
   return jobs.at(name);
 }
 
+/// Those that are not compared with a run of their own, also started together.
+const gpu::Observed& ledger_job(const std::string& name) {
+  static const auto jobs = [] {
+    const std::string file = support::in_source("tests/gpu/jobs.py"),
+                      example = support::in_source("examples/finetune.py");
+    std::map<std::string, std::shared_future<gpu::Observed>> started;
+    const auto start = [&](const char* key, const support::Command& command) {
+      started[key] = std::async(std::launch::async, gpu::observe, command);
+    };
+    for (const char* mode : allocator_modes)
+      start(mode, {{"python3", file, "tensors"}, {{"PYTORCH_CUDA_ALLOC_CONF", mode}}});
+    start("over_fraction", {{"python3", file, "over_fraction"}});
+    start("leaking", {{"python3", example, "--steps", "40", "--keep-outputs"}});
+    return started;
+  }();
+  return jobs.at(name).get();
+}
+
+/// Returns the bytes of the entries of one kind.
+long check_ledger(const gpu::Observed& observed, const std::string& kind = "") {
+  const auto& ledger = observed.report.at("devices").at(0).at("ledger");
+  INFO(ledger.dump(1));
+  CHECK(ledger.at("measured") == true);
+  CHECK(std::abs(ledger.at("unexplained_bytes").get<long>()) <= ledger.at("total_bytes").get<long>() / 50);
+  long bytes = 0;
+  for (const auto& entry : ledger.at("entries")) bytes += entry.at("kind") == kind ? entry.at("bytes").get<long>() : 0;
+  return bytes;
+}
+
 bool can_run(const std::string& module) {
   if (!gpu::present()) return false;
   const std::string look = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('" + module + "'))";
@@ -49,9 +80,11 @@ const gpu::Observed& check_unchanged(const char* name) {
   CHECK(preloaded.outcome.out == plain.out);
   CHECK(preloaded.report.at("complete") == true);
   CHECK(preloaded.calls("cudaMalloc") > 0);
+  check_ledger(preloaded);
   for (const auto& finding : preloaded.report.at("findings")) {
     INFO(finding.dump(1));
     CHECK(finding.at("severity") == "note");
+    CHECK(finding.at("kind") != "steady-growth");
     if (finding.at("kind") != "live-at-exit") std::cout << name << ": " << finding.at("message") << '\n';
   }
   return preloaded;
@@ -140,4 +173,33 @@ TEST_CASE("Requested bytes are PyTorch's reserved bytes and what its libraries t
   CHECK(others[1] >= 0);
   CHECK(reserved[2] < reserved[1]);
   CHECK(others[2] == others[1]);
+}
+
+TEST_CASE("The ledger's tensors are PyTorch's own figure, with each of its allocators") {
+  if (!can_run("torch")) return;
+  for (const char* mode : allocator_modes) {
+    const gpu::Observed& observed = ledger_job(mode);
+    INFO(mode << observed.outcome.err);
+    CHECK(check_ledger(observed, "tensor") == std::stol(observed.outcome.out));
+  }
+}
+
+TEST_CASE("A list of tensors is named by the line that made them") {
+  if (!can_run("torch")) return;
+  const auto& findings = ledger_job("leaking").report.at("findings");
+  const auto is_leak = [](const auto& finding) { return finding.at("kind") == "steady-growth"; };
+  REQUIRE(std::count_if(findings.begin(), findings.end(), is_leak) == 1);
+  const auto& leak = *std::find_if(findings.begin(), findings.end(), is_leak);
+  CHECK(leak.at("trend").at("bytes_per_round") == 32 << 20);
+  std::istringstream lines(support::read_text(leak.at("python_stack").at(0).at("file")));
+  std::string line;
+  for (int number = leak.at("python_stack").at(0).at("line"); number > 0; --number) std::getline(lines, line);
+  CHECK(Text{line} == Containing{"errors = "});
+}
+
+TEST_CASE("A tensor that PyTorch's own limit refuses has that for its cause") {
+  if (!can_run("torch")) return;
+  const auto& report = ledger_job("over_fraction").report;
+  CHECK(report.at("findings").at(0).at("kind") == "out-of-memory");
+  CHECK(report.at("devices").at(0).at("out_of_memory").at(0).at("cause") == "limit");
 }

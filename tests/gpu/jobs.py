@@ -201,5 +201,22 @@ def accounting():
     show_figures()
 
 
+def tensors():
+    """Prints the bytes in the tensors that outlive it."""
+    global survivors
+    torch = seeded_torch()
+    model, images = network()
+    stepper(model, torch.optim.Adam(model.parameters()))(images)
+    survivors = model, images, [torch.empty(size << 12, device="cuda") for size in range(1, 9000, 300)][::2]
+    torch.cuda.synchronize()
+    print(torch.cuda.memory_allocated())
+
+
+def over_fraction():
+    torch = seeded_torch()
+    torch.cuda.set_per_process_memory_fraction(0.01)
+    return [torch.empty(1 << 28, device="cuda") for _ in range(4)]
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]]()

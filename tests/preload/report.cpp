@@ -55,6 +55,25 @@ Strings findings_in(const Json& report) {
   return findings;
 }
 
+long long entry_of(const Json& ledger, const std::string& kind, const std::string& figure) {
+  long long sum = 0;
+  for (const Json& entry : ledger.where("entries", "kind", kind)) sum += entry.number(figure);
+  return sum;
+}
+
+std::string functions_in(const std::vector<Json>& frames) {
+  std::string text;
+  for (const Json& frame : frames) text += frame.text("function") + ' ';
+  return text;
+}
+
+std::string functions_in(const Json& report, long long stack) {
+  for (const Json& each : report.list("stacks")) {
+    if (each.number("id") == stack) return functions_in(each.list("frames")) + functions_in(each.list("python_frames"));
+  }
+  return "";
+}
+
 long long count_of(const Json& report, const std::string& call) {
   long long count = 0;
   for (const Json& thread : report.list("threads")) {

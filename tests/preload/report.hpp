@@ -43,6 +43,14 @@ class Json {
 /// Each finding as "error unset-device 0", with " fixed" or " suppressed" after it, sorted. Leaks are left out.
 Strings findings_in(const Json& report);
 
+/// The sum of one figure over a ledger's entries of a kind.
+long long entry_of(const Json& ledger, const std::string& kind, const std::string& figure = "bytes");
+
+/// The functions of the stack with this id, native and then Python, with a space after each.
+std::string functions_in(const Json& report, long long stack);
+/// The same for a list of frames.
+std::string functions_in(const std::vector<Json>& frames);
+
 /// How often all threads together made a call, such as "cudaMalloc".
 long long count_of(const Json& report, const std::string& call);
 

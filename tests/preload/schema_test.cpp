@@ -33,6 +33,8 @@ std::vector<Command> varied_programs() {
       steps("malloc=1K reset malloc=1K", {{"CORRAL_POOL", "off"}, {"CORRAL_STACKS", "off"}}),
       steps("create-context work thread=\xff { malloc=1K }", {{"RANK", "3"}, {"LOCAL_RANK", "1"}}),
       steps("create-context work thread { event }", {{"CORRAL_STRAY", "fix"}}),
+      steps("repeat=40 { malloc=1M work sleep-ms=4 } try-malloc=1000G _exit"),
+      preloaded({scenarios(), "ledger/every-kind"}),
   };
   if (on_gpu()) return commands;
   commands.push_back(steps("pinned=1K set=1 work repeat=300 { thread { event } }"));

@@ -130,7 +130,7 @@ TEST_CASE("a device that is really full is called so, with the biggest holders",
   CHECK(event.number("live") >= event.number("holders/0/bytes"));
   CHECK(event.number("live") <= event.number("holders/0/bytes") + 3 * MiB);
   CHECK(run.report().number("devices/0/stats/num_ooms") == 1);
-  for (const char* part : {"out of memory", "really full", "\"model\"", "memory.cpp:"}) {
+  for (const char* part : {"out of memory", "in use leaves too little", "allocate_block memory.cpp:", "memory.cpp:"}) {
     CHECK(Text{run.err} == Containing{part});
   }
 }

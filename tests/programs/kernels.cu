@@ -23,6 +23,12 @@ __global__ void wait_then_fill(int delay_ms, const volatile int* flag, unsigned 
   for (std::size_t index = blockIdx.x * blockDim.x + threadIdx.x; index < bytes; index += stride) target[index] = value;
 }
 
+__global__ void use_stack(int* result, int index) {
+  volatile int values[1024];
+  for (int each = 0; each < 1024; ++each) values[each] = each;
+  if (result) *result = values[index];
+}
+
 // Unlike <<<>>> with cudaGetLastError, this does not return an earlier call's error.
 cudaError_t launch(int delay_ms, const volatile int* flag, void* target, std::size_t bytes, unsigned char value,
                    cudaStream_t stream) {
@@ -42,6 +48,13 @@ cudaError_t launch_fill(void* target, std::size_t bytes, unsigned char value, in
 
 cudaError_t launch_until(const volatile int* flag, cudaStream_t stream) {
   return launch(0, flag, nullptr, 0, 0, stream);
+}
+
+cudaError_t launch_with_stack() {
+  int* result = nullptr;
+  int index = 0;
+  void* arguments[] = {&result, &index};
+  return cudaLaunchKernel(use_stack, 1, 1, arguments);
 }
 
 cudaError_t launch_fault(cudaStream_t stream) { return launch(0, nullptr, nullptr, 1, 0, stream); }

@@ -17,6 +17,9 @@ cudaError_t launch_fill(void* target, std::size_t bytes, unsigned char value, in
 /// Runs a kernel that spins until `*flag`, in pinned host memory, is not zero.
 cudaError_t launch_until(const volatile int* flag, cudaStream_t stream = nullptr);
 
+/// Runs a kernel whose threads each need 4 KiB of local memory.
+cudaError_t launch_with_stack();
+
 /// Runs a kernel that writes to an illegal address, which leaves its context with error 700.
 cudaError_t launch_fault(cudaStream_t stream = nullptr);
 

@@ -1,5 +1,7 @@
 // The scenarios' kernels on the simulator, where a launch carries a description of its effect.
 
+#include <cuda.h>
+
 #include "tests/programs/kernels.hpp"
 #include "tests/sim/kernel.hpp"
 
@@ -24,6 +26,14 @@ cudaError_t launch_fill(void* target, std::size_t bytes, unsigned char value, in
 
 cudaError_t launch_until(const volatile int* flag, cudaStream_t stream) {
   return launch_effect({.until = flag}, stream);
+}
+
+// Through the driver, since the simulated runtime has only one kernel.
+cudaError_t launch_with_stack() {
+  static sim::KernelEffect effect{.stack_size = 4096};
+  void* arguments[] = {&effect};
+  return static_cast<cudaError_t>(cuLaunchKernel(reinterpret_cast<CUfunction>(&effect), 1, 1, 1, 1, 1, 1,
+                                                 sim::effect_follows, nullptr, arguments, nullptr));
 }
 
 // Late, as on a GPU: a call that does not wait must not meet the fault.

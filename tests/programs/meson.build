@@ -2,13 +2,14 @@ parity_scenarios = files(
   'parity/allocation.cpp', 'parity/bystanders.cpp', 'parity/capture.cpp', 'parity/contexts.cpp', 'parity/families.cpp',
   'parity/ipc.cpp', 'parity/observe.cpp', 'parity/overruns.cpp', 'parity/pressure.cpp', 'parity/queries.cpp',
   'parity/random.cpp', 'parity/waiting.cpp')
+ledger_scenarios = files('ledger/exhaustion.cpp', 'ledger/kinds.cpp', 'ledger/leaks.cpp')
 step_verbs = files(
   'steps/corral_calls.cpp', 'steps/devices.cpp', 'steps/memory.cpp', 'steps/process.cpp', 'steps/script.cpp',
   'steps/ucx.cpp', 'steps/work.cpp')
 
 # Tests check source lines and callers in these programs' stacks.
 scenario_args = ['-g', '-fno-optimize-sibling-calls']
-scenario_library = static_library('scenarios', 'main.cpp', parity_scenarios, step_verbs,
+scenario_library = static_library('scenarios', 'main.cpp', parity_scenarios, ledger_scenarios, step_verbs,
   cpp_args: scenario_args, include_directories: root, dependencies: [cuda_headers, threads, dl],
   override_options: ['unity=on'])
 
@@ -19,7 +20,10 @@ foreach linkage, runtime : {'static': sim_runtime_static, 'shared': sim_runtime_
     dependencies: [runtime, sim_driver, threads, dl])
 endforeach
 
+c10 = shared_library('c10', 'libraries/c10.cpp', include_directories: root)
 scenario_programs += [
+  shared_module('c10_cuda', 'libraries/c10_cuda.cpp', include_directories: root, link_with: c10,
+                dependencies: sim_runtime_shared),
   executable('scenarios-plain', 'main.cpp', 'plain/loading.cpp',
     cpp_args: scenario_args, include_directories: root, dependencies: [threads, dl]),
   shared_module('local-plugin', 'libraries/local_plugin.cpp', dependencies: dl),

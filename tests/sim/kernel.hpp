@@ -15,6 +15,7 @@ struct KernelEffect {
   void* target = nullptr;
   std::size_t bytes = 0;
   unsigned char value = 0;
+  std::size_t stack_size = 0;  ///< That each of its threads needs.
 };
 
 }  // namespace sim

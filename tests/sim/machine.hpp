@@ -37,6 +37,9 @@ inline int gpu_count() { return static_cast<int>(setting("CUDA_SIM_DEVICES", 2))
 
 inline std::size_t gpu_memory() { return setting("CUDA_SIM_MEMORY", 16 * gibibyte); }
 
+/// What another process holds on each GPU.
+inline std::size_t neighbours_memory() { return setting("CUDA_SIM_NEIGHBOUR", 0); }
+
 inline int gpu_pci_bus(int gpu) { return 0x10 + gpu; }
 
 inline std::array<unsigned char, 16> gpu_uuid(int gpu) {

@@ -3,9 +3,11 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <cstring>
+#include <vector>
 
 #include "tests/sim/machine.hpp"
 #include "tests/sim/private_table.hpp"
@@ -49,12 +51,15 @@ std::size_t compute_bytes(int gpu) {
   return bytes;
 }
 
-Status list_this_process(std::size_t bytes, unsigned& count, ProcessInfo* processes) {
+Status list(std::size_t own_bytes, std::size_t neighbours_bytes, unsigned& count, ProcessInfo* processes) {
+  std::vector<ProcessInfo> listed;
+  if (neighbours_bytes > 0) listed.push_back({1, neighbours_bytes, ~0U, ~0U});
+  if (own_bytes > 0)
+    listed.push_back({static_cast<unsigned>(getpid() + setting("CUDA_SIM_NVML_PID_OFFSET", 0)), own_bytes, ~0U, ~0U});
   const unsigned room = processes ? count : 0;
-  count = bytes == 0 ? 0 : 1;
-  if (count == 0) return success;
-  if (room == 0) return insufficient_size;
-  *processes = {static_cast<unsigned>(getpid() + setting("CUDA_SIM_NVML_PID_OFFSET", 0)), bytes, ~0U, ~0U};
+  count = listed.size();
+  if (room < count) return insufficient_size;
+  std::copy(listed.begin(), listed.end(), processes);
   return success;
 }
 
@@ -63,6 +68,7 @@ Status list_this_process(std::size_t bytes, unsigned& count, ProcessInfo* proces
 extern "C" {
 
 Status nvmlInit_v2() {
+  if (setting("CUDA_SIM_NVML", 1) == 0) return uninitialized;
   ++users;
   return success;
 }
@@ -107,12 +113,12 @@ Status nvmlDeviceGetUUID(Device device, char* uuid, unsigned length) {
 
 Status nvmlDeviceGetComputeRunningProcesses_v3(Device device, unsigned* count, ProcessInfo* processes) {
   if (const Status status = check(device, count)) return status;
-  return list_this_process(compute_bytes(gpu_of(device)), *count, processes);
+  return list(compute_bytes(gpu_of(device)), neighbours_memory(), *count, processes);
 }
 
 Status nvmlDeviceGetGraphicsRunningProcesses_v3(Device device, unsigned* count, ProcessInfo* processes) {
   if (const Status status = check(device, count)) return status;
-  return list_this_process(setting("CUDA_SIM_FOREIGN", -1) == gpu_of(device) ? graphics_bytes : 0, *count, processes);
+  return list(setting("CUDA_SIM_FOREIGN", -1) == gpu_of(device) ? graphics_bytes : 0, 0, *count, processes);
 }
 
 }  // extern "C"

@@ -1,7 +1,5 @@
-// Text, suppressions, verdicts and the size of the report.
-#include "report/advice.hpp"
+// Text, suppressions and the size of the report.
 #include "report/json.hpp"
-#include "report/leaks.hpp"
 #include "report/runtime_frames.hpp"
 #include "report/suppressions.hpp"
 #include "report/text.hpp"
@@ -11,7 +9,6 @@ namespace unit::reports {
 
 using namespace corral;
 using namespace corral::report;
-using namespace std::chrono_literals;
 using namespace std::string_view_literals;
 using support::Containing;
 using support::Text;
@@ -73,29 +70,6 @@ TEST_CASE("Driver calls are given the runtime's names") {
   CHECK(runtime_name("cuMemcpyHtoDAsync_v2") == "cudaMemcpyAsync");
   CHECK(runtime_name("cuCtxSynchronize") == "cudaDeviceSynchronize");
   CHECK(runtime_name("cuStreamCreate") == "cudaStreamCreate");
-}
-
-TEST_CASE("Out of memory, the verdict follows from where the memory is") {
-  const auto verdict = [](OutOfMemory event) {
-    event.requested = 2 * GiB;
-    event.device_total = 16 * GiB;
-    assess(event, 0);
-    return event.verdict;
-  };
-  CHECK(verdict({.live = 15 * GiB, .device_free = GiB}) == "full");
-  CHECK(verdict({.live = 12 * GiB, .holes = 3 * GiB, .device_free = GiB}) == "fragmented");
-  CHECK(verdict({.live = 3 * GiB, .device_free = 13 * GiB, .limit = 4 * GiB}) == "limit");
-  CHECK(verdict({.live = GiB, .other_processes = 14 * GiB, .device_free = GiB}) == "other-processes");
-}
-
-TEST_CASE("Only a floor that keeps rising is growth") {
-  GrowthWatch leaking, busy;
-  for (int second = 1; second <= 70; ++second) {
-    leaking.sample(second + second % 2 * 1000, second * 1s, 10s);
-    busy.sample(second % 2 * second * 1000, second * 1s, 10s);
-  }
-  CHECK(leaking.growing());
-  CHECK(!busy.growing());
 }
 
 TEST_CASE("A report with too much detail is thinned, and says what it left out") {

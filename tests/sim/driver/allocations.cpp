@@ -88,7 +88,10 @@ CUresult free_memory(CUdeviceptr address) {
 CUresult allocate_async(CUdeviceptr* address, std::size_t bytes, CUstream handle) {
   return enter_stream(handle, [&](const Stream& stream) {
     if (const CUresult error = capture_of(stream) ? CUDA_SUCCESS : refuse_if_unsafe()) return error;
-    return bytes == 0 ? answer(address, 0) : allocate(address, *stream.context, MemoryKind::stream_ordered, bytes);
+    if (bytes == 0) return answer(address, 0);
+    if (const CUresult error = allocate(address, *stream.context, MemoryKind::stream_ordered, bytes)) return error;
+    driver().memory.starting_at(*address)->mapping->of_graph = capture_of(stream) != nullptr;
+    return CUDA_SUCCESS;
   });
 }
 
@@ -155,10 +158,29 @@ CUresult cuDeviceGetDefaultMemPool(CUmemoryPool* pool, CUdevice device) {
   return enter_device(device, [&] { return answer(pool, reinterpret_cast<CUmemoryPool>(&driver().primary(device))); });
 }
 
+CUresult cuMemPoolGetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute, void* value) {
+  return enter([&] {
+    const auto* primary = reinterpret_cast<const Context*>(pool);
+    if (!driver().knows(primary) || attribute != CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT) return CUDA_ERROR_INVALID_VALUE;
+    if (const CUresult error = refuse_if_unsafe()) return error;
+    return answer(static_cast<cuuint64_t*>(value), driver().memory.stream_ordered_pages(primary->device, false));
+  });
+}
+
+CUresult cuDeviceGetGraphMemAttribute(CUdevice device, CUgraphMem_attribute attribute, void* value) {
+  if (attribute != CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT) return CUDA_ERROR_INVALID_VALUE;
+  return enter_device(device, [&] {
+    return answer(static_cast<cuuint64_t*>(value), driver().memory.stream_ordered_pages(device, true));
+  });
+}
+
 CUresult cuMemGetInfo(std::size_t* free_bytes, std::size_t* total_bytes) {
   return enter_context([&](const Context& context) {
     const Memory& memory = driver().memory;
-    if (free_bytes) *free_bytes = memory.capacity() - memory.used(context.device);
+    static std::size_t looks = 0;
+    static const bool restless = setting("CUDA_SIM_RESTLESS", 0) != 0;
+    const std::size_t given_up = restless ? ++looks % 3 * neighbours_memory() / 4 : 0;
+    if (free_bytes) *free_bytes = memory.capacity() - memory.used(context.device) + given_up;
     if (total_bytes) *total_bytes = memory.capacity();
     return CUDA_SUCCESS;
   });

@@ -12,6 +12,11 @@ CUresult release(Context& primary);
 /// A destroyed context of this kind if there is one, since the real driver's handles come back too.
 Context& unused_context(Context::Origin origin, CUdevice device);
 
+/// Takes device memory for the driver itself, until it is given back or the context ends. Null if it does not fit.
+const Reservation* take_for_driver(const Context& context, std::size_t bytes);
+/// Drops one reference to a reservation, and returns whether there was one.
+bool give_back(const void* handle);
+
 /// The capture that a stream is in, or null.
 std::shared_ptr<Capture> capture_of(const Stream& stream);
 /// For calls that CUDA deems unsafe: fails, and loses those captures, if any capture's mode forbids this thread one.

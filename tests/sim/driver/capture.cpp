@@ -25,7 +25,10 @@ bool joins_legacy_stream(const Capture& capture, const Stream& stream) {
 }
 
 CUresult destroy_graph(const void* handle) {
-  return enter([&] { return driver().graphs.remove(handle) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE; });
+  return enter([&] {
+    if (const auto taken = driver().graph_memory.extract(handle)) give_back(taken.mapped());
+    return driver().graphs.remove(handle) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+  });
 }
 
 }  // namespace
@@ -126,10 +129,16 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long) {
-  return enter_context([&](const Context&) {
+  return enter_context([&](const Context& context) {
     const Graph* nodes = driver().graphs.find(graph);
     if (!executable || !nodes) return CUDA_ERROR_INVALID_VALUE;
-    return answer(executable, reinterpret_cast<CUgraphExec>(driver().graphs.add(*nodes)));
+    constexpr std::size_t nodes_in_a_page = 700;
+    const std::size_t bytes = nodes->size() / nodes_in_a_page * page_size;
+    const Reservation* memory = bytes > 0 ? take_for_driver(context, bytes) : nullptr;
+    if (bytes > 0 && !memory) return CUDA_ERROR_OUT_OF_MEMORY;
+    *executable = reinterpret_cast<CUgraphExec>(driver().graphs.add(*nodes));
+    if (memory) driver().graph_memory[*executable] = memory;
+    return CUDA_SUCCESS;
   });
 }
 

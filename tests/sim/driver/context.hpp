@@ -25,6 +25,9 @@ struct CUctx_st {
   int retains = 0;
   /// What stream-ordered frees of its cuMemAlloc memory have freed. The device gets it back only in a wait.
   std::size_t unreturned = 0;
+  /// Of each GPU thread. Launches raise it.
+  std::size_t stack_size = 0;
+  int streams = 0, most_streams = 0;
   CUresult sticky_error = CUDA_SUCCESS;
   /// The contexts that have peer access to this one's memory.
   std::set<CUctx_st*> accessors;

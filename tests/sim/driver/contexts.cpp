@@ -129,6 +129,7 @@ CUresult cuCtxDestroy(CUcontext context) {
 }
 
 CUresult cuCtxGetCurrent(CUcontext* context) {
+  if (this_thread().runs_callbacks) return CUDA_ERROR_NOT_PERMITTED;
   return is_initialised() ? answer(context, this_thread().current()) : CUDA_ERROR_NOT_INITIALIZED;
 }
 
@@ -165,6 +166,11 @@ CUresult cuCtxSynchronize_v2(CUcontext context) { return synchronize_context(con
 
 CUresult cuCtxGetFlags(unsigned* flags) {
   return enter_context([&](const Context& context) { return answer(flags, context.flags); });
+}
+
+CUresult cuCtxGetLimit(std::size_t* value, CUlimit limit) {
+  if (limit != CU_LIMIT_STACK_SIZE) return CUDA_ERROR_UNSUPPORTED_LIMIT;
+  return enter_context([&](const Context& context) { return answer(value, context.owner->stack_size); });
 }
 
 CUresult cuCtxGetApiVersion(CUcontext context, unsigned* version) {

@@ -105,6 +105,7 @@ void Engine::run_work() {
 }
 
 void Engine::run_callbacks() {
+  this_thread().runs_callbacks = true;
   std::unique_lock held(lock_);
   for (;;) {
     callback_queued_.wait(held, [&] { return !callbacks_.empty(); });

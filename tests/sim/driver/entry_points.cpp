@@ -150,6 +150,8 @@ const auto& entry_points() {
 
       SIM_LIST(cuThreadExchangeStreamCaptureMode, 10010), SIM_LIST(cuGraphInstantiateWithFlags, 11040),
       SIM_LIST(cuGraphCreate, 10000), SIM_LIST(cuGraphAddMemcpyNode, 10000), SIM_LIST(cuGraphAddMemsetNode, 10000),
+      SIM_LIST(cuMemPoolGetAttribute, 11020), SIM_LIST(cuDeviceGetGraphMemAttribute, 11040),
+      SIM_LIST(cuCtxGetLimit, 3010), SIM_LIST(cuMemRetainAllocationHandle, 11000),
       SIM_LIST(cuGraphDestroy, 10000), SIM_LIST(cuGraphExecDestroy, 10000),
   };
   // clang-format on

@@ -24,7 +24,14 @@ CUresult launch_kernel(CUfunction function, unsigned shared_bytes, void** argume
   return enter_stream(handle, [&](const Stream& stream) {
     if (!function) return CUDA_ERROR_INVALID_HANDLE;
     if (shared_bytes != effect_follows) return enqueue(stream, {});
-    return enqueue(stream, task_with(*static_cast<const KernelEffect*>(arguments[0])));
+    const auto& kernel = *static_cast<const KernelEffect*>(arguments[0]);
+    if (Context& owner = *stream.context->owner; kernel.stack_size > owner.stack_size) {
+      constexpr std::size_t resident_threads = std::size_t{2048} * multiprocessor_count;
+      if (!take_for_driver(owner, (kernel.stack_size - owner.stack_size) * resident_threads))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+      owner.stack_size = kernel.stack_size;
+    }
+    return enqueue(stream, task_with(kernel));
   });
 }
 

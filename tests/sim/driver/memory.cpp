@@ -131,6 +131,16 @@ bool Memory::is_mapped(CUdeviceptr address, std::size_t bytes) const {
   return mapping && bytes <= mapping->base + mapping->size - address;
 }
 
+std::size_t Memory::stream_ordered_pages(CUdevice device, bool of_graphs) const {
+  std::size_t bytes = 0;
+  for (const auto& [base, mapping] : mappings_) {
+    if (mapping.kind == MemoryKind::stream_ordered && mapping.context->device == device &&
+        mapping.of_graph == of_graphs)
+      bytes += mapping.size;
+  }
+  return bytes;
+}
+
 bool Memory::charge(CUdevice device, std::size_t bytes) {
   if (bytes > capacity_ - used_[device]) return false;
   used_[device] += bytes;

@@ -30,6 +30,7 @@ struct Mapping {
   MemoryKind kind;
   std::uint64_t id;
   bool holds_small_allocations = false;
+  bool of_graph = false;
   int allocations = 0;
   /// The memory file behind it, once it is shared with another process.
   int file = -1;
@@ -77,6 +78,8 @@ class Memory {
   bool charge(CUdevice device, std::size_t bytes);
   void refund(CUdevice device, std::size_t bytes) { used_[device] -= bytes; }
   std::size_t used(CUdevice device) const { return used_[device]; }
+  /// The bytes in them: graphs', or the default pool's.
+  std::size_t stream_ordered_pages(CUdevice device, bool of_graphs) const;
   std::size_t capacity() const { return capacity_; }
 
  private:

@@ -20,13 +20,7 @@ CUresult reserve(Handle* handle, const Context* context, CUdevice device, std::s
 }
 
 CUresult cancel_reservation(const void* handle, CUresult if_unknown) {
-  return enter([&] {
-    const Reservation* reservation = driver().reservations.find(handle);
-    if (!reservation) return if_unknown;
-    driver().memory.refund(reservation->device, reservation->bytes);
-    driver().reservations.remove(handle);
-    return CUDA_SUCCESS;
-  });
+  return enter([&] { return give_back(handle) ? CUDA_SUCCESS : if_unknown; });
 }
 
 std::size_t channel_size(CUarray_format format) {
@@ -62,6 +56,19 @@ CUresult check_range(CUdeviceptr address, std::size_t bytes) {
 }
 
 }  // namespace
+
+const Reservation* take_for_driver(const Context& context, std::size_t bytes) {
+  const Reservation* reservation = nullptr;
+  reserve(&reservation, context.owner, context.device, bytes);
+  return reservation;
+}
+
+bool give_back(const void* handle) {
+  Reservation* reservation = driver().reservations.find(handle);
+  if (!reservation || --reservation->references > 0) return reservation != nullptr;
+  driver().memory.refund(reservation->device, reservation->bytes);
+  return driver().reservations.remove(handle);
+}
 
 extern "C" {
 
@@ -125,8 +132,23 @@ CUresult cuMemAddressFree(CUdeviceptr address, std::size_t bytes) {
 }
 
 [[gnu::visibility("hidden"), gnu::used]] CUresult sim_map(CUdeviceptr address, std::size_t bytes, std::size_t,
-                                                          CUmemGenericAllocationHandle, unsigned long long) {
-  return check_range(address, bytes);
+                                                          CUmemGenericAllocationHandle handle, unsigned long long) {
+  if (const CUresult error = check_range(address, bytes)) return error;
+  return enter([&] {
+    Reservation* reservation = driver().reservations.find(reinterpret_cast<const void*>(handle));
+    if (!reservation || !driver().mapped.emplace(address, reservation).second) return CUDA_ERROR_INVALID_VALUE;
+    ++reservation->references;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* handle, void* address) {
+  return enter([&] {
+    const auto mapping = driver().mapped.find(address_of(address));
+    if (mapping == driver().mapped.end()) return CUDA_ERROR_INVALID_VALUE;
+    ++driver().reservations.find(mapping->second)->references;
+    return answer(handle, address_of(mapping->second));
+  });
 }
 
 CUresult cuMemSetAccess(CUdeviceptr address, std::size_t bytes, const CUmemAccessDesc*, std::size_t) {
@@ -134,7 +156,12 @@ CUresult cuMemSetAccess(CUdeviceptr address, std::size_t bytes, const CUmemAcces
 }
 
 [[gnu::visibility("hidden"), gnu::used]] CUresult sim_unmap(CUdeviceptr address, std::size_t bytes) {
-  return check_range(address, bytes);
+  if (const CUresult error = check_range(address, bytes)) return error;
+  return enter([&] {
+    std::erase_if(driver().mapped,
+                  [&](const auto& entry) { return entry.first - address < bytes && give_back(entry.second); });
+    return CUDA_SUCCESS;
+  });
 }
 
 }  // extern "C"

@@ -53,7 +53,10 @@ CUresult initialise() {
 
 Driver::Driver(std::vector<int> visible)
     : gpus(std::move(visible)), memory(static_cast<int>(gpus.size()), gpu_memory()) {
-  for (CUdevice device = 0; has_device(device); ++device) contexts.emplace_back(Context::Origin::primary, device);
+  for (CUdevice device = 0; has_device(device); ++device) {
+    contexts.emplace_back(Context::Origin::primary, device);
+    memory.charge(device, neighbours_memory());
+  }
 }
 
 bool Driver::knows(const Context* context) const {
@@ -89,6 +92,8 @@ CUresult activate(Context& context) {
   context.active = true;
   context.id = driver().next_id++;
   context.sticky_error = CUDA_SUCCESS;
+  context.stack_size = 1024;
+  context.streams = context.most_streams = 0;
   return CUDA_SUCCESS;
 }
 

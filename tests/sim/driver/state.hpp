@@ -66,6 +66,7 @@ struct Reservation {
   const Context* context;
   CUdevice device;
   std::size_t bytes;
+  int references = 1;  ///< Its handles and mappings.
 };
 
 struct Driver {
@@ -86,6 +87,9 @@ struct Driver {
   Handles<Event> events;
   Handles<Graph> graphs;
   Handles<Reservation> reservations;
+  /// What cuMemMap has put at each address, and what each executable graph takes.
+  std::map<CUdeviceptr, const void*> mapped;
+  std::map<const void*, const Reservation*> graph_memory;
   std::vector<std::shared_ptr<Capture>> captures;
   std::uint64_t next_id = Stream::first_free_id;
 };
@@ -97,6 +101,7 @@ struct ThreadState {
   std::array<Context*, 32> stack{};
   std::size_t depth = 0;
   CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  bool runs_callbacks = false;  ///< And so may not call CUDA.
   std::uint64_t id = 0;
 };
 
@@ -137,6 +142,7 @@ CUresult answer(Result* result, Value value) {
 template <class Body>
 CUresult enter(Body body) {
   if (!is_initialised()) return CUDA_ERROR_NOT_INITIALIZED;
+  if (this_thread().runs_callbacks) return CUDA_ERROR_NOT_PERMITTED;
   const std::lock_guard held(driver().lock);
   return body();
 }

@@ -75,6 +75,11 @@ CUresult enter_whole_context(CUcontext handle, Body body) {
 CUresult create_stream(CUstream* handle, unsigned flags) {
   return enter_context([&](Context& context) {
     if (!handle || flags > CU_STREAM_NON_BLOCKING) return CUDA_ERROR_INVALID_VALUE;
+    // Beyond the first few, four streams share a page, which stays when they are destroyed.
+    Context& owner = *context.owner;
+    const bool needs_page = owner.streams == owner.most_streams && owner.streams >= 8 && owner.streams % 4 == 0;
+    if (needs_page && !take_for_driver(owner, page_size)) return CUDA_ERROR_OUT_OF_MEMORY;
+    owner.most_streams = std::max(owner.most_streams, ++owner.streams);
     return answer(handle, driver().streams.add({&context, driver().next_id++, flags != CU_STREAM_NON_BLOCKING}));
   });
 }
@@ -139,6 +144,7 @@ CUresult cuStreamDestroy(CUstream handle) {
   return enter([&] {
     if (!driver().streams.find(handle)) return CUDA_ERROR_INVALID_HANDLE;
     std::erase_if(driver().captures, [&](const auto& capture) { return capture->streams.front() == *handle; });
+    --handle->context->owner->streams;
     driver().streams.remove(handle);
     return CUDA_SUCCESS;
   });

@@ -1,0 +1,174 @@
+#include "cli/job/ledgers.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "cli/job/sentences.hpp"
+#include "report/text.hpp"
+
+namespace corral::cli {
+namespace {
+
+using report::format_bytes;
+using report::Moment;
+
+std::string label_of(const report::LedgerEntry& entry) {
+  const std::string_view label = report::entry_kind_named(entry.kind).label;
+  return entry.count > 1 ? fmt::format("{} ({})", label, entry.count) : std::string(label);
+}
+
+bool is_larger(const DeviceLedger& one, const DeviceLedger& other) {
+  return one.ledger().peak_total_bytes > other.ledger().peak_total_bytes;
+}
+
+}  // namespace
+
+std::vector<DeviceLedger> ledgers_of(const Job& job) {
+  std::vector<DeviceLedger> ledgers;
+  for (const ReportFile& report : job.reports) {
+    for (const report::Device& device : report.devices) {
+      if (device.ledger && device.ledger->peak_total_bytes > 0) ledgers.push_back({&report, &device});
+    }
+  }
+  return ledgers;
+}
+
+const DeviceLedger& largest_of(const std::vector<DeviceLedger>& ledgers) {
+  return *std::min_element(ledgers.begin(), ledgers.end(), is_larger);
+}
+
+std::string ledger_headline(const DeviceLedger& one) {
+  const report::Ledger& ledger = one.ledger();
+  return fmt::format("{} at the peak and {} {}, {}", format_bytes(ledger.peak_total_bytes),
+                     format_bytes(ledger.total_bytes), one.report->complete ? "at exit" : "now",
+                     ledger.measured ? "as nvidia-smi counts it" : "an estimate");
+}
+
+std::string text_bar(Bytes size, Bytes full, std::size_t width) {
+  constexpr std::array eighths{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
+  const auto length =
+      static_cast<std::size_t>(std::lround(std::min(share(size, full), 1.0) * 8 * static_cast<double>(width)));
+  std::string bar;
+  for (std::size_t block = 0; block < length / 8; ++block) bar += "█";
+  return bar + eighths[length % 8];
+}
+
+Table ledger_table(const DeviceLedger& one, bool bars, bool all) {
+  constexpr std::size_t bar_width = 12;
+  const report::Ledger& ledger = one.ledger();
+  Bytes longest = std::max<std::int64_t>({ledger.unexplained_at_peak, ledger.unexplained_bytes, 0});
+  for (const report::LedgerEntry& entry : ledger.entries)
+    longest = std::max({longest, entry.bytes, entry.bytes_at_peak});
+
+  Table table{{"What", "Library", ">At the peak", "", std::string(">") + one.end_label(), "", ">Most ever"}};
+  const auto add = [&](std::string what, std::string library, std::int64_t at_peak, std::int64_t at_end,
+                       std::string most) {
+    const auto bar = [&](std::int64_t bytes) {
+      return bars ? text_bar(std::max<std::int64_t>(bytes, 0), longest, bar_width) : "";
+    };
+    table.rows.push_back({std::move(what), std::move(library), report::format_signed_bytes(at_peak), bar(at_peak),
+                          report::format_signed_bytes(at_end), bar(at_end), std::move(most)});
+  };
+  const auto add_entry = [&](const report::LedgerEntry& entry) {
+    add(label_of(entry), entry.library, static_cast<std::int64_t>(entry.bytes_at_peak),
+        static_cast<std::int64_t>(entry.bytes), format_bytes(entry.peak_bytes));
+  };
+  std::vector<report::LedgerEntry> small;
+  for (const report::LedgerEntry& entry : ledger.entries) {
+    if (entry.peak_bytes == 0) continue;
+    all || entry.peak_bytes > ledger.peak_total_bytes / 200 ? add_entry(entry) : small.push_back(entry);
+  }
+  if (small.size() == 1) add_entry(small.front());
+  if (small.size() > 1) {
+    report::LedgerEntry rest;
+    for (const report::LedgerEntry& entry : small) {
+      rest.bytes += entry.bytes;
+      rest.bytes_at_peak += entry.bytes_at_peak;
+    }
+    add(fmt::format("{} small entries", small.size()), "", static_cast<std::int64_t>(rest.bytes_at_peak),
+        static_cast<std::int64_t>(rest.bytes), "");
+  }
+  if (ledger.measured || ledger.unexplained_bytes != 0)
+    add("unexplained", "", ledger.unexplained_at_peak, ledger.unexplained_bytes, "");
+  return table;
+}
+
+std::vector<std::string> ledger_notes(const DeviceLedger& one) {
+  const report::Ledger& ledger = one.ledger();
+  std::vector<std::string> notes;
+  if (!ledger.measured) {
+    notes.emplace_back(
+        "NVML gave no figure for this process, so the driver's own part is estimated, and may be incomplete.");
+  }
+  for (const std::string& framework : ledger.unseen) {
+    notes.push_back(fmt::format("corral does not see inside {}'s own pool: how much of it is in use, or by which line.",
+                                framework));
+  }
+  const pool::Statistics& stats = one.device->stats;
+  if (stats.allocated_bytes.all.peak > stats.requested_bytes.all.peak + ledger.peak_total_bytes / 20) {
+    notes.push_back(fmt::format(
+        "cudaMalloc was asked for {} at most. The rest is rounding: above 1 MiB, a block takes whole 2 MiB pages.",
+        format_bytes(stats.requested_bytes.all.peak)));
+  }
+  for (const report::Outside& outside : one.device->outside_pool) {
+    if (outside.kind != "managed" || outside.peak_bytes == 0) continue;
+    notes.push_back(
+        fmt::format("Managed memory, {} at most, is not in a process's figure, even while it lies on the GPU.",
+                    format_bytes(outside.peak_bytes)));
+  }
+  if (ledger.other_processes > Bytes{0}) {
+    notes.push_back(fmt::format("Other processes held {} of this GPU's {}.", format_bytes(*ledger.other_processes),
+                                format_bytes(one.device->total_bytes)));
+  }
+  return notes;
+}
+
+Table site_table(const DeviceLedger& one, bool all) {
+  Table table{{">At its peak", std::string(">") + one.end_label(), "What", "From"}};
+  for (const report::Site& site : one.device->sites) {
+    const report::EntryKindRow kind = report::entry_kind_named(site.kind);
+    // The ledger has said all that there is to say of most of the driver's own.
+    const bool is_telling =
+        kind.group != report::Group::driver || site.kind == row_of(report::EntryKind::local_memory).key;
+    if (!all && (!is_telling || std::max(site.bytes, site.bytes_at_peak) < one.ledger().peak_total_bytes / 500))
+      continue;
+    const report::Stack* stack = find_stack(*one.report, site.stack);
+    const bool is_named =
+        site.library != "program" && site.library != "unknown" && kind.group != report::Group::tensors;
+    table.rows.push_back({format_bytes(site.bytes_at_peak), format_bytes(site.bytes),
+                          fmt::format("{}{}{}", kind.label, is_named ? ", " : "", is_named ? site.library : ""),
+                          stack != nullptr ? report::place_of(*stack) : "not recorded"});
+  }
+  return table;
+}
+
+Table side_by_side_table(std::vector<DeviceLedger> ledgers, bool bars, std::size_t most) {
+  if (ledgers.size() > most) std::stable_sort(ledgers.begin(), ledgers.end(), is_larger);
+  std::vector<report::GroupSums> sums;
+  report::GroupSums highest{};
+  for (const DeviceLedger& one : ledgers) {
+    const report::GroupSums& own = sums.emplace_back(report::sum_by_group(one.ledger(), Moment::peak));
+    std::transform(own.begin(), own.end(), highest.begin(), highest.begin(),
+                   [](Bytes a, Bytes b) { return std::max(a, b); });
+  }
+  Table table{{"Process", ">GPU", ">Total", ""}};
+  for (std::size_t group = 0; group < highest.size(); ++group) {
+    if (highest[group] > 0) table.headings.push_back(fmt::format(">{}", report::group_names[group]));
+  }
+  const Bytes full = ledgers.empty() ? 0 : largest_of(ledgers).ledger().peak_total_bytes;
+  for (std::size_t index = 0; index < ledgers.size(); ++index) {
+    const report::Ledger& ledger = ledgers[index].ledger();
+    Table::Row row{process_label(ledgers[index].report->process), std::to_string(ledgers[index].device->ordinal),
+                   (ledger.measured ? "" : "about ") + format_bytes(ledger.peak_total_bytes),
+                   bars ? text_bar(ledger.peak_total_bytes, full, 16) : ""};
+    for (std::size_t group = 0; group < highest.size(); ++group) {
+      if (highest[group] > 0) row.push_back(format_bytes(sums[index][group]));
+    }
+    table.rows.push_back(std::move(row));
+  }
+  return table;
+}
+
+}  // namespace corral::cli

@@ -1,0 +1,41 @@
+// Ledgers as tables and sentences, for a terminal and for a page.
+#pragma once
+
+#include "cli/formats/table.hpp"
+#include "cli/job/job.hpp"
+
+namespace corral::cli {
+
+/// A device that has a ledger, and whose it is.
+struct DeviceLedger {
+  const ReportFile* report;
+  const report::Device* device;
+  const report::Ledger& ledger() const { return *device->ledger; }
+  /// "At exit", or "Now" for a process that did not finish.
+  const char* end_label() const { return report->complete ? "At exit" : "Now"; }
+};
+
+/// In the order of the reports.
+std::vector<DeviceLedger> ledgers_of(const Job& job);
+/// Requires that there is one.
+const DeviceLedger& largest_of(const std::vector<DeviceLedger>& ledgers);
+
+/// "2.5 GiB at the peak and 2.1 GiB at exit, as nvidia-smi counts it".
+std::string ledger_headline(const DeviceLedger& one);
+
+/// A bar that `full` would make `width` characters long.
+std::string text_bar(Bytes size, Bytes full, std::size_t width);
+
+/// A row for each entry, with bars if `bars`. Without `all`, the smallest entries share one.
+Table ledger_table(const DeviceLedger& one, bool bars, bool all);
+
+/// What the ledger leaves out, or cannot be sure of.
+std::vector<std::string> ledger_notes(const DeviceLedger& one);
+
+/// The places that have the most. Without `all`, only those that matter beside the total.
+Table site_table(const DeviceLedger& one, bool all);
+
+/// A row for each ledger at its peak, and a column for each group that any has. Of more than `most`, the largest.
+Table side_by_side_table(std::vector<DeviceLedger> ledgers, bool bars, std::size_t most);
+
+}  // namespace corral::cli

@@ -1,0 +1,95 @@
+// The ledger: who owns each byte that nvidia-smi shows for a process on one GPU. docs/report.md explains each field.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/units.hpp"
+
+namespace corral::report {
+
+enum class EntryKind : std::uint8_t {
+  tensor,
+  malloc,
+  stream_ordered,
+  physical,
+  array,
+  managed,
+  framework_cache,
+  stream_ordered_cache,
+  context,
+  code,
+  local_memory,
+  stream,
+  graph,
+  pool_idle,
+  pool_waste,
+};
+
+/// Kinds that a picture or a sentence takes together.
+enum class Group : std::uint8_t { tensors, allocations, caches, driver, corral, unexplained };
+inline constexpr std::array<std::string_view, 6> group_names{"tensors", "allocations", "caches",
+                                                             "driver",  "corral",      "unexplained"};
+
+struct EntryKindRow {
+  std::string_view key;
+  std::string_view label;
+  Group group;
+};
+
+inline constexpr std::array<EntryKindRow, 15> entry_kinds{{
+    {"tensor", "live tensors", Group::tensors},
+    {"cudaMalloc", "cudaMalloc", Group::allocations},
+    {"stream-ordered", "cudaMallocAsync", Group::allocations},
+    {"cuMemCreate", "cuMemCreate", Group::allocations},
+    {"array", "arrays", Group::allocations},
+    {"managed", "managed memory", Group::allocations},
+    {"framework-cache", "cache, holding no tensor", Group::caches},
+    {"stream-ordered-cache", "cache of cudaMallocAsync", Group::caches},
+    {"context", "context", Group::driver},
+    {"code", "loaded code", Group::driver},
+    {"local-memory", "kernels' local memory", Group::driver},
+    {"stream", "streams", Group::driver},
+    {"graph", "graphs", Group::driver},
+    {"pool-idle", "idle chunks", Group::corral},
+    {"pool-waste", "unused parts of chunks", Group::corral},
+}};
+
+constexpr const EntryKindRow& row_of(EntryKind kind) { return entry_kinds[static_cast<std::size_t>(kind)]; }
+
+/// A kind that this release does not know stands for itself, among the allocations.
+EntryKindRow entry_kind_named(std::string_view key);
+
+struct LedgerEntry {
+  std::string kind;
+  std::string library;
+  Bytes bytes = 0;
+  Bytes bytes_at_peak = 0;  ///< When the total was highest.
+  Bytes peak_bytes = 0;     ///< Its own highest.
+  std::uint64_t count = 0;
+};
+
+struct Ledger {
+  Bytes total_bytes = 0;
+  bool measured = false;
+  std::int64_t unexplained_bytes = 0;
+  Bytes peak_total_bytes = 0;
+  std::int64_t unexplained_at_peak = 0;
+  Time peak_time{};
+  std::optional<Bytes> other_processes;
+  std::vector<std::string> unseen;  ///< Frameworks whose pools are entries like any other.
+  std::vector<LedgerEntry> entries;
+};
+
+enum class Moment : std::uint8_t { peak, end };
+
+/// Indexed by Group. An unexplained part below zero counts as none.
+using GroupSums = std::array<Bytes, group_names.size()>;
+GroupSums sum_by_group(const Ledger& ledger, Moment moment);
+
+/// "60 GiB in tensors, 15 GiB in caches and 1 GiB for the driver", without the groups that are too small to matter.
+std::string describe_groups(const Ledger& ledger, Moment moment);
+
+}  // namespace corral::report

@@ -1,0 +1,137 @@
+#include "report/out_of_memory.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "report/text.hpp"
+
+namespace corral::report {
+namespace {
+
+struct Cause {
+  const char* name;
+  const char* verdict;
+  std::string reason;
+  std::string advice;
+  Bytes bytes = 0;  ///< That it keeps from the request.
+};
+
+Bytes bytes_of(const Ledger& ledger, EntryKind kind) {
+  Bytes bytes = 0;
+  for (const LedgerEntry& entry : ledger.entries) bytes += entry.kind == row_of(kind).key ? entry.bytes : 0;
+  return bytes;
+}
+
+Cause live_data(const Ledger& ledger) {
+  if (!ledger.unseen.empty()) {
+    return {"live-data", "full",
+            fmt::format("the process has filled the device, and corral does not see how much of {}'s pool is in use",
+                        ledger.unseen.front()),
+            "Use less at a time, or have the framework release its unused memory first."};
+  }
+  const GroupSums sums = sum_by_group(ledger, Moment::end);
+  if (sums[static_cast<std::size_t>(Group::driver)] > ledger.total_bytes / 2) {
+    return {"live-data", "full", "most of the process's memory is the driver's, for contexts, code, streams or graphs",
+            "Make fewer of whichever the ledger shows to be largest."};
+  }
+  return {"live-data", "full", "what the program has in use leaves too little",
+          "Keep less alive at once: a smaller batch, a narrower type, or freeing sooner."};
+}
+
+/// What could have made room, had it not been there.
+std::vector<Cause> obstacles(const OutOfMemory& event, const Ledger& ledger) {
+  const Bytes cached = bytes_of(ledger, EntryKind::framework_cache);
+  const Bytes pooled = bytes_of(ledger, EntryKind::stream_ordered_cache);
+  return {
+      {"leak", "full", fmt::format("a leak has taken {}", format_bytes(event.leaked)),
+       "Mend the leak: its steady-growth finding names the line.", event.leaked},
+      {"framework-cache", "full",
+       fmt::format("PyTorch's cache has {} unused, but in pieces that it can neither join nor release",
+                   format_bytes(cached)),
+       "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True. If it is set, look for CUDA graphs and streams, which "
+       "each have a cache of their own.",
+       cached},
+      {"framework-cache", "full", fmt::format("the pools of cudaMallocAsync keep {} unused", format_bytes(pooled)),
+       "Synchronise and call cudaMemPoolTrimTo first, or lower the pool's release threshold.", pooled},
+      {"other-process", "other-processes",
+       fmt::format("it would fit, but for the {} that other processes hold", format_bytes(event.other_processes)),
+       "nvidia-smi lists them. Stop them, or choose another GPU with CUDA_VISIBLE_DEVICES.", event.other_processes},
+  };
+}
+
+Cause cause_of(const OutOfMemory& event, const Ledger& ledger) {
+  // Where the driver does not say what it needed, it was more than is free.
+  const Bytes needed = event.requested == 0 ? event.device_free + pool::page
+                                            : round_up(std::min(event.requested, pool::largest_request), pool::page);
+  const Bytes context = std::min(bytes_of(ledger, EntryKind::context), GiB);
+  if (event.requested == 0 ? event.device_free > event.device_total / 2 : needed + context > event.device_total) {
+    return {"too-large", "full",
+            event.requested == 0 ? "the driver needed most of the device for it" : "that is more than the device has",
+            event.requested == 0 ? "Look for a kernel with very large local arrays, or a large cudaDeviceSetLimit."
+                                 : "No free would help. Check how the size is worked out, or split the work."};
+  }
+  if (event.limit && needed <= event.device_free && event.live + event.holes + event.idle + needed > *event.limit) {
+    return {"limit", "limit", fmt::format("that would pass CORRAL_LIMIT, {}", format_bytes(*event.limit)),
+            "Raise CORRAL_LIMIT, or keep less alive at once."};
+  }
+  if (needed + 64 * MiB <= event.device_free) {
+    return {"limit", "limit", fmt::format("{} is free, so a limit refused it", format_bytes(event.device_free)),
+            "Look for PyTorch's set_per_process_memory_fraction, a memory pool's maxSize, or a limit set for MPS."};
+  }
+
+  const Bytes lacking = needed - std::min(needed, event.device_free);
+  if (event.holes > 0 && event.holes + event.idle >= lacking) {
+    return {"fragmentation", "fragmented", "enough is unused, but it lies between live blocks",
+            "CORRAL_MAX_WASTE=0 leaves none between blocks above 1 MiB."};
+  }
+  // Almost anything would have made room for a last small request. A cause has a tenth of the device.
+  const std::vector<Cause> causes = obstacles(event, ledger);
+  const Cause& largest = *std::max_element(
+      causes.begin(), causes.end(), [](const Cause& one, const Cause& other) { return one.bytes < other.bytes; });
+  return largest.bytes >= std::max(lacking, event.device_total / 10) ? largest : live_data(ledger);
+}
+
+std::string site_line(Bytes bytes, const std::string& what, StackId id, std::span<const Stack> stacks) {
+  const auto stack = std::find_if(stacks.begin(), stacks.end(), [&](const Stack& one) { return one.id == id; });
+  const std::string place = stack == stacks.end() ? "" : place_of(*stack);
+  return fmt::format("\n    {:>9} {}{}{}", format_bytes(bytes), what, place.empty() ? "" : ", from ", place);
+}
+
+}  // namespace
+
+void assess(OutOfMemory& event, int device) {
+  Cause cause = cause_of(event, *event.ledger);
+  event.cause = cause.name;
+  event.verdict = cause.verdict;
+  event.advice = std::move(cause.advice);
+  event.message = fmt::format(
+      "out of memory on GPU {}: {} {}; {}.", device, thread_label(event.tid, event.thread_name),
+      event.requested > 0 ? "asked for " + format_bytes(event.requested) : "called " + event.call, cause.reason);
+}
+
+std::string describe(const OutOfMemory& event, std::span<const Stack> stacks) {
+  std::string text = printable(event.message);
+  if (!event.ledger || event.verdict == "fragmented" || event.limit) {
+    text += fmt::format("\n  In the pool: {} live, {} in holes between blocks, {} idle; the largest free block is {}.",
+                        format_bytes(event.live), format_bytes(event.holes), format_bytes(event.idle),
+                        format_bytes(event.largest_free_block));
+  }
+  const char* hedge = event.other_processes_measured ? "" : "an estimated ";
+  text += event.ledger ? fmt::format("\n  This process held {}{}: {}.", hedge, format_bytes(event.ledger->total_bytes),
+                                     describe_groups(*event.ledger, Moment::end))
+                       : fmt::format("\n  Outside it, this process held {}.", format_bytes(event.outside_pool));
+  text += fmt::format("\n  Others held {}{}, and {} of {} was free.", hedge, format_bytes(event.other_processes),
+                      format_bytes(event.device_free), format_bytes(event.device_total));
+  for (const Site& site : event.sites) {
+    text += site_line(site.bytes, "of " + printable(entry_kind_named(site.kind).label), site.stack, stacks);
+  }
+  for (const Holder& holder : event.ledger ? std::span<const Holder>() : event.holders) {
+    const std::string what =
+        fmt::format("in {}, {}", counted(holder.count, "block"), thread_label(holder.tid, holder.thread_name));
+    text += site_line(holder.bytes, what, holder.stack, stacks);
+  }
+  return event.advice.empty() ? text : text + "\n  " + printable(event.advice);
+}
+
+}  // namespace corral::report

@@ -1,0 +1,81 @@
+// The calls in which the driver may take memory for itself: for code, local memory, streams and graphs.
+#pragma once
+
+#include "shim/hooks/hooks.hpp"
+
+namespace corral::hooks {
+
+/// Makes `driver_call`, with another try if it runs out of memory, and charges what it took to the calling line.
+CUresult metered(CallBase& call, report::EntryKind kind, bool rationed, const std::function<CUresult()>& driver_call);
+
+Hook<CUlimit, size_t> set_limit;
+Hook<CUgraphExec> graph_exec_destroy;
+
+/// What a call is about: a kernel, a graph, or a name in a module. A kernel's handle can be the same in all contexts.
+std::uint64_t subject_of(const CallBase& call, auto... arguments) {
+  const auto part = []<class Argument>(Argument argument) -> std::uint64_t {
+    if constexpr (std::is_same_v<Argument, const char*>) {
+      return std::hash<std::string_view>{}(argument != nullptr ? argument : "");
+    } else if constexpr (std::is_same_v<Argument, CUfunction> || std::is_same_v<Argument, CUkernel> ||
+                         std::is_same_v<Argument, CUmodule> || std::is_same_v<Argument, CUlibrary>) {
+      // The runtime launches a CUkernel as a CUfunction, and that is a use of its own.
+      return key_of(argument) + std::is_same_v<Argument, CUfunction>;
+    } else if constexpr (std::is_same_v<Argument, CUgraphExec>) {
+      return key_of(argument);
+    }
+    return 0;
+  };
+  return (part(arguments) + ...) ^ key_of(call.thread.binder.latest_context()) << 16;
+}
+
+template <class... Arguments>
+CUresult load_code(Call<Arguments...>& call, Arguments... arguments) {
+  return metered(call, report::EntryKind::code, true, [&] { return call.real(arguments...); });
+}
+
+/// Code is loaded when it is first asked for. Libraries ask again before each launch.
+template <class... Arguments>
+CUresult find_code(Call<Arguments...>& call, Arguments... arguments) {
+  if (!call.process.ledger.first_sight.is_first(subject_of(call, arguments...)))
+    return call.real_with_room(arguments...);
+  return metered(call, report::EntryKind::code, false, [&] { return call.real(arguments...); });
+}
+
+template <class... Rest>
+CUresult stream_create(Call<CUstream*, Rest...>& call, CUstream* stream, Rest... rest) {
+  if (metered(call, report::EntryKind::stream, true, [&] { return call.real(stream, rest...); }) != CUDA_SUCCESS)
+    return call.outcome;
+  return record_creation(call, {}, Kind::stream, key_of(*stream));
+}
+
+template <class... Rest>
+CUresult graph_instantiate(Call<CUgraphExec*, Rest...>& call, CUgraphExec* graph, Rest... rest) {
+  if (metered(call, report::EntryKind::graph, true, [&] { return call.real(graph, rest...); }) != CUDA_SUCCESS)
+    return call.outcome;
+  return record_creation(call, {}, Kind::executable_graph, key_of(*graph));
+}
+
+template <class... Arguments>
+CUresult graph_upload(Call<Arguments...>& call, Arguments... arguments) {
+  return metered(call, report::EntryKind::graph, true, [&] { return call.real(arguments...); });
+}
+
+template <class... Arguments>
+[[gnu::noinline]] CUresult first_launch(Call<Arguments...>& call, Arguments... arguments) {
+  constexpr bool of_graph = (std::is_same_v<Arguments, CUgraphExec> || ...);
+  return metered(call, of_graph ? report::EntryKind::graph : report::EntryKind::local_memory, of_graph,
+                 [&] { return call.real(arguments...); });
+}
+
+/// A launch. Inlined, since each frame on the way would copy its eleven arguments again.
+template <class... Arguments>
+[[gnu::always_inline]] inline CUresult work(Call<Arguments...>& call, Arguments... arguments) {
+  const bool is_first = call.process.ledger.first_sight.is_first(subject_of(call, arguments...));
+  if ((is_first ? first_launch(call, arguments...) : call.real_with_room(arguments...)) != CUDA_SUCCESS)
+    return is_first ? call.outcome : call.failed();
+  call.thread.binder.note_activity(report::Activity::work);
+  if (Context* context = call.thread.binder.latest_context()) context->device.progress.advance();
+  return CUDA_SUCCESS;
+}
+
+}  // namespace corral::hooks

@@ -1,0 +1,88 @@
+// cuMemCreate's memory, which belongs to the device that it names, and to no context.
+#include "shim/hooks/hooks.hpp"
+
+namespace corral::hooks {
+namespace {
+
+using Handle = CUmemGenericAllocationHandle;
+
+/// Drops each reference, which is a mapping at an address or else a handle, and makes `driver_call`.
+void let_go(CallBase& call, std::span<const std::pair<Address, Handle>> references, auto driver_call) {
+  Ledger& ledger = call.process.ledger;
+  std::list<Meter::Change> changes;
+  for (Device* device : ledger.devices()) changes.emplace_back(device->meter);
+  std::map<Handle, Allocation> ended;
+  for (const auto& [address, handle] : references) {
+    if (!ledger.mappings.release(handle)) continue;
+    if (const auto allocation = ledger.take(Kind::physical, handle)) ended.emplace(handle, *allocation);
+  }
+
+  if (driver_call() != CUDA_SUCCESS) {
+    for (const auto& [handle, allocation] : ended) {
+      ledger.mappings.create(handle);
+      ledger.add(allocation);
+    }
+    for (const auto& [address, handle] : references) {
+      address != 0 ? ledger.mappings.map(address, handle) : ledger.mappings.retain(handle);
+    }
+    for (const auto& [handle, allocation] : ended) ledger.mappings.release(handle);
+    return;
+  }
+  for (const auto& [handle, allocation] : ended) {
+    const pool::Event event{{}, handle, allocation.event.size, {static_cast<std::uint32_t>(call.thread.tid)}, true};
+    if (ledger.wants_events) ledger.publish(*allocation.device, ApiCall::mem_release, event);
+  }
+}
+
+}  // namespace
+
+CUresult mem_create(Call<Handle*, size_t, const CUmemAllocationProp*, unsigned long long>& call, Handle* handle,
+                    size_t size, const CUmemAllocationProp* properties, unsigned long long flags) {
+  Ledger& ledger = call.process.ledger;
+  const bool on_device = properties != nullptr && properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
+  Device* device = on_device ? ledger.device_if_any(properties->location.id) : nullptr;
+  std::optional<Meter::Change> change;
+  if (device != nullptr) change.emplace(device->meter);
+  if (call.real_with_room(handle, size, properties, flags) != CUDA_SUCCESS) {
+    change.reset();
+    return device != nullptr ? call.failed(size, device) : call.outcome;
+  }
+
+  if (Use* use = call.thread.binder.proven_use()) call.thread.count(*use, ApiCall::mem_create, size);
+  if (device == nullptr) return CUDA_SUCCESS;
+  const Allocation allocation{Kind::physical, device, -1, {{}, *handle, size, call.thread.tag(Kind::physical)}};
+  if (ledger.wants_events) ledger.publish(*device, ApiCall::mem_create, allocation.event);
+  ledger.mappings.create(*handle);
+  ledger.add(allocation);
+  change.reset();
+  call.note_allocated();
+  return CUDA_SUCCESS;
+}
+
+CUresult mem_retain(Call<Handle*, void*>& call, Handle* handle, void* address) {
+  if (call.real(handle, address) == CUDA_SUCCESS) call.process.ledger.mappings.retain(*handle);
+  return call.outcome;
+}
+
+CUresult mem_release(Call<Handle>& call, Handle handle) {
+  const std::pair<Address, Handle> reference{0, handle};
+  const Bytes size = call.process.ledger.size_of(Kind::physical, handle);
+  let_go(call, {&reference, 1}, [&] { return call.real(handle); });
+  Use* use = call.outcome == CUDA_SUCCESS ? call.thread.binder.current_use() : nullptr;
+  if (use != nullptr) call.thread.count(*use, ApiCall::mem_release, size);
+  return call.outcome;
+}
+
+CUresult mem_map(Call<CUdeviceptr, size_t, size_t, Handle, unsigned long long>& call, CUdeviceptr address, size_t size,
+                 size_t offset, Handle handle, unsigned long long flags) {
+  if (call.real_with_room(address, size, offset, handle, flags) == CUDA_SUCCESS)
+    call.process.ledger.mappings.map(address, handle);
+  return call.outcome;
+}
+
+CUresult mem_unmap(Call<CUdeviceptr, size_t>& call, CUdeviceptr address, size_t size) {
+  let_go(call, call.process.ledger.mappings.unmap(address, size), [&] { return call.real(address, size); });
+  return call.outcome;
+}
+
+}  // namespace corral::hooks

@@ -1,0 +1,46 @@
+// Tells the first time that a kernel or a graph is used, which is when the driver may take memory for it.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+namespace corral {
+
+/// It has no lock, and a fixed size. A key that finds no room counts as seen.
+class FirstSight {
+ public:
+  bool is_first(std::uint64_t key) {
+    const auto [bucket, mark] = place_of(key);
+    for (const auto& slot : bucket) {
+      if (slot.load(std::memory_order_relaxed) == mark) return false;
+    }
+    for (auto& slot : bucket) {
+      if (std::uint32_t empty = 0;
+          slot.load(std::memory_order_relaxed) == 0 && slot.compare_exchange_strong(empty, mark))
+        return true;
+    }
+    return false;
+  }
+
+  /// The driver may give a handle out again.
+  void forget(std::uint64_t key) {
+    const auto [bucket, mark] = place_of(key);
+    for (auto& slot : bucket) {
+      if (slot == mark) slot = 0;
+    }
+  }
+
+ private:
+  using Bucket = std::array<std::atomic<std::uint32_t>, 8>;
+  static constexpr int bits = 12;
+
+  std::pair<Bucket&, std::uint32_t> place_of(std::uint64_t key) {
+    const std::uint64_t hash = key * 0x9E3779B97F4A7C15;
+    return {buckets_[hash >> (64 - bits)], static_cast<std::uint32_t>(hash >> (32 - bits)) | 1};
+  }
+
+  alignas(64) std::array<Bucket, 1 << bits> buckets_{};
+};
+
+}  // namespace corral

@@ -1,0 +1,281 @@
+#include "shim/ledger/meter.hpp"
+
+#include <algorithm>
+
+#include "host/startup.hpp"
+#include "report/strays.hpp"
+
+namespace corral {
+namespace {
+
+using report::EntryKind;
+using report::Library;
+
+constexpr std::int64_t signed_bytes(Bytes bytes) { return static_cast<std::int64_t>(bytes); }
+
+Bytes tensors_in(Levels& levels) { return levels.at(EntryKind::tensor, Library::pytorch).bytes; }
+
+}  // namespace
+
+bool Meter::is_changing() const {
+  const std::uint64_t ended = changes_ended_;
+  return changes_begun_ != ended || accounts_[index_of(Kind::device)].is_releasing();
+}
+
+Meter::Watch::Watch(Meter& meter, bool rationed) : meter_(meter), rationed_(rationed) {
+  const Time start = precise_now();
+  if (!rationed || Time(meter_.rationed_time_) < std::chrono::milliseconds(100) + start / 200) {
+    std::unique_lock lock(meter_.lock_);
+    const bool owes_reading = meter_.suspect_ && meter_.measured_;
+    lock.unlock();
+    if (owes_reading) meter_.read();
+    before_ = meter_.device_gap();
+  }
+  spent_ = precise_now() - start;
+  ++meter_.watches_;
+}
+
+Meter::Watch::~Watch() {
+  --meter_.watches_;
+  if (rationed_ && before_) meter_.rationed_time_ += spent_.count();
+}
+
+bool Meter::Watch::moved() {
+  if (!before_) return rationed_;
+  const Time start = precise_now();
+  after_ = meter_.device_gap();
+  spent_ += precise_now() - start;
+  return after_ && after_ != before_;
+}
+
+void Meter::Watch::charge(const Charge& to) {
+  const Time start = precise_now();
+  const std::optional<Reading> reading = after_ ? meter_.take_reading() : std::nullopt;
+  const bool quiet = !meter_.is_changing();
+  {
+    const std::lock_guard lock(meter_.lock_);
+    if (reading) {
+      meter_.settle(*reading, to, *after_ - *before_);
+    } else if (after_ && quiet && !meter_.measured_) {
+      meter_.book(to, *after_ - *before_);
+    } else if (!meter_.suspect_) {
+      meter_.suspect_ = to;
+    }
+  }
+  if (after_) meter_.note_level(Kind::context);
+  spent_ += precise_now() - start;
+}
+
+Meter::Making::Making(Meter& meter) : meter_(meter) {
+  nvml::begin_opening(meter_.uuid_);
+  ++meter_.watches_;
+}
+
+Meter::Making::~Making() {
+  --meter_.watches_;
+  nvml::is_open();  // The program may exit next.
+}
+
+std::optional<Bytes> Meter::charge_context(int context, report::StackId stack) {
+  const Charge charge{context, EntryKind::context, stack};
+  nvml::begin_opening(uuid_);
+  std::unique_lock lock(lock_);
+  book(charge, report::estimated_context_bytes);
+  lock.unlock();
+
+  const std::optional<Reading> reading = take_reading();
+  lock.lock();
+  reading ? settle(*reading, charge) : void(suspect_ = charge);
+  const Bytes cost = charges_[charge];
+  lock.unlock();
+  note_level(Kind::context);
+  return reading ? std::optional(cost) : std::nullopt;
+}
+
+void Meter::forget_context(int context) {
+  const std::lock_guard lock(lock_);
+  std::erase_if(charges_, [&](const auto& entry) {
+    charged_ -= entry.first.context == context ? entry.second : 0;
+    return entry.first.context == context;
+  });
+  if (suspect_ && suspect_->context == context) suspect_.reset();
+  if (charges_.empty()) unexplained_ = 0;
+}
+
+void Meter::add_pool(CUmemoryPool pool) {
+  const std::lock_guard lock(lock_);
+  pools_.push_back(pool);
+}
+
+void Meter::remove_pool(CUmemoryPool pool) {
+  const std::lock_guard lock(lock_);
+  std::erase(pools_, pool);
+}
+
+/// The device's used memory, less what the accounts know.
+std::optional<std::int64_t> Meter::device_gap() {
+  Bytes unused = 0, total = 0;
+  if (driver_.mem_info(&unused, &total) != CUDA_SUCCESS) return std::nullopt;
+  const std::lock_guard lock(lock_);
+  return signed_bytes(total - unused - known());
+}
+
+// Asking a pool outside relaxed mode would end a capture. Where the driver does not answer, its last figure stands.
+Bytes Meter::known() {
+  if (!stopped_ && (uses_streams_ || uses_graphs_ || !pools_.empty())) {
+    const RelaxedCapture relaxed(driver_);
+    if (CUmemoryPool pool = nullptr; std::exchange(uses_streams_, false) &&
+                                     driver_.default_pool(&pool, device_) == CUDA_SUCCESS &&
+                                     std::count(pools_.begin(), pools_.end(), pool) == 0) {
+      pools_.push_back(pool);
+    }
+    cuuint64_t bytes = 0;
+    Bytes reserved = 0;
+    const bool answered = std::all_of(pools_.begin(), pools_.end(), [&](CUmemoryPool pool) {
+      const CUresult result = driver_.pool_attribute(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &bytes);
+      reserved += bytes;
+      return result == CUDA_SUCCESS;
+    });
+    if (answered) driver_pools_.for_streams = reserved;
+    if (uses_graphs_ &&
+        driver_.graph_memory_attribute(device_, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, &bytes) == CUDA_SUCCESS)
+      driver_pools_.for_graphs = bytes;
+  }
+  return known_bytes(accounts_, driver_pools_);
+}
+
+// NVML can be slow, and is never asked under the lock.
+std::optional<Meter::Reading> Meter::take_reading() {
+  const pool::Account& chunks = accounts_[index_of(Kind::device)];
+  for (int tries = 0; tries < 3 && !stopped_; ++tries) {
+    const std::uint64_t begun = changes_begun_ + chunks.releases_begun;
+    if (is_changing()) continue;
+    std::unique_lock lock(lock_);
+    const Bytes before = known();
+    lock.unlock();
+    const std::optional<nvml::Listing> listing = nvml::processes_on(uuid_);
+    if (!listing) break;
+    lock.lock();
+    if (changes_begun_ + chunks.releases_begun != begun || known() != before) continue;
+
+    const std::optional<Bytes> own = own_row_.find(*listing, before, before + charged_);
+    if (!own) break;
+    other_processes_ = -*own;
+    for (const auto& [pid, bytes] : *listing) *other_processes_ += bytes;
+    return Reading{signed_bytes(*own - before), listing->size() == 1};
+  }
+  return std::nullopt;
+}
+
+/// `seen` is how far the whole device moved during the call. Where no other process is there, the rest was not its.
+void Meter::settle(const Reading& reading, const std::optional<Charge>& to, std::optional<std::int64_t> seen) {
+  const std::int64_t growth = reading.gap - signed_bytes(charged_) - unexplained_;
+  if (to) {
+    book(*to, seen && reading.alone
+                  ? std::clamp(growth, std::min<std::int64_t>(*seen, 0), std::max<std::int64_t>(*seen, 0))
+                  : growth);
+  }
+  unexplained_ = reading.gap - signed_bytes(charged_);
+  measured_ = true;
+}
+
+/// What is given back comes off whichever calls took that kind in that context.
+void Meter::book(const Charge& to, std::int64_t growth) {
+  if (growth > 0) {
+    charges_[to] += growth;
+    charged_ += growth;
+  }
+  for (auto entry = charges_.lower_bound({to.context, to.kind}); growth < 0 && entry != charges_.end(); ++entry) {
+    if (entry->first.context != to.context || entry->first.kind != to.kind) break;
+    const Bytes returned = std::min<Bytes>(entry->second, -growth);
+    entry->second -= returned;
+    charged_ -= returned;
+    growth += signed_bytes(returned);
+  }
+}
+
+Bytes Meter::with_unexplained(Bytes explained) const {
+  return std::max<std::int64_t>(signed_bytes(explained) + unexplained_, 0);
+}
+
+// Going through every site is worth it only for a MiB more, in all or in tensors.
+[[gnu::noinline]] void Meter::note_level(Kind grown) {
+  const std::lock_guard lock(lock_);
+  uses_streams_ = uses_streams_ || (grown == Kind::stream_ordered && !driver_pools_.for_streams);
+  uses_graphs_ = uses_graphs_ || grown == Kind::graph_memory;
+  const Bytes total = with_unexplained(known() + charged_);
+  if (total >= peak_.total + (grown == Kind::tensor ? 0 : MiB)) {
+    Levels levels(accounts_, driver_pools_, charges_, stacks_);
+    note_peak(levels);
+  }
+  thresholds_[index_of(Kind::tensor)] = total >= peak_.total ? tensors_in(peak_.levels) + MiB : SIZE_MAX;
+  thresholds_[index_of(Kind::stream_ordered)] = driver_pools_.for_streams.value_or(0) + 1;
+}
+
+/// Of the moments with the highest total, the peak is the one with the most in tensors.
+void Meter::note_peak(Levels& levels) {
+  highest_.keep_highest(levels);
+  const Bytes explained = levels.total();
+  const Bytes total = with_unexplained(explained);
+  if (std::pair(total, tensors_in(levels)) > std::pair(peak_.total, tensors_in(peak_.levels))) {
+    peak_ = {levels, signed_bytes(total - explained), total, precise_now()};
+  }
+}
+
+void Meter::reset_peaks() {
+  std::unique_lock lock(lock_);
+  peak_ = {};
+  highest_ = {};
+  lock.unlock();
+  note_level(Kind::tensor);
+}
+
+report::Ledger Meter::read(bool afresh) {
+  const std::optional<Reading> reading = afresh ? take_reading() : std::nullopt;
+  const std::lock_guard lock(lock_);
+  if (reading && watches_ == 0) settle(*reading, std::exchange(suspect_, std::nullopt));
+  known();
+  Levels now(accounts_, driver_pools_, charges_, stacks_);
+  note_peak(now);
+
+  const Bytes explained = now.total();
+  report::Ledger ledger{.total_bytes = with_unexplained(explained),
+                        .measured = measured_ && (reading || !afresh || stopped_),
+                        .peak_total_bytes = peak_.total,
+                        .unexplained_at_peak = peak_.unexplained,
+                        .peak_time = peak_.time,
+                        .other_processes = other_processes_};
+  ledger.unexplained_bytes = signed_bytes(ledger.total_bytes - explained);
+  highest_.keep_highest(Levels::at_own_peaks(accounts_, stacks_));
+  for (std::size_t index = 0; index < report::libraries.size(); ++index) {
+    const Library library{static_cast<std::uint8_t>(index)};
+    const std::string name(row_of(library).name);
+    if (now.unseen[index]) ledger.unseen.push_back(name);
+    for (const report::EntryKindRow& row : report::entry_kinds) {
+      const EntryKind kind{static_cast<std::uint8_t>(&row - report::entry_kinds.data())};
+      const auto [bytes, count] = now.at(kind, library);
+      const Bytes highest = highest_.at(kind, library).bytes;
+      if (highest > 0 || count > 0)
+        ledger.entries.push_back(
+            {std::string(row.key), name, bytes, peak_.levels.at(kind, library).bytes, highest, count});
+    }
+  }
+  std::stable_sort(ledger.entries.begin(), ledger.entries.end(), [](const auto& one, const auto& other) {
+    return std::pair(one.bytes_at_peak, one.bytes) > std::pair(other.bytes_at_peak, other.bytes);
+  });
+  return ledger;
+}
+
+void Meter::stop() {
+  const bool measured = read().measured;
+  const std::lock_guard lock(lock_);
+  measured_ = measured;
+  stopped_ = true;
+}
+
+Charges Meter::charges() const {
+  const std::lock_guard lock(lock_);
+  return charges_;
+}
+
+}  // namespace corral

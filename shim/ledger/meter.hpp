@@ -1,0 +1,137 @@
+// Holds one device's accounts to what nvidia-smi shows for the process, and finds an owner for the difference.
+//
+// cuMemGetInfo is cheap, and counts every process. So it only tells that memory moved during a call. NVML, which is
+// slower and knows this process's own figure, then says how much of that was ours.
+#pragma once
+
+#include "shim/driver/driver.hpp"
+#include "shim/driver/nvml.hpp"
+#include "shim/ledger/levels.hpp"
+
+namespace corral {
+
+class Meter {
+ public:
+  Meter(const Driver& driver, const StackTable& stacks, const Accounts& accounts, CUdevice device,
+        const std::string& uuid)
+      : driver_(driver), stacks_(stacks), accounts_(accounts), device_(device), uuid_(uuid) {}
+
+  /// Lasts from before the driver allocates or frees until the accounts have that too. No reading counts meanwhile.
+  class Change {
+   public:
+    explicit Change(Meter& meter) : meter_(meter) { ++meter_.changes_begun_; }
+    ~Change() { ++meter_.changes_ended_; }
+    Change(const Change&) = delete;
+    Change& operator=(const Change&) = delete;
+
+   private:
+    Meter& meter_;
+  };
+  bool is_changing() const;
+
+  /// Lasts through a call in which the driver may take memory for itself, so that no reading leaves that unexplained.
+  class Watch {
+   public:
+    /// A `rationed` call is one that a program may make in a loop. Once such calls have had their share of the time,
+    /// they are not measured, and the next reading's growth is theirs.
+    Watch(Meter& meter, bool rationed);
+    ~Watch();
+    Watch(const Watch&) = delete;
+    Watch& operator=(const Watch&) = delete;
+
+    /// After the call: whether there is anything to `charge`. Requires a current context on the device.
+    bool moved();
+    void charge(const Charge& to);
+
+   private:
+    Meter& meter_;
+    const bool rationed_;
+    std::optional<std::int64_t> before_, after_;
+    Time spent_{};
+  };
+
+  /// The same for a call that may make a context. NVML is opened meanwhile.
+  class Making {
+   public:
+    explicit Making(Meter& meter);
+    ~Making();
+    Making(const Making&) = delete;
+    Making& operator=(const Making&) = delete;
+
+   private:
+    Meter& meter_;
+  };
+
+  /// Returns what the new context costs, if that could be measured.
+  std::optional<Bytes> charge_context(int context, report::StackId stack);
+  void forget_context(int context);
+
+  void add_pool(CUmemoryPool pool);
+  /// Before the driver destroys it.
+  void remove_pool(CUmemoryPool pool);
+
+  /// After `kind` has grown to `live` bytes: the ledger may be at a new peak.
+  void note_growth(Kind kind, Bytes live) {
+    if (live >= thresholds_[index_of(kind)].load(std::memory_order_relaxed)) note_level(kind);
+  }
+  void reset_peaks();
+
+  /// Asks NVML if `afresh`, and if it has not stopped.
+  report::Ledger read(bool afresh = true);
+  /// Takes a last reading. The driver and NVML cannot be used once their destructors have run.
+  void stop();
+
+  Charges charges() const;
+  bool locked_by_caller() const { return lock_.owned_by_caller(); }
+
+ private:
+  struct Reading {
+    std::int64_t gap;  ///< NVML's figure, less what the accounts know.
+    bool alone;
+  };
+
+  std::optional<Reading> take_reading();
+  std::optional<std::int64_t> device_gap();
+  void note_level(Kind grown);
+
+  // These require the lock.
+  Bytes known();
+  void settle(const Reading& reading, const std::optional<Charge>& to, std::optional<std::int64_t> seen = {});
+  void book(const Charge& to, std::int64_t growth);
+  Bytes with_unexplained(Bytes explained) const;
+  void note_peak(Levels& levels);
+
+  const Driver& driver_;
+  const StackTable& stacks_;
+  const Accounts& accounts_;
+  const CUdevice device_;
+  const std::string& uuid_;
+
+  std::atomic<std::uint64_t> changes_begun_{0}, changes_ended_{0};
+  std::atomic<int> watches_{0};
+  std::atomic<Time::rep> rationed_time_{0};
+  std::atomic<bool> stopped_{false};
+  std::array<std::atomic<Bytes>, kinds.size()> thresholds_{};
+
+  mutable SpinLock<Rank::meter> lock_;
+  std::vector<CUmemoryPool> pools_;
+  bool uses_streams_ = false, uses_graphs_ = false;
+  DriverPools driver_pools_;
+  nvml::OwnRow own_row_;
+  Charges charges_;
+  Bytes charged_ = 0;
+  std::optional<Charge> suspect_;  // A call that could not be measured.
+  std::int64_t unexplained_ = 0;
+  bool measured_ = false;
+  std::optional<Bytes> other_processes_;
+
+  struct Peak {
+    Levels levels;
+    std::int64_t unexplained = 0;
+    Bytes total = 0;
+    Time time{};
+  } peak_;
+  Levels highest_;
+};
+
+}  // namespace corral

@@ -1,0 +1,243 @@
+#include "shim/reporting/site_survey.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "host/startup.hpp"
+#include "report/text.hpp"
+#include "shim/stacks/python.hpp"
+
+namespace corral {
+namespace {
+
+using report::Library;
+
+/// Those that have anything now, or had at the peak.
+std::vector<pool::Site> sites_of(Device& device, Kind kind) {
+  const pool::Account& account = device.account(kind);
+  const std::lock_guard lock(account.lock);
+  std::vector<pool::Site> sites;
+  for (const pool::Site& each : account.sites.all()) {
+    if (const pool::Site site = account.sites.with_peak(each); site.bytes > 0 || site.bytes_at_peak > 0)
+      sites.push_back(site);
+  }
+  return sites;
+}
+
+Bytes weight_of(const report::Site& site) { return std::max(site.bytes, site.bytes_at_peak); }
+
+void sort_by_weight(std::vector<report::Site>& sites) {
+  std::stable_sort(sites.begin(), sites.end(),
+                   [](const auto& one, const auto& other) { return weight_of(one) > weight_of(other); });
+}
+
+}  // namespace
+
+SiteSurvey::Place SiteSurvey::place_of(report::StackId stack) {
+  std::unique_lock lock(mutex_);
+  if (const auto known = places_.find(stack); known != places_.end()) return known->second;
+  lock.unlock();
+  const StackTable::Readable frames = stacks_.readable(stack);
+  Place place{report::place_of({stack, frames.frames, frames.python_frames})};
+  for (const report::Frame& frame : frames.frames) place.whole += report::location_of(frame) + ' ';
+  if (!frames.python_frames.empty() || place.whole == " ") place.whole = place.text;
+  lock.lock();
+  return places_[stack] = place;
+}
+
+/// Many stacks that are each too small to be listed may end in one place. The largest stands for the rest.
+std::vector<report::Site> SiteSurvey::merge(std::vector<report::Site> sites) {
+  report::Site all;
+  for (const report::Site& site : sites) {
+    all.bytes += site.bytes;
+    all.bytes_at_peak += site.bytes_at_peak;
+  }
+  const auto is_large = [&](const report::Site& site) {
+    return site.bytes > all.bytes / 100 || site.bytes_at_peak > all.bytes_at_peak / 100;
+  };
+  const auto join = [](std::vector<report::Site> parts, auto key_of) {
+    sort_by_weight(parts);
+    std::vector<report::Site> joined;
+    std::map<std::string, std::size_t> by_key;
+    for (const report::Site& site : parts) {
+      const auto [entry, is_new] = by_key.try_emplace(site.library + key_of(site), joined.size());
+      report::Site& sum =
+          is_new ? joined.emplace_back(report::Site{site.kind, site.library, site.stack}) : joined[entry->second];
+      sum.count += site.count;
+      sum.bytes += site.bytes;
+      sum.count_at_peak += site.count_at_peak;
+      sum.bytes_at_peak += site.bytes_at_peak;
+    }
+    return joined;
+  };
+  sites = join(std::move(sites), [&](const report::Site& site) { return place_of(site.stack).whole; });
+  std::vector<report::Site> merged = join(std::move(sites), [&](const report::Site& site) {
+    return is_large(site) ? std::to_string(site.stack) : place_of(site.stack).text;
+  });
+  sort_by_weight(merged);
+  constexpr std::size_t first_few = 8;
+  const auto rest = merged.begin() + static_cast<std::ptrdiff_t>(std::min(first_few, merged.size()));
+  merged.erase(std::remove_if(rest, merged.end(), std::not_fn(is_large)), merged.end());
+  return merged;
+}
+
+std::vector<report::Site> SiteSurvey::largest(Device& device) {
+  std::map<std::string_view, std::vector<report::Site>> by_kind;
+  const auto add = [&](std::string_view kind, Library library, const pool::Site& site) {
+    by_kind[kind].push_back({std::string(kind), std::string(row_of(library).name), site.stack, site.count, site.bytes,
+                             site.count_at_peak, site.bytes_at_peak});
+  };
+  const bool with_tensors = sees_tensors(device.accounts);
+  for (const KindRow& row : kinds) {
+    for (const pool::Site& site : sites_of(device, row.kind)) {
+      const Owner owner = stacks_.owner_of(site.stack);
+      const std::optional kind = row.entry ? std::optional(entry_kind_of(row, owner, with_tensors)) : std::nullopt;
+      if (kind != report::EntryKind::framework_cache)
+        add(kind ? row_of(*kind).key : row.resource.key, owner.library, site);
+    }
+  }
+  std::map<std::pair<report::EntryKind, report::StackId>, Bytes> charged;
+  for (const auto& [charge, bytes] : device.meter.charges()) charged[{charge.kind, charge.stack}] += bytes;
+  for (const auto& [where, bytes] : charged) {
+    const pool::Site site{.stack = where.second, .bytes = bytes, .bytes_at_peak = bytes};
+    if (bytes > 0) add(row_of(where.first).key, stacks_.owner_of(site.stack).library, site);
+  }
+
+  std::vector<report::Site> sites;
+  for (auto& [kind, of_kind] : by_kind) {
+    for (report::Site& site : merge(std::move(of_kind))) sites.push_back(std::move(site));
+  }
+  sort_by_weight(sites);
+  return sites;
+}
+
+std::vector<report::Holder> SiteSurvey::holders(Device& device, report::Moment moment) {
+  const bool at_peak = moment == report::Moment::peak;
+  std::vector<report::Holder> holders;
+  for (const pool::Site& site : sites_of(device, Kind::device)) {
+    const report::Holder holder{static_cast<int>(site.thread), "", site.stack,
+                                at_peak ? site.count_at_peak : site.count, at_peak ? site.bytes_at_peak : site.bytes};
+    if (holder.count > 0) holders.push_back(holder);
+  }
+  return holders;
+}
+
+/// The largest first. Their threads are not named.
+std::vector<report::Suspect> SiteSurvey::suspects(
+    Device& device, const KindRow& row, const std::function<bool(const pool::Site&, const pool::Growth&)>& wanted) {
+  const bool with_tensors = sees_tensors(device.accounts);
+  const bool in_python = python::may_be_present && stacks_.enabled;
+  std::vector<report::Suspect> found;
+  const pool::Account& account = device.account(row.kind);
+  std::unique_lock lock(account.lock);
+  for (const pool::Site& site : account.sites.all()) {
+    if (!wanted(site, account.sites.growth_of(site))) continue;
+    const Owner owner = stacks_.owner_of(site.stack);
+    const std::optional kind = row.entry ? std::optional(entry_kind_of(row, owner, with_tensors)) : std::nullopt;
+    if (kind == report::EntryKind::framework_cache) continue;
+    const bool is_tensor = kind == report::EntryKind::tensor;
+    found.push_back({is_tensor ? row_of(Kind::tensor).resource : row.resource,
+                     device.ordinal,
+                     {static_cast<int>(site.thread), "", site.stack, site.count, site.bytes},
+                     account.sites.growth_of(site),
+                     in_python && (is_tensor || owner.library == Library::cupy),
+                     owner.is_cache ? row_of(owner.library).name : "",
+                     row.resource.fills_device ? bytes_on_device(row.kind, site) : 0});
+  }
+  lock.unlock();
+
+  if (!found.empty() && row.entry && row_of(*row.entry).group == report::Group::driver) {
+    for (const auto& [charge, bytes] : device.meter.charges()) {
+      for (report::Suspect& suspect : found) {
+        if (charge.kind == row.entry && charge.stack == suspect.holder.stack)
+          suspect.holder.bytes = suspect.on_device += bytes;
+      }
+    }
+  }
+  const auto size = [](const report::Suspect& suspect) {
+    return std::pair(suspect.collected ? suspect.growth.last.bytes : suspect.holder.bytes, suspect.holder.count);
+  };
+  std::stable_sort(found.begin(), found.end(),
+                   [&](const auto& one, const auto& other) { return size(one) > size(other); });
+  return found;
+}
+
+void SiteSurvey::merge(std::vector<report::Suspect>& suspects) {
+  std::vector<report::Suspect> merged;
+  std::map<std::string, std::size_t> by_line;
+  for (const report::Suspect& suspect : suspects) {
+    const auto [entry, is_new] = by_line.try_emplace(place_of(suspect.holder.stack).whole, merged.size());
+    if (is_new) {
+      merged.push_back(suspect);
+      continue;
+    }
+    const auto add = [](auto& sum, const auto& part) {
+      sum.count += part.count;
+      sum.bytes += part.bytes;
+    };
+    report::Suspect& kept = merged[entry->second];
+    add(kept.holder, suspect.holder);
+    kept.on_device += suspect.on_device;
+    add(kept.growth.first, suspect.growth.first);
+    add(kept.growth.last, suspect.growth.last);
+  }
+  suspects = std::move(merged);
+}
+
+SiteSurvey::Leaks SiteSurvey::leaks(Device& device, const report::Ledger& ledger, bool final) {
+  constexpr std::size_t most_leaks = 5, most_left = 3;
+  report::Circumstances now{device.progress.now(), precise_now(), final, grace_};
+  now.free_bytes =
+      device.total_bytes - std::min(device.total_bytes, ledger.total_bytes + ledger.other_processes.value_or(0));
+  std::unique_lock lock(mutex_);
+  const auto refused = refused_frees_;
+  lock.unlock();
+
+  std::optional<std::vector<report::Thread>> threads;
+  const auto named = [&](report::Suspect suspect) {
+    if (!threads) threads = threads_.list();
+    const int tid = suspect.holder.tid;
+    const auto thread =
+        std::find_if(threads->begin(), threads->end(), [&](const auto& each) { return each.tid == tid; });
+    suspect.holder.thread_name = thread != threads->end() ? thread->name : thread_name(tid);
+    return suspect;
+  };
+
+  Leaks leaks;
+  for (const KindRow& row : kinds) {
+    std::vector<report::Suspect> growing = suspects(device, row, [&](const pool::Site&, const pool::Growth& growth) {
+      return report::keeps_growing(growth, now.progress);
+    });
+    merge(growing);
+    std::set<std::string> leaking;
+    for (const report::Suspect& suspect : growing) {
+      std::optional<report::Finding> finding = report::judge_growth(named(suspect), now);
+      if (!finding) continue;
+      leaks.on_device += suspect.cache_of.empty() ? suspect.on_device : 0;
+      leaking.insert(place_of(suspect.holder.stack).whole);
+      if (leaking.size() <= most_leaks) leaks.findings.push_back(std::move(*finding));
+    }
+
+    const bool lists_what_is_left = final && (row.kind == Kind::device || row.kind == Kind::event);
+    if (refused.empty() && !lists_what_is_left) continue;
+    const auto is_left = [](const pool::Site& site, const pool::Growth&) { return site.count > 0; };
+    for (std::size_t listed = 0; const report::Suspect& suspect : suspects(device, row, is_left)) {
+      if (const auto times = refused.find({&device, row.kind, suspect.holder.stack}); times != refused.end()) {
+        leaks.findings.push_back(report::refused_free(named(suspect), times->second));
+      } else if (lists_what_is_left && listed < most_left &&
+                 stacks_.owner_of(suspect.holder.stack).library <= Library::program &&
+                 !leaking.contains(place_of(suspect.holder.stack).whole)) {
+        ++listed;
+        leaks.findings.push_back(report::live_at_exit(named(suspect)));
+      }
+    }
+  }
+  return leaks;
+}
+
+void SiteSurvey::note_refused_free(const Device& device, Kind kind, report::StackId stack) {
+  const std::lock_guard lock(mutex_);
+  ++refused_frees_[{&device, kind, stack}];
+}
+
+}  // namespace corral

@@ -1,0 +1,23 @@
+// The calling thread's Python frames. There are none unless the process is CPython 3.10 to 3.14, with the GIL.
+#pragma once
+
+#include <atomic>
+
+#include "report/finding.hpp"
+
+namespace corral::python {
+
+/// Cleared once the process is known to have no such interpreter.
+inline constinit std::atomic<bool> may_be_present{true};
+bool present();
+
+/// Whether the interpreter is shutting down, or has.
+bool has_ended();
+
+/// Innermost first.
+std::vector<report::Frame> stack(std::size_t deepest);
+
+/// Equal for calls whose stacks are, and takes a few nanoseconds a frame. 0 for no frames.
+std::uint64_t fingerprint(std::size_t deepest);
+
+}  // namespace corral::python

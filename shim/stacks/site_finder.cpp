@@ -1,0 +1,111 @@
+#include "shim/stacks/site_finder.hpp"
+
+#include <algorithm>
+
+#include "arch/arch.hpp"
+#include "shim/stacks/python.hpp"
+#include "shim/system/loader.hpp"
+
+namespace corral {
+namespace {
+
+/// Each place is read only once those before it have matched, which shows that its frame is there.
+CORRAL_BARE inline const Return* first_difference(const Return* step, const Return* end) {
+  while (step != end && *step->place == step->address) ++step;
+  return step;
+}
+
+CORRAL_BARE std::uintptr_t found_at(const Return& step) { return *step.place; }
+
+bool matches(const std::vector<Return>& returns) {
+  const Return* end = returns.data() + returns.size();
+  return first_difference(returns.data(), end) == end;
+}
+
+}  // namespace
+
+[[gnu::noinline, gnu::flatten]] report::StackId SiteFinder::here(Purpose purpose) {
+  const void* height = __builtin_dwarf_cfa();
+  const std::uint64_t python = python::may_be_present.load(std::memory_order_relaxed) && stacks_.enabled
+                                   ? python::fingerprint(python_depth(stacks_.depth()))
+                                   : 0;
+  if (height == latest_height_ && latest_->python == python && matches(latest_->returns)) [[likely]] {
+    return latest_->stack;
+  }
+  return search(height, purpose, python);
+}
+
+[[gnu::noinline]] report::StackId SiteFinder::search(const void* height, Purpose purpose, std::uint64_t python) {
+  // A signal handler, or a malloc that calls CUDA, may have interrupted a search.
+  if (!stacks_.enabled || std::exchange(searching_, true)) return 0;
+  const std::unique_ptr<bool, void (*)(bool*)> done(&searching_, [](bool* searching) { *searching = false; });
+  latest_height_ = nullptr;
+  make_room();
+  Key key{height};
+  Path* path = follow(key);
+  if (path == nullptr || path->python != python) {
+    const auto known = path != nullptr ? python_stacks_.find({path, 0, python}) : python_stacks_.end();
+    report::StackId id = known != python_stacks_.end() ? known->second : 0;
+    if (known == python_stacks_.end()) {
+      std::vector<Return> returns;
+      RawStack stack = capture_native_stack(stacks_.depth(), &returns);
+      stack.python = python::stack(python_depth(stacks_.depth()));
+      id = stacks_.keep(stack, purpose);
+      if (path == nullptr && (path = add_path(key, height, std::move(returns))) == nullptr) return id;
+      python_stacks_[{path, 0, python}] = id;
+    }
+    path->python = python;
+    path->stack = id;
+  }
+  latest_ = path;
+  latest_height_ = height;
+  return path->stack;
+}
+
+/// The path that the stack is on; or null, with `key` where that would hang.
+SiteFinder::Path* SiteFinder::follow(Key& key) const {
+  for (auto fork = forks_.find(key); fork != forks_.end(); fork = forks_.find(key)) {
+    const std::vector<Return>& returns = fork->second->returns;
+    const Return* end = returns.data() + returns.size();
+    const Return* step = first_difference(returns.data() + key.step, end);
+    if (step == end) return fork->second;
+    key = {fork->second, static_cast<std::size_t>(step - returns.data()), found_at(*step)};
+  }
+  return nullptr;
+}
+
+/// Null for a stack that cannot be known again: one that runs through a signal handler, or whose frames vary in size.
+SiteFinder::Path* SiteFinder::add_path(const Key& key, const void* height, std::vector<Return> returns) {
+  const std::uintptr_t* start = arch::return_address_of(reinterpret_cast<std::uintptr_t>(height));
+  const auto first =
+      std::find_if(returns.begin(), returns.end(), [&](const Return& step) { return step.place == start; });
+  returns.erase(returns.begin(), first);
+  if (returns.size() <= key.step || !matches(returns)) return nullptr;
+  if (key.from != height && returns[key.step].place != static_cast<const Path*>(key.from)->returns[key.step].place)
+    return nullptr;
+  returns.shrink_to_fit();
+  return forks_[key] = &paths_.emplace_back(Path{std::move(returns)});
+}
+
+report::StackId SiteFinder::tensor_here() {
+  if (!stacks_.enabled || !python::present()) return here(Purpose::other);
+  const std::size_t depth = python_depth(stacks_.depth());
+  const Key key{nullptr, 0, python::fingerprint(depth)};
+  if (const auto known = python_stacks_.find(key); known != python_stacks_.end()) return known->second;
+  make_room();
+  const RawStack stack{.python = python::stack(depth)};
+  return python_stacks_[key] =
+             stack.python.empty()
+                 ? stacks_.named("the backward pass, or another thread without Python", {report::Library::pytorch})
+                 : stacks_.keep(stack);
+}
+
+void SiteFinder::make_room() {
+  if (paths_.size() < 4096 && python_stacks_.size() < 65536) return;
+  latest_height_ = nullptr;
+  forks_.clear();
+  python_stacks_.clear();
+  paths_.clear();
+}
+
+}  // namespace corral

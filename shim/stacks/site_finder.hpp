@@ -1,0 +1,59 @@
+// Knowing the call site of every allocation, in a few nanoseconds.
+//
+// Unwinding a stack takes microseconds, so it is done once for each site, noting where each return address lies. A
+// later call that starts at the same height, and finds the same addresses in the same places, has the same stack.
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "shim/stacks/stack_table.hpp"
+
+namespace corral {
+
+/// Each thread has its own.
+class SiteFinder {
+ public:
+  explicit SiteFinder(StackTable& stacks) : stacks_(stacks) {}
+
+  report::StackId here(Purpose purpose);
+
+  /// The same, but in Python only the line matters.
+  report::StackId tensor_here();
+
+ private:
+  struct Path {
+    std::vector<Return> returns;
+    std::uint64_t python = 0;   // The fingerprint at the latest call on this path.
+    report::StackId stack = 0;  // At that call.
+  };
+
+  /// What leads to a path or a stack: a height; or another path, with what was found at one of its places, or with
+  /// Python's fingerprint.
+  struct Key {
+    const void* from;
+    std::size_t step;
+    std::uint64_t found;
+    bool operator==(const Key&) const = default;
+  };
+  struct Hash {
+    std::size_t operator()(const Key& key) const {
+      return (reinterpret_cast<std::uintptr_t>(key.from) + key.step) * 0x9E3779B97F4A7C15 ^ key.found;
+    }
+  };
+
+  report::StackId search(const void* height, Purpose purpose, std::uint64_t python);
+  Path* follow(Key& key) const;
+  Path* add_path(const Key& key, const void* height, std::vector<Return> returns);
+  void make_room();
+
+  StackTable& stacks_;
+  const void* latest_height_ = nullptr;
+  Path* latest_ = nullptr;
+  bool searching_ = false;
+  std::deque<Path> paths_;
+  std::unordered_map<Key, Path*, Hash> forks_;
+  std::unordered_map<Key, report::StackId, Hash> python_stacks_;
+};
+
+}  // namespace corral

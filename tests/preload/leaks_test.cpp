@@ -1,0 +1,77 @@
+// A leak of any resource is named by the site that grows, and growth that ends is none.
+
+#include <cmath>
+
+#include "tests/preload/launch.hpp"
+
+namespace preload {
+namespace {
+
+std::vector<Json> leaks_in(const Run& run) { return run.report().where("findings", "kind", "steady-growth"); }
+
+TEST_CASE("a leak of each resource is named by its function, and is gone once mended", "[leaks][gpu]") {
+  if (skipped_without_gpu()) return;
+  struct Leak {
+    std::string name, function;
+    long long count;
+    const char* severity;
+  };
+  const std::vector<Leak> leaks{
+      {"block", "lose_block", 120, "warning"},           {"pinned", "lose_pinned", 120, "warning"},
+      {"managed", "lose_managed", 120, "warning"},       {"stream_ordered", "lose_stream_ordered", 120, "warning"},
+      {"event", "lose_event", 1200, "warning"},          {"stream", "lose_stream", 1200, "warning"},
+      {"graph", "lose_from_capture", 120, "note"},       {"executable", "lose_from_capture", 120, nullptr},
+      {"captured", "lose_from_capture", 120, "warning"}, {"context", "lose_context", 13, "note"},
+      {"in_callback", "lose_in_callback", 1, "warning"}};
+  std::vector<Command> commands;
+  for (const Leak& leak : leaks) {
+    for (const char* form : {"", "mended"}) commands.push_back(preloaded({scenarios(), "leak/" + leak.name, form}));
+  }
+  const std::vector<Run> runs = launch_all(commands);
+  for (std::size_t index = 0; index < leaks.size(); ++index) {
+    const Run &leaking = runs[2 * index], &mended = runs[2 * index + 1];
+    INFO(leaking.description << mended.description);
+    REQUIRE(leaking.status == 0);
+    REQUIRE(leaks_in(leaking).size() == 1);
+    const Json finding = leaks_in(leaking).front();
+    CHECK(Text{functions_in(finding.list("stack"))} == Containing{leaks[index].function});
+    CHECK(finding.number("count") == leaks[index].count);
+    if (leaks[index].severity != nullptr) CHECK(finding.text("severity") == leaks[index].severity);
+    CHECK(leaking.times_said("a leak on GPU 0") == (finding.text("severity") == "warning" ? 1 : 0));
+    CHECK(mended.status == 0);
+    CHECK(leaks_in(mended).empty());
+    CHECK(mended.report().where("findings", "kind", "live-at-exit").empty());
+    CHECK(mended.err == nothing);
+  }
+  CHECK(runs.back().printed("free in a callback") == Strings{"800"});
+}
+
+TEST_CASE("a model that is kept, a cache that levels off, and results that are freed are no leak", "[leaks]") {
+  for (const std::string name :
+       {"kept-model", "loaded-and-unused", "cache-that-levels-off", "freed-in-the-end", "saved-in-the-end"}) {
+    const Run run = succeed(preloaded({scenarios(), "no-leak/" + name}));
+    INFO(run.description);
+    CHECK(leaks_in(run).empty());
+  }
+}
+
+TEST_CASE("a leak has its rate, and the time that is left at that rate", "[leaks]") {
+  const Json trend = leaks_in(succeed(steps("repeat=40 { malloc=4M work sleep-ms=5 }"))).at(0).at("trend");
+  CHECK(trend.number("bytes_per_round") == 4 * MiB);
+  CHECK(std::llround(trend.real("bytes_per_second") / trend.real("count_per_second")) == 4 * MiB);
+  CHECK(std::llround(trend.real("seconds_left") * trend.real("bytes_per_second") / MiB) == 16 * 1024 - 523 - 160);
+}
+
+TEST_CASE("a service hears of a leak while it runs, unless that is suppressed", "[leaks]") {
+  const Environment quick{{"CORRAL_REPORT_SECONDS", "0.02"}, {"CORRAL_GRACE_SECONDS", "0.02"}};
+  CHECK(succeed(steps("await=stderr:leak { malloc=1M repeat=50 { work } } _exit", quick)).times_said("a leak on") == 1);
+
+  const Scratch scratch;
+  const Run run = succeed(preloaded({scenarios(), "leak/block"},
+                                    {{"CORRAL_SUPPRESS", scratch.write("known", "steady-growth:lose_block")}}));
+  CHECK(leaks_in(run).at(0).flag("suppressed"));
+  CHECK(run.err == nothing);
+}
+
+}  // namespace
+}  // namespace preload

@@ -1,0 +1,113 @@
+// PyTorch's tensors, through a stand-in for its allocator. tests/gpu has the same with PyTorch itself.
+
+#include <filesystem>
+
+#include "tests/preload/launch.hpp"
+
+namespace preload {
+namespace {
+
+const char* const prelude = R"(import ctypes, sys, threading
+library = ctypes.CDLL(sys.argv[1])
+library.tensor_new.restype = ctypes.c_void_p
+class Tensor:
+    def __init__(self, mib):
+        self.size, self.delete = ctypes.c_long(mib << 20), library.tensor_delete
+        self.block = ctypes.c_void_p(library.tensor_new(self.size))
+        if not self.block: raise MemoryError
+    def __del__(self):
+        if self.block: self.delete(self.block, self.size)
+def use_scratch(runtime=ctypes.CDLL("libcudart.so.13"), block=ctypes.c_void_p()):
+    runtime.cudaMalloc(ctypes.byref(block), ctypes.c_size_t(1)), runtime.cudaFree(block)
+)";
+
+const char* const training = R"(from stand_in import *
+def load(): return [Tensor(8) for layer in range(20)]
+def forward(): return Tensor(2)
+def score(): return Tensor(1)
+def train():
+    model, scores = load(), []
+    for step in range(120):
+        forward()
+        scores.append(score())
+    return model
+model = train()
+worker = threading.Thread(target=lambda: model.append(Tensor(4)))
+worker.start(), worker.join()
+print("profiled:", library.profiled())
+)";
+
+bool lacks_python() {
+  return skipped(sanitized, "Python is not built with the sanitizer") ||
+         skipped(!support::on_path("python3"), "no python3");
+}
+
+Run run_python(const std::string& script, const Environment& environment = {}) {
+  const Scratch scratch;
+  std::filesystem::create_directory(scratch.path() + "/site-packages");
+  scratch.write("site-packages/stand_in.py", prelude);
+  Command command =
+      preloaded({"python3", scratch.write("train.py", script), test_program("libc10_cuda.so")}, environment);
+  command.environment["PYTHONPATH"] = scratch.path() + "/site-packages";
+  return launch(command);
+}
+
+TEST_CASE("PyTorch's segments are split into tensors and cache, and its profiler still hears of each", "[tensors]") {
+  if (lacks_python()) return;
+  for (const char* stacks : {"sampled", "off"}) {
+    const Run run = run_python(training, {{"CORRAL_STACKS", stacks}});
+    INFO(run.description);
+    const Json ledger = run.report().at("devices/0/ledger");
+    CHECK(run.numbers("profiled").at(0) == 21 + 4 * 120);
+    CHECK(entry_of(ledger, "tensor") == 164 * MiB);
+    CHECK(entry_of(ledger, "tensor", "peak_bytes") == 281 * MiB);
+    CHECK(entry_of(ledger, stacks == std::string("off") ? "cudaMalloc" : "framework-cache") == (9 * 64 - 164) * MiB);
+    CHECK(ledger.number("unexplained_bytes") == 0);
+    CHECK(ledger.list("unseen").empty());
+  }
+}
+
+TEST_CASE("a list of tensors is blamed on the line that made them, and not on one that made the cache grow",
+          "[tensors]") {
+  if (lacks_python()) return;
+  const Run run = run_python(training);
+  INFO(run.description);
+  const Json leak = run.report().only("findings", "kind", "steady-growth");
+  CHECK(leak.text("severity") == "warning");
+  CHECK(leak.number("bytes") == 120 * MiB);
+  CHECK(leak.text("python_stack/1/function") == "score");
+  CHECK(leak.number("python_stack/2/line") == 9);
+  const Json largest = run.report().where("devices/0/sites", "kind", "tensor").at(0);
+  CHECK(largest.number("bytes") == 160 * MiB);
+  CHECK(Text{functions_in(run.report(), largest.number("stack"))} == Containing{"load"});
+}
+
+TEST_CASE("where PyTorch tells nothing, its inside is said to be unseen, and no line is blamed", "[tensors]") {
+  if (lacks_python()) return;
+  const Run run =
+      run_python("from stand_in import *\nfor step in range(200): Tensor(64), use_scratch()", {{"C10_SILENT", "1"}});
+  INFO(run.description);
+  const Json report = run.report();
+  CHECK(report.text("devices/0/ledger/unseen/0") == "PyTorch");
+  CHECK(entry_of(report.at("devices/0/ledger"), "tensor") == 0);
+  CHECK(functions_in(report, report.number("devices/0/holders/0/stack")) == "PyTorch's own pool ");
+  const Json leak = report.only("findings", "kind", "steady-growth");
+  CHECK(leak.list("python_stack").empty());
+  CHECK(Text{leak.text("advice")} == Containing{"does not see inside PyTorch"});
+}
+
+TEST_CASE("a cache in pieces is told from tensors that fill the GPU", "[tensors]") {
+  if (lacks_python()) return;
+  const std::map<std::string, std::string> scripts{{"framework-cache", "for step in range(20): Tensor(1024)"},
+                                                   {"live-data", "kept = [Tensor(4096) for layer in range(4)]"}};
+  for (const auto& [cause, script] : scripts) {
+    const Run run = run_python("from stand_in import *\n" + script);
+    INFO(run.description);
+    CHECK(run.report().list("devices/0/out_of_memory").size() == 1);
+    CHECK(run.report().text("devices/0/out_of_memory/0/cause") == cause);
+    CHECK(run.report().only("findings", "kind", "out-of-memory").number("python_stack/1/line") == 2);
+  }
+}
+
+}  // namespace
+}  // namespace preload

@@ -1,0 +1,34 @@
+// A stand-in for PyTorch's caching allocator: segments of 64 MiB or more, from which it never takes a block back.
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "tests/programs/libraries/c10.hpp"
+
+namespace {
+
+char* unused = nullptr;
+std::size_t left = 0;
+
+/// As in a build that has no profiler.
+bool is_silent() { return std::getenv("C10_SILENT") != nullptr; }
+
+}  // namespace
+
+extern "C" void* tensor_new(std::int64_t size) {
+  if (const auto wanted = static_cast<std::size_t>(size); wanted > left) {
+    const std::size_t segment = std::max(wanted, std::size_t{64} << 20);
+    for (int tries = 1; cudaMalloc(reinterpret_cast<void**>(&unused), segment) != cudaSuccess; ++tries) {
+      if (tries == 2) return c10::reportOutOfMemoryToProfiler(size, 0, 0, {}), nullptr;
+    }
+    left = segment;
+  }
+  left -= size;
+  if (!is_silent()) c10::reportMemoryUsageToProfiler(unused + left, size, 0, 0, {});
+  return unused + left;
+}
+
+extern "C" void tensor_delete(void* block, std::int64_t size) {
+  if (!is_silent()) c10::reportMemoryUsageToProfiler(block, -size, 0, 0, {});
+}
