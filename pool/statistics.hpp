@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "base/units.hpp"
@@ -30,8 +31,10 @@ enum class SizeClass : std::uint8_t { small, large };
 
 /// A gauge kept for each size class and for both together, whose peak is not the sum of theirs.
 struct Stat {
-  Gauge all, small_pool, large_pool;
+  Gauge all;
+  std::array<Gauge, 2> by_class;
 
+  Gauge& of(SizeClass size_class) { return by_class[static_cast<std::size_t>(size_class)]; }
   void rise(SizeClass size_class, std::uint64_t amount) {
     all.rise(amount);
     of(size_class).rise(amount);
@@ -39,12 +42,6 @@ struct Stat {
   void fall(SizeClass size_class, std::uint64_t amount) {
     all.fall(amount);
     of(size_class).fall(amount);
-  }
-
- private:
-  // A member pointer, so that the compiler chooses the offset once for all the statistics of a call.
-  Gauge& of(SizeClass size_class) {
-    return this->*(size_class == SizeClass::small ? &Stat::small_pool : &Stat::large_pool);
   }
 };
 
@@ -83,8 +80,7 @@ struct Statistics {
     const auto reset = [](Gauge& gauge) { gauge.peak = gauge.current; };
     for_each_stat(*this, [&](const char*, Stat& stat) {
       reset(stat.all);
-      reset(stat.small_pool);
-      reset(stat.large_pool);
+      for (Gauge& gauge : stat.by_class) reset(gauge);
     });
     reset(oversize_allocations);
     reset(oversize_segments);

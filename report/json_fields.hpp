@@ -70,8 +70,8 @@ void fields(auto& visit, pool::Gauge& gauge) {
 
 void fields(auto& visit, pool::Stat& stat) {
   visit("all", stat.all);
-  visit("small_pool", stat.small_pool);
-  visit("large_pool", stat.large_pool);
+  visit("small_pool", stat.of(pool::SizeClass::small));
+  visit("large_pool", stat.of(pool::SizeClass::large));
 }
 
 void fields(auto& visit, pool::Statistics& statistics) {

@@ -123,18 +123,6 @@ std::optional<Finding> judge_growth(const Suspect& suspect, const Circumstances&
   return finding;
 }
 
-Finding refused_free(const Suspect& suspect, std::uint64_t times) {
-  Finding finding = finding_about(suspect, kind::steady_growth);
-  finding.severity = Severity::warning;
-  finding.count = std::min(times, suspect.holder.count);
-  finding.bytes = suspect.holder.bytes / suspect.holder.count * finding.count;
-  finding.message = fmt::format(
-      "a leak on GPU {}: {} has kept {}, since a free inside a stream's callback fails with error 800.", suspect.device,
-      thread_label(finding.culprit), amount(suspect.resource, finding.count, finding.bytes));
-  finding.advice = "A callback may not call CUDA. Have it hand the pointer to another thread, which frees it.";
-  return finding;
-}
-
 Finding live_at_exit(const Suspect& suspect) {
   Finding finding = finding_about(suspect, kind::live_at_exit);
   finding.message = fmt::format("{} still held {} on GPU {} at exit.", thread_label(finding.culprit),

@@ -41,9 +41,6 @@ bool keeps_growing(const pool::Growth& growth, std::uint64_t progress);
 /// None if the suspect does not leak.
 std::optional<Finding> judge_growth(const Suspect& suspect, const Circumstances& circumstances);
 
-/// For one whose free was refused `times` inside a stream's callback.
-Finding refused_free(const Suspect& suspect, std::uint64_t times);
-
 Finding live_at_exit(const Suspect& suspect);
 
 }  // namespace corral::report

@@ -1,5 +1,7 @@
 #include "report/ledger.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 
@@ -23,6 +25,15 @@ GroupSums sum_by_group(const Ledger& ledger, Moment moment) {
   return sums;
 }
 
+Bytes tensors_at_another_peak(const Ledger& ledger) {
+  for (const LedgerEntry& entry : ledger.entries) {
+    if (entry.kind == row_of(EntryKind::tensor).key &&
+        entry.peak_bytes > entry.bytes_at_peak + ledger.peak_total_bytes / 20)
+      return entry.peak_bytes;
+  }
+  return 0;
+}
+
 std::string describe_groups(const Ledger& ledger, Moment moment) {
   constexpr std::array<std::string_view, group_names.size()> phrases{
       " in tensors", " in allocations", " in caches", " for the driver", " in corral's pool", " unexplained"};
@@ -37,6 +48,8 @@ std::string describe_groups(const Ledger& ledger, Moment moment) {
     --left;
     text += format_bytes(bytes).append(phrase).append(left > 1 ? ", " : left == 1 ? " and " : "");
   }
+  const Bytes most = moment == Moment::peak ? tensors_at_another_peak(ledger) : 0;
+  if (most > 0) text += fmt::format("; at another time, tensors took {}", format_bytes(most));
   return text.empty() ? "nothing" : text;
 }
 

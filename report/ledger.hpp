@@ -89,6 +89,10 @@ enum class Moment : std::uint8_t { peak, end };
 using GroupSums = std::array<Bytes, group_names.size()>;
 GroupSums sum_by_group(const Ledger& ledger, Moment moment);
 
+/// The most that tensors ever took, if that is well above their part of the ledger's peak; else 0. The cache at that
+/// peak is then mostly what they needed earlier, and not waste.
+Bytes tensors_at_another_peak(const Ledger& ledger);
+
 /// "60 GiB in tensors, 15 GiB in caches and 1 GiB for the driver", without the groups that are too small to matter.
 std::string describe_groups(const Ledger& ledger, Moment moment);
 

@@ -100,7 +100,7 @@ std::string format_signed_bytes(std::int64_t bytes) {
 std::string format_time(Time time) {
   const double value = seconds(time);
   if (value < 0.01) return fmt::format("{:.2f} ms", value * 1000);
-  if (value >= 600) return value < 7200 ? fmt::format("{:.0f} min", value / 60) : fmt::format("{:.0f} h", value / 3600);
+  if (value >= 120) return value < 7200 ? fmt::format("{:.1f} min", value / 60) : fmt::format("{:.1f} h", value / 3600);
   return value < 1 ? fmt::format("{:.0f} ms", value * 1000) : fmt::format("{:.1f} s", value);
 }
 
@@ -137,7 +137,7 @@ const Frame* best_frame(const std::vector<Frame>& native, const std::vector<Fram
   return !python.empty() ? &python.front() : !native.empty() ? &native.front() : nullptr;
 }
 
-// A C++ program often allocates through a wrapper, which alone would say nothing.
+// A program often allocates through a wrapper, which alone would say nothing.
 std::string place_of(const Stack& stack) {
   const Frame* best = best_frame(stack.frames, stack.python_frames);
   if (best == nullptr) return "";
@@ -147,10 +147,14 @@ std::string place_of(const Stack& stack) {
     const std::size_t scope = frame.function.rfind(unnamed, frame.function.find('('));
     const std::size_t start = scope == std::string::npos ? 0 : scope + unnamed.size();
     const Frame brief{frame.function.substr(start, frame.function.find('(', start) - start)};
-    return frame.function.empty() ? location_of(frame) : function_of(brief) + ' ' + location_of(frame);
+    return frame.function.empty() || frame.function == "<module>" ? location_of(frame)
+                                                                  : function_of(brief) + ' ' + location_of(frame);
   };
-  if (!stack.python_frames.empty() || best->file.empty()) return name(*best);
-  const Frame* end = stack.frames.data() + stack.frames.size();
+  const auto is_autograd = [](const Frame& frame) { return frame.function.starts_with("torch::autograd::"); };
+  if (best->file.empty())
+    return std::any_of(stack.frames.begin(), stack.frames.end(), is_autograd) ? "the backward pass" : name(*best);
+  const std::vector<Frame>& frames = best_frame({}, stack.python_frames) == best ? stack.python_frames : stack.frames;
+  const Frame* end = frames.data() + frames.size();
   const Frame* caller = std::find_if(best + 1, end, is_own_source);
   return caller == end ? name(*best) : name(*best) + " < " + name(*caller);
 }

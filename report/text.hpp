@@ -11,7 +11,7 @@ namespace corral::report {
 std::string format_bytes(Bytes bytes);
 std::string format_signed_bytes(std::int64_t bytes);
 
-/// "12 ms", "3.4 s", "25 min".
+/// "12 ms", "3.4 s", "2.5 min".
 std::string format_time(Time time);
 
 /// "1 block", "2 blocks".
@@ -30,7 +30,7 @@ std::string location_of(const Frame& frame);
 /// The frame that tells a person most: the innermost in the program's own source, else the innermost.
 const Frame* best_frame(const std::vector<Frame>& native, const std::vector<Frame>& python);
 
-/// "train_step train.py:41", or in C++ with its caller: "get memory.cpp:12 < load main.cpp:80". Safe for a terminal.
+/// The program's own line, and its caller: "get memory.cpp:12 < load main.cpp:80". Safe for a terminal.
 std::string place_of(const Stack& stack);
 
 /// The message, then indented lines for the cost, the stacks and the advice. No severity, and no final newline.

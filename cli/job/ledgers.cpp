@@ -15,8 +15,9 @@ using report::format_bytes;
 using report::Moment;
 
 std::string label_of(const report::LedgerEntry& entry) {
-  const std::string_view label = report::entry_kind_named(entry.kind).label;
-  return entry.count > 1 ? fmt::format("{} ({})", label, entry.count) : std::string(label);
+  const report::EntryKindRow kind = report::entry_kind_named(entry.kind);
+  const bool counts_handles = kind.group == report::Group::driver && entry.count > 1;
+  return counts_handles ? fmt::format("{} ({})", kind.label, entry.count) : std::string(kind.label);
 }
 
 bool is_larger(const DeviceLedger& one, const DeviceLedger& other) {
@@ -101,6 +102,10 @@ std::vector<std::string> ledger_notes(const DeviceLedger& one) {
   if (!ledger.measured) {
     notes.emplace_back(
         "NVML gave no figure for this process, so the driver's own part is estimated, and may be incomplete.");
+  }
+  if (const Bytes most = report::tensors_at_another_peak(ledger); most > 0) {
+    notes.push_back(fmt::format("Tensors took {} at another time, so that much of tensors and cache was needed.",
+                                format_bytes(most)));
   }
   for (const std::string& framework : ledger.unseen) {
     notes.push_back(fmt::format("corral does not see inside {}'s own pool: how much of it is in use, or by which line.",

@@ -44,6 +44,7 @@ ContextPool::ContextPool(const Allocator& allocator, Context& owner, Kind of, un
       backing(std::move(source)),
       allocator_(allocator),
       captures_(allocator.contexts.captures),
+      purpose_(row_of(of).purpose),
       pools_(allocator.pooling && device.frees_by_stream),
       fences_(allocator.settings.policy_for(pinned()).defers_frees),
       publishes_(allocator.ledger.wants_events),
@@ -54,7 +55,7 @@ ContextPool::ContextPool(const Allocator& allocator, Context& owner, Kind of, un
 pool::Grant ContextPool::allocate(Bytes size, Thread& thread, ApiCall call, bool may_pool) {
   // Whether a malloc is allowed during a capture, or after a fault, is for the driver to say.
   const bool pooled = may_pool && pools_ && !context.failed() && !captures_.any();
-  const pool::Caller caller{thread.tag(kind), now()};
+  const pool::Caller caller{thread.tag(purpose_), now()};
   const Address address = pooled ? blocks.reuse(size, caller) : 0;
   return address != 0 ? hand_over(address, size, caller.tag, call)
                       : allocate_slowly(size, thread, caller, call, pooled);
@@ -99,7 +100,7 @@ pool::Grant ContextPool::hand_over(Address address, Bytes size, pool::Tag tag, A
 }
 
 [[gnu::noinline]] void ContextPool::adopt(Address address, Bytes size, Thread& thread, ApiCall call) {
-  const pool::Caller caller{thread.tag(kind), now()};
+  const pool::Caller caller{thread.tag(purpose_), now()};
   blocks.adopt(address, size, caller);
   device.meter.note_growth(kind, size);
   allocator_.ledger.publish(device, call, {caller.now, address, size, caller.tag});

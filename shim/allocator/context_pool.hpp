@@ -80,6 +80,7 @@ class ContextPool final : public Heap {
 
   const Allocator& allocator_;
   const Captures& captures_;
+  const Purpose purpose_;
   const bool pools_;
   const bool fences_;
   const bool publishes_;

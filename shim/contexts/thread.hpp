@@ -33,10 +33,8 @@ class Thread {
   report::Culprit culprit(std::string call) const;
 
   /// This thread, and the place of its call.
-  pool::Tag tag(Kind kind) {
-    return {static_cast<std::uint32_t>(tid),
-            kind == Kind::tensor ? sites_.tensor_here() : sites_.here(row_of(kind).purpose)};
-  }
+  pool::Tag tag(Purpose purpose) { return {static_cast<std::uint32_t>(tid), sites_.here(purpose)}; }
+  pool::Tag tensor_tag() { return {static_cast<std::uint32_t>(tid), sites_.tensor_here()}; }
 
   void count(Use& use, ApiCall call, Bytes size) {
     Use::Tally& tally = use.tallies[static_cast<std::size_t>(call)];

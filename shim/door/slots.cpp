@@ -44,7 +44,8 @@ consteval std::size_t slot_index(std::string_view symbol) {
   return false;
 }
 
-[[gnu::noinline]] void note_failure(const Process& process, CUresult result) {
+[[gnu::noinline]] void note_failure(Process& process, Thread& thread, const Slot& slot, CUresult result) {
+  if (result == CUDA_ERROR_NOT_PERMITTED) guarded([&] { process.review.note_call_in_callback(thread, slot.name); });
   if (is_sticky(result)) guarded([&] { process.contexts.find_failures(); });
 }
 
@@ -72,7 +73,7 @@ struct Entry<index, CUresult (*)(Arguments...)> {
     ++thread->hook_depth;
     guarded([&]() __attribute__((always_inline)) { call.outcome = hook(call, arguments...); });
     if (call.outcome != CUDA_SUCCESS && call.outcome != CUDA_ERROR_NOT_READY) [[unlikely]] {
-      note_failure(process, call.outcome);
+      note_failure(process, *thread, slot, call.outcome);
     }
     --thread->hook_depth;
     return call.outcome;

@@ -16,14 +16,13 @@ class DriverCall;
 template <class... Arguments>
 class DriverCall<CUresult (*)(Arguments...)> {
  public:
-  explicit DriverCall(const char* symbol) : function_(reinterpret_cast<decltype(function_)>(next_definition(symbol))) {}
-
-  CUresult operator()(Arguments... arguments) const {
-    return function_ != nullptr ? function_(arguments...) : CUDA_ERROR_NOT_SUPPORTED;
+  explicit DriverCall(const char* symbol) {
+    if (void* found = next_definition(symbol)) function_ = reinterpret_cast<decltype(function_)>(found);
   }
+  CUresult operator()(Arguments... arguments) const { return function_(arguments...); }
 
  private:
-  CUresult (*function_)(Arguments...);
+  CUresult (*function_)(Arguments...) = [](Arguments...) { return CUDA_ERROR_NOT_SUPPORTED; };
 };
 
 struct Driver {

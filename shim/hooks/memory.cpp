@@ -48,7 +48,6 @@ CUresult free(CallBase& call, ApiCall name, Kind kind, Use* use, Address address
   if (block.ownership != pool::Ownership::block) return free_other(call, name, address, block.ownership, driver_free);
   ContextPool& pool = ContextPool::of(*heap);
   call.outcome = free_block(pool, block, use != nullptr && &use->context == &pool.context ? &use->event : nullptr);
-  if (call.outcome == CUDA_ERROR_NOT_PERMITTED) call.process.reporter.note_refused_free(pool.device, kind, block.tag);
   if (call.outcome == CUDA_SUCCESS)
     call.thread.count(use != nullptr ? *use : call.thread.binder.use_of(pool.context), name, block.requested);
   return call.outcome;

@@ -28,7 +28,7 @@ CUresult metered(CallBase& call, EntryKind kind, bool rationed, const std::funct
     make_call();
     if (watch.moved()) {
       if (kind == EntryKind::local_memory && !rationed) kind = kind_of_growth(process.driver, *context);
-      watch.charge({context->id, kind, call.thread.tag(Kind::stream).stack});
+      watch.charge({context->id, kind, call.thread.tag(Purpose::other).stack});
     }
   } else {
     make_call();

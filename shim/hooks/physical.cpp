@@ -50,7 +50,7 @@ CUresult mem_create(Call<Handle*, size_t, const CUmemAllocationProp*, unsigned l
 
   if (Use* use = call.thread.binder.proven_use()) call.thread.count(*use, ApiCall::mem_create, size);
   if (device == nullptr) return CUDA_SUCCESS;
-  const Allocation allocation{Kind::physical, device, -1, {{}, *handle, size, call.thread.tag(Kind::physical)}};
+  const Allocation allocation{Kind::physical, device, -1, {{}, *handle, size, call.thread.tag(Purpose::device_memory)}};
   if (ledger.wants_events) ledger.publish(*device, ApiCall::mem_create, allocation.event);
   ledger.mappings.create(*handle);
   ledger.add(allocation);

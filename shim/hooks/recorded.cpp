@@ -35,7 +35,8 @@ CUresult record_creation(CallBase& call, std::optional<ApiCall> name, Kind kind,
   Use* use = thread.binder.proven_use();
   if (use == nullptr) return CUDA_SUCCESS;
   if (name) thread.count(*use, *name, size);
-  const Allocation allocation{kind, &use->context.device, use->context.id, {{}, key, size, thread.tag(kind)}};
+  const Allocation allocation{
+      kind, &use->context.device, use->context.id, {{}, key, size, thread.tag(row_of(kind).purpose)}};
   if (name && ledger.wants_events) ledger.publish(*allocation.device, *name, allocation.event);
   if (key != 0) ledger.add(allocation);
   if (name && allocates_on_device(*name)) call.note_allocated();
@@ -45,11 +46,7 @@ CUresult record_creation(CallBase& call, std::optional<ApiCall> name, Kind kind,
 CUresult record_destruction(CallBase& call, std::optional<ApiCall> name, const std::optional<Allocation>& ended) {
   Thread& thread = call.thread;
   Ledger& ledger = call.process.ledger;
-  if (call.outcome != CUDA_SUCCESS && ended) {
-    ledger.add(*ended);
-    if (call.outcome == CUDA_ERROR_NOT_PERMITTED)
-      call.process.reporter.note_refused_free(*ended->device, ended->kind, ended->event.tag);
-  }
+  if (call.outcome != CUDA_SUCCESS && ended) ledger.add(*ended);
   if (call.outcome != CUDA_SUCCESS || !name) return call.outcome;
   // A thread with no context of its own is counted under the allocation's.
   Use* use = thread.binder.current_use();

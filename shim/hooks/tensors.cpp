@@ -24,7 +24,7 @@ void note_tensor(Process& process, int ordinal, Address address, std::int64_t ch
   Device* device = change > 0 ? device_of(process, ordinal) : nullptr;
   if (device == nullptr) return;
   Thread& thread = this_thread(process);
-  process.ledger.add({Kind::tensor, device, -1, {{}, address, static_cast<Bytes>(change), thread.tag(Kind::tensor)}});
+  process.ledger.add({Kind::tensor, device, -1, {{}, address, static_cast<Bytes>(change), thread.tensor_tag()}});
   if (thread.ran_out) process.reporter.recovered(thread);
 }
 

@@ -49,7 +49,7 @@ bool sees_tensors(const Accounts& accounts) {
 
 // With its cache off, or with the driver's pool for one, PyTorch makes an allocation for each tensor.
 EntryKind entry_kind_of(const KindRow& row, Owner owner, bool with_tensors) {
-  const bool may_be_tensor = row.kind == Kind::device || *row.entry == EntryKind::stream_ordered;
+  const bool may_be_tensor = row.kind == Kind::device || row.kind == Kind::stream_ordered;
   if (owner.library != Library::pytorch) return *row.entry;
   if (owner.is_cache) return with_tensors ? EntryKind::framework_cache : *row.entry;
   return may_be_tensor && !with_tensors ? EntryKind::tensor : *row.entry;

@@ -14,7 +14,7 @@ bool will_try_again(Thread& thread, const Device& device, const StackTable& stac
   if ((call != row_of(Kind::device).resource.call && call != row_of(Kind::physical).resource.call) ||
       !sees_tensors(device.accounts))
     return false;
-  const Owner owner = stacks.owner_of(thread.tag(Kind::device).stack);
+  const Owner owner = stacks.owner_of(thread.tag(Purpose::device_memory).stack);
   return owner.is_cache && owner.library == report::Library::pytorch;
 }
 
@@ -48,8 +48,10 @@ report::OutOfMemory Reporter::examine(const report::Culprit& culprit, Device& de
       with_.contexts.driver.mem_info(&event.device_free, &event.device_total) != CUDA_SUCCESS) {
     event.device_free = not_ours - std::min(not_ours, ledger.other_processes.value_or(not_ours));
   }
-  // NVML leaves out the processes of other containers.
+  // NVML leaves out the processes of other containers; and CUDA counts a few MiB of each context that NVML does not.
   event.other_processes = not_ours - std::min(not_ours, event.device_free);
+  if (event.other_processes < ledger.other_processes.value_or(0) + 64 * MiB)
+    event.other_processes = std::min(event.other_processes, ledger.other_processes.value_or(0));
 
   if (!impossible) {
     event.leaked = sites_.leaks(device, ledger, false).on_device;

@@ -111,11 +111,6 @@ void Reporter::finish(int exit_status) {
   save(true);
 }
 
-void Reporter::note_refused_free(const Device& device, Kind kind, pool::Tag tag) {
-  sites_.note_refused_free(device, kind, tag.stack);
-  with_.review.note_change();
-}
-
 void Reporter::note_phase(std::string_view name) {
   constexpr std::size_t most = 1000;
   name = name.substr(0, 200);

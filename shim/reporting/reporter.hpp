@@ -37,8 +37,6 @@ class Reporter final : public Allocator::Listener {
 
   void note_phase(std::string_view name);
 
-  void note_refused_free(const Device& device, Kind kind, pool::Tag tag);
-
   // In chunk_maps.cpp.
   void dump(std::string_view occasion);
   void pool_grows(const ContextPool& pool, Bytes size, bool after) override;

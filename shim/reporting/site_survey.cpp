@@ -40,7 +40,7 @@ SiteSurvey::Place SiteSurvey::place_of(report::StackId stack) {
   const StackTable::Readable frames = stacks_.readable(stack);
   Place place{report::place_of({stack, frames.frames, frames.python_frames})};
   for (const report::Frame& frame : frames.frames) place.whole += report::location_of(frame) + ' ';
-  if (!frames.python_frames.empty() || place.whole == " ") place.whole = place.text;
+  if (!frames.python_frames.empty() || place.text.find_first_of(":+") == std::string::npos) place.whole = place.text;
   lock.lock();
   return places_[stack] = place;
 }
@@ -126,7 +126,7 @@ std::vector<report::Holder> SiteSurvey::holders(Device& device, report::Moment m
 std::vector<report::Suspect> SiteSurvey::suspects(
     Device& device, const KindRow& row, const std::function<bool(const pool::Site&, const pool::Growth&)>& wanted) {
   const bool with_tensors = sees_tensors(device.accounts);
-  const bool in_python = python::may_be_present && stacks_.enabled;
+  const bool in_python = stacks_.enabled && python::present();
   std::vector<report::Suspect> found;
   const pool::Account& account = device.account(row.kind);
   std::unique_lock lock(account.lock);
@@ -189,9 +189,6 @@ SiteSurvey::Leaks SiteSurvey::leaks(Device& device, const report::Ledger& ledger
   report::Circumstances now{device.progress.now(), precise_now(), final, grace_};
   now.free_bytes =
       device.total_bytes - std::min(device.total_bytes, ledger.total_bytes + ledger.other_processes.value_or(0));
-  std::unique_lock lock(mutex_);
-  const auto refused = refused_frees_;
-  lock.unlock();
 
   std::optional<std::vector<report::Thread>> threads;
   const auto named = [&](report::Suspect suspect) {
@@ -218,26 +215,17 @@ SiteSurvey::Leaks SiteSurvey::leaks(Device& device, const report::Ledger& ledger
       if (leaking.size() <= most_leaks) leaks.findings.push_back(std::move(*finding));
     }
 
-    const bool lists_what_is_left = final && (row.kind == Kind::device || row.kind == Kind::event);
-    if (refused.empty() && !lists_what_is_left) continue;
-    const auto is_left = [](const pool::Site& site, const pool::Growth&) { return site.count > 0; };
+    if (!final || (row.kind != Kind::device && row.kind != Kind::event)) continue;
+    const auto is_left = [&](const pool::Site& site, const pool::Growth&) {
+      return site.count > 0 && stacks_.owner_of(site.stack).library <= Library::program;
+    };
     for (std::size_t listed = 0; const report::Suspect& suspect : suspects(device, row, is_left)) {
-      if (const auto times = refused.find({&device, row.kind, suspect.holder.stack}); times != refused.end()) {
-        leaks.findings.push_back(report::refused_free(named(suspect), times->second));
-      } else if (lists_what_is_left && listed < most_left &&
-                 stacks_.owner_of(suspect.holder.stack).library <= Library::program &&
-                 !leaking.contains(place_of(suspect.holder.stack).whole)) {
-        ++listed;
-        leaks.findings.push_back(report::live_at_exit(named(suspect)));
-      }
+      if (leaking.contains(place_of(suspect.holder.stack).whole)) continue;
+      leaks.findings.push_back(report::live_at_exit(named(suspect)));
+      if (++listed == most_left) break;
     }
   }
   return leaks;
-}
-
-void SiteSurvey::note_refused_free(const Device& device, Kind kind, report::StackId stack) {
-  const std::lock_guard lock(mutex_);
-  ++refused_frees_[{&device, kind, stack}];
 }
 
 }  // namespace corral

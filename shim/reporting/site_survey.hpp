@@ -22,9 +22,6 @@ class SiteSurvey {
   };
   Leaks leaks(Device& device, const report::Ledger& ledger, bool final);
 
-  /// A free has failed inside a stream's callback.
-  void note_refused_free(const Device& device, Kind kind, report::StackId stack);
-
  private:
   struct Place {
     std::string text;
@@ -41,7 +38,6 @@ class SiteSurvey {
   const Time grace_;
   Mutex<> mutex_;
   std::unordered_map<report::StackId, Place> places_;
-  std::map<std::tuple<const Device*, Kind, report::StackId>, std::uint64_t> refused_frees_;
 };
 
 }  // namespace corral

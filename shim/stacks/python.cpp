@@ -6,6 +6,7 @@
 
 #include <dlfcn.h>
 
+#include <atomic>
 #include <bit>
 #include <cstring>
 #include <memory>
@@ -150,7 +151,6 @@ const Interpreter& interpreter() {
   const Interpreter* found = known.load(std::memory_order_acquire);
   if (found != nullptr) return *found;
   auto made = std::make_unique<const Interpreter>();
-  may_be_present = made->present();
   return known.compare_exchange_strong(found, made.get()) ? *made.release() : *found;
 }
 

@@ -1,14 +1,10 @@
 // The calling thread's Python frames. There are none unless the process is CPython 3.10 to 3.14, with the GIL.
 #pragma once
 
-#include <atomic>
-
 #include "report/finding.hpp"
 
 namespace corral::python {
 
-/// Cleared once the process is known to have no such interpreter.
-inline constinit std::atomic<bool> may_be_present{true};
 bool present();
 
 /// Whether the interpreter is shutting down, or has.

@@ -17,30 +17,34 @@ CORRAL_BARE inline const Return* first_difference(const Return* step, const Retu
 
 CORRAL_BARE std::uintptr_t found_at(const Return& step) { return *step.place; }
 
-bool matches(const std::vector<Return>& returns) {
-  const Return* end = returns.data() + returns.size();
-  return first_difference(returns.data(), end) == end;
+constexpr std::size_t steps_at_a_time = 4;
+
+/// Requires a whole number of such steps, and at least one.
+CORRAL_BARE inline bool matches(const std::vector<Return>& returns) {
+  const Return* step = returns.data();
+  const Return* const end = step + returns.size();
+  do {
+    if (*step[0].place != step[0].address || *step[1].place != step[1].address || *step[2].place != step[2].address ||
+        *step[3].place != step[3].address)
+      return false;
+  } while ((step += steps_at_a_time) != end);
+  return true;
 }
 
 }  // namespace
 
 [[gnu::noinline, gnu::flatten]] report::StackId SiteFinder::here(Purpose purpose) {
   const void* height = __builtin_dwarf_cfa();
-  const std::uint64_t python = python::may_be_present.load(std::memory_order_relaxed) && stacks_.enabled
-                                   ? python::fingerprint(python_depth(stacks_.depth()))
-                                   : 0;
-  if (height == latest_height_ && latest_->python == python && matches(latest_->returns)) [[likely]] {
-    return latest_->stack;
-  }
-  return search(height, purpose, python);
+  return height == repeated_height_ && matches(latest_->returns) ? latest_->stack : search(height, purpose);
 }
 
-[[gnu::noinline]] report::StackId SiteFinder::search(const void* height, Purpose purpose, std::uint64_t python) {
+[[gnu::noinline]] report::StackId SiteFinder::search(const void* height, Purpose purpose) {
   // A signal handler, or a malloc that calls CUDA, may have interrupted a search.
   if (!stacks_.enabled || std::exchange(searching_, true)) return 0;
   const std::unique_ptr<bool, void (*)(bool*)> done(&searching_, [](bool* searching) { *searching = false; });
-  latest_height_ = nullptr;
+  repeated_height_ = nullptr;
   make_room();
+  const std::uint64_t python = python::fingerprint(python_depth(stacks_.depth()));
   Key key{height};
   Path* path = follow(key);
   if (path == nullptr || path->python != python) {
@@ -51,6 +55,8 @@ bool matches(const std::vector<Return>& returns) {
       RawStack stack = capture_native_stack(stacks_.depth(), &returns);
       stack.python = python::stack(python_depth(stacks_.depth()));
       id = stacks_.keep(stack, purpose);
+      // A whole stack ends in two frames that start a thread or a program.
+      if (stack.depth < stacks_.depth() && stack.depth > 2) returns.resize(returns.size() - 2);
       if (path == nullptr && (path = add_path(key, height, std::move(returns))) == nullptr) return id;
       python_stacks_[{path, 0, python}] = id;
     }
@@ -58,7 +64,7 @@ bool matches(const std::vector<Return>& returns) {
     path->stack = id;
   }
   latest_ = path;
-  latest_height_ = height;
+  if (!python::present()) repeated_height_ = height;
   return path->stack;
 }
 
@@ -80,7 +86,9 @@ SiteFinder::Path* SiteFinder::add_path(const Key& key, const void* height, std::
   const auto first =
       std::find_if(returns.begin(), returns.end(), [&](const Return& step) { return step.place == start; });
   returns.erase(returns.begin(), first);
-  if (returns.size() <= key.step || !matches(returns)) return nullptr;
+  if (returns.size() <= key.step) return nullptr;
+  returns.resize(round_up(returns.size(), steps_at_a_time), returns.back());
+  if (!matches(returns)) return nullptr;
   if (key.from != height && returns[key.step].place != static_cast<const Path*>(key.from)->returns[key.step].place)
     return nullptr;
   returns.shrink_to_fit();
@@ -102,7 +110,7 @@ report::StackId SiteFinder::tensor_here() {
 
 void SiteFinder::make_room() {
   if (paths_.size() < 4096 && python_stacks_.size() < 65536) return;
-  latest_height_ = nullptr;
+  repeated_height_ = nullptr;
   forks_.clear();
   python_stacks_.clear();
   paths_.clear();

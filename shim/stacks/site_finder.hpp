@@ -42,14 +42,14 @@ class SiteFinder {
     }
   };
 
-  report::StackId search(const void* height, Purpose purpose, std::uint64_t python);
+  report::StackId search(const void* height, Purpose purpose);
   Path* follow(Key& key) const;
   Path* add_path(const Key& key, const void* height, std::vector<Return> returns);
   void make_room();
 
   StackTable& stacks_;
-  const void* latest_height_ = nullptr;
   Path* latest_ = nullptr;
+  const void* repeated_height_ = nullptr;  // That of the latest call, if matching its path is all that it takes.
   bool searching_ = false;
   std::deque<Path> paths_;
   std::unordered_map<Key, Path*, Hash> forks_;

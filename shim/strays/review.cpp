@@ -9,6 +9,7 @@
 #include "base/wait_until.hpp"
 #include "host/files.hpp"
 #include "host/startup.hpp"
+#include "report/runtime_frames.hpp"
 #include "report/strays.hpp"
 #include "report/text.hpp"
 #include "shim/driver/nvml.hpp"
@@ -208,7 +209,6 @@ void Review::look_for_foreign_contexts(bool even_without_suspects) {
 }
 
 void Review::note_bad_free(Thread& thread, ApiCall call, Address address) {
-  constexpr std::size_t most = 32;
   if (with_.contexts.exiting) return;
   const bool twice = was_just_freed(with_.ledger, address);
   const Use* use = thread.binder.current_use();
@@ -221,6 +221,30 @@ void Review::note_bad_free(Thread& thread, ApiCall call, Address address) {
   finding.message =
       fmt::format("{} freed {:#x}, {}.", report::thread_label(finding.culprit), address,
                   twice ? "which had been freed already" : "where no live allocation of that kind starts");
+  keep_bad_free(std::move(finding));
+}
+
+void Review::note_call_in_callback(Thread& thread, std::string_view driver_call) {
+  // Other calls give that error for other reasons, but this one only inside a callback.
+  if (CUcontext current = nullptr; with_.contexts.driver.get_current(&current) != CUDA_ERROR_NOT_PERMITTED) return;
+  Finding finding{.kind = report::kind::steady_growth,
+                  .severity = Severity::warning,
+                  .device = -1,
+                  .culprit = thread.culprit(report::runtime_name(driver_call)),
+                  .advice = "A callback may not call CUDA. Have it hand the work to another thread.",
+                  .count = 0};
+  std::string& call = finding.culprit.call;
+  if (const std::string named = with_.stacks.readable(finding.culprit.stack).runtime_call; !named.empty()) call = named;
+  if (!call.starts_with("cudaFree") && !call.ends_with("Destroy")) return;
+  if (const std::vector<Device*> devices = with_.ledger.devices(); devices.size() == 1)
+    finding.device = devices[0]->ordinal;
+  finding.message =
+      fmt::format("a leak: {} inside a stream's callback fails with error 800, and gives nothing back.", call);
+  keep_bad_free(std::move(finding));
+}
+
+void Review::keep_bad_free(Finding finding) {
+  constexpr std::size_t most = 32;
   const Key key{finding.kind, finding.severity, finding.device, finding.culprit.stack};
   std::unique_lock lock(mutex_);
   if (bad_frees_.size() >= most && !bad_frees_.contains(key)) return;

@@ -37,6 +37,8 @@ class Review {
   void run(const report::DefaultBinding* binding = nullptr);
 
   void note_bad_free(Thread& thread, ApiCall call, Address address);
+  /// A call has failed with error 800. The runtime gives up before it reaches the driver's free, so this may be any.
+  void note_call_in_callback(Thread& thread, std::string_view driver_call);
 
   /// Asks NVML whether the process is on a GPU where CUDA made no context.
   void look_for_foreign_contexts(bool even_without_suspects);
@@ -57,6 +59,7 @@ class Review {
 
   report::Facts facts(bool final);
   bool is_untold(const report::Finding& finding, bool final);  // Under the mutex.
+  void keep_bad_free(report::Finding finding);
   void tell(std::vector<report::Finding>& news, bool final);
 
   const Parts with_;

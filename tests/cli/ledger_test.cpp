@@ -44,7 +44,7 @@ TEST_CASE("a job's ranks are side by side, in the summary and on the page") {
 
   const std::string page = space.corral({"html", ".", "-o", "-"}).out;
   CHECK(page.find("<i class=tensors style='width:38.46%'") < page.find("No findings"));
-  CHECK(Text{page} == Containing{"&lt;CuPy&gt;"});
+  CHECK(Text{page} == Containing{"&#60;CuPy&#62;"});
 }
 
 TEST_CASE("diff compares ledgers and tensors' lines, but not with a report that has none") {

@@ -37,13 +37,13 @@ TEST_CASE("a leak of each resource is named by its function, and is gone once me
     CHECK(Text{functions_in(finding.list("stack"))} == Containing{leaks[index].function});
     CHECK(finding.number("count") == leaks[index].count);
     if (leaks[index].severity != nullptr) CHECK(finding.text("severity") == leaks[index].severity);
-    CHECK(leaking.times_said("a leak on GPU 0") == (finding.text("severity") == "warning" ? 1 : 0));
+    CHECK(leaking.times_said("warning: a leak") == (finding.text("severity") == "warning" ? 1 : 0));
     CHECK(mended.status == 0);
     CHECK(leaks_in(mended).empty());
     CHECK(mended.report().where("findings", "kind", "live-at-exit").empty());
     CHECK(mended.err == nothing);
   }
-  CHECK(runs.back().printed("free in a callback") == Strings{"800"});
+  CHECK(runs[runs.size() - 2].printed("free") == Strings{"800"});
 }
 
 TEST_CASE("a model that is kept, a cache that levels off, and results that are freed are no leak", "[leaks]") {

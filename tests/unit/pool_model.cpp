@@ -43,7 +43,7 @@ std::string audit(Rig& rig, const std::map<Address, Bytes>& owned) {
 
   std::map<std::string, std::array<std::uint64_t, 3>> expected;
   const auto currents = [](const pool::Stat& stat) {
-    return std::array{stat.all.current, stat.small_pool.current, stat.large_pool.current};
+    return std::array{stat.all.current, stat.by_class[0].current, stat.by_class[1].current};
   };
   pool::Statistics::for_each_stat(walked,
                                   [&](const char* name, const pool::Stat& stat) { expected[name] = currents(stat); });

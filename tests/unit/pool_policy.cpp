@@ -10,7 +10,7 @@ using namespace std::chrono_literals;
 
 constexpr pool::Policy fenced{.defers_frees = true};
 
-Bytes holes(const Rig& rig) { return rig.account.statistics.inactive_split_bytes.large_pool.current; }
+Bytes holes(const Rig& rig) { return rig.account.statistics.inactive_split_bytes.by_class[1].current; }
 
 TEST_CASE("A program that keeps what it allocates holds what it would hold alone") {
   Rig rig;

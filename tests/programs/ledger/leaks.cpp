@@ -86,11 +86,12 @@ template <Lost lost>
   must(mended() ? cuCtxDestroy(context) : cuCtxPopCurrent(&context));
 }
 
-[[gnu::noinline]] void lose_in_callback() {
+void lose_in_callback(void* block) { show("free", cudaFreeHost(block)); }
+
+void free_when_done() {
   void* block = nullptr;
   must(cudaMallocHost(&block, kib));
-  must(cudaLaunchHostFunc(
-      nullptr, [](void* given) { show("free in a callback", cudaFreeHost(given)); }, block));
+  if (!mended()) must(cudaLaunchHostFunc(nullptr, lose_in_callback, block));
   must(cudaDeviceSynchronize());
   if (mended()) must(cudaFreeHost(block));
 }
@@ -141,7 +142,7 @@ const Registration scenarios[] = {
     {"leak/executable", job<lose_from_capture<Lost::executable>>},
     {"leak/captured", job<lose_from_capture<Lost::memory>>},
     {"leak/context", job<lose_context, 13>},
-    {"leak/in_callback", lose_in_callback},
+    {"leak/in_callback", free_when_done},
     {"no-leak/kept-model", kept_model},
     {"no-leak/loaded-and-unused", loaded_and_unused},
     {"no-leak/cache-that-levels-off", cache_that_levels_off},
