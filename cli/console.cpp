@@ -13,15 +13,37 @@
 #include "report/text.hpp"
 
 namespace corral::cli {
+namespace {
+
+void write_to(const std::string& path, const std::string& name, const std::function<void(std::ostream&)>& write) {
+  std::ofstream file;
+  if (path != "-") file.open(path, std::ios::binary);
+  std::ostream& stream = path == "-" ? std::cout : file;
+  if (stream) write(stream);
+  if (!stream.flush())
+    throw Unusable(path == "-" ? "standard output" : name, "cannot be written: " + host::error_text(errno));
+}
+
+}  // namespace
 
 void complain(std::string_view text) { host::write_all(STDERR_FILENO, "corral: " + report::printable(text) + '\n'); }
 
 void write_output(std::string_view text, const std::string& path) {
-  std::ofstream file;
-  if (path != "-") file.open(path, std::ios::binary);
-  std::ostream& stream = path == "-" ? std::cout : file;
-  if (!(stream << text << std::flush)) {
-    throw Unusable(path == "-" ? "standard output" : path, "cannot be written: " + host::error_text(errno));
+  write_to(path, path, [&](std::ostream& stream) { stream << text; });
+}
+
+void stream_output(const std::function<void(std::ostream&)>& write, const std::string& path) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  const fs::file_status status = fs::symlink_status(path, ignored);
+  if (path == "-" || (fs::exists(status) && !fs::is_regular_file(status))) return write_to(path, path, write);
+  const std::string partial = fmt::format("{}.{}.partial", path, getpid());
+  try {
+    write_to(partial, path, write);
+    fs::rename(partial, path);
+  } catch (const std::exception&) {
+    fs::remove(partial, ignored);
+    throw;
   }
 }
 

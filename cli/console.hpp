@@ -2,6 +2,8 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
+#include <iosfwd>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -23,6 +25,9 @@ void complain(std::string_view text);
 
 /// To stdout where `path` is "-". Throws Unusable.
 void write_output(std::string_view text, const std::string& path = "-");
+
+/// The same for output that is made piece by piece. If `write` throws, a file that was there stays as it was.
+void stream_output(const std::function<void(std::ostream&)>& write, const std::string& path);
 
 /// Throws Unusable if the two are one file.
 void refuse_to_overwrite(const std::string& input, const std::string& output);

@@ -1,6 +1,7 @@
 #include "host/identity.hpp"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -35,6 +36,9 @@ bool has_corral_preloaded(int pid) {
 /// The launcher's name for the job; else the oldest preloaded ancestor, with its start time since pids come round.
 std::string run_of(const Surroundings& surroundings) {
   if (const auto job = surroundings.variable("PMIX_NAMESPACE")) return *job;
+  if (const auto job = surroundings.variable("FLUX_JOB_ID"); job && surroundings.variable("FLUX_TASK_RANK"))
+    return "flux-" + *job;
+  if (const auto job = surroundings.variable("PALS_APID")) return "pals-" + *job;
   const auto job = surroundings.variable("SLURM_JOB_ID");
   const auto step = surroundings.variable("SLURM_STEP_ID");
   if (job && step) return fmt::format("slurm-{}.{}", *job, *step);
@@ -79,10 +83,19 @@ Identity identify(const Surroundings& surroundings, bool record_args) {
           .parent_pid = getppid(),
           .command = describe_command(split(command_line, '\0'), record_args),
           .host = surroundings.host,
-          .rank = first_number(surroundings, {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"}),
-          .local_rank = first_number(surroundings, {"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID",
-                                                    "MV2_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID"}),
+          .rank = first_number(surroundings, {"RANK", "OMPI_COMM_WORLD_RANK", "FLUX_TASK_RANK", "PALS_RANKID",
+                                              "JSM_NAMESPACE_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"}),
+          .local_rank = first_number(
+              surroundings, {"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "MV2_COMM_WORLD_LOCAL_RANK",
+                             "FLUX_TASK_LOCAL_ID", "PALS_LOCAL_RANKID", "JSM_NAMESPACE_LOCAL_RANK", "SLURM_LOCALID"}),
           .run = run_of(surroundings)};
+}
+
+bool runs_its_parents_program() {
+  struct stat own {
+  }, parents{};
+  return stat("/proc/self/exe", &own) == 0 && stat(fmt::format("/proc/{}/exe", getppid()).c_str(), &parents) == 0 &&
+         own.st_dev == parents.st_dev && own.st_ino == parents.st_ino;
 }
 
 // glibc has gettid only from 2.30.

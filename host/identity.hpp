@@ -40,6 +40,9 @@ Identity identify(const Surroundings& surroundings, bool record_args);
 /// The whole command line; or only the program and, after an interpreter, its script or module.
 std::string describe_command(const std::vector<std::string_view>& arguments, bool whole);
 
+/// As a worker does that a program has started of itself.
+bool runs_its_parents_program();
+
 /// The calling thread's, as the kernel numbers it.
 int thread_id();
 

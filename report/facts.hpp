@@ -17,7 +17,13 @@ struct ContextFacts {
   Culprit maker;
   bool chosen = false;  ///< Some thread asked for it.
   Activity activity = Activity::none;
-  bool shared = false;  ///< With a peer device or another process.
+  bool shared = false;         ///< Its memory was given to another process, or copied to or from a peer.
+  bool opened_handle = false;  ///< Of another process's memory.
+  bool enabled_peers = false;  ///< Was given access to others' memory.
+  bool has_peers = false;      ///< Others were given access to its memory.
+  bool touched = false;        ///< A copy in another context has used an address of its.
+  bool made_objects = false;   ///< Events, or pinned memory.
+  bool pinned = false;
   Bytes allocated = 0;
   std::optional<Time> destroyed;  ///< Before the process began to exit.
   bool destroyed_by_maker = false;
@@ -35,6 +41,7 @@ struct DefaultBinding {
   bool chose_later = false;
   Activity activity = Activity::none;  ///< Its own, while bound by default.
   Bytes allocated = 0;
+  bool is_echo = false;            ///< No binding at all: the culprit read the default, and a thread then chose that.
   std::optional<int> repaired_to;  ///< The device that it was given instead; `context` then means nothing.
 };
 
@@ -46,12 +53,27 @@ struct ForeignContext {
   std::string libraries;  ///< Those loaded that open GPUs on their own.
 };
 
+/// The call that started CUDA, which read CUDA_VISIBLE_DEVICES once and for all.
+struct Start {
+  Culprit culprit;
+  std::optional<std::string> visible;
+
+  struct Change {
+    std::optional<std::string> visible;
+    std::optional<int> before_context_on;  ///< The device of the first context that was made after it.
+  };
+  std::optional<Change> change;
+};
+
 struct Facts {
   std::vector<ContextFacts> contexts;
   std::vector<DefaultBinding> bindings;
+  std::vector<DefaultBinding> echoes;
   std::vector<ForeignContext> foreign_contexts;
   std::vector<int> intended_devices;  ///< CORRAL_DEVICES.
   std::optional<int> local_rank;
+  bool is_one_of_many = false;  ///< Processes of its job.
+  bool repairs = false;         ///< CORRAL_STRAY=fix.
   bool main_thread_chose = false;
 
   Time now{};

@@ -40,9 +40,14 @@ inline constexpr const char* invalid_free = "invalid-free";
 inline constexpr const char* live_at_exit = "live-at-exit";
 inline constexpr const char* steady_growth = "steady-growth";
 inline constexpr const char* out_of_memory = "out-of-memory";
+inline constexpr const char* late_visible_devices = "late-visible-devices";
+inline constexpr const char* fork_after_init = "fork-after-init";
+inline constexpr const char* slow_free = "slow-free";
+inline constexpr const char* stuck_call = "stuck-call";
 
-inline constexpr std::array all{unset_device, late_set_device, idle_context, unexpected_device, foreign_context,
-                                double_free,  invalid_free,    live_at_exit, steady_growth,     out_of_memory};
+inline constexpr std::array all{unset_device,         late_set_device, idle_context, unexpected_device, foreign_context,
+                                double_free,          invalid_free,    live_at_exit, steady_growth,     out_of_memory,
+                                late_visible_devices, fork_after_init, slow_free,    stuck_call};
 }  // namespace kind
 
 /// A thread, at the call that a finding is about.

@@ -16,18 +16,29 @@ Intent::Intent(const Facts& facts) : facts_(facts) {
   }
 
   for (const ContextFacts& context : facts.contexts) {
-    if (context.chosen && !is_probe(context) && (counts_as_use(context.activity) || context.shared)) {
+    if (context.chosen && !is_probe(context) && (counts_as_use(context.activity) || serves_others(context))) {
       homes_.insert(context.id);
     }
   }
   for (const DefaultBinding& binding : facts.bindings) {
     if (adopts_default(binding)) homes_.insert(binding.context);
   }
+  for (const int id : homes_) {
+    Homes& on_device = devices_[facts.contexts[id].device];
+    ++(facts.contexts[id].primary ? on_device.primary : on_device.created);
+  }
+}
+
+bool Intent::serves_others(const ContextFacts& context) {
+  const bool is_connected = context.opened_handle || context.enabled_peers || context.has_peers;
+  const bool is_reached = context.touched || (context.has_peers && !context.enabled_peers);
+  return context.shared || (is_connected && context.activity >= Activity::copies) ||
+         (is_reached && context.allocated > 0);
 }
 
 bool Intent::adopts_default(const DefaultBinding& binding) const {
   if (!binding.main_thread || binding.repaired_to) return false;
-  return facts_.contexts[binding.context].shared ||
+  return serves_others(facts_.contexts[binding.context]) ||
          (binding.activity != Activity::none && counts_as_use(binding.activity));
 }
 
@@ -43,12 +54,11 @@ bool Intent::is_unintended(int device) const {
 
 std::set<int> Intent::homes_besides(const ContextFacts& context) const {
   std::set<int> devices;
-  for (const int id : homes_) {
-    const ContextFacts& home = facts_.contexts[id];
+  for (auto [device, homes] : devices_) {
     // A device's primary context is the same one to the program before and after a reset.
-    if (id != context.id && !(home.primary && context.primary && home.device == context.device)) {
-      devices.insert(home.device);
-    }
+    if (device == context.device && context.primary) homes.primary = 0;
+    if (device == context.device && !context.primary && is_home(context)) --homes.created;
+    if (homes.primary + homes.created > 0) devices.insert(device);
   }
   return devices;
 }

@@ -1,6 +1,7 @@
 // Where a process means to work, inferred from what it chose and what it then did.
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "report/facts.hpp"
@@ -21,6 +22,10 @@ class Intent {
   /// The main thread's use of the default device counts as choosing it.
   bool adopts_default(const DefaultBinding& binding) const;
 
+  /// Whether it is there for the sake of another context or process. To open a handle or enable peers is not enough:
+  /// start-up code does that on every GPU.
+  static bool serves_others(const ContextFacts& context);
+
   /// Chosen, and in use.
   bool is_home(const ContextFacts& context) const { return homes_.contains(context.id); }
 
@@ -34,12 +39,20 @@ class Intent {
 
   /// The devices of the home contexts other than `context`.
   std::set<int> homes_besides(const ContextFacts& context) const;
+  bool has_home_on(int device) const { return devices_.contains(device); }
+
+  /// The earliest home context. Requires that there is one.
+  const ContextFacts& first_home() const { return facts_.contexts[*homes_.begin()]; }
 
  private:
   const Facts& facts_;
   bool anything_chosen_ = false;
   Activity level_ = Activity::none;
   std::set<int> homes_;
+  struct Homes {
+    int primary = 0, created = 0;
+  };
+  std::map<int, Homes> devices_;
 };
 
 }  // namespace corral::report

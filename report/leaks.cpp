@@ -56,11 +56,16 @@ std::string describe_rate(const Trend& trend) {
   return text + fmt::format(" At that rate the GPU is full in {}.", format_time(left));
 }
 
-// One pass through a deep model grows once for each layer, and a model that is still loading grows for minutes.
-bool is_grave(const Suspect& suspect, const Finding& finding, const Circumstances& circumstances) {
+std::uint64_t usual_gap(const pool::Growth& growth) {
+  return (growth.last.progress - growth.first.progress) / (growth.rounds - 1);
+}
+
+// A model that is being loaded may have a launch for each layer, and may take minutes.
+bool is_grave(const Suspect& suspect, const Circumstances& circumstances) {
   const pool::Growth& growth = suspect.growth;
-  if (growth.rounds < (suspect.collected ? 100 : 32) || (finding.bytes < 16 * MiB && finding.count < 1000))
-    return false;
+  const bool is_plain = suspect.resource.key == "context" ||
+                        (outlasts_a_pass(suspect) && (usual_gap(growth) > 1 || growth.rounds >= 500));
+  if (!is_plain || (suspect.holder.bytes < 16 * MiB && suspect.holder.count < 1000)) return false;
   return circumstances.final || (growth.last.time - growth.first.time >= 6 * circumstances.grace &&
                                  growth.last.progress - growth.first.progress >= 1000);
 }
@@ -85,25 +90,33 @@ bool keeps_growing(const pool::Growth& growth, std::uint64_t progress) {
   progress = std::max(progress, growth.last.progress);
   const std::uint64_t span = progress - growth.first.progress;
   if (span < progress / 5 && growth.rounds < beyond_any_burst) return false;
-  const std::uint64_t usual_gap = (growth.last.progress - growth.first.progress) / (growth.rounds - 1);
-  if (progress - growth.last.progress > std::max(2 * usual_gap, span / 10)) return false;
+  const std::uint64_t tail = progress - growth.last.progress;
+  const bool is_followed_by_last_stage = growth.rounds >= 100 && tail <= span / 4;  // Such as validation.
+  if (tail > std::max(2 * usual_gap(growth), span / 10) && !is_followed_by_last_stage) return false;
 
   // Even growth has a quarter of its rounds in the last quarter.
   const auto samples = std::span(growth.samples).first(growth.sampled);
-  const auto recent = samples.end() - std::lower_bound(samples.begin(), samples.end(), progress - span / 4);
+  const auto recent =
+      samples.end() - std::lower_bound(samples.begin(), samples.end(), growth.last.progress - (span - tail) / 4);
   return recent * 8 >= std::ssize(samples);
+}
+
+bool outlasts_a_pass(const Suspect& suspect) {
+  constexpr std::uint64_t more_than_a_layer = 500;
+  return suspect.growth.rounds >= (suspect.collected ? 100 : 32) || usual_gap(suspect.growth) >= more_than_a_layer;
 }
 
 std::optional<Finding> judge_growth(const Suspect& suspect, const Circumstances& circumstances) {
   const pool::Growth& growth = suspect.growth;
   if (!keeps_growing(growth, circumstances.progress)) return std::nullopt;
   Finding finding = finding_about(suspect, kind::steady_growth);
-  if (finding.count < growth.last.count / 2) {
+  const bool was_freed = finding.count < growth.last.count / 2;
+  if (was_freed) {
     if (!suspect.collected) return std::nullopt;
     finding.count = growth.last.count;
     finding.bytes = growth.last.bytes;
   }
-  const bool grave = is_grave(suspect, finding, circumstances);
+  const bool grave = !was_freed && is_grave(suspect, circumstances);
   const Time idle = circumstances.now - growth.last.time;
   if (!grave && !circumstances.final && idle > std::max(growth.last.time - growth.first.time, circumstances.grace))
     return std::nullopt;
@@ -113,8 +126,9 @@ std::optional<Finding> judge_growth(const Suspect& suspect, const Circumstances&
   finding.trend = trend_of(suspect, finding, circumstances);
   const std::string what =
       suspect.cache_of.empty()
-          ? fmt::format("{} has kept {} from one place", thread_label(finding.culprit),
-                        amount(suspect.resource, finding.count, finding.bytes))
+          ? fmt::format("{} {} {} from one place{}", thread_label(finding.culprit), was_freed ? "kept" : "has kept",
+                        amount(suspect.resource, finding.count, finding.bytes),
+                        was_freed ? ", until its work was over" : "")
           : fmt::format("{}'s own pool has reached {}", suspect.cache_of, format_bytes(finding.bytes));
   finding.message = fmt::format("{} on GPU {}: {}. {}", grave ? "a leak" : "a possible leak", suspect.device, what,
                                 describe_rate(*finding.trend));

@@ -38,6 +38,10 @@ struct Circumstances {
 /// levelling off.
 bool keeps_growing(const pool::Growth& growth, std::uint64_t progress);
 
+/// Whether it has grown more often, or more slowly, than it would in one pass through the layers of a deep model.
+/// Requires that it keeps growing.
+bool outlasts_a_pass(const Suspect& suspect);
+
 /// None if the suspect does not leak.
 std::optional<Finding> judge_growth(const Suspect& suspect, const Circumstances& circumstances);
 

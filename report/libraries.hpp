@@ -11,6 +11,7 @@ struct LibraryRow {
   std::string_view name;
   std::array<std::string_view, 3> paths;  ///< A module is the library's if its path has one of these in it.
   bool always_pools = false;              ///< What it takes from CUDA, it hands out itself.
+  bool by_nvidia = false;
 };
 
 inline constexpr std::array<LibraryRow, 20> libraries{{
@@ -23,16 +24,16 @@ inline constexpr std::array<LibraryRow, 20> libraries{{
     {"JAX", {"/jaxlib/", "/jax_plugins/", "/jax_cuda"}, true},
     {"TensorFlow", {"/libtensorflow", "/_pywrap_tensorflow"}, true},
     {"ONNX Runtime", {"/libonnxruntime"}, true},
-    {"cuBLAS", {"/libcublas"}},
-    {"cuDNN", {"/libcudnn"}},
-    {"NCCL", {"/libnccl"}},
-    {"cuFFT", {"/libcufft"}},
-    {"cuSOLVER", {"/libcusolver"}},
-    {"cuSPARSE", {"/libcusparse"}},
-    {"cuRAND", {"/libcurand"}},
-    {"cuFile", {"/libcufile"}},
-    {"TensorRT", {"/libnvinfer"}},
-    {"NVSHMEM", {"/libnvshmem"}},
+    {"cuBLAS", {"/libcublas"}, false, true},
+    {"cuDNN", {"/libcudnn"}, false, true},
+    {"NCCL", {"/libnccl"}, false, true},
+    {"cuFFT", {"/libcufft"}, false, true},
+    {"cuSOLVER", {"/libcusolver"}, false, true},
+    {"cuSPARSE", {"/libcusparse"}, false, true},
+    {"cuRAND", {"/libcurand"}, false, true},
+    {"cuFile", {"/libcufile"}, false, true},
+    {"TensorRT", {"/libnvinfer"}, false, true},
+    {"NVSHMEM", {"/libnvshmem"}, false, true},
     {"UCX", {"/libuct", "/libucp"}},
 }};
 

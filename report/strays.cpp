@@ -20,14 +20,48 @@ std::string choose_first(const std::set<int>& homes) {
   return homes.size() == 1 ? fmt::format("cudaSetDevice({})", *homes.begin()) : "cudaSetDevice";
 }
 
-bool any(const auto& items, auto test) { return std::any_of(items.begin(), items.end(), test); }
+/// What an idle context was for, and how to do without it.
+struct Excuse {
+  const char* what;
+  std::string advice;
+};
+
+Excuse excuse_of(const ContextFacts& context, const std::set<int>& homes) {
+  const std::string home = gpus(homes);
+  if (context.activity >= Activity::copies)
+    return {"and memory was put there, but nothing ever ran on it",
+            "If that is not deliberate, load the data to " + home + " instead."};
+  if (context.activity == Activity::allocations) {
+    return {"and memory was reserved there, but no copy and no kernel of its own ever used it",
+            fmt::format("Reserve memory{} only on {}.", context.enabled_peers ? " and enable peers" : "", home)};
+  }
+  if (context.opened_handle) {
+    return {"only to open an IPC handle",
+            "Open the handle with " + home + " selected, and cudaIpcMemLazyEnablePeerAccess."};
+  }
+  if (context.enabled_peers || context.has_peers)
+    return {"only to enable peer access", "Enable peer access only between the GPUs that are used."};
+  if (context.pinned)
+    return {"only to pin host memory", "Select " + home + " here instead: any GPU can use pinned memory."};
+  return {"and nothing was done in it",
+          fmt::format("Do not select GPU {} here, not even to restore or query it.", context.device)};
+}
 
 class Judge {
  public:
-  explicit Judge(const Facts& facts) : facts_(facts), intent_(facts) {}
+  explicit Judge(const Facts& facts) : facts_(facts), intent_(facts) {
+    for (const ContextFacts& context : facts.contexts) {
+      if (context.activity == Activity::work) working_on_.insert(context.device);
+      does_nothing_ = does_nothing_ && context.activity == Activity::none;
+    }
+    for (const DefaultBinding& binding : facts.bindings) {
+      if (!binding.repaired_to) defaults_[binding.context] |= binding.main_thread;
+    }
+  }
 
   std::vector<Finding> findings() && {
     for (const DefaultBinding& binding : facts_.bindings) judge_binding(binding);
+    for (const DefaultBinding& echo : facts_.echoes) judge_echo(echo);
     for (const ContextFacts& context : facts_.contexts) judge_idleness(context);
     for (const ContextFacts& context : facts_.contexts) judge_device(context);
     for (const ForeignContext& foreign : facts_.foreign_contexts) judge_foreign(foreign);
@@ -68,16 +102,52 @@ class Judge {
     } else if (same_device) {
       add(binding, worked ? Severity::warning : Severity::error,
           "this process works there in a context of its own, and the thread woke the primary context beside it",
-          "Call cuCtxSetCurrent with that context at the start of this thread, or run with CORRAL_STRAY=fix.");
+          advice_for(binding, homes));
     } else {
       // One thread for each GPU, in a framework that skips cudaSetDevice when cudaGetDevice has the right answer.
       const bool deliberate = binding.asked_first && worked && !binding.chose_later && !facts_.main_thread_chose;
       add(binding, deliberate ? Severity::note : Severity::error, "this process works on " + gpus(homes),
-          binding.chose_later
-              ? fmt::format("Call {} before this call, or run with CORRAL_STRAY=fix and CORRAL_DEVICES={}.",
-                            choose_first(homes), fmt::join(homes, ","))
-              : fmt::format("Call {} at the start of this thread, or run with CORRAL_STRAY=fix.", choose_first(homes)));
+          advice_for(binding, homes));
     }
+  }
+
+  /// `fix` can give a thread only a context that is there already, or a primary one that it is told of.
+  std::string advice_for(const DefaultBinding& binding, const std::set<int>& homes) const {
+    const ContextFacts& home = intent_.first_home();
+    const bool came_first = binding.culprit.time < home.maker.time;
+    if (!home.primary && came_first)
+      return "Make the process's own context before this call, and have it current in this thread.";
+    const std::string mend =
+        !home.primary ? "Call cuCtxSetCurrent with the process's own context" : "Call " + choose_first(homes);
+    const bool needs_devices = (came_first || homes.size() > 1) && facts_.intended_devices.empty();
+    const std::string settings =
+        fmt::format("{}{}{}", facts_.repairs ? "" : "CORRAL_STRAY=fix", needs_devices && !facts_.repairs ? " and " : "",
+                    needs_devices ? fmt::format("CORRAL_DEVICES={}", fmt::join(homes, ",")) : "");
+    return fmt::format("{} {}{}{}.", mend, binding.chose_later ? "before this call" : "at the start of this thread",
+                       settings.empty() ? "" : ", or run with ", settings);
+  }
+
+  /// A thread that had chosen nothing read the default, and that was then selected as if it had been meant.
+  void judge_echo(const DefaultBinding& echo) {
+    const ContextFacts& context = facts_.contexts[echo.context];
+    const std::set<int> homes = intent_.homes_besides(context);
+    if (echo.chose_later || homes.empty() || intent_.has_home_on(context.device) || intent_.is_probe(context) ||
+        intent_.in_grace(context.maker.time))
+      return;
+    const bool fix_would_do =
+        homes.size() == 1 && echo.culprit.time > intent_.first_home().maker.time && !facts_.repairs;
+    merge({.kind = kind::unset_device,
+           .severity = Severity::error,
+           .device = context.device,
+           .culprit = echo.culprit,
+           .message = fmt::format(
+               "{} read its device before it had chosen one, got the default, and GPU {} was then selected; "
+               "this process works on {}.",
+               thread_label(echo.culprit), context.device, gpus(homes)),
+           .advice = fmt::format("Hand this thread the device that is meant, instead of asking for it{}.",
+                                 fix_would_do ? ", or run with CORRAL_STRAY=fix" : ""),
+           .count = echo.threads,
+           .context = cost_of(context, false)});
   }
 
   bool may_yet_be_meant(const DefaultBinding& binding, const ContextFacts& context) const {
@@ -85,29 +155,34 @@ class Judge {
     // Where the thread will be at least warned of, it gets only a moment in which to choose.
     const bool may_be_note = binding.main_thread || binding.asked_first || binding.chose_later;
     if (context.chosen) return may_be_note || facts_.now - binding.culprit.time < std::chrono::seconds(1);
-    if (!binding.main_thread) return main_thread_is_on(context);
-    return !(facts_.impatient && binding.chose_later && binding.activity <= Activity::allocations && works_anywhere());
+    if (!binding.main_thread) return defaults_.at(context.id);
+    return !(facts_.impatient && binding.chose_later && binding.activity <= Activity::allocations &&
+             !working_on_.empty());
   }
 
   /// A context was asked for, and then hardly used.
   void judge_idleness(const ContextFacts& context) {
-    if (has_error(context) || intent_.is_probe(context) || context.shared) return;
-    if (intent_.counts_as_use(context.activity) || (!context.chosen && bound_by_default(context))) return;
-    if (intent_.in_grace(context.maker.time)) return;
+    if (has_error(context) || intent_.is_probe(context) || Intent::serves_others(context)) return;
+    if ((!context.chosen && defaults_.contains(context.id)) || intent_.in_grace(context.maker.time)) return;
+    if (does_nothing_) return judge_lone_idleness(context);
     const std::set<int> homes = intent_.homes_besides(context);
-    if (homes.empty() || is_used(context.device)) return;
+    if (intent_.counts_as_use(context.activity) || homes.empty() || intent_.has_home_on(context.device)) return;
 
-    const bool empty = context.activity == Activity::none;
     const Severity severity = intent_.is_unintended(context.device) ? Severity::error
-                              : empty                               ? Severity::warning
+                              : context.activity < Activity::copies ? Severity::warning
                                                                     : Severity::note;
-    add(context, kind::idle_context, severity,
-        empty ? "and nothing was done in it" : "and memory was put there, but nothing ever ran on it",
-        "this process works on " + gpus(homes),
-        empty ? fmt::format("Do not select GPU {} here, not even to restore or query it; or hide it with "
-                            "CUDA_VISIBLE_DEVICES.",
-                            context.device)
-              : fmt::format("If that is not deliberate, load the data to {} instead.", gpus(homes)));
+    Excuse excuse = excuse_of(context, homes);
+    add(context, kind::idle_context, severity, excuse.what, "this process works on " + gpus(homes),
+        std::move(excuse.advice));
+  }
+
+  /// Its process never used a GPU at all, as a loader that only joins a group.
+  void judge_lone_idleness(const ContextFacts& context) {
+    if (!context.chosen || context.destroyed || context.made_objects || context.opened_handle ||
+        intent_.is_unintended(context.device))
+      return;
+    add(context, kind::idle_context, facts_.is_one_of_many ? Severity::warning : Severity::note, "and never used it",
+        "this process does nothing on any GPU", "Do not select a device in a process that does not need one.");
   }
 
   /// A context is on a device that this process should not touch.
@@ -120,8 +195,8 @@ class Judge {
                              facts_.intended_devices.front()));
     }
     const int rank = facts_.local_rank.value_or(0);
-    if (rank > 0 && context.device == 0 && facts_.intended_devices.empty() && !context.shared &&
-        !intent_.is_probe(context) && works_on(rank) && !may_be_probe(context)) {
+    if (rank > 0 && context.device == 0 && facts_.intended_devices.empty() && !Intent::serves_others(context) &&
+        !intent_.is_probe(context) && working_on_.contains(rank) && !may_be_probe(context)) {
       add(context, kind::unexpected_device, Severity::warning, "which belongs to local rank 0",
           fmt::format("this process is local rank {0} and works on GPU {0}", rank),
           fmt::format("Use GPU {0} here, or say that both are meant with CORRAL_DEVICES={0},0.", rank));
@@ -183,10 +258,12 @@ class Judge {
                          .advice = std::move(advice),
                          .bytes = context.allocated,
                          .context = cost_of(context, true)});
+    note_error(findings_.back());
   }
 
   /// The earliest thread stands for all that went wrong at the same place.
   void merge(Finding finding) {
+    note_error(finding);
     const Culprit& culprit = finding.culprit;
     const auto [entry, is_new] = alike_.try_emplace(
         {finding.kind, finding.severity, finding.fixed, finding.device, culprit.call, culprit.stack}, findings_.size());
@@ -212,34 +289,17 @@ class Judge {
   bool may_be_probe(const ContextFacts& context) const {
     return context.activity <= Activity::allocations && intent_.in_grace(context.maker.time);
   }
-  bool has_error(const ContextFacts& context) const {
-    return any(findings_, [&](const Finding& finding) {
-      return finding.severity == Severity::error && finding.context && finding.context->id == context.id;
-    });
-  }
-  bool bound_by_default(const ContextFacts& context) const {
-    return any(facts_.bindings,
-               [&](const auto& binding) { return !binding.repaired_to && binding.context == context.id; });
-  }
-  bool main_thread_is_on(const ContextFacts& context) const {
-    return any(facts_.bindings, [&](const auto& binding) {
-      return binding.main_thread && !binding.repaired_to && binding.context == context.id;
-    });
-  }
-  bool is_used(int device) const {
-    return any(facts_.contexts,
-               [&](const auto& context) { return context.device == device && intent_.is_home(context); });
-  }
-  bool works_on(int device) const {
-    return any(facts_.contexts,
-               [&](const auto& other) { return other.device == device && other.activity == Activity::work; });
-  }
-  bool works_anywhere() const {
-    return any(facts_.contexts, [](const auto& context) { return context.activity == Activity::work; });
+  bool has_error(const ContextFacts& context) const { return with_errors_.contains(context.id); }
+  void note_error(const Finding& finding) {
+    if (finding.severity == Severity::error && finding.context) with_errors_.insert(finding.context->id);
   }
 
   const Facts& facts_;
   const Intent intent_;
+  bool does_nothing_ = true;
+  std::set<int> working_on_;      // Devices.
+  std::map<int, bool> defaults_;  // The contexts that threads fell into, and whether the main thread did.
+  std::set<int> with_errors_;     // Contexts.
   std::vector<Finding> findings_;
   std::map<std::tuple<std::string, Severity, bool, int, std::string, StackId>, std::size_t> alike_;
 };

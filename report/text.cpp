@@ -19,6 +19,10 @@ std::size_t printable_length(std::string_view text) {
     code = code << 6 | (byte(index) & 0x3F);
   }
   constexpr std::array<std::uint32_t, 5> least{0, 0, 0xA0, 0x800, 0x10000};
+  // These turn round the text that follows.
+  if (code == 0x61C || code == 0x200E || code == 0x200F || (code >= 0x202A && code <= 0x202E) ||
+      (code >= 0x2066 && code <= 0x2069))
+    return 0;
   return code < least[length] || code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF) ? 0 : length;
 }
 
@@ -187,7 +191,7 @@ std::string describe_chunks(std::span<const pool::ChunkView> chunks) {
 
 std::string summarise(const Report& report) {
   std::string text = counted(report.findings.size(), "finding");
-  for (const Finding& finding : report.findings) {
+  for (const Finding& finding : std::span(report.findings).first(std::min<std::size_t>(report.findings.size(), 10))) {
     text += fmt::format("\n  {}: {}", name_of(finding.severity), printable(finding.message));
   }
   for (const Device& device : report.devices) {

@@ -36,6 +36,9 @@ struct DumpOn {
 
 inline constexpr const char* default_report = "corral-%h-%p.json";
 
+/// Not a setting: a directory in which `corral run` would like a sign that a call was seen, and a context.
+inline constexpr const char* signs_variable = "_CORRAL_SIGNS";
+
 struct Settings {
   std::string report = default_report;  ///< Paths keep their placeholders. Empty is off.
   Time report_interval = std::chrono::seconds(1);

@@ -1,6 +1,9 @@
 // What a job, a report or a trace can be written as, by the file that does it.
 #pragma once
 
+#include <functional>
+#include <iosfwd>
+
 #include "cli/input/trace.hpp"
 #include "cli/job/ledgers.hpp"
 
@@ -26,9 +29,9 @@ std::string chunk_chart(const report::Report& report, const report::Device& devi
 
 // perfetto.cpp: the JSON trace-event format that Perfetto and chrome://tracing read.
 /// Each device's memory as counters; findings, phases and failures as instants.
-std::string perfetto_events(const report::Report& report);
+void write_perfetto_events(const report::Report& report, std::ostream& out);
 /// Each call as an instant on its thread, and each device's requested bytes as a counter.
-std::string perfetto_events(const Trace& trace);
+void write_perfetto_events(const std::function<void(TraceSink&)>& read, std::ostream& out);
 
 // pytorch.cpp: the pickled snapshot that torch.cuda._memory_viz and PyTorch's memory viewer read. A chunk is its
 // segment.

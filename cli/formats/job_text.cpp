@@ -82,14 +82,14 @@ std::string process_text(const ReportFile& report, const std::string& whose, std
   return text;
 }
 
-std::string note_line(const Cause& cause, const Job& job) {
+std::string cause_line(const Cause& cause, const Job& job) {
   const report::Finding& finding = *cause.example;
-  const std::string site = site_label(site_of(finding));
+  const std::string site = report::place_of({0, finding.stack, finding.python_stack});
   const std::string who = job.reports.size() == 1
                               ? ""
                               : process_list(cause.processes) + (cause.processes.size() > 1 ? ", for example " : ", ");
-  return report::printable(
-      fmt::format("note [{}]: {}{}{}{}", finding.kind, who, finding.message, site.empty() ? "" : " At ", site));
+  return report::printable(fmt::format("{} [{}]: {}{}{}{}", name_of(finding.severity), finding.kind, who,
+                                       finding.message, site.empty() ? "" : " At ", site));
 }
 
 }  // namespace
@@ -106,11 +106,14 @@ std::string job_text(const Job& job, bool all) {
   std::string text = report::printable(headline(job)) + '\n' + indented_lines(caveats(job), SIZE_MAX);
   text += ledgers_text(job, all, most);
   text += '\n' + tally(job) + '\n';
-  for (const Cause& cause : std::span(job.causes).first(std::min(most, job.causes.size()))) {
-    const bool in_full = all || cause.example->severity > report::Severity::note || cause.example->trend;
-    text += '\n' + (in_full ? cause_text(cause, job, most) : note_line(cause, job) + '\n');
+  for (std::size_t index = 0; const Cause& cause : job.causes) {
+    const report::Finding& finding = *cause.example;
+    const bool is_urgent =
+        finding.severity > report::Severity::note || finding.trend || finding.kind == report::kind::slow_free;
+    text += all || (is_urgent && index < most) ? '\n' + cause_text(cause, job, most)
+                                               : (index <= most ? "\n" : "") + cause_line(cause, job) + '\n';
+    ++index;
   }
-  if (job.causes.size() > most) text += fmt::format("\nand {} more; --all shows them\n", job.causes.size() - most);
   text += out_of_memory_text(job, all ? SIZE_MAX : 3);
 
   text += titled("GPUs", to_text(gpu_table(job), most) + indented_lines(bystander_sentences(job), most));

@@ -3,14 +3,26 @@
 #include <fmt/format.h>
 
 #include "cli/formats/json.hpp"
+#include "report/text.hpp"
 
 namespace corral::cli {
 namespace {
 
-/// Each event becomes text at once: a trace's millions would not fit in memory as objects.
-class EventList {
+/// Each event is written at once: a trace's millions would not fit in memory.
+class EventList final : public TraceSink {
  public:
-  explicit EventList(int pid) : pid_(pid) {}
+  EventList(std::ostream& out, int pid) : out_(out), pid_(pid) {}
+
+  void take(const TracedCall& call, std::string_view name) override {
+    instant(std::string(name), call.time, call.tid,
+            {{"device", call.device}, {"address", fmt::format("{:#x}", call.address)}, {"bytes", call.bytes}});
+    if (call.effect == Effect::none) return;
+    Bytes& requested = requested_[call.device];
+    counter(call.device, "requested", call.time,
+            requested += call.effect == Effect::allocate ? call.bytes : -call.bytes);
+  }
+
+  void take(const report::Phase& phase) override { instant(phase.name, phase.time, pid_, Json::object()); }
 
   void name(const char* what, std::uint64_t tid, const std::string& name) { add("M", what, {}, tid, {{"name", name}}); }
 
@@ -22,27 +34,28 @@ class EventList {
     add("i", name, time, tid, std::move(details));
   }
 
-  void phases(const std::vector<report::Phase>& phases) {
-    for (const report::Phase& phase : phases) instant(phase.name, phase.time, pid_, Json::object());
-  }
-
-  std::string finish() const { return "{\"traceEvents\": [\n" + text_ + "]}\n"; }
+  void finish() { out_ << (is_empty_ ? opening : "") << "\n]}\n"; }
 
  private:
+  static constexpr const char* opening = "{\"traceEvents\": [\n";
+
   void add(const char* type, const std::string& name, Time time, std::uint64_t tid, Json arguments) {
-    if (!text_.empty()) text_.insert(text_.size() - 1, ",");
     const double microseconds = static_cast<double>(time.count()) / 1000;
-    text_ += to_text({{"ph", type},
-                      {"name", name},
-                      {"ts", microseconds},
-                      {"pid", pid_},
-                      {"tid", tid},
-                      {"args", std::move(arguments)}},
-                     -1);
+    std::string text = to_text({{"ph", type},
+                                {"name", name},
+                                {"ts", microseconds},
+                                {"pid", pid_},
+                                {"tid", tid},
+                                {"args", std::move(arguments)}},
+                               -1);
+    text.pop_back();
+    out_ << (std::exchange(is_empty_, false) ? opening : ",\n") << text;
   }
 
+  std::ostream& out_;
   int pid_;
-  std::string text_;
+  bool is_empty_ = true;
+  std::map<int, Bytes> requested_;
 };
 
 void add_memory(const report::Device& device, EventList& events) {
@@ -61,34 +74,27 @@ void add_memory(const report::Device& device, EventList& events) {
 
 }  // namespace
 
-std::string perfetto_events(const report::Report& report) {
-  EventList events(report.process.pid);
+void write_perfetto_events(const report::Report& report, std::ostream& out) {
+  EventList events(out, report.process.pid);
   events.name("process_name", report.process.pid, report.process.command);
   for (const report::Thread& thread : report.threads) events.name("thread_name", thread.tid, thread.name);
   for (const report::Device& device : report.devices) add_memory(device, events);
   for (const report::Finding& finding : report.findings) {
     if (finding.suppressed) continue;
-    events.instant(
-        finding.kind, finding.culprit.time, finding.culprit.tid,
-        {{"severity", name_of(finding.severity)}, {"call", finding.culprit.call}, {"message", finding.message}});
+    events.instant(finding.kind, finding.culprit.time, finding.culprit.tid,
+                   {{"severity", name_of(finding.severity)},
+                    {"call", finding.culprit.call},
+                    {"message", finding.message},
+                    {"place", report::place_of({0, finding.stack, finding.python_stack})}});
   }
-  events.phases(report.phases);
-  return events.finish();
+  for (const report::Phase& phase : report.phases) events.take(phase);
+  events.finish();
 }
 
-std::string perfetto_events(const Trace& trace) {
-  EventList events(1);
-  std::vector<pool::Gauge> requested(trace.devices);
-  for (const TracedCall& call : trace.calls) {
-    events.instant(trace.names[call.name], call.time, call.tid,
-                   {{"device", call.device}, {"address", fmt::format("{:#x}", call.address)}, {"bytes", call.bytes}});
-    if (call.effect == Effect::none) continue;
-    pool::Gauge& gauge = requested[call.device];
-    call.effect == Effect::allocate ? gauge.rise(call.bytes) : gauge.fall(call.bytes);
-    events.counter(call.device, "requested", call.time, gauge.current);
-  }
-  events.phases(trace.phases);
-  return events.finish();
+void write_perfetto_events(const std::function<void(TraceSink&)>& read, std::ostream& out) {
+  EventList events(out, 1);
+  read(events);
+  events.finish();
 }
 
 }  // namespace corral::cli

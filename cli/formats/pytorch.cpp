@@ -125,7 +125,7 @@ class SnapshotWriter {
       pickle_.item("size", block.size);
       pickle_.item("requested_size", block.requested);
       pickle_.item("state", block.state == pool::BlockState::live      ? "active_allocated"
-                            : block.state == pool::BlockState::pending ? "active_awaiting_free"
+                            : block.state == pool::BlockState::pending ? "active_pending_free"
                                                                        : "inactive");
       add_frames(block.tag.stack);
     });

@@ -26,6 +26,8 @@ Effect effect_of(std::string_view call) {
 /// Pairs each free with its allocation, so that nothing later has to look an address up.
 class TraceBuilder {
  public:
+  explicit TraceBuilder(TraceSink* sink) : sink_(sink) {}
+
   void add(const TraceRow& row) {
     if (trace_.calls.size() >= most_traced_calls) throw Unusable(fmt::format("more than {} calls", most_traced_calls));
     out_of_order_ += row.time < now_ - std::chrono::seconds(1) ? 1 : 0;
@@ -38,13 +40,17 @@ class TraceBuilder {
                     .name = name_index(row.call)};
     if (effects_[call.name] == Effect::free) end_block(call);
     if (effects_[call.name] == Effect::allocate && row.address != 0 && row.bytes != 0) begin_block(call);
-    trace_.calls.push_back(call);
+    keep(call);
   }
 
   void add_comment(std::string_view line) {
-    // A spreadsheet quotes a comment, and pads it with empty cells.
-    line = line.substr(line.find('#'));
-    line = line.substr(0, line.find_last_not_of("\",;\t") + 1);
+    // A comment may be a quoted cell, and a spreadsheet pads it with empty ones.
+    const std::size_t start = line.find('#');
+    const bool quoted = start > 0 && line[start - 1] == '"' && line.rfind('"') > start;
+    std::string text(quoted ? line.substr(start, line.rfind('"') - start)
+                            : line.substr(start, line.find_last_not_of(",;\t") + 1 - start));
+    for (std::size_t at = 0; quoted && (at = text.find("\"\"", at)) != std::string::npos; ++at) text.erase(at, 1);
+    line = text;
     const auto words = split(line, ' ');
     if (line.starts_with(report::trace_signature) && words[2] != std::to_string(report::trace_version)) {
       throw Unusable(fmt::format("the trace has version {}, and this corral reads only version {}", words[2],
@@ -53,7 +59,8 @@ class TraceBuilder {
     if (line.starts_with(report::trace_cut_short)) add_caveat("stops at CORRAL_TRACE_LIMIT, before the program did");
     if (words.size() > 3 && words[1] == "phase") {
       const Time time(parse_integer<std::int64_t>(words[2]).value_or(0));
-      trace_.phases.push_back({time, std::string(line.substr(words[3].data() - line.data()))});
+      report::Phase phase{time, std::string(line.substr(words[3].data() - line.data()))};
+      sink_ != nullptr ? sink_->take(phase) : trace_.phases.push_back(std::move(phase));
     }
   }
 
@@ -72,6 +79,10 @@ class TraceBuilder {
   }
 
  private:
+  void keep(const TracedCall& call) {
+    sink_ != nullptr ? sink_->take(call, trace_.names[call.name]) : trace_.calls.push_back(call);
+  }
+
   std::uint8_t name_index(std::string_view name) {
     std::vector<std::string>& names = trace_.names;
     const auto index = std::find(names.begin(), names.end(), name) - names.begin();
@@ -86,7 +97,7 @@ class TraceBuilder {
     if (TracedCall lost = call; end_block(lost)) {
       ++missing_frees_;
       lost.name = name_index("cudaFree");
-      trace_.calls.push_back(lost);
+      keep(lost);
     }
     if (free_slots_.empty()) free_slots_.push_back(static_cast<std::uint32_t>(trace_.slots++));
     call.effect = Effect::allocate;
@@ -109,6 +120,7 @@ class TraceBuilder {
     return true;
   }
 
+  TraceSink* sink_;
   Trace trace_;
   std::vector<Effect> effects_;  ///< By name.
   std::unordered_map<Address, TracedCall> live_;
@@ -151,9 +163,9 @@ void add_unterminated(std::string_view line, RowReader& rows, TraceBuilder& buil
 
 }  // namespace
 
-Trace parse_trace(std::istream& stream) {
+Trace parse_trace(std::istream& stream, TraceSink* sink) {
   LineReader lines(stream);
-  TraceBuilder builder;
+  TraceBuilder builder(sink);
   RowReader rows = find_header(lines, builder);
   Progress progress;
   while (const auto line = lines.next()) {
@@ -173,11 +185,11 @@ Trace parse_trace(std::istream& stream) {
   return std::move(builder).finish();
 }
 
-Trace read_trace(const std::string& path) {
+Trace read_trace(const std::string& path, TraceSink* sink) {
   std::ifstream file(path, std::ios::binary);
   if (!file) throw Unusable(path, "cannot be read: " + host::error_text(errno));
   try {
-    Trace trace = parse_trace(file);
+    Trace trace = parse_trace(file, sink);
     for (const std::string& caveat : trace.caveats) complain(fmt::format("{}: {}", path, caveat));
     return trace;
   } catch (const Unusable& problem) {

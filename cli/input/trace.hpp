@@ -36,10 +36,20 @@ struct Trace {
   std::vector<std::string> caveats;  ///< Ways in which this is not the whole story.
 };
 
+/// Takes the calls and phases as they are read, so that the trace keeps none.
+class TraceSink {
+ public:
+  virtual void take(const TracedCall& call, std::string_view name) = 0;
+  virtual void take(const report::Phase& phase) = 0;
+
+ protected:
+  ~TraceSink() = default;
+};
+
 /// Throws Unusable, with a phrase to follow the file's name.
-Trace parse_trace(std::istream& stream);
+Trace parse_trace(std::istream& stream, TraceSink* sink = nullptr);
 
 /// Prints the caveats. Throws Unusable.
-Trace read_trace(const std::string& path);
+Trace read_trace(const std::string& path, TraceSink* sink = nullptr);
 
 }  // namespace corral::cli

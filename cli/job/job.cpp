@@ -43,17 +43,24 @@ void add_gpus(const ReportFile& report, std::map<GpuKey, Gpu>& gpus) {
   }
 }
 
+/// The same on every rank that has the same fault.
 std::string cause_key(const report::Finding& finding) {
-  const report::Frame* site = site_of(finding);
-  return fmt::format("{} {} {} {} {}", finding.kind, name_of(finding.severity), finding.fixed, finding.culprit.call,
-                     site != nullptr ? site->function + ' ' + report::location_of(*site) : finding.culprit.thread_name);
+  std::string key =
+      fmt::format("{} {} {} {}", finding.kind, name_of(finding.severity), finding.fixed, finding.culprit.call);
+  for (const auto* frames : {&finding.stack, &finding.python_stack}) {
+    for (const report::Frame& frame : *frames) key += ' ' + report::location_of(frame);
+  }
+  return site_of(finding) != nullptr ? key : key + ' ' + finding.culprit.thread_name;
 }
 
 void add_findings(const ReportFile& report, std::map<std::string, Cause>& causes) {
   std::set<std::pair<const Cause*, int>> counted_contexts;
+  std::map<std::string, int> alike;
   for (const report::Finding& finding : report.findings) {
     if (finding.suppressed) continue;
-    Cause& cause = causes.try_emplace(cause_key(finding), Cause{&finding}).first->second;
+    // Two findings of one process are never one cause, however alike.
+    const std::string key = cause_key(finding);
+    Cause& cause = causes.try_emplace(fmt::format("{} #{}", key, ++alike[key]), Cause{&finding}).first->second;
     add_once(cause.processes, report);
     Toll& toll = cause.tolls[gpu_key(report, finding.device, finding.device_uuid)];
     add_once(toll.processes, report);

@@ -34,7 +34,7 @@ struct Toll {
   bool measured = true;
 };
 
-/// Findings of one kind and severity, from the same call at the same line.
+/// The same finding, with the same stack, in one or more processes.
 struct Cause {
   const report::Finding* example = nullptr;  ///< From the first of `processes`.
   Processes processes;

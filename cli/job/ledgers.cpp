@@ -101,7 +101,7 @@ std::vector<std::string> ledger_notes(const DeviceLedger& one) {
   std::vector<std::string> notes;
   if (!ledger.measured) {
     notes.emplace_back(
-        "NVML gave no figure for this process, so the driver's own part is estimated, and may be incomplete.");
+        "NVML gave no figure for this process, so the driver's own part is estimated. Other processes can put it off.");
   }
   if (const Bytes most = report::tensors_at_another_peak(ledger); most > 0) {
     notes.push_back(fmt::format("Tensors took {} at another time, so that much of tensors and cache was needed.",

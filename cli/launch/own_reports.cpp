@@ -67,12 +67,14 @@ std::vector<ReportFile> own_reports(const std::string& pattern, std::chrono::sys
 
   // A launcher's ranks may be on other hosts, or children of its daemon. But where this process is itself one of
   // the ranks, the others' reports are their own to tell.
-  const bool is_a_rank = here.variable("PMIX_NAMESPACE") || here.variable("SLURM_STEP_ID");
+  const bool is_a_rank = here.variable("PMIX_NAMESPACE") || here.variable("SLURM_STEP_ID") ||
+                         here.variable("FLUX_TASK_RANK") || here.variable("PALS_APID");
   const auto slurm_job = here.variable("SLURM_JOB_ID");
   std::set<std::string> runs;
   for (const ReportFile& report : reports) {
     const std::string& run = report.process.run;
-    const bool is_step = run.starts_with(slurm_job ? "slurm-" + *slurm_job + '.' : "slurm-");
+    const bool is_step = run.starts_with(slurm_job ? "slurm-" + *slurm_job + '.' : "slurm-") ||
+                         run.starts_with("flux-") || run.starts_with("pals-");
     if (!is_a_rank && (is_descendant(report.process) || is_step)) runs.insert(run);
   }
   std::erase_if(reports, [&](const ReportFile& report) {

@@ -32,6 +32,22 @@ std::string lasting_name(const report::Frame* frame) {
   return frame->function + (frame->function.empty() || path.empty() ? "" : ", ") + path.substr(path.rfind('/') + 1);
 }
 
+/// With its callers in the program, since one wrapper may serve many faults.
+std::string lasting_name(const report::Finding& finding) {
+  constexpr std::size_t most_callers = 3;
+  const report::Frame* site = site_of(finding);
+  std::string name = lasting_name(site);
+  const std::vector<report::Frame>& frames = finding.python_stack.empty() ? finding.stack : finding.python_stack;
+  const auto first =
+      std::find_if(frames.begin(), frames.end(), [&](const report::Frame& frame) { return &frame == site; });
+  for (std::size_t count = 0;
+       const report::Frame& caller : std::span(first + (first != frames.end() ? 1 : 0), frames.end())) {
+    if (!caller.file.empty() && !caller.file.starts_with("/usr/") && ++count <= most_callers)
+      name += " < " + caller.function;
+  }
+  return name;
+}
+
 void add_ledger(const std::string& gpu, const report::Ledger& ledger, Outline& outline) {
   outline.ledger[gpu + "in all"] += ledger.peak_total_bytes;
   outline.ledger[gpu + "unexplained"] += std::max<std::int64_t>(ledger.unexplained_at_peak, 0);
@@ -78,8 +94,8 @@ Outline outline_of(const ReportFiles& files) {
     for (const auto& [name, value] : report.config) outline.settings[name].insert(value);
     for (const report::Finding& finding : report.findings) {
       if (finding.suppressed) continue;
-      ++outline.findings[fmt::format("{}: {} in {}", finding.kind, finding.culprit.call,
-                                     lasting_name(site_of(finding)))][finding.severity];
+      ++outline.findings[fmt::format("{}: {} in {}", finding.kind, finding.culprit.call, lasting_name(finding))]
+                        [finding.severity];
     }
   }
   outline.settings.erase("CORRAL_REPORT");

@@ -24,7 +24,6 @@ bool holds_a_report(const ExportOptions& options) {
 std::string from_report(const ExportOptions& options) {
   const ReportFile report = read_report(options.path, report::Detail::full);
   if (options.format == "rmm") throw Unusable(options.path, "is a report; rmm needs a trace, from corral run --trace");
-  if (options.format == "perfetto") return perfetto_events(report);
   if (report.omitted.blocks > 0 || report.omitted.chunks > 0 || report.omitted.holders > 0) {
     complain(options.path + ": some chunks, blocks or holders did not fit in the report, and are missing here too");
   }
@@ -38,7 +37,6 @@ std::string from_trace(const ExportOptions& options) {
   const Trace trace = read_trace(options.path);
   if (options.format == "folded")
     throw Unusable(options.path, "is a trace, which has no stacks; folded needs a report");
-  if (options.format == "perfetto") return perfetto_events(trace);
   return options.format == "pytorch" ? pytorch_snapshot(trace) : rmm_log(trace);
 }
 
@@ -49,7 +47,17 @@ int export_file(const ExportOptions& options) {
     throw Unusable("a snapshot is binary; give -o snapshot.pickle");
   }
   refuse_to_overwrite(options.path, options.output);
-  write_output(holds_a_report(options) ? from_report(options) : from_trace(options), options.output);
+  const bool is_report = holds_a_report(options);
+  if (options.format != "perfetto") {
+    write_output(is_report ? from_report(options) : from_trace(options), options.output);
+  } else if (is_report) {
+    stream_output(
+        [&](std::ostream& out) { write_perfetto_events(read_report(options.path, report::Detail::full), out); },
+        options.output);
+  } else {
+    const auto read = [&](TraceSink& sink) { read_trace(options.path, &sink); };
+    stream_output([&](std::ostream& out) { write_perfetto_events(read, out); }, options.output);
+  }
   return status_ok;
 }
 

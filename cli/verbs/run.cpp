@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <memory>
 #include <set>
 
 #include "cli/console.hpp"
@@ -76,11 +77,33 @@ void tell_of_oom_kills(std::uint64_t kills_before, const Ending& ending) {
   host::write_all(STDERR_FILENO, to_text(table));
 }
 
-void tell_of_silence(const std::string& pattern) {
+/// Where the library says that it saw a call, and a context. The run goes on without, if it cannot be made.
+std::unique_ptr<ScratchDirectory> ask_for_signs() try {
+  auto signs = std::make_unique<ScratchDirectory>();
+  setenv(settings::signs_variable, signs->path().c_str(), 1);
+  return signs;
+} catch (const std::exception&) {
+  return nullptr;
+}
+
+void tell_of_silence(const std::string& pattern, const ScratchDirectory* signs) {
+  const auto has_sign = [&](const char* name) {
+    return signs != nullptr && std::filesystem::exists(signs->path() + name);
+  };
+  if (has_sign("/context")) {
+    complain(
+        "THE REPORT IS MISSING. This is not a clean result: CUDA calls were intercepted, but there is nothing at " +
+        pattern);
+    return complain(
+        "Either the program could not write there; or it changed CORRAL_REPORT; or, with --report-seconds 0, it did "
+        "not exit normally.");
+  }
+  if (has_sign("/call"))
+    return complain("THERE IS NO REPORT: CUDA calls were intercepted, but the program made no context.");
   complain("NOTHING WAS INTERCEPTED. This is not a clean result: no process left a report at " + pattern);
   complain(
-      "Either the program made no CUDA context; or it could not write there; or it ran without the library, as a "
-      "static or setuid program does, and one in a container or with a cleared environment.");
+      "Either the program made no CUDA call; or it ran without the library, as a static or setuid program does, and "
+      "one in a container or with a cleared environment.");
   complain("Next: corral doctor");
 }
 
@@ -105,15 +128,18 @@ std::string arguments_for(const Job& job) {
 void tell_of_job(const Job& job) {
   constexpr std::size_t most = 5;
   complain(fmt::format("{}. {}.", headline(job), tally(job)));
-  for (std::size_t told = 0; const Cause& cause : job.causes) {
+  std::size_t told = 0;
+  for (const Cause& cause : job.causes) {
     const report::Finding& finding = *cause.example;
-    if ((finding.severity == report::Severity::note && !finding.trend) || ++told > most) continue;
+    if (finding.severity == report::Severity::note && !finding.trend && finding.kind != report::kind::slow_free)
+      continue;
+    if (++told > most) continue;
     const std::vector<std::string> spread = spread_of(cause, job);
-    const std::string site =
-        finding.context ? site_label(site_of(finding)) : report::place_of({0, finding.stack, finding.python_stack});
+    const std::string site = report::place_of({0, finding.stack, finding.python_stack});
     complain(fmt::format("  {}: {}{}", name_of(finding.severity), spread.empty() ? finding.message : spread.front(),
                          site.empty() || !spread.empty() ? "" : " At " + site));
   }
+  if (told > most) complain(fmt::format("  and {} more", told - most));
   const std::vector<DeviceLedger> ledgers = ledgers_of(job);
   const bool is_alone = job.reports.size() == 1;
   for (const DeviceLedger& one : is_alone || ledgers.empty() ? ledgers : std::vector{largest_of(ledgers)}) {
@@ -134,6 +160,7 @@ Ending run_and_tell(const RunOptions& options) {
   // The verdict comes from the reports, so there must be some even where none is wanted.
   std::optional<ScratchDirectory> scratch;
   const std::string pattern = direct_reports(settings.report.empty() ? scratch.emplace().path() : settings.report);
+  const auto signs = ask_for_signs();
   preload(find_library(options.library));
 
   const std::uint64_t kills_before = host::read_memory().cgroup_oom_kills.value_or(0);
@@ -151,7 +178,7 @@ Ending run_and_tell(const RunOptions& options) {
   if (reports.empty() && (pattern.starts_with("/dev/") && !pattern.starts_with("/dev/shm/"))) {
     complain(fmt::format("reports went to {}, so there is no telling here what was intercepted or found", pattern));
   } else if (reports.empty()) {
-    tell_of_silence(pattern);
+    tell_of_silence(pattern, signs.get());
   } else if (!clean || !options.quiet) {
     tell_of_job(job);
     if (!scratch) complain("Next: corral summary " + arguments_for(job));

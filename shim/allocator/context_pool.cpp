@@ -133,13 +133,19 @@ void ContextPool::publish_free(const pool::Freeing& freeing, int tid, ApiCall ca
 }
 
 CUresult ContextPool::free(const pool::Freeing& freeing, Thread& thread, ApiCall call, CUevent* event) {
-  if (freeing.direct) return free_directly(freeing, thread, call, [&] { return backing->free(freeing.address); });
+  if (freeing.direct) {
+    return free_directly(freeing, thread, call, [&] {
+      const Waits::Wait wait(allocator_.contexts.waits, name_of_free(), thread.tag(Purpose::other), device.ordinal,
+                             longest_idle_free(freeing.requested));
+      return backing->free(freeing.address);
+    });
+  }
 
   // One look at the fence clears many frees; but pending blocks cannot merge, so not too many bytes of them.
   constexpr Bytes most_deferred = 64 * MiB;
   const bool fenced =
       fences_ && !freeing.exported && !context.has_peers() && !context.failed() && context.waiter.set_fence();
-  if (const CUresult result = fenced ? CUDA_SUCCESS : wait_for_users(event); result != CUDA_SUCCESS) {
+  if (const CUresult result = fenced ? CUDA_SUCCESS : wait_for_users(thread, event); result != CUDA_SUCCESS) {
     blocks.cancel_free(freeing);
     return result;
   }
@@ -175,8 +181,16 @@ CUresult ContextPool::free_async(const pool::Freeing& freeing, Thread& thread, C
   return result;
 }
 
-CUresult ContextPool::wait_for_users(CUevent* event) {
-  const CUresult result = event != nullptr ? context.waiter.wait(*event) : context.waiter.wait();
+CUresult ContextPool::wait_for_users(Thread& thread, CUevent* event) {
+  const CUresult begun = event != nullptr ? context.waiter.begin_wait(*event) : CUDA_ERROR_UNKNOWN;
+  const bool has_other_users = context.has_peers() || (pinned() && allocator_.contexts.live().size() > 1);
+  return begun == CUDA_SUCCESS && !has_other_users ? begun : wait_long(thread, begun, event);
+}
+
+[[gnu::noinline]] CUresult ContextPool::wait_long(Thread& thread, CUresult begun, CUevent* event) {
+  std::optional<Waits::Wait> wait;
+  guarded([&] { wait.emplace(allocator_.contexts.waits, name_of_free(), thread.tag(Purpose::other), device.ordinal); });
+  const CUresult result = event != nullptr ? context.waiter.finish_wait(begun, *event) : context.waiter.wait();
   if (result == CUDA_SUCCESS && (pinned() || context.has_peers())) wait_for_other_contexts();
   return result;
 }

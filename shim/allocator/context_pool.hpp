@@ -73,7 +73,9 @@ class ContextPool final : public Heap {
   void fill_and_publish(const pool::Event& event, ApiCall call);
   void publish_free(const pool::Freeing& freeing, int tid, ApiCall call);
   CUresult free_directly(const pool::Freeing& freeing, Thread& thread, ApiCall call, auto driver_free);
-  CUresult wait_for_users(CUevent* event);
+  const char* name_of_free() const { return pinned() ? "cudaFreeHost" : "cudaFree"; }
+  CUresult wait_for_users(Thread& thread, CUevent* event);
+  CUresult wait_long(Thread& thread, CUresult begun, CUevent* event);
   void wait_for_other_contexts();
   bool settle_deferred(Waiter::Fence how);
   Waiter::Fence fence_for_reuse() const;

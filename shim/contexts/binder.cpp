@@ -50,6 +50,12 @@ void Binder::note_unbound() {
   move_to(Step::found_unbound);
 }
 
+void Binder::note_device_asked() {
+  if (std::exchange(asked_device_, true) || ever_chose() || !uses_.empty()) return;
+  default_read_ = thread_.culprit("cudaGetDevice");
+  contexts_.default_reads.add(*default_read_);
+}
+
 void Binder::note_set(CUcontext handle) {
   // Frameworks set the same device over and over.
   if (use_ != nullptr && handle == chosen_ && use_->handle == handle && default_ == nullptr) return;
@@ -70,7 +76,7 @@ void Binder::choose(CUcontext handle) {
   if (is_first || was_default) {
     ever_chose_ = true;
     const std::lock_guard lock(mutex_);
-    for (Binding& binding : bindings_) binding.facts.chose_later = pushes_ == 0 || binding.facts.chose_later;
+    for (Binding& binding : bindings_) binding.facts.chose_later |= pushes_ == 0 && !binding.facts.is_echo;
   }
   use_through(handle);
 }
@@ -160,8 +166,11 @@ Use* Binder::proven_use() {
 
   // A default other than device 0 is one that the program set, with cudaSetValidDevices.
   if (handle == default_ && !repaired_to_ && !(context->primary && context->device.ordinal == 0)) default_ = nullptr;
+  const bool is_first = uses_.empty() && ended_uses_.empty();
+  if (is_first && default_read_) contexts_.default_reads.withdraw(thread_.tid);
   use_ = &add_use(*context, handle, handle != default_);
   if (use_->chosen) {
+    note_choice(*use_, is_first);
     context->chosen_by_program = true;
   } else {
     note_default(*use_);
@@ -182,6 +191,9 @@ Use* Binder::proven_use() {
 
 Use& Binder::add_use(Context& context, CUcontext handle, bool chosen) {
   const std::lock_guard lock(mutex_);
+  for (auto use = uses_.begin(); use != uses_.end();) {
+    if (const auto each = use++; each->context.gone()) ended_uses_.splice(ended_uses_.end(), uses_, each);
+  }
   return uses_.emplace_front(context, handle, chosen);
 }
 
@@ -195,8 +207,21 @@ void Binder::note_default(Use& use) {
                   &use};
   move_to(Step::naming);
   const std::lock_guard lock(mutex_);
-  std::erase_if(bindings_, [](const Binding& promise) { return promise.use == nullptr; });
+  if (!bindings_.empty() && bindings_.front().use == nullptr) bindings_.pop_front();  // A promise, which this keeps.
   unnamed_ = &bindings_.emplace_back(std::move(binding));
+}
+
+/// A first choice of GPU 0 may only repeat what some thread read there by default, unless the thread goes on to
+/// another.
+void Binder::note_choice(const Use& use, bool is_first) {
+  const bool is_default = use.context.primary && use.context.device.ordinal == 0;
+  const std::optional<report::Culprit> read = !is_first || !is_default ? std::nullopt
+                                              : default_read_          ? default_read_
+                                                                       : contexts_.default_reads.latest();
+  const std::lock_guard lock(mutex_);
+  if (echo_ != nullptr && !is_default) echo_->facts.chose_later = true;
+  if (read)
+    echo_ = &bindings_.emplace_back(Binding{{.culprit = *read, .context = use.context.id, .is_echo = true}, &use});
 }
 
 void Binder::name_call(std::string_view driver_call) {
@@ -219,6 +244,7 @@ void Binder::name_call(std::string_view driver_call) {
   Use* use = current_use();
   if (use == nullptr || use->activity >= activity) return;
   use->activity = activity;
+  if (activity >= report::Activity::copies) use->context.in_use = true;
   const bool raised = use->context.amend(
       [&](auto& facts) { return std::exchange(facts.activity, std::max(facts.activity, activity)) < activity; });
   if (raised) contexts_.listener.facts_changed();

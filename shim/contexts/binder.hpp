@@ -30,7 +30,7 @@ class Binder {
   void before(std::string_view driver_call);
 
   void note_unbound();
-  void note_device_asked() { asked_device_ = true; }
+  void note_device_asked();
   void note_set(CUcontext handle);
   void note_push(CUcontext handle, bool created);
   void note_pop();
@@ -76,6 +76,7 @@ class Binder {
   void for_each_use(auto visit) {
     const std::lock_guard lock(mutex_);
     for (Use& use : uses_) visit(use);
+    for (Use& use : ended_uses_) visit(use);
   }
 
  private:
@@ -93,6 +94,7 @@ class Binder {
   Use* use_through(CUcontext handle);
   Use& add_use(Context& context, CUcontext handle, bool chosen);
   void note_default(Use& use);
+  void note_choice(const Use& use, bool is_first);
 
   Contexts& contexts_;
   StackTable& stacks_;
@@ -103,6 +105,8 @@ class Binder {
   CUcontext chosen_ = nullptr;     // The latest choice, which may not be a context yet.
   int pushes_ = 0;
   bool asked_device_ = false;
+  std::optional<report::Culprit> default_read_;
+  Binding* echo_ = nullptr;
   std::optional<int> repaired_to_;
   bool repaired_in_this_call_ = false;
   Use* use_ = nullptr;
@@ -112,6 +116,7 @@ class Binder {
 
   mutable Mutex<> mutex_;  // Over changes to the lists, and other threads' reading of them.
   std::list<Use> uses_;
+  std::list<Use> ended_uses_;  // Of contexts that have gone.
   std::list<Binding> bindings_;
 };
 

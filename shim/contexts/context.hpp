@@ -70,6 +70,7 @@ class Context {
   std::atomic<int> green_contexts{0};
   std::atomic<bool> chosen_by_program{false};  ///< And not only by CORRAL_STRAY=fix.
   std::atomic<Bytes> stack_size{KiB};          ///< Of each GPU thread, when last seen. Local memory grows with it.
+  std::atomic<bool> in_use{false};             ///< A copy or a kernel has used it, or its memory.
   Waiter waiter;
   std::unique_ptr<Attachment> attachment;  ///< Set before any other thread can see the context.
 
@@ -90,9 +91,9 @@ class Context {
   std::vector<int> peers_;
 };
 
-/// Its memory is open to another context or process.
-inline void note_shared(Context* context) {
-  if (context != nullptr) context->amend([](report::ContextFacts& facts) { facts.shared = true; });
+/// Sets one of a context's facts, if there is a context.
+inline void note_fact(Context* context, bool report::ContextFacts::*fact) {
+  if (context != nullptr) context->amend([&](report::ContextFacts& facts) { facts.*fact = true; });
 }
 
 }  // namespace corral

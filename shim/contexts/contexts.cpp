@@ -63,6 +63,11 @@ void Contexts::maybe_end(Context& context, const std::function<bool()>& driver_c
   });
 }
 
+Context& Contexts::with_id(int id) {
+  const std::lock_guard lock(mutex_);
+  return all_[id];
+}
+
 std::vector<Context*> Contexts::all() {
   const std::lock_guard lock(mutex_);
   std::vector<Context*> contexts;

@@ -5,6 +5,8 @@
 #include <map>
 
 #include "shim/contexts/context.hpp"
+#include "shim/contexts/default_reads.hpp"
+#include "shim/contexts/waits.hpp"
 #include "shim/ledger/ledger.hpp"
 
 namespace corral {
@@ -37,6 +39,8 @@ class Contexts {
   /// Every context that there has been, by id.
   std::vector<Context*> all();
 
+  Context& with_id(int id);
+
   /// Records a context that the driver has made. Returns null if it is known already.
   Context* add(CUcontext handle, CUdevice device, bool primary, const report::Culprit& maker);
 
@@ -59,6 +63,8 @@ class Contexts {
   const Driver& driver;
   Listener& listener;
   Captures captures;
+  DefaultReads default_reads;
+  Waits waits;
 
   /// From when `exit` reaches the CUDA runtime's own clean-up. corral then asks no more of the driver by itself.
   std::atomic<bool> exiting{false};

@@ -52,7 +52,7 @@ class Thread {
   Binder binder;
   int hook_depth = 0;
   int exit_rounds = 0;
-  bool ran_out = false;  ///< Of memory, and has allocated nothing since.
+  Bytes to_recover = 0;  ///< After running out of memory: what it must be given to count as over that.
 
  private:
   StackTable& stacks_;

@@ -53,12 +53,12 @@ void ThreadList::retire(Thread& thread) {
   const std::lock_guard lock(mutex_);
   const auto owner = live_.extract(&thread);
   main_chose_ = main_chose_ || (thread.is_main && thread.binder.ever_chose());
-  thread.binder.for_each_use([&](const Use& use) { ended_allocations_[use.context.id] += use.allocated(); });
+  thread.binder.for_each_use([&](const Use& use) { ended_uses_[use.context.id].add(use); });
   for (report::DefaultBinding& binding : thread.binder.bindings()) {
-    binding.culprit.thread_name = summary.name;
+    if (binding.culprit.tid == thread.tid) binding.culprit.thread_name = summary.name;
     const auto [entry, is_new] = ended_bindings_.try_emplace(
         {binding.context, binding.culprit.stack, binding.culprit.call, binding.main_thread, binding.made_context,
-         binding.asked_first, binding.chose_later, binding.activity, binding.repaired_to},
+         binding.asked_first, binding.chose_later, binding.activity, binding.is_echo, binding.repaired_to},
         binding);
     if (is_new) continue;
     ++entry->second.threads;
@@ -96,20 +96,23 @@ void ThreadList::add_facts(report::Facts& facts) const {
   // A context made since the facts were begun is not among them, and waits for the next review.
   const auto known = [&](int context) { return static_cast<std::size_t>(context) < facts.contexts.size(); };
   const auto add_binding = [&](const report::DefaultBinding& binding) {
-    if (binding.repaired_to || known(binding.context)) facts.bindings.push_back(binding);
+    if (binding.repaired_to || known(binding.context))
+      (binding.is_echo ? facts.echoes : facts.bindings).push_back(binding);
   };
-  const auto add_bytes = [&](int context, Bytes bytes) {
-    if (known(context)) facts.contexts[context].allocated += bytes;
-  };
-
   const std::lock_guard lock(mutex_);
   facts.main_thread_chose = main_chose_;
   for (const auto& [likeness, binding] : ended_bindings_) add_binding(binding);
-  for (const auto& [context, bytes] : ended_allocations_) add_bytes(context, bytes);
+  std::map<int, UseTotals> totals = ended_uses_;
   for (const auto& [key, thread] : live_) {
     if (thread->is_main) facts.main_thread_chose = thread->binder.ever_chose();
     for (const report::DefaultBinding& binding : thread->binder.bindings()) add_binding(binding);
-    thread->binder.for_each_use([&](const Use& use) { add_bytes(use.context.id, use.allocated()); });
+    thread->binder.for_each_use([&](const Use& use) { totals[use.context.id].add(use); });
+  }
+  for (const auto& [id, total] : totals) {
+    if (!known(id)) continue;
+    facts.contexts[id].allocated = total.allocated;
+    facts.contexts[id].pinned = total.pinned;
+    facts.contexts[id].made_objects = total.made_objects;
   }
 }
 

@@ -28,7 +28,7 @@ class ThreadList {
 
  private:
   using Likeness =
-      std::tuple<int, report::StackId, std::string, bool, bool, bool, bool, report::Activity, std::optional<int>>;
+      std::tuple<int, report::StackId, std::string, bool, bool, bool, bool, report::Activity, bool, std::optional<int>>;
 
   static void on_thread_exit(void* list);
 
@@ -42,7 +42,7 @@ class ThreadList {
   std::vector<report::Thread> ended_;
   std::map<report::StackId, report::Thread> merged_;
   std::map<Likeness, report::DefaultBinding> ended_bindings_;
-  std::map<int, Bytes> ended_allocations_;  // By context.
+  std::map<int, UseTotals> ended_uses_;  // By context.
   std::uint64_t ended_calls_ = 0;
   bool main_chose_ = false;
 };

@@ -46,4 +46,18 @@ struct Use {
   }
 };
 
+/// What the stray rules need of a context's uses.
+struct UseTotals {
+  Bytes allocated = 0;
+  bool pinned = false;
+  bool made_objects = false;
+
+  void add(const Use& use) {
+    const auto has = [&](ApiCall call) { return use.tallies[static_cast<std::size_t>(call)].count.get() > 0; };
+    allocated += use.allocated();
+    pinned = pinned || has(ApiCall::malloc_host) || has(ApiCall::host_alloc);
+    made_objects = made_objects || pinned || has(ApiCall::event_create);
+  }
+};
+
 }  // namespace corral

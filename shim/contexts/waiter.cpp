@@ -7,15 +7,18 @@ namespace corral {
 
 // cuCtxSynchronize would end a capture that another thread began while it waited. Recording an event does not wait,
 // so it fits inside the combiner, and waiting for the event afterwards is allowed in relaxed mode.
-CUresult Waiter::wait(CUevent& event) {
-  const CUresult result = combiner_.share(found_idle_, [&] {
+CUresult Waiter::begin_wait(CUevent& event) {
+  return combiner_.share(found_idle_, [&] {
     CUresult answer = record(event);
     if (answer == CUDA_SUCCESS) answer = driver_.event_query(event);
     if (answer == CUDA_ERROR_NOT_READY) ++synchronizing_;
     return answer;
   });
-  if (result == CUDA_SUCCESS) return result;
-  return result == CUDA_ERROR_NOT_READY ? synchronize(event) : wait_through_driver();
+}
+
+CUresult Waiter::finish_wait(CUresult begun, CUevent event) {
+  if (begun == CUDA_SUCCESS) return begun;
+  return begun == CUDA_ERROR_NOT_READY ? synchronize(event) : wait_through_driver();
 }
 
 /// Inside the combiner.

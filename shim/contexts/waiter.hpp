@@ -19,8 +19,14 @@ class Waiter {
 
   /// Waits for all work so far, and returns what the driver's free would. `event` is the caller's to keep between
   /// calls, and to hand back in the end; it may start null.
-  CUresult wait(CUevent& event);
+  CUresult wait(CUevent& event) {
+    const CUresult begun = begin_wait(event);
+    return finish_wait(begun, event);
+  }
   CUresult wait();
+  /// Its two halves. The first does not block, and after any answer but success the second must follow.
+  CUresult begin_wait(CUevent& event);
+  CUresult finish_wait(CUresult begun, CUevent event);
   void hand_back(CUevent event);
 
   /// What the driver would say to a stream-ordered free on `stream` while a capture is on.

@@ -64,6 +64,7 @@
   HOOK(cuCtxGetDevice, "_v2", 13000, hooks::ctx_get_device_v2) \
   HOOK(cuCtxGetApiVersion, "", 3020, hooks::observe) \
   \
+  HOOK(cuInit, "", 2000, hooks::init) \
   HOOK(cuDevicePrimaryCtxRetain, "", 7000, hooks::primary_retain) \
   HOOK(cuDevicePrimaryCtxRelease, "", 7000, hooks::primary_release) \
   HOOK(cuDevicePrimaryCtxRelease, "_v2", 11000, hooks::primary_release) \
@@ -151,11 +152,11 @@
   HOOK(cuGraphExecNodeSetParams, "", 12020, hooks::describe_node) \
   HOOK(cuGraphAddNode, "", 12020, hooks::describe_node) \
   \
-  HOOK(cuCtxSynchronize, "", 2000, hooks::observe) \
-  HOOK(cuCtxSynchronize, "_v2", 13000, hooks::observe) \
-  CORRAL_PTSZ(HOOK, cuStreamSynchronize, "", 2000, hooks::observe) \
+  HOOK(cuCtxSynchronize, "", 2000, hooks::synchronize) \
+  HOOK(cuCtxSynchronize, "_v2", 13000, hooks::synchronize) \
+  CORRAL_PTSZ(HOOK, cuStreamSynchronize, "", 2000, hooks::synchronize) \
   CORRAL_PTSZ(HOOK, cuStreamQuery, "", 2000, hooks::observe) \
-  HOOK(cuEventSynchronize, "", 2000, hooks::observe) \
+  HOOK(cuEventSynchronize, "", 2000, hooks::synchronize) \
   HOOK(cuEventQuery, "", 2000, hooks::observe) \
   \
   HOOK(cuModuleLoad, "", 2000, hooks::load_code) \

@@ -35,6 +35,7 @@ consteval std::size_t slot_index(std::string_view symbol) {
 
 /// Whether a signal handler has interrupted this thread inside a pool, as one that calls exit may. No hook can run.
 [[gnu::noinline]] bool interrupted_in_pool(const Process& process) {
+  if (process.contexts.waits.locked_by_caller()) return true;
   for (const Context& context : process.contexts.live()) {
     if (context.device.meter.locked_by_caller()) return true;
     for (const pool::Account& account : context.device.accounts) {
@@ -46,6 +47,11 @@ consteval std::size_t slot_index(std::string_view symbol) {
 
 [[gnu::noinline]] void note_failure(Process& process, Thread& thread, const Slot& slot, CUresult result) {
   if (result == CUDA_ERROR_NOT_PERMITTED) guarded([&] { process.review.note_call_in_callback(thread, slot.name); });
+  if (result == CUDA_ERROR_NOT_INITIALIZED) {
+    guarded([&] {
+      if (process.start.note_not_initialised(thread, slot.name)) process.review.run();
+    });
+  }
   if (is_sticky(result)) guarded([&] { process.contexts.find_failures(); });
 }
 

@@ -24,7 +24,10 @@ CUresult Driver::health() const {
 std::string Driver::uuid_of(CUdevice device) const {
   CUuuid uuid{};
   if (device_uuid(&uuid, device) != CUDA_SUCCESS) return "";
-  std::string text = "GPU";
+  // An instance's name is as "NVIDIA H100 80GB HBM3 MIG 1g.10gb".
+  std::array<char, 256> name{};
+  device_name(name.data(), name.size() - 1, device);
+  std::string text = std::string_view(name.data()).find(" MIG ") != std::string_view::npos ? "MIG" : "GPU";
   for (int index = 0; index < 16; ++index) {
     const bool starts_group = index == 0 || (index >= 4 && index <= 10 && index % 2 == 0);
     text += fmt::format("{}{:02x}", starts_group ? "-" : "", uuid.bytes[index] & 0xFF);

@@ -56,6 +56,7 @@ struct Driver {
   DriverCall<PFN_cuDeviceGetDefaultMemPool_v11020> default_pool{"cuDeviceGetDefaultMemPool"};
   DriverCall<PFN_cuMemPoolGetAttribute_v11020> pool_attribute{"cuMemPoolGetAttribute"};
   DriverCall<PFN_cuDeviceGetGraphMemAttribute_v11040> graph_memory_attribute{"cuDeviceGetGraphMemAttribute"};
+  DriverCall<PFN_cuPointerGetAttribute_v4000> pointer_attribute{"cuPointerGetAttribute"};
   DriverCall<PFN_cuCtxGetLimit_v3010> current_limit{"cuCtxGetLimit"};
   DriverCall<PFN_cuArray3DGetDescriptor_v3020> array_shape{"cuArray3DGetDescriptor_v2"};
   DriverCall<PFN_cuMemsetD8Async_v3020> memset_async{"cuMemsetD8Async"};

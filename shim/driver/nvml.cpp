@@ -134,7 +134,7 @@ std::optional<Bytes> OwnRow::find(const Listing& listing, Bytes known, Bytes exp
 
   Listing large_enough, changed_alike;
   for (const auto& [pid, bytes] : listing) {
-    if (bytes < known + least_context) continue;
+    if (bytes < known + (expected > known ? least_context : 0)) continue;
     large_enough.emplace(pid, bytes);
     const auto [first, last] = earlier_.equal_range(pid);
     const Bytes was = bytes - expected + expected_earlier_;

@@ -45,11 +45,7 @@ struct CallBase {
   }
 
   /// The thread has been given device memory.
-  void note_allocated() {
-    if (thread.ran_out) [[unlikely]] {
-      process.reporter.recovered(thread);
-    }
-  }
+  void note_allocated(Bytes size) { process.reporter.note_allocated(thread, size); }
 
   /// For a call that has run out of memory and changed nothing: it gets the idle chunks back, and another try. First
   /// those of the thread's own GPU, so as not to wait for others needlessly.

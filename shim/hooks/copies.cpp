@@ -38,10 +38,24 @@ Bytes element_size(const CallBase& call, const CUmemcpy3DOperand& operand) {
   return shape.Format <= CU_AD_FORMAT_FLOAT ? channel * shape.NumChannels : 1;
 }
 
+/// A copy in one context may be all that another's memory is there for.
+void note_touched(const CallBase& call, Address address) {
+  const Contexts& contexts = call.process.contexts;
+  for (Context& context : contexts.live()) {
+    if (context.in_use || &context == call.thread.binder.latest_context()) continue;
+    CUcontext owner = nullptr;
+    contexts.driver.pointer_attribute(&owner, CU_POINTER_ATTRIBUTE_CONTEXT, address);
+    if (owner != context.handle) continue;
+    note_fact(&context, &report::ContextFacts::touched);
+    context.in_use = true;
+  }
+}
+
 }  // namespace
 
 bool overruns(const CallBase& call, Extent extent) {
   if (extent.size == 0) return false;
+  if (call.process.contexts.live().size() > 1) note_touched(call, extent.start);
   const AddressMap::Found found = call.process.addresses.find(extent.start);
   // Between pinned blocks lies what the driver would take for ordinary host memory.
   if (found.ownership == pool::Ownership::invalid) return found.heap->kind != Kind::pooled_pinned;

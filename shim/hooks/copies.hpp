@@ -46,8 +46,8 @@ CUresult copy_between(Call<CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_
                       CUcontext to_context, CUdeviceptr from, CUcontext from_context, size_t size, Rest... rest) {
   if (overruns(call, {to, size}) || overruns(call, {from, size})) return refuse(call);
   if (transfer(call, to, to_context, from, from_context, size, rest...) == CUDA_SUCCESS && to_context != from_context) {
-    note_shared(call.process.contexts.find(to_context));
-    note_shared(call.process.contexts.find(from_context));
+    note_fact(call.process.contexts.find(to_context), &report::ContextFacts::shared);
+    note_fact(call.process.contexts.find(from_context), &report::ContextFacts::shared);
   }
   return call.outcome;
 }

@@ -33,7 +33,10 @@ Hook<CUcontext> disable_peer_access;
 
 // recorded.cpp
 /// After the driver has made `key`, in the thread's context. A call without a `name` is not counted or traced.
-CUresult record_creation(CallBase& call, std::optional<ApiCall> name, Kind kind, Address key, Bytes size = 0);
+CUresult record_creation(CallBase& call, std::optional<ApiCall> name, Kind kind, Address key, Bytes size = 0,
+                         Device* elsewhere = nullptr);
+/// The GPU of a stream-ordered allocation, where that may not be the thread's; else null. `pool` may be null.
+Device* device_for(CallBase& call, CUmemoryPool pool, CUstream stream);
 /// After the driver was asked to destroy `key`, which had been taken out of the ledger as `ended`.
 CUresult record_destruction(CallBase& call, std::optional<ApiCall> name, const std::optional<Allocation>& ended);
 Hook<CUevent*, unsigned> event_create;
@@ -69,6 +72,7 @@ Hook<CUdevice*> ctx_get_device;
 Hook<CUdevice*, CUcontext> ctx_get_device_v2;
 
 // lifetimes.cpp
+Hook<unsigned> init;
 Hook<CUcontext*, CUdevice> primary_retain;
 Hook<CUdevice> primary_release;
 Hook<CUdevice> primary_reset;
@@ -106,10 +110,15 @@ CUresult graph_create(Call<CUgraph*, Rest...>& call, CUgraph* graph, Rest... res
 /// With or without a pool, the stream comes last.
 template <class... Rest>
 CUresult mem_alloc_async(Call<CUdeviceptr*, size_t, Rest...>& call, CUdeviceptr* result, size_t size, Rest... rest) {
-  if (call.real_with_room(result, size, rest...) != CUDA_SUCCESS) return call.failed(size);
-  const bool captured = call.is_capturing(std::get<CUstream>(std::tuple(rest...)));
-  return record_creation(call, ApiCall::malloc_async, captured ? Kind::graph_memory : Kind::stream_ordered, *result,
-                         size);
+  call.real_with_room(result, size, rest...);
+  CUstream stream = std::get<CUstream>(std::tuple(rest...));
+  CUmemoryPool pool = nullptr;
+  if constexpr (sizeof...(Rest) > 1) pool = std::get<CUmemoryPool>(std::tuple(rest...));
+  if (call.outcome != CUDA_SUCCESS && call.outcome != CUDA_ERROR_OUT_OF_MEMORY) return call.outcome;
+  Device* device = device_for(call, pool, stream);
+  if (call.outcome != CUDA_SUCCESS) return call.failed(size, device);
+  const Kind kind = call.is_capturing(stream) ? Kind::graph_memory : Kind::stream_ordered;
+  return record_creation(call, ApiCall::malloc_async, kind, *result, size, device);
 }
 
 /// In every version, the device comes last.
@@ -131,6 +140,18 @@ CUresult begin_capture(Call<CUstream, Rest...>& call, CUstream stream, Rest... r
 template <class... Arguments>
 CUresult needs_memory(Call<Arguments...>& call, Arguments... arguments) {
   return call.real_with_room(arguments...);
+}
+
+/// A call that is there to wait, and may do so for ever.
+template <class... Arguments>
+CUresult synchronize(Call<Arguments...>& call, Arguments... arguments) {
+  const Context* context = call.thread.binder.latest_context();
+  const char* name = (std::is_same_v<Arguments, CUevent> || ...)    ? "cudaEventSynchronize"
+                     : (std::is_same_v<Arguments, CUstream> || ...) ? "cudaStreamSynchronize"
+                                                                    : "cudaDeviceSynchronize";
+  const Waits::Wait wait(call.process.contexts.waits, name, call.thread.tag(Purpose::other),
+                         context != nullptr ? context->device.ordinal : -1);
+  return call.real(arguments...);
 }
 
 /// Hooked only so that a sticky error, or a step of a binding, is seen.

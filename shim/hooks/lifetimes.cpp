@@ -1,4 +1,4 @@
-// The calls that make and end contexts.
+// The calls that start CUDA, and make and end contexts.
 #include "report/strays.hpp"
 #include "shim/hooks/hooks.hpp"
 
@@ -35,6 +35,11 @@ CUresult failed_to_make(CallBase& call, CUdevice ordinal) {
 }
 
 }  // namespace
+
+CUresult init(Call<unsigned>& call, unsigned flags) {
+  if (call.real(flags) == CUDA_SUCCESS) call.process.start.note_started(call.thread);
+  return call.outcome;
+}
 
 CUresult primary_retain(Call<CUcontext*, CUdevice>& call, CUcontext* handle, CUdevice device) {
   Contexts& contexts = call.process.contexts;

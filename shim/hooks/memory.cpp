@@ -14,7 +14,7 @@ CUresult allocate(CallBase& call, ContextPool& pool, Use& use, ApiCall name, Byt
   if (grant.error == 0 || grant.error == pool::out_of_memory) result = grant.error == 0 ? grant.address : 0;
   if (grant.error != 0) return call.outcome;
   call.thread.count(use, name, size);
-  if (allocates_on_device(name)) call.note_allocated();
+  if (allocates_on_device(name)) call.note_allocated(size);
   return call.outcome;
 }
 
@@ -24,7 +24,7 @@ CUresult allocate(CallBase& call, ContextPool& pool, Use& use, ApiCall name, Byt
   if (use == nullptr) return;
   ContextPools::of(use->context).device.adopt(address, size, call.thread, name);
   call.thread.count(*use, name, size);
-  call.note_allocated();
+  call.note_allocated(size);
 }
 
 /// A pointer that is not a live block's. Inside a chunk it must not reach the driver, which would free the whole
@@ -33,7 +33,15 @@ CUresult allocate(CallBase& call, ContextPool& pool, Use& use, ApiCall name, Byt
                                       const std::function<CUresult(Address)>& driver_free) {
   const Kind kind = name == ApiCall::free_host ? Kind::pinned : Kind::managed;
   const std::optional<Allocation> ended = call.process.ledger.take(kind, address);
+  std::optional<Waits::Wait> wait;
+  if (ended && name != ApiCall::free_async) {
+    // Unpinning is slow in itself.
+    const Time least = longest_idle_free(ended->event.size * (kind == Kind::pinned ? 128 : 1));
+    wait.emplace(call.process.contexts.waits, name_of(name).data(), call.thread.tag(Purpose::other),
+                 ended->device->ordinal, least);
+  }
   driver_free(ownership == pool::Ownership::foreign ? address : nowhere);
+  wait.reset();
   const CUresult result = record_destruction(call, name, ended);
   const bool refused_for_capture = name == ApiCall::free_async && call.process.contexts.captures.any();
   if (result == CUDA_ERROR_INVALID_VALUE && !refused_for_capture)

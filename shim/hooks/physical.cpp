@@ -55,7 +55,7 @@ CUresult mem_create(Call<Handle*, size_t, const CUmemAllocationProp*, unsigned l
   ledger.mappings.create(*handle);
   ledger.add(allocation);
   change.reset();
-  call.note_allocated();
+  call.note_allocated(size);
   return CUDA_SUCCESS;
 }
 

@@ -29,18 +29,33 @@ CUresult create_array(Call<Array*, Rest...>& call, Bytes size, Array* array, Res
 
 }  // namespace
 
-CUresult record_creation(CallBase& call, std::optional<ApiCall> name, Kind kind, Address key, Bytes size) {
+CUresult record_creation(CallBase& call, std::optional<ApiCall> name, Kind kind, Address key, Bytes size,
+                         Device* elsewhere) {
   Thread& thread = call.thread;
   Ledger& ledger = call.process.ledger;
   Use* use = thread.binder.proven_use();
   if (use == nullptr) return CUDA_SUCCESS;
   if (name) thread.count(*use, *name, size);
-  const Allocation allocation{
-      kind, &use->context.device, use->context.id, {{}, key, size, thread.tag(row_of(kind).purpose)}};
+  const Allocation allocation{kind,
+                              elsewhere != nullptr ? elsewhere : &use->context.device,
+                              use->context.id,
+                              {{}, key, size, thread.tag(row_of(kind).purpose)}};
   if (name && ledger.wants_events) ledger.publish(*allocation.device, *name, allocation.event);
   if (key != 0) ledger.add(allocation);
-  if (name && allocates_on_device(*name)) call.note_allocated();
+  if (name && allocates_on_device(*name)) call.note_allocated(size);
   return CUDA_SUCCESS;
+}
+
+Device* device_for(CallBase& call, CUmemoryPool pool, CUstream stream) {
+  const Contexts& contexts = call.process.contexts;
+  if (contexts.live().size() < 2) return nullptr;
+  for (const Context& context : contexts.live()) {
+    if (pool != nullptr && context.device.meter.has_pool(pool)) return &context.device;
+  }
+  CUcontext handle = nullptr;
+  call.process.driver.stream_context(call.explicit_stream(stream), &handle);
+  const Context* context = contexts.find(handle);
+  return context != nullptr ? &context->device : nullptr;
 }
 
 CUresult record_destruction(CallBase& call, std::optional<ApiCall> name, const std::optional<Allocation>& ended) {
@@ -51,7 +66,7 @@ CUresult record_destruction(CallBase& call, std::optional<ApiCall> name, const s
   // A thread with no context of its own is counted under the allocation's.
   Use* use = thread.binder.current_use();
   if (use == nullptr && ended && !row_of(ended->kind).outlives_context)
-    use = &thread.binder.use_of(*call.process.contexts.all()[ended->context]);
+    use = &thread.binder.use_of(call.process.contexts.with_id(ended->context));
   if (use != nullptr) thread.count(*use, *name, ended ? ended->event.size : 0);
   if (ended && ledger.wants_events) {
     ledger.publish(*ended->device, *name,

@@ -5,8 +5,10 @@
 namespace corral::hooks {
 namespace {
 
-void note_current_shared(CallBase& call) {
-  if (Use* use = call.thread.binder.current_use()) note_shared(&use->context);
+using report::ContextFacts;
+
+void note_of_current(CallBase& call, bool ContextFacts::*fact) {
+  if (Use* use = call.thread.binder.current_use()) note_fact(&use->context, fact);
 }
 
 struct Exported {
@@ -51,7 +53,7 @@ CUresult ipc_get_mem_handle(Call<CUipcMemHandle*, CUdeviceptr>& call, CUipcMemHa
                    "shares its chunk fails. CORRAL_MAX_SPLIT=0 makes every handle the driver's own.");
     }
   }
-  note_current_shared(call);
+  note_of_current(call, &ContextFacts::shared);
   return result;
 }
 
@@ -67,7 +69,7 @@ CUresult ipc_open_mem_handle(Call<CUdeviceptr*, CUipcMemHandle, unsigned>& call,
     *result = import.address;
     call.process.addresses.open(import);
   }
-  note_current_shared(call);
+  note_of_current(call, &ContextFacts::opened_handle);
   return CUDA_SUCCESS;
 }
 
@@ -90,8 +92,8 @@ CUresult enable_peer_access(Call<CUcontext, unsigned>& call, CUcontext peer, uns
   Context* owner = call.process.contexts.find(peer);
   Use* user = call.thread.binder.current_use();
   if (owner != nullptr && user != nullptr) owner->add_peer(user->context);
-  note_shared(owner);
-  note_current_shared(call);
+  note_fact(owner, &ContextFacts::has_peers);
+  note_of_current(call, &ContextFacts::enabled_peers);
   return CUDA_SUCCESS;
 }
 

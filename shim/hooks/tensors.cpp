@@ -25,7 +25,7 @@ void note_tensor(Process& process, int ordinal, Address address, std::int64_t ch
   if (device == nullptr) return;
   Thread& thread = this_thread(process);
   process.ledger.add({Kind::tensor, device, -1, {{}, address, static_cast<Bytes>(change), thread.tensor_tag()}});
-  if (thread.ran_out) process.reporter.recovered(thread);
+  process.reporter.note_allocated(thread, change);
 }
 
 void note_tensor_refused(Process& process, int ordinal, Bytes size) {

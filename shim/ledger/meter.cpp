@@ -15,6 +15,13 @@ constexpr std::int64_t signed_bytes(Bytes bytes) { return static_cast<std::int64
 
 Bytes tensors_in(Levels& levels) { return levels.at(EntryKind::tensor, Library::pytorch).bytes; }
 
+/// Without NVML, the whole device's figure is all there is. More than this in one call is taken to be another
+/// process's.
+bool is_believable(EntryKind kind, std::int64_t growth) {
+  const bool is_unbounded = kind == EntryKind::local_memory || kind == EntryKind::context;
+  return is_unbounded || std::abs(growth) <= signed_bytes(kind == EntryKind::stream ? 8 * MiB : 512 * MiB);
+}
+
 }  // namespace
 
 bool Meter::is_changing() const {
@@ -57,7 +64,7 @@ void Meter::Watch::charge(const Charge& to) {
     if (reading) {
       meter_.settle(*reading, to, *after_ - *before_);
     } else if (after_ && quiet && !meter_.measured_) {
-      meter_.book(to, *after_ - *before_);
+      if (is_believable(to.kind, *after_ - *before_)) meter_.book(to, *after_ - *before_);
     } else if (!meter_.suspect_) {
       meter_.suspect_ = to;
     }
@@ -107,6 +114,11 @@ void Meter::add_pool(CUmemoryPool pool) {
   pools_.push_back(pool);
 }
 
+bool Meter::has_pool(CUmemoryPool pool) const {
+  const std::lock_guard lock(lock_);
+  return std::count(pools_.begin(), pools_.end(), pool) > 0;
+}
+
 void Meter::remove_pool(CUmemoryPool pool) {
   const std::lock_guard lock(lock_);
   std::erase(pools_, pool);
@@ -124,9 +136,9 @@ std::optional<std::int64_t> Meter::device_gap() {
 Bytes Meter::known() {
   if (!stopped_ && (uses_streams_ || uses_graphs_ || !pools_.empty())) {
     const RelaxedCapture relaxed(driver_);
-    if (CUmemoryPool pool = nullptr; std::exchange(uses_streams_, false) &&
-                                     driver_.default_pool(&pool, device_) == CUDA_SUCCESS &&
-                                     std::count(pools_.begin(), pools_.end(), pool) == 0) {
+    if (CUmemoryPool pool = nullptr;
+        uses_streams_ && !knows_default_pool_ && driver_.default_pool(&pool, device_) == CUDA_SUCCESS) {
+      knows_default_pool_ = true;
       pools_.push_back(pool);
     }
     cuuint64_t bytes = 0;
@@ -201,7 +213,7 @@ Bytes Meter::with_unexplained(Bytes explained) const {
 // Going through every site is worth it only for a MiB more, in all or in tensors.
 [[gnu::noinline]] void Meter::note_level(Kind grown) {
   const std::lock_guard lock(lock_);
-  uses_streams_ = uses_streams_ || (grown == Kind::stream_ordered && !driver_pools_.for_streams);
+  uses_streams_ = uses_streams_ || grown == Kind::stream_ordered;
   uses_graphs_ = uses_graphs_ || grown == Kind::graph_memory;
   const Bytes total = with_unexplained(known() + charged_);
   if (total >= peak_.total + (grown == Kind::tensor ? 0 : MiB)) {
@@ -209,7 +221,7 @@ Bytes Meter::with_unexplained(Bytes explained) const {
     note_peak(levels);
   }
   thresholds_[index_of(Kind::tensor)] = total >= peak_.total ? tensors_in(peak_.levels) + MiB : SIZE_MAX;
-  thresholds_[index_of(Kind::stream_ordered)] = driver_pools_.for_streams.value_or(0) + 1;
+  thresholds_[index_of(Kind::stream_ordered)] = uses_streams_ ? driver_pools_.for_streams.value_or(0) + 1 : 0;
 }
 
 /// Of the moments with the highest total, the peak is the one with the most in tensors.

@@ -67,6 +67,7 @@ class Meter {
   void forget_context(int context);
 
   void add_pool(CUmemoryPool pool);
+  bool has_pool(CUmemoryPool pool) const;
   /// Before the driver destroys it.
   void remove_pool(CUmemoryPool pool);
 
@@ -115,7 +116,7 @@ class Meter {
 
   mutable SpinLock<Rank::meter> lock_;
   std::vector<CUmemoryPool> pools_;
-  bool uses_streams_ = false, uses_graphs_ = false;
+  bool uses_streams_ = false, uses_graphs_ = false, knows_default_pool_ = false;
   DriverPools driver_pools_;
   nvml::OwnRow own_row_;
   Charges charges_;

@@ -3,6 +3,7 @@
 #include <fmt/compile.h>
 
 #include "base/no_cancel.hpp"
+#include "base/typed_text.hpp"
 #include "host/files.hpp"
 #include "host/startup.hpp"
 #include "report/text.hpp"
@@ -36,7 +37,11 @@ void Trace::note(int device, ApiCall call, const pool::Event& event) {
 
 void Trace::note_phase(std::string_view name) {
   const std::lock_guard lock(mutex_);
-  if (!stopped_) add(fmt::format("# phase {} {}\n", precise_now().count(), report::printable(name)));
+  if (stopped_) return;
+  const std::string comment = fmt::format("# phase {} {}", precise_now().count(), report::printable(name));
+  if (comment.find_first_of(",;\"") == std::string::npos) return add(comment + '\n');
+  // One cell, for a spreadsheet.
+  add(fmt::format("\"{}\"\n", fmt::join(split(comment, '"'), "\"\"")));
 }
 
 void Trace::add(std::string_view line) {

@@ -19,6 +19,13 @@ host::Identity identity_of(const settings::Surroundings& surroundings, bool reco
   return identity;
 }
 
+/// Lets `corral run` tell a program that was not intercepted from one whose report is missing.
+void leave_sign(const settings::Surroundings& surroundings, const char* name) {
+  const NoCancel no_cancel;
+  if (const auto directory = surroundings.variable(settings::signs_variable))
+    host::write_file(*directory + '/' + name, "");
+}
+
 /// As when a signal handler calls exit. The hook may have a lock.
 bool is_inside_hook() { return Thread::current != nullptr && Thread::current->hook_depth > 0; }
 
@@ -37,6 +44,7 @@ void Process::prepare() {
   pthread_atfork(NoFork::before_fork, NoFork::in_parent, [] {
     NoFork::in_child();
     the_process_ = nullptr;
+    was_forked_ = true;
     fault_log = nullptr;
     ReportThread::running = nullptr;
     ThreadList::forget_current();
@@ -59,11 +67,14 @@ Process::Process()
       stacks_(settings.stacks),
       log(make_log(settings.log, path_for(settings.log_file), identity_)),
       trace(path_for(settings.trace), settings.trace_limit, identity_, log),
-      review({settings, identity_, log, stacks_, ledger, contexts, threads,
+      review({settings, identity_, log, stacks_, ledger, contexts, threads, start,
+              was_forked_ || identity_.rank || host::runs_its_parents_program(),
               [this](bool complete) { reporter.save(complete); }}),
       reporter({settings, identity_, path_for(settings.report), settings.pool && !obstacle_to_pooling_, log, stacks_,
                 trace, ledger, contexts, threads, review}),
-      allocator{settings, settings.pool && !obstacle_to_pooling_, addresses, ledger, contexts, reporter} {}
+      allocator{settings, settings.pool && !obstacle_to_pooling_, addresses, ledger, contexts, reporter} {
+  review.load_suppressions(path_for(settings.suppress), complaints_);
+}
 
 // No lock, which a fork could leave held: of two threads that come first together, one throws its copy away.
 Process& Process::get() {
@@ -75,6 +86,7 @@ Process& Process::get() {
   if (!the_process_.compare_exchange_strong(process, made.get())) return *process;
   process = made.release();
   fault_log = &process->log;
+  leave_sign(process->surroundings_, "call");
   for (const std::string& complaint : process->complaints_) process->log.warn(complaint);
   return *process;
 }
@@ -89,14 +101,15 @@ void Process::context_began(Context& context) {
   if (Device& device = context.device; allocator.pooling && !device.frees_by_stream && !device.warned.exchange(true)) {
     log.warn("GPU {} has no stream-ordered frees, so its pool is off; calls are still recorded.", device.ordinal);
   }
+  start.look_at_environment(context.device.ordinal);
   if (started_.exchange(true)) return;
+  leave_sign(surroundings_, "context");
   if (obstacle_to_pooling_) log.warn("{}, so the pool is off; calls are still recorded.", *obstacle_to_pooling_);
   if (const auto intended = review.intended_devices(); intended != settings.devices) {
     log.warn("CORRAL_DEVICES={} goes beyond the {} that this process sees. Using {}.",
              settings::show_devices(settings.devices), report::counted(review.device_count(), "GPU"),
              settings::show_devices(intended));
   }
-  review.load_suppressions(path_for(settings.suppress));
   // Not left to the report's thread: the program may die at once.
   if (settings.report_interval > Time{}) reporter.save(false);
   report_thread_.start();
@@ -104,6 +117,7 @@ void Process::context_began(Context& context) {
 }
 
 void Process::context_ended(Context& context) {
+  guarded([&] { reporter.before_context_ends(context.device); });
   ContextPools::of(context).for_each([](ContextPool& pool) { pool.drop(); });
   ledger.forget_context(context.id);
   context.device.meter.forget_context(context.id);
@@ -128,6 +142,7 @@ void Process::finish(int status, void* /*argument*/) {
     const NoCancel no_cancel;
     Process* process = existing();
     if (process == nullptr || process->identity_.pid != getpid()) return;
+    if (!is_inside_hook()) process->start.look_at_environment({});
     is_inside_hook() ? process->report_thread_.finish_for_us(status) : process->reporter.finish(status);
   });
 }

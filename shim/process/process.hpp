@@ -35,6 +35,7 @@ class Process final : Contexts::Listener {
   Ledger ledger{driver, settings, stacks_, trace, addresses};
   Contexts contexts{driver, ledger, *this};
   ThreadList threads{contexts, stacks_};
+  StartWatch start{stacks_};
   Review review;
   Reporter reporter;
   const Allocator allocator;
@@ -53,6 +54,7 @@ class Process final : Contexts::Listener {
   std::string path_for(const std::string& pattern) const;
 
   static constinit inline std::atomic<Process*> the_process_{nullptr};
+  static constinit inline bool was_forked_ = false;
   ReportThread report_thread_{reporter};
   Trimmer trimmer_{allocator, log};
   std::atomic<bool> started_{false};

@@ -11,7 +11,7 @@ namespace corral {
 namespace {
 
 constexpr std::size_t most_holders = 32;
-constexpr std::size_t most_findings = 100;
+constexpr std::size_t most_findings = 1000;
 constexpr std::size_t most_stacks = 300;
 
 /// Sites' and holders' stacks come first, since blocks' are the first to be left out.
@@ -69,7 +69,7 @@ report::Report Reporter::assemble(bool complete, std::size_t room_for_blocks) {
     report.omitted.holders += keep_largest(copy.peak_holders, most_holders, report.threads);
     copy.ledger = device->meter.read(!complete && !with_.contexts.exiting);
     copy.sites = sites_.largest(*device);
-    for (report::Finding& leak : sites_.leaks(*device, *copy.ledger, complete).findings)
+    for (report::Finding& leak : sites_.leaks(*device, *copy.ledger, complete, complete).findings)
       report.findings.push_back(std::move(leak));
     const std::lock_guard lock(notes_mutex_);
     copy.out_of_memory = out_of_memory_[copy.ordinal];

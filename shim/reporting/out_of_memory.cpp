@@ -24,6 +24,21 @@ report::OutOfMemory Reporter::examine(const report::Culprit& culprit, Device& de
   constexpr std::size_t most_sites = 5;
   // Nothing that anyone holds explains a request for more than the device has.
   const bool impossible = size > device.total_bytes;
+  // A program may try again and again while nothing changes.
+  const auto level = [](const report::Ledger& ledger) { return report::sum_by_group(ledger, report::Moment::end); };
+  const report::GroupSums level_now = level(device.meter.read(false));
+  if (const std::lock_guard lock(notes_mutex_); failures_.contains(culprit.tid)) {
+    const Failure& earlier = failures_.at(culprit.tid);
+    if (earlier.device == &device && culprit.time - earlier.event.time < std::chrono::seconds(1) &&
+        level(*earlier.event.ledger) == level_now && impossible == (earlier.event.requested > device.total_bytes)) {
+      report::OutOfMemory again = earlier.event;
+      again.requested = size;
+      again.call = culprit.call;
+      report::assess(again, device.ordinal);
+      return again;
+    }
+  }
+
   const report::Device state = survey_totals(device);
   report::OutOfMemory event{.time = culprit.time,
                             .tid = culprit.tid,
@@ -117,7 +132,7 @@ void Reporter::ran_out_of_memory(Thread& thread, Device& device, std::string_vie
   failure.saved = saves || is_on_disk;
   if (failures_.size() == most_threads) failures_.erase(failures_.begin());
   failures_[thread.tid] = failure;
-  thread.ran_out = true;
+  thread.to_recover = std::clamp<Bytes>(size, 1, MiB);  // Cleaning up may take a little.
   lock.unlock();
 
   if (prints) print(event, spdlog::level::warn);
@@ -125,8 +140,8 @@ void Reporter::ran_out_of_memory(Thread& thread, Device& device, std::string_vie
   if (saves) save(false, 1024);
 }
 
-[[gnu::noinline]] void Reporter::recovered(Thread& thread) {
-  thread.ran_out = false;
+[[gnu::noinline]] void Reporter::recover(Thread& thread, Bytes size) {
+  if ((thread.to_recover -= std::min(thread.to_recover, size)) > 0) return;
   std::unique_lock lock(notes_mutex_);
   const auto failure = failures_.extract(thread.tid);
   lock.unlock();

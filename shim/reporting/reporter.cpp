@@ -11,9 +11,22 @@
 
 namespace corral {
 
+// A child that was forked too late has a finding, and no device.
+bool Reporter::has_anything() const {
+  if (!with_.ledger.devices().empty()) return true;
+  const std::vector<report::Finding> findings = with_.review.findings(false);
+  return std::any_of(findings.begin(), findings.end(),
+                     [](const auto& finding) { return finding.kind == report::kind::fork_after_init; });
+}
+
 bool Reporter::save(bool complete, std::size_t most_blocks) {
-  if (with_.path.empty() || with_.ledger.devices().empty()) return false;
+  if (!has_anything()) return false;
   const NoCancel no_cancel;
+  if (with_.path.empty()) {
+    if (complete && with_.log.should_log(spdlog::level::info))
+      with_.log.info("summary: {}", report::summarise(assemble(true, 0)));
+    return false;
+  }
   const std::lock_guard lock(file_mutex_);
   if (std::exchange(finished_, finished_ || complete)) return false;
   if (!file_) {
@@ -76,7 +89,10 @@ void Reporter::refresh() {
 }
 
 void Reporter::look_at_devices(bool final) {
-  const std::size_t failures = unrecovered().size();
+  // These findings come and go with no call being made.
+  const std::vector<Waits::Call> waits = with_.contexts.waits.now();
+  const auto is_long = [](const Waits::Call& call) { return precise_now() - call.since >= std::chrono::seconds(2); };
+  const std::size_t failures = unrecovered().size() + std::count_if(waits.begin(), waits.end(), is_long);
   for (Device* device : with_.ledger.devices()) {
     const report::Ledger ledger = device->meter.read(!final && !with_.contexts.exiting);
     std::vector<report::Finding> leaks = sites_.leaks(*device, ledger, final).findings;
@@ -97,7 +113,7 @@ void Reporter::look_at_devices(bool final) {
 }
 
 void Reporter::finish(int exit_status) {
-  if (with_.ledger.devices().empty()) return;
+  if (!has_anything()) return;
   std::unique_lock lock(notes_mutex_);
   succeeded_ = exit_status == 0;
   lock.unlock();

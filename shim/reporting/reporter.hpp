@@ -36,6 +36,7 @@ class Reporter final : public Allocator::Listener {
   void finish(int exit_status);
 
   void note_phase(std::string_view name);
+  void before_context_ends(Device& device) { sites_.before_context_ends(device); }
 
   // In chunk_maps.cpp.
   void dump(std::string_view occasion);
@@ -44,8 +45,11 @@ class Reporter final : public Allocator::Listener {
 
   // In out_of_memory.cpp.
   void ran_out_of_memory(Thread& thread, Device& device, std::string_view call, Bytes size) override;
-  /// A thread that `ran_out` has been given memory.
-  void recovered(Thread& thread);
+  void note_allocated(Thread& thread, Bytes size) {
+    if (thread.to_recover > 0) [[unlikely]] {
+      recover(thread, size);
+    }
+  }
 
  private:
   /// A thread's latest lack of memory.
@@ -77,6 +81,7 @@ class Reporter final : public Allocator::Listener {
 
   // In out_of_memory.cpp.
   report::OutOfMemory examine(const report::Culprit& culprit, Device& device, Bytes size);
+  void recover(Thread& thread, Bytes size);
   void print(const report::OutOfMemory& event, spdlog::level::level_enum level);
   /// Those that the program has not recovered from, as far as is known now.
   std::vector<Failure> unrecovered();
@@ -84,6 +89,7 @@ class Reporter final : public Allocator::Listener {
 
   /// Takes a reading of each device, and prints the leaks that are new.
   void look_at_devices(bool final);
+  bool has_anything() const;
   bool write(const report::Report& report);
 
   const Parts with_;

@@ -184,7 +184,7 @@ void SiteSurvey::merge(std::vector<report::Suspect>& suspects) {
   suspects = std::move(merged);
 }
 
-SiteSurvey::Leaks SiteSurvey::leaks(Device& device, const report::Ledger& ledger, bool final) {
+SiteSurvey::Leaks SiteSurvey::leaks(Device& device, const report::Ledger& ledger, bool final, bool lists_what_is_left) {
   constexpr std::size_t most_leaks = 5, most_left = 3;
   report::Circumstances now{device.progress.now(), precise_now(), final, grace_};
   now.free_bytes =
@@ -210,12 +210,12 @@ SiteSurvey::Leaks SiteSurvey::leaks(Device& device, const report::Ledger& ledger
     for (const report::Suspect& suspect : growing) {
       std::optional<report::Finding> finding = report::judge_growth(named(suspect), now);
       if (!finding) continue;
-      leaks.on_device += suspect.cache_of.empty() ? suspect.on_device : 0;
+      leaks.on_device += suspect.cache_of.empty() && report::outlasts_a_pass(suspect) ? suspect.on_device : 0;
       leaking.insert(place_of(suspect.holder.stack).whole);
       if (leaking.size() <= most_leaks) leaks.findings.push_back(std::move(*finding));
     }
 
-    if (!final || (row.kind != Kind::device && row.kind != Kind::event)) continue;
+    if (!lists_what_is_left || (row.kind != Kind::device && row.kind != Kind::event)) continue;
     const auto is_left = [&](const pool::Site& site, const pool::Growth&) {
       return site.count > 0 && stacks_.owner_of(site.stack).library <= Library::program;
     };
@@ -225,7 +225,24 @@ SiteSurvey::Leaks SiteSurvey::leaks(Device& device, const report::Ledger& ledger
       if (++listed == most_left) break;
     }
   }
+
+  const std::lock_guard lock(mutex_);
+  for (const auto& [where, lost] : lost_leaks_) {
+    const auto is_same = [&, stack = where.second](const report::Finding& leak) {
+      return leak.trend && leak.culprit.stack == stack;
+    };
+    if (where.first == &device && std::none_of(leaks.findings.begin(), leaks.findings.end(), is_same))
+      leaks.findings.push_back(lost);
+  }
   return leaks;
+}
+
+void SiteSurvey::before_context_ends(Device& device) {
+  constexpr std::size_t most = 32;
+  for (report::Finding& leak : leaks(device, device.meter.read(false), true, false).findings) {
+    const std::lock_guard lock(mutex_);
+    if (leak.trend && lost_leaks_.size() < most) lost_leaks_[{&device, leak.culprit.stack}] = std::move(leak);
+  }
 }
 
 }  // namespace corral

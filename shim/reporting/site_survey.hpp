@@ -17,10 +17,13 @@ class SiteSurvey {
   static std::vector<report::Holder> holders(Device& device, report::Moment moment);
 
   struct Leaks {
-    std::vector<report::Finding> findings;  ///< The largest of each kind. If `final`, also what is simply left.
+    std::vector<report::Finding> findings;  ///< The largest of each kind.
     Bytes on_device = 0;                    ///< In all leaks.
   };
-  Leaks leaks(Device& device, const report::Ledger& ledger, bool final);
+  Leaks leaks(Device& device, const report::Ledger& ledger, bool final, bool lists_what_is_left = false);
+
+  /// What is lost with a context was not given back. So its leaks are judged now, and stay.
+  void before_context_ends(Device& device);
 
  private:
   struct Place {
@@ -38,6 +41,7 @@ class SiteSurvey {
   const Time grace_;
   Mutex<> mutex_;
   std::unordered_map<report::StackId, Place> places_;
+  std::map<std::pair<const Device*, report::StackId>, report::Finding> lost_leaks_;
 };
 
 }  // namespace corral

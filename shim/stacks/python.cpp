@@ -27,11 +27,12 @@ struct Layout {
   std::size_t ascii_text, unicode_text;
 };
 
-constexpr std::array<Layout, 5> layouts{{{"3.10.", 24, -1, 32, 24, 104, 112, 48, 72},
+constexpr std::array<Layout, 6> layouts{{{"3.10.", 24, -1, 32, 24, 104, 112, 48, 72},
                                          {"3.11.", 56, 8, 32, 48, 112, 120, 48, 72},
                                          {"3.12.", 56, 0, 0, 8, 112, 120, 40, 56},
                                          {"3.13.", 72, -1, 0, 8, 112, 120, 40, 56},
-                                         {"3.14.", 72, -1, 0, 8, 112, 120, 40, 56}}};
+                                         {"3.14.", 72, -1, 0, 8, 112, 120, 40, 56},
+                                         {"3.15.", 72, -1, 0, 8, 112, 120, 40, 56}}};
 
 template <class Value>
 Value field(const void* object, std::size_t offset) {
@@ -71,11 +72,12 @@ class Interpreter {
     std::vector<report::Frame> frames;
     for (const char* frame = innermost(); frame != nullptr && deepest-- > 0 && !has_ended(); frame = caller_of(frame)) {
       const char* code = code_of(frame);
-      if (code == nullptr || field<const char*>(code, type_offset) != code_type_) continue;
+      if (!is_code(code)) continue;
       report::Frame found{text_of(field<const char*>(code, layout_->code_name)),
                           text_of(field<const char*>(code, layout_->code_file))};
-      // Two of every three frames in a PyTorch model would be these.
-      if (found.file == "<shim>" || (found.function.ends_with("_call_impl") && found.file.ends_with("/module.py")))
+      // The interpreter's own; and those that would be two of every three in a PyTorch model.
+      if (found.file == "<shim>" || found.file == "__init__" ||
+          (found.function.ends_with("_call_impl") && found.file.ends_with("/module.py")))
         continue;
       found.line = line_of(frame, code);
       frames.push_back(std::move(found));
@@ -88,13 +90,15 @@ class Interpreter {
     for (const char* frame = innermost(); frame != nullptr && deepest-- > 0; frame = caller_of(frame)) {
       const std::uint64_t place = is_3_10() ? field<std::uint32_t>(frame, last_index_in_3_10)
                                             : field<std::uint64_t>(frame, instruction_from_3_11);
-      hash = (std::rotl(hash, 23) + field<std::uint64_t>(frame, layout_->frame_code) * 31 + place) * 0x9E3779B97F4A7C15;
+      hash =
+          (std::rotl(hash, 23) + field<std::uint64_t>(frame, layout_->frame_code) * 31 + place + mark_of_file(frame)) *
+          0x9E3779B97F4A7C15;
     }
     return hash;
   }
 
  private:
-  static constexpr std::size_t type_offset = 8;
+  static constexpr std::size_t type_offset = 8, length_offset = 16, state_offset = 32;
   static constexpr std::size_t last_index_in_3_10 = 96, instruction_from_3_11 = 56, bytecode_in_3_11 = 184;
 
   bool is_3_10() const { return layout_ == layouts.data(); }
@@ -107,6 +111,20 @@ class Interpreter {
   }
 
   const char* caller_of(const char* frame) const { return field<const char*>(frame, layout_->frame_previous); }
+
+  /// A notebook's cell may get the address of one that has been freed, but its file's name ends otherwise.
+  std::uint64_t mark_of_file(const char* frame) const {
+    const char* code = code_of(frame);
+    if (!is_code(code)) return 0;
+    const auto* name = field<const char*>(code, layout_->code_file);
+    const bool is_compact = (field<unsigned char>(name, state_offset) >> 5 & 1) != 0;
+    return is_compact ? field<std::uint64_t>(name, layout_->ascii_text + field<std::size_t>(name, length_offset) - 8)
+                      : 0;
+  }
+
+  bool is_code(const char* code) const {
+    return code != nullptr && field<const char*>(code, type_offset) == code_type_;
+  }
 
   // From 3.14 the low bits of the reference are flags.
   const char* code_of(const char* frame) const {
@@ -121,7 +139,7 @@ class Interpreter {
   }
 
   std::string text_of(const char* string) const {
-    constexpr std::size_t length_offset = 16, state_offset = 32, longest = 1024;
+    constexpr std::size_t longest = 1024;
     if (field<const char*>(string, type_offset) != string_type_) return "";
     const auto state = field<unsigned char>(string, state_offset);
     const std::size_t width = state >> 2 & 7;

@@ -1,4 +1,4 @@
-// The calling thread's Python frames. There are none unless the process is CPython 3.10 to 3.14, with the GIL.
+// The calling thread's Python frames. There are none unless the process is CPython 3.10 to 3.15, with the GIL.
 #pragma once
 
 #include "report/finding.hpp"

@@ -12,6 +12,7 @@
 #include "report/runtime_frames.hpp"
 #include "report/strays.hpp"
 #include "report/text.hpp"
+#include "report/waits.hpp"
 #include "shim/driver/nvml.hpp"
 #include "shim/stacks/modules.hpp"
 
@@ -60,7 +61,7 @@ std::vector<int> Review::intended_devices() {
   return devices;
 }
 
-void Review::load_suppressions(const std::string& path) {
+void Review::load_suppressions(const std::string& path, std::vector<std::string>& complaints) {
   if (path.empty()) return;
   const NoCancel no_cancel;
   std::vector<std::string> problems;
@@ -77,7 +78,7 @@ void Review::load_suppressions(const std::string& path) {
     problems.resize(most);
   }
   for (const std::string& problem : problems) {
-    with_.log.warn("CORRAL_SUPPRESS {}: {}.", report::printable(path), problem);
+    complaints.push_back(fmt::format("CORRAL_SUPPRESS {}: {}.", report::printable(path), problem));
   }
 }
 
@@ -85,6 +86,8 @@ report::Facts Review::facts(bool final) {
   const settings::Settings& settings = with_.settings;
   report::Facts facts{.intended_devices = intended_devices(),
                       .local_rank = with_.identity.local_rank,
+                      .is_one_of_many = with_.is_one_of_many,
+                      .repairs = settings.stray == settings::StrayMode::fix,
                       .now = precise_now(),
                       .final = final,
                       .grace = settings.grace,
@@ -107,10 +110,33 @@ report::Facts Review::facts(bool final) {
 
 std::vector<Finding> Review::findings(bool final) {
   std::vector<Finding> found;
-  if (with_.settings.stray != settings::StrayMode::off) found = report::find_strays(facts(final));
+  if (with_.settings.stray != settings::StrayMode::off) {
+    found = report::find_strays(facts(final));
+    for (Finding& finding : with_.start.findings()) found.push_back(std::move(finding));
+  }
+  add_waits(found);
   const std::lock_guard lock(mutex_);
   for (const auto& [key, finding] : bad_frees_) found.push_back(finding);
   return found;
+}
+
+void Review::add_waits(std::vector<Finding>& findings) const {
+  const settings::Settings& settings = with_.settings;
+  const bool could_fence = settings.pool && settings.free != settings::FreeMode::fence;
+  const auto culprit_of = [](const Waits::Call& call) {
+    const auto tid = static_cast<int>(call.tag.thread);
+    return report::Culprit{tid, thread_name(tid), call.name, call.since, call.tag.stack};
+  };
+  const Time now = precise_now();
+  for (const Waits::Call& call : with_.contexts.waits.now()) {
+    if (now - call.since < std::chrono::seconds(1) || with_.contexts.exiting) continue;
+    if (auto stuck = report::judge_wait(culprit_of(call), call.device, now, settings.grace, could_fence))
+      findings.push_back(std::move(*stuck));
+  }
+  const auto [longest, in_all] = with_.contexts.waits.frees();
+  if (longest.count == 0) return;
+  const report::FreeWaits waits{culprit_of(longest.latest), longest.latest.device, longest.count, longest.time};
+  if (auto slow = report::judge_free_waits(waits, in_all, now, could_fence)) findings.push_back(std::move(*slow));
 }
 
 void Review::run(const report::DefaultBinding* binding) {
@@ -119,7 +145,13 @@ void Review::run(const report::DefaultBinding* binding) {
     const std::lock_guard lock(mutex_);
     if (!binding_places_.insert({binding->context, binding->culprit.stack}).second && !binding->made_context) return;
   }
+  const Time start = precise_now();
+  ++reviews_;
+  if (Time(time_spent_) > std::chrono::milliseconds(200) + start / 50 &&
+      with_.settings.stray != settings::StrayMode::abort && reviews_ > 64)
+    return;
   announce(false);
+  time_spent_ += (precise_now() - start).count();
 }
 
 void Review::announce(bool final) {
@@ -138,6 +170,7 @@ void Review::announce(bool final) {
 }
 
 void Review::tell(std::vector<Finding>& news, bool final) {
+  constexpr std::size_t most_told = 10;
   bool is_news = false;
   bool is_fatal = false;
   for (Finding& finding : news) {
@@ -145,11 +178,17 @@ void Review::tell(std::vector<Finding>& news, bool final) {
     // Symbols take time to read, and a note may yet go away.
     if (finding.severity == Severity::note && !with_.log.should_log(spdlog::level::info)) continue;
     complete(finding);
-    is_news = true;
+    is_news = is_news || told_ < most_told;
     if (finding.suppressed) continue;
-    with_.log.log(level_of(finding), report::describe(finding));
+    const std::size_t number = ++told_;
+    if (number <= most_told) with_.log.log(level_of(finding), report::describe(finding));
+    if (number == most_told + 1)
+      with_.log.log(level_of(finding), "there are more findings, which only the report will show.");
     is_fatal = is_fatal || (finding.severity == Severity::error && with_.settings.stray == settings::StrayMode::abort);
   }
+  if (final && told_ > most_told)
+    with_.log.warn("{} not printed.",
+                   told_ == most_told + 1 ? "1 finding was" : fmt::format("{} findings were", told_ - most_told));
   if (is_fatal) {
     with_.save_report(final);
     with_.log.error("stopping here, as CORRAL_STRAY=abort asks.");
@@ -218,6 +257,10 @@ void Review::note_bad_free(Thread& thread, ApiCall call, Address address) {
                   .culprit = thread.culprit(std::string(name_of(call))),
                   .advice = "The call failed, as it does without corral, and freed nothing.",
                   .count = 0};
+  if (row_of(with_.stacks.owner_of(finding.culprit.stack).library).by_nvidia) {
+    finding.severity = Severity::note;
+    finding.advice += " It is one of NVIDIA's own libraries that made it.";
+  }
   finding.message =
       fmt::format("{} freed {:#x}, {}.", report::thread_label(finding.culprit), address,
                   twice ? "which had been freed already" : "where no live allocation of that kind starts");

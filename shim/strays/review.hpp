@@ -6,6 +6,7 @@
 
 #include "report/suppressions.hpp"
 #include "shim/contexts/thread_list.hpp"
+#include "shim/strays/start.hpp"
 
 namespace corral {
 
@@ -19,12 +20,14 @@ class Review {
     Ledger& ledger;
     Contexts& contexts;
     ThreadList& threads;
+    const StartWatch& start;
+    const bool is_one_of_many;
     std::function<void(bool complete)> save_report;
   };
   explicit Review(Parts parts) : with_(std::move(parts)) {}
 
-  /// `path` may be empty.
-  void load_suppressions(const std::string& path);
+  /// `path` may be empty. What cannot be used adds sentences to `complaints`.
+  void load_suppressions(const std::string& path, std::vector<std::string>& complaints);
 
   /// Those of CORRAL_DEVICES that CUDA has. Only after cuInit.
   std::vector<int> intended_devices();
@@ -34,6 +37,7 @@ class Review {
   void announce(bool final);
 
   /// The same, because a fact has changed. Where that is only `binding`, and one like it is known, no verdict can.
+  /// Once this has had its share of the time, it leaves the rest to the timer.
   void run(const report::DefaultBinding* binding = nullptr);
 
   void note_bad_free(Thread& thread, ApiCall call, Address address);
@@ -43,7 +47,7 @@ class Review {
   /// Asks NVML whether the process is on a GPU where CUDA made no context.
   void look_for_foreign_contexts(bool even_without_suspects);
 
-  /// The strays and bad frees as they stand.
+  /// The strays, bad frees and long waits as they stand.
   std::vector<report::Finding> findings(bool final);
 
   /// Fills in a finding's stacks and device, and whether it is suppressed.
@@ -59,6 +63,7 @@ class Review {
 
   report::Facts facts(bool final);
   bool is_untold(const report::Finding& finding, bool final);  // Under the mutex.
+  void add_waits(std::vector<report::Finding>& findings) const;
   void keep_bad_free(report::Finding finding);
   void tell(std::vector<report::Finding>& news, bool final);
 
@@ -66,6 +71,9 @@ class Review {
   std::atomic<int> device_count_{0};
   std::atomic<std::uint64_t> changes_{0};
   std::atomic<int> tellers_{0};
+  std::atomic<std::size_t> told_{0};
+  std::atomic<std::size_t> reviews_{0};
+  std::atomic<Time::rep> time_spent_{0};
   Mutex<> mutex_;
   report::Suppressions suppressions_;
   std::set<std::pair<int, report::StackId>> binding_places_;

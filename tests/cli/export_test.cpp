@@ -55,6 +55,38 @@ TEST_CASE("a recorded run's report and trace each make a sound snapshot and soun
   }
 }
 
+TEST_CASE("a pending block has PyTorch's name for that state") {
+  const Workspace space;
+  Report report = sample_report(1, false);
+  report.devices[0].chunks[0].blocks[0].state = corral::pool::BlockState::pending;
+  CHECK(Text{space.corral({"export", "-f", "pytorch", space.save("r.json", report)}).out} ==
+        Containing{"active_pending_free"});
+}
+
+TEST_CASE("a long trace becomes trace events in little memory") {
+  if (cannot_preload_into_other_programs()) return;
+  const Workspace space;
+  std::string calls;
+  for (int pair = 0; pair < 50'000; ++pair) calls += "1,7,0,cudaMalloc,0x1000,4096\n1,7,0,cudaFree,0x1000,4096\n";
+  space.write("t.csv", trace_of(calls));
+  const Outcome outcome = space.shell("ulimit -d 8192; $CORRAL export -f perfetto t.csv | wc -l");
+  CHECK(outcome.out == "200002\n");
+}
+
+TEST_CASE("a trace that turns out to be damaged leaves the earlier export as it was") {
+  const Workspace space;
+  space.write("t.csv", trace_of("1,7,0,cudaMalloc,0x1000,4096\n2,7,0,cudaFree,nonsense,4096\n"));
+  CHECK(space.corral({"export", "-f", "perfetto", "t.csv", "-o", space.write("p.json", "earlier")}).status == 2);
+  CHECK(space.read("p.json") == "earlier");
+  CHECK(space.files().size() == 2);
+}
+
+TEST_CASE("a mark that was quoted in a trace reads as it was given") {
+  const Workspace space;
+  space.write("t.csv", trace_of("\"# phase 5 load, \"\"big\"\"\",,,\n"));
+  CHECK(Text{space.corral({"export", "-f", "perfetto", "t.csv"}).out} == Containing{R"("load, \"big\"")"});
+}
+
 TEST_CASE("folded stacks run from the outermost frame, and a name cannot add a frame or a line") {
   const Workspace space;
   Report report = sample_report(1, false);

@@ -118,7 +118,10 @@ TEST_CASE("a fuzzed trace is refused, or replays with no less than the driver wo
     const auto trace = corral::cli::parse_trace(stream);
     if (replay(trace, {}).peak_reserved < driver_peak(trace)) FAIL(text);
     rmm_log(trace);
-    perfetto_events(trace);
+    std::istringstream again(text);
+    std::ostringstream events;
+    corral::cli::write_perfetto_events([&](corral::cli::TraceSink& sink) { corral::cli::parse_trace(again, &sink); },
+                                       events);
     pytorch_snapshot(trace);
   });
 }
@@ -130,7 +133,8 @@ TEST_CASE("a fuzzed report is refused, or can be shown in every form") {
     job_text(job, true);
     job_page(job, {});
     folded_stacks(reports[0], true);
-    perfetto_events(reports[0]);
+    std::ostringstream events;
+    write_perfetto_events(reports[0], events);
     pytorch_snapshot(reports[0]);
   });
 }

@@ -5,7 +5,7 @@ trainer = executable('trainer', 'trainer.cpp', '../programs/kernels_sim.cpp',
 
 command_tests = executable('command-tests',
   'command.cpp', 'export_test.cpp', 'fuzz_test.cpp', 'install_test.cpp', 'job_test.cpp', 'ledger_test.cpp', 'page_test.cpp',
-  'reading_test.cpp', 'released_test.cpp', 'replay_test.cpp', 'run_test.cpp',
+  'reading_test.cpp', 'released_test.cpp', 'replay_test.cpp', 'run_test.cpp', 'views_test.cpp',
   dependencies: [support, verbs], override_options: quick_to_build)
 on_simulator = {'LD_LIBRARY_PATH': sim_dir, 'ASAN_OPTIONS': 'verify_asan_link_order=0', 'TSAN_OPTIONS': tsan_options}
 test('command', command_tests, protocol: 'tap', suite: 'cli', timeout: 600, env: on_simulator,

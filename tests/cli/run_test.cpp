@@ -9,7 +9,7 @@ TEST_CASE("run ends with the findings and the next command to try") {
   const Outcome outcome = space.corral({"run", "--report", "my report.json", "--", trainer_path(), "stray"});
   CHECK(outcome.status == 0);
   CHECK(outcome.out.empty());
-  CHECK(Text{outcome.err} == Containing{"At prefetch_batches(), trainer.cpp:"});
+  CHECK(Text{outcome.err} == Containing{"At prefetch_batches trainer.cpp:"});
   CHECK(outcome.err.ends_with("corral: Next: corral summary 'my report.json'\n"));
 }
 
@@ -80,6 +80,16 @@ TEST_CASE("a run in which nothing was intercepted is not a clean one, whatever r
   const Outcome outcome = space.corral({"run", "--error-exitcode", "9", "env", "-u", "LD_PRELOAD", trainer_path()});
   CHECK(outcome.status == 9);
   CHECK(Text{outcome.err} == Containing{"NOTHING WAS INTERCEPTED"});
+}
+
+TEST_CASE("a missing report is told apart from a program that was not intercepted") {
+  const Workspace space;
+  const Outcome outcome = space.corral({"run", "--error-exitcode", "9", "--report", "/proc/r.json", trainer_path()});
+  CHECK(outcome.status == 9);
+  CHECK(Text{outcome.err} == Containing{"THE REPORT IS MISSING"});
+  CHECK(Text{space.corral({"run", trainer_path()}, {{"CUDA_VISIBLE_DEVICES", ""}}).err} ==
+        Containing{"made no context"});
+  CHECK(space.corral({"run", trainer_path(), "clean"}, {{"TMPDIR", "/no/such/place"}}).status == 0);
 }
 
 TEST_CASE("children are followed into other directories") {

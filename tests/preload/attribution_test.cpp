@@ -95,6 +95,21 @@ TEST_CASE("a report names the GPU behind an ordinal", "[attribution]") {
   CHECK(same.text("pci_id") != nothing);
 }
 
+TEST_CASE("a MIG instance has the UUID that nvidia-smi gives it", "[attribution]") {
+  CHECK(succeed(steps("work", {{"CUDA_SIM_MIG", "1"}})).report().text("devices/0/uuid").starts_with("MIG-"));
+}
+
+TEST_CASE("ranks are read from each launcher's variables", "[attribution]") {
+  for (const auto& [rank, local] : {std::pair{"FLUX_TASK_RANK", "FLUX_TASK_LOCAL_ID"},
+                                    {"PALS_RANKID", "PALS_LOCAL_RANKID"},
+                                    {"JSM_NAMESPACE_RANK", "JSM_NAMESPACE_LOCAL_RANK"},
+                                    {"SLURM_PROCID", "SLURM_LOCALID"}}) {
+    const Json report = succeed(steps("work", {{rank, "13"}, {local, "5"}})).report();
+    CHECK(report.number("process/rank") == 13);
+    CHECK(report.number("process/local_rank") == 5);
+  }
+}
+
 TEST_CASE("arguments, which may be secret, are recorded only on request", "[attribution]") {
   CHECK(succeed(steps("work")).report().text("process/command") == scenarios());
   CHECK(succeed(steps("work", {{"CORRAL_RECORD_ARGS", "on"}})).report().text("process/command") ==
@@ -111,6 +126,18 @@ TEST_CASE("names and paths that are not UTF-8 break neither the report nor the t
   CHECK(findings_in(run.report()) == Strings{"error unset-device 0"});
   CHECK(run.report().text("findings/0/thread_name").ends_with("\"\\z"));
   CHECK(run.err.find_first_of("\xff\x1b\xe9") == std::string::npos);
+}
+
+TEST_CASE("a name cannot turn round the text that follows it", "[attribution]") {
+  const std::string right_to_left{'\xe2', '\x80', '\xae'};
+  const Run run = succeed(steps("set=1 work thread=a" + right_to_left + "b { event }"));
+  CHECK(run.times_said(R"("a\xe2\x80\xaeb")") == 1);
+}
+
+TEST_CASE("the summary at exit needs no report", "[attribution]") {
+  const Run run = succeed(steps("malloc=1M work free", {{"CORRAL_REPORT", "off"}, {"CORRAL_LOG", "info"}}));
+  CHECK(run.times_said("summary: 0 findings") == 1);
+  CHECK(run.files.empty());
 }
 
 TEST_CASE("a bad setting gets one warning, and its default holds", "[attribution]") {

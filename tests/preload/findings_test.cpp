@@ -132,6 +132,16 @@ TEST_CASE("double and invalid frees are refused and reported, and harm no neighb
         Containing{"cudaFree("});
 }
 
+TEST_CASE("an invalid free inside one of NVIDIA's own libraries is a note", "[findings]") {
+  const Scratch scratch;
+  for (const auto& [name, expected] :
+       {std::pair{"/libcufile.so", "note invalid-free 0"}, {"/libother.so", "warning invalid-free 0"}}) {
+    std::filesystem::copy_file(test_program("libcuda-plugin-sim.so"), scratch.path() + name);
+    const Run run = succeed(steps("work load=" + scratch.path() + name + " call=plugin_free_nothing"));
+    CHECK(findings_in(run.report()) == Strings{expected});
+  }
+}
+
 TEST_CASE("what is still alive at exit is noted, with its thread and call site", "[findings]") {
   const Run run = succeed(steps("thread=leaky { repeat=3 { malloc=1M event } } malloc=1K free event destroy-event",
                                 {{"CORRAL_STACKS", "all"}}));
@@ -194,6 +204,26 @@ TEST_CASE("in Python a finding has the Python file, line and function, with or w
       CHECK(finding.only("python_started_by", "file", script).number("line") == 10);
       CHECK(Text{run.err} == Containing{"train.py:4"});
     }
+  }
+}
+
+TEST_CASE("the interpreter's own frames around a constructor are left out", "[findings]") {
+  if (skipped(sanitized, "Python is not built with the sanitizer")) return;
+  if (skipped(!support::on_path("python3"), "no python3")) return;
+  const Scratch scratch;
+  const std::string script = scratch.write("layers.py", R"(import ctypes
+runtime = ctypes.CDLL("libcudart.so.13")
+class Layer:
+    def __init__(self, last):
+        last and runtime.cudaMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(1000))
+for index in range(100):
+    Layer(index == 99)
+)");
+  Strings interpreters = paths_in("TEST_PYTHONS");
+  interpreters.emplace_back("python3");
+  for (const std::string& python : interpreters) {
+    const Json finding = succeed(preloaded({python, script})).report().only("findings", "kind", "live-at-exit");
+    CHECK(functions_in(finding.list("python_stack")) == "__init__ <module> ");
   }
 }
 

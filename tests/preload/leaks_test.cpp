@@ -21,7 +21,7 @@ TEST_CASE("a leak of each resource is named by its function, and is gone once me
       {"managed", "lose_managed", 120, "warning"},       {"stream_ordered", "lose_stream_ordered", 120, "warning"},
       {"event", "lose_event", 1200, "warning"},          {"stream", "lose_stream", 1200, "warning"},
       {"graph", "lose_from_capture", 120, "note"},       {"executable", "lose_from_capture", 120, nullptr},
-      {"captured", "lose_from_capture", 120, "warning"}, {"context", "lose_context", 13, "note"},
+      {"captured", "lose_from_capture", 120, "warning"}, {"context", "lose_context", 13, "warning"},
       {"in_callback", "lose_in_callback", 1, "warning"}};
   std::vector<Command> commands;
   for (const Leak& leak : leaks) {
@@ -53,6 +53,16 @@ TEST_CASE("a model that is kept, a cache that levels off, and results that are f
     INFO(run.description);
     CHECK(leaks_in(run).empty());
   }
+}
+
+TEST_CASE("a leak is found though a last stage or a reset follows it", "[leaks]") {
+  for (const std::string ending : {"repeat=60 { work }", "reset"}) {
+    CHECK(leaks_in(succeed(steps("repeat=200 { malloc=1M work work } " + ending))).at(0).text("severity") == "warning");
+  }
+}
+
+TEST_CASE("what may be a model that is being loaded is at most a note", "[leaks]") {
+  CHECK(succeed(steps("repeat=64 { malloc=8M fill=0 } work")).err == nothing);
 }
 
 TEST_CASE("a leak has its rate, and the time that is left at that rate", "[leaks]") {

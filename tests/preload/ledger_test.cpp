@@ -118,6 +118,12 @@ TEST_CASE("cuMemCreate's memory is on the GPU that it names, until it is both re
   }
 }
 
+TEST_CASE("stream-ordered memory is on its stream's GPU", "[ledger]") {
+  const Run run = succeed(preloaded({scenarios(), "ledger/another-gpus-stream"}));
+  CHECK(entry_of(ledger_in(run, 0), "stream-ordered") == 0);
+  CHECK(entry_of(ledger_in(run, 1), "stream-ordered") == 64 * MiB);
+}
+
 TEST_CASE("each site has its own bytes, however many stacks lead there and whatever passes between", "[ledger]") {
   const Json report = succeed(preloaded({scenarios(), "ledger/many-sites"})).report();
   CHECK(bytes_from(report, "cudaMalloc", "keep_small") == 4000 * (4 * KiB));

@@ -52,6 +52,12 @@ TEST_CASE("the trace has every call, with its time, thread, device, address and 
   }
 }
 
+TEST_CASE("a mark is one cell of the trace, whatever its text", "[on_demand]") {
+  const Run run = succeed(steps("work mark=a,\"b\"", {{"CORRAL_TRACE", "t.csv"}}));
+  CHECK(Text{run.files.at("t.csv")} == Containing{"\n\"# phase "});
+  CHECK(Text{run.files.at("t.csv")} == Containing{" a,\"\"b\"\"\"\n"});
+}
+
 TEST_CASE("a killed program's trace is readable up to its last whole record", "[on_demand]") {
   const Run run = launch(
       steps("malloc=777 background=2 { churn } await=calls:,777 signal=9 sleep-ms=60000", {{"CORRAL_TRACE", "calls"}}));

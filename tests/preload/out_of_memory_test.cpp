@@ -61,6 +61,11 @@ TEST_CASE("a context or a launch that does not fit has a finding too", "[out_of_
   CHECK(fatal_in(no_stream, "cudaStreamCreate").text("cause") == "leak");
 }
 
+TEST_CASE("one pass through a deep model is no leak, and cleaning up is no recovery", "[out_of_memory]") {
+  CHECK(fatal_in(launch(steps("repeat=30 { malloc=1G repeat=20 { work } }"))).text("cause") == "live-data");
+  CHECK(fatal_in(launch(steps("try-malloc=16G malloc=512 exit=1"))).number("requested") == 16 * GiB);
+}
+
 TEST_CASE("a probe is no finding, however the program goes on to end", "[out_of_memory]") {
   for (const char* script : {"try-malloc=1000G", "try-malloc=17G try-malloc=16G malloc=1G exit=1",
                              "try-malloc=17G malloc=1G _exit", "try-malloc=17G malloc-async=1M abort"}) {
@@ -72,7 +77,7 @@ TEST_CASE("a probe is no finding, however the program goes on to end", "[out_of_
 }
 
 TEST_CASE("the failure that ends a program is found after any number that did not", "[out_of_memory]") {
-  const Run run = launch(steps("repeat=50 { try-malloc=16G malloc=1K } malloc=10G malloc=7G"));
+  const Run run = launch(steps("repeat=50 { try-malloc=16G malloc=1M } malloc=10G malloc=7G"));
   CHECK(fatal_in(run).number("requested") == 7 * GiB);
 }
 

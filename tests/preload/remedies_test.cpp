@@ -144,6 +144,15 @@ TEST_CASE("a suppressed finding stays in the report, marked, and is neither prin
   }
 }
 
+TEST_CASE("suppressions hold for threads that start together", "[remedies]") {
+  const Scratch scratch;
+  std::string rules;
+  for (int line = 0; line < 20'000; ++line) rules += "idle-context:elsewhere\n";
+  const Environment settings{{"CORRAL_SUPPRESS", scratch.write("accepted", rules + "*:create_event")},
+                             {"CORRAL_DEVICES", "1"}};
+  CHECK(succeed(steps("thread=16 { event }", settings)).err == nothing);
+}
+
 TEST_CASE("suppressions that do not apply hide nothing, and a bad line is named", "[remedies]") {
   const Run run = with_suppressions("idle-context:prefetch\nunset-device:elsewhere\nnonsense\n");
   CHECK(findings_in(run.report()) == Strings{"error unset-device 0"});

@@ -56,5 +56,16 @@ TEST_CASE("host memory is flat over a hundred thousand short threads", "[scale]"
   CHECK(run.report().only("findings", "kind", "unset-device").number("count") == 100'000);
 }
 
+TEST_CASE("of strays from many places ten are printed, and the report has or counts them all", "[scale]") {
+  const Run some = succeed(steps("set=1 work places=300 { event destroy-event }"));
+  CHECK(some.times_said("never chose a device") == 10);
+  CHECK(some.times_said("290 findings were not printed") == 1);
+  CHECK(some.report().list("findings").size() == 300);
+
+  const Run run = succeed(steps("set=1 work places=1100 { event destroy-event }"));
+  CHECK(run.report().list("findings").size() + run.report().number("omitted/findings") == 1100);
+  CHECK(report_size(run) < 5'000'000);
+}
+
 }  // namespace
 }  // namespace preload

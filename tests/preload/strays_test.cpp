@@ -164,6 +164,69 @@ TEST_CASE("a GPU that was opened without CUDA is found, with the library that ma
   CHECK(Text{succeed(steps(script, {{"CUDA_SIM_FOREIGN", "0"}})).err} == Containing{"libnvidia-opencl"});
 }
 
+TEST_CASE("a context that only opens a handle, enables peers or reserves memory is found", "[strays]") {
+  const auto check = [](const std::string& script, const Strings& findings, const char* excuse) {
+    check_found({{script, findings}});
+    CHECK(Text{succeed(steps(script)).err} == Containing{excuse});
+  };
+  check("set=0 malloc=64M set=1 work", {"warning idle-context 0"}, "memory was reserved there");
+  check("set=0 enable-peer=1 set=1 enable-peer=0 work", {"warning idle-context 0"}, "only to enable peer access");
+  check("set=0 malloc=64M enable-peer=1 set=1 enable-peer=0 work", {"warning idle-context 0"}, "and enable peers");
+  check("set=1 work thread { set=0 pinned=1M free-pinned }", {"warning idle-context 0"}, "only to pin host memory");
+
+  const std::string sender = "set=0 malloc=1M fill=1 export spawn ";
+  CHECK(succeed(steps(sender + "{ set=1 work set=0 import { set=1 work set=0 } }")).times_said("an IPC handle") == 1);
+  CHECK(succeed(steps(sender + "{ set=1 work import { work } }")).err == nothing);
+}
+
+TEST_CASE("a process that makes a context and never uses it is found", "[strays][gpu]") {
+  if (skipped_without_gpu()) return;
+  check_found({{"set=0", {"note idle-context 0"}}, {"set=0", {"warning idle-context 0"}, {{"RANK", "0"}}}});
+  for (const std::string start : {"fork", "spawn"}) {
+    const Run run = succeed(steps("repeat=2 { " + start + " { set=0 exit } } set=0 work"));
+    CHECK(run.times_said("warning: ") == 2);
+    CHECK(run.times_said("and never used it") == 2);
+    CHECK(findings_in(run.report()) == none);
+  }
+}
+
+TEST_CASE("a default that is read and then selected is blamed on the read", "[strays]") {
+  const std::vector<Pattern> echoes{{"set=3 work thread { read set-read event }", {"error unset-device 0"}},
+                                    {"set=3 work thread { read } thread { set-read event }", {"error unset-device 0"}}};
+  for_each_run(echoes, [](const Pattern& pattern, const Run& run) {
+    CHECK(findings_in(run.report()) == pattern.findings);
+    CHECK(run.report().text("findings/0/call") == "cudaGetDevice");
+    CHECK(Text{functions_in(run.report().list("findings/0/stack"))} == Containing{"read_device"});
+  });
+  check_innocent({{"set=3 work read thread { set-read work }"}, {"read thread { set-read work } set=1 work"}});
+}
+
+TEST_CASE("CUDA_VISIBLE_DEVICES that is set too late is found, with the call that started CUDA", "[strays][gpu]") {
+  if (skipped_without_gpu()) return;
+  check_found({{"count visible=3 work", {"error late-visible-devices 0"}},
+               {"work visible=3", {"note late-visible-devices -1"}},
+               {"visible=0 count work", {}}});
+  const Json finding = succeed(steps("count visible=3 work")).report().at("findings/0");
+  CHECK(finding.text("call") == "cudaGetDeviceCount");
+  CHECK(Text{functions_in(finding.list("stack"))} == Containing{"device_count"});
+}
+
+TEST_CASE("a child that was forked after CUDA had started is told of the parent's first call", "[strays][gpu]") {
+  if (skipped_without_gpu()) return;
+  for (const char* linkage : {"static", "shared"}) {
+    const Run run = succeed(steps("count work fork { try-set=0 try-set=0 }", {}, linkage));
+    INFO(run.description);
+    CHECK(run.printed("set") == Strings{"3", "3"});
+    CHECK(run.times_said("error: cudaSetDevice failed with error 3") == 1);
+    CHECK(run.times_said("device_count") == 1);
+    Strings findings;
+    for (const Json& report : run.reports()) std::ranges::copy(findings_in(report), std::back_inserter(findings));
+    CHECK(findings == Strings{"error fork-after-init -1"});
+  }
+  for (const char* script : {"fork { work } work", "work fork { say=nothing }", "work spawn { work }"})
+    CHECK(succeed(steps(script)).err == nothing);
+}
+
 TEST_CASE("a finding is judged again at exit", "[strays]") {
   const Run run = succeed(steps("set=1 work thread { event } await=stderr:never set=0 work"));
   CHECK(findings_in(run.report()) == Strings{"warning unset-device 0"});

@@ -73,13 +73,21 @@ TEST_CASE("a list of tensors is blamed on the line that made them, and not on on
   const Run run = run_python(training);
   INFO(run.description);
   const Json leak = run.report().only("findings", "kind", "steady-growth");
-  CHECK(leak.text("severity") == "warning");
+  CHECK(leak.text("severity") == "note");  // The list was freed, as one of results would be.
   CHECK(leak.number("bytes") == 120 * MiB);
   CHECK(leak.text("python_stack/1/function") == "score");
   CHECK(leak.number("python_stack/2/line") == 9);
   const Json largest = run.report().where("devices/0/sites", "kind", "tensor").at(0);
   CHECK(largest.number("bytes") == 160 * MiB);
   CHECK(Text{functions_in(run.report(), largest.number("stack"))} == Containing{"load"});
+}
+
+TEST_CASE("each of a notebook's cells has its own tensors", "[tensors]") {
+  if (lacks_python()) return;
+  const Run run = run_python(
+      "from stand_in import *\nkept = []\n"
+      "for cell in range(6): exec(compile('kept.append(Tensor(1))', f'cell{cell}.py', 'exec'))");
+  CHECK(run.report().where("devices/0/sites", "kind", "tensor").size() == 6);
 }
 
 TEST_CASE("where PyTorch tells nothing, its inside is said to be unseen, and no line is blamed", "[tensors]") {

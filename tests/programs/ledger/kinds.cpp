@@ -94,6 +94,14 @@ void physical() {
   }
 }
 
+void on_another_gpus_stream() {
+  must(cudaSetDevice(1));
+  cudaStream_t stream = independent_stream();
+  must(cudaSetDevice(0));
+  void* block = nullptr;
+  must(cudaMallocAsync(&block, 64 * mib, stream));
+}
+
 volatile int side_effect = 0;
 
 /// Each `path` gives another stack.
@@ -136,6 +144,7 @@ void more_stacks_than_fit() {
 
 const Registration scenarios[] = {{"ledger/every-kind", every_kind},
                                   {"ledger/physical", physical},
+                                  {"ledger/another-gpus-stream", on_another_gpus_stream},
                                   {"ledger/many-sites", many_sites},
                                   {"ledger/more-stacks-than-fit", more_stacks_than_fit}};
 

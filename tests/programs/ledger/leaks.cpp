@@ -18,7 +18,7 @@ void job() {
   char* model = allocate(512 * mib);
   for (int round = 0; round < rounds; ++round) {
     step();
-    must(launch_nothing());
+    for (int launch = 0; launch < 2; ++launch) must(launch_nothing());
   }
   must(cudaDeviceSynchronize());
   must(cudaFree(model));

@@ -24,3 +24,8 @@ class HeldFromLoadToUnload {
 const HeldFromLoadToUnload held;
 
 }  // namespace
+
+extern "C" void plugin_free_nothing() {
+  int not_device_memory = 0;
+  cudaFree(&not_device_memory);
+}

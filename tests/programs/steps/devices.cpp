@@ -8,6 +8,7 @@ namespace scenario::steps {
 namespace {
 
 CUcontext own_context = nullptr;
+int device_read = -1;
 
 int current_device() {
   int device = -1;
@@ -22,6 +23,8 @@ int device_count() {
 }
 
 void set_device(const Step& step) { must(cudaSetDevice(step.integer())); }
+
+void read_device(const Step&) { device_read = current_device(); }
 
 void guard(const Step& step) {
   const int before = current_device();
@@ -66,6 +69,9 @@ const Vocabulary device_verbs{
     {"set", set_device},
     {"guard", guard},
     {"get", [](const Step&) { show("device", current_device()); }},
+    {"read", read_device},
+    {"set-read", [](const Step&) { must(cudaSetDevice(device_read)); }},
+    {"try-set", [](const Step& step) { show("set", cudaSetDevice(step.integer())); }},
     {"count", [](const Step&) { show("devices", device_count()); }},
     {"properties", ask_properties},
     {"flags", [](const Step&) { must(cudaSetDeviceFlags(cudaDeviceScheduleAuto)); }},

@@ -93,6 +93,13 @@ void at_exit(const Step& step) {
 /// The file takes the lowest free descriptor, and stays open.
 void open_file(const Step& step) { show("descriptor", open(step.value.c_str(), O_WRONLY | O_CREAT, 0600)); }
 
+void* latest_library = nullptr;
+
+void load_library(const Step& step) {
+  latest_library = dlopen(step.value.c_str(), RTLD_NOW);
+  must(latest_library == nullptr);
+}
+
 const Vocabulary process_verbs{
     {"await", await},
     {"version", show_version},
@@ -107,8 +114,10 @@ const Vocabulary process_verbs{
     {"close", [](const Step& step) { close(step.integer()); }},
     {"close-from", [](const Step& step) { closefrom(step.integer()); }},
     {"chdir", [](const Step& step) { must(chdir(step.value.c_str())); }},
+    {"visible", [](const Step& step) { setenv("CUDA_VISIBLE_DEVICES", step.value.c_str(), 1); }},
     {"unset", [](const Step& step) { unsetenv(step.value.c_str()); }},
-    {"load", [](const Step& step) { must(dlopen(step.value.c_str(), RTLD_NOW) == nullptr); }},
+    {"load", load_library},
+    {"call", [](const Step& step) { reinterpret_cast<void (*)()>(dlsym(latest_library, step.value.c_str()))(); }},
     {"signal", [](const Step& step) { kill(getpid(), step.integer()); }},
     {"alarm", [](const Step& step) { alarm(step.integer()); }},
     {"abort", [](const Step&) { std::abort(); }},

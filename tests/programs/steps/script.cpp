@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <map>
 #include <sstream>
+#include <thread>
 
 namespace scenario::steps {
 namespace {
@@ -92,12 +93,31 @@ void repeat(const Step& step) {
   for (std::size_t round = 0; round < step.number; ++round) step.run_body();
 }
 
+/// Comes to the body by one of two lines for each bit of `path`, so that each path has a stack of its own.
+[[gnu::noinline]] void descend(const Step& step, std::size_t path) {
+  if (path == 1) return step.run_body();
+  if (path % 2 == 0) {
+    descend(step, path / 2);
+    getpid();
+  } else {
+    descend(step, path / 2);
+    getppid();
+  }
+}
+
+/// `places=COUNT { }` runs the body on so many threads in turn, each with a different stack.
+void from_places(const Step& step) {
+  for (std::size_t path = step.number; path < 2 * step.number; ++path)
+    std::thread(descend, std::cref(step), path).join();
+}
+
 const Vocabulary flow_verbs{
     {"thread", on_threads},
     {"background", in_background},
     {"cancel-self", cancel_self},
     {"at-thread-exit", at_thread_exit},
     {"repeat", repeat},
+    {"places", from_places},
     {"tid", [](const Step&) { show("tid", gettid()); }},
     {"say", [](const Step& step) { std::puts(step.value.c_str()); }},
     {"sleep-ms", [](const Step& step) { usleep(step.number * 1000); }},

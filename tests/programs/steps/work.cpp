@@ -56,6 +56,13 @@ void while_busy(const Step& step) {
 /// Overwrites the latest block once the busy stream gets to it.
 void write_late(const Step&) { must(launch_fill(latest_block().start, latest_block().bytes, 0xee, 0, busy_stream)); }
 
+void work_for_ever(const Step&) {
+  int* never = nullptr;
+  must(cudaMallocHost(reinterpret_cast<void**>(&never), sizeof *never));
+  *never = 0;
+  must(launch_until(never, parity::independent_stream()));
+}
+
 void while_capturing(const Step& step) {
   cudaStream_t stream = parity::independent_stream();
   must(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
@@ -78,6 +85,8 @@ void while_recapturing(const Step& step) {
 
 const Vocabulary work_verbs{
     {"work", [](const Step&) { must(launch_nothing()); }},
+    {"work-ms", [](const Step& step) { must(launch_fill(nullptr, 0, 0, step.integer())); }},
+    {"endless-work", work_for_ever},
     {"sync", [](const Step&) { must(cudaDeviceSynchronize()); }},
     {"sync-stream", [](const Step&) { must(cudaStreamSynchronize(nullptr)); }},
     {"event", create_event},

@@ -106,7 +106,8 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
   return enter_device(device, [&] {
     if (!name || length <= 0) return CUDA_ERROR_INVALID_VALUE;
-    std::snprintf(name, length, "simulated GPU %d", driver().gpus[device]);
+    std::snprintf(name, length, "simulated GPU %d%s", driver().gpus[device],
+                  setting("CUDA_SIM_MIG", 0) != 0 ? " MIG 1g.10gb" : "");
     return CUDA_SUCCESS;
   });
 }
