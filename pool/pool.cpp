@@ -302,6 +302,8 @@ Pool::Order Pool::pooled_order(Bytes size, Tag tag, bool earned, Bytes wanted) c
 /// Returns whether the new chunk is earned.
 bool Pool::note_miss(const Request& request, Time now) {
   ++account_.health.misses;
+  account_.health.largest_yet += request.size > largest_miss_ ? 1 : 0;
+  largest_miss_ = std::max(largest_miss_, request.size);
   const Bytes least = policy_.least_chunk_for(request.size);
   const Bytes spare = leeway(request.size);
   const bool repeats = churn_.note_miss({least, policy_.loosest_fit(request.size),

@@ -165,6 +165,7 @@ class Pool {
   Bytes idle_kept_ = policy_.unearned_idle();  // The idle limit, or 0 while there is no room.
   DeferredList deferred_;
   unsigned short_lists_ = 0;
+  Bytes largest_miss_ = 0;
 };
 
 }  // namespace corral::pool

@@ -104,6 +104,7 @@ struct Health {
   std::uint64_t evictions = 0;
   Bytes hit_bytes = 0;
   std::uint64_t large_hits = 0;
+  std::uint64_t largest_yet = 0;  ///< Misses that were larger than any before.
   std::uint64_t limit_rise_count = 0;
   std::vector<LimitRise> limit_rises;  ///< The latest.
 

@@ -73,6 +73,10 @@ void assess_health(Device& device, const Tuning& tuning, Time elapsed) {
     conclude("off", "The pool is off: every allocation went to the driver.");
   } else if (counts.gets() == 0) {
     conclude("unused", "The pool was not used: the program made no cudaMalloc call that it could serve.");
+  } else if (counts.evictions >= enough && counts.largest_yet * 4 >= counts.misses && counts.unsatisfied_rate() > 0.5) {
+    conclude(
+        "no-gain",
+        "The program's sizes keep growing, so what it has freed seldom fits the next, whatever the settings. " + cost);
   } else if (counts.evictions >= enough && counts.unsatisfied_rate() > 0.2 && reserved.allocated >= 8 * reserved.peak) {
     conclude("thrashing", fmt::format("The pool is thrashing: it gave back {} and kept asking for more; {}. {}",
                                       counted(counts.evictions, "chunk"), served, cost));

@@ -67,8 +67,10 @@ std::string call_line(const Finding& finding) {
   const StrayContext& context = *finding.context;
   const std::string cost = context.measured ? format_bytes(context.bytes)
                                             : fmt::format("about {} (an estimate)", format_bytes(context.bytes));
-  return fmt::format("\n  {} {} on GPU {}: {}", call, context.made_here ? "made a context" : "used the context",
-                     finding.device, cost);
+  const char* deed = context.made_here         ? "made a context"
+                     : call == "cudaGetDevice" ? "led to the context"
+                                               : "used the context";
+  return fmt::format("\n  {} {} on GPU {}: {}", call, deed, finding.device, cost);
 }
 
 std::string block_list(const pool::ChunkView& chunk, bool used) {

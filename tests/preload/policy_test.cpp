@@ -184,6 +184,15 @@ TEST_CASE("the advice for a pool that thrashes names a setting that helps", "[po
   CHECK(health_with({{"CORRAL_MAX_SPLIT", "4G"}, {"CORRAL_MAX_WASTE", "4G"}}).text("verdict") == "healthy");
 }
 
+TEST_CASE("sizes that only grow get no advice, since no setting would help", "[policy]") {
+  std::string script;
+  for (int size = 64; size <= 2048; size += 64)
+    script += "repeat=2 { malloc=" + std::to_string(size) + "M } work free free ";
+  const Json health = device_after(script, {}).at("health");
+  CHECK(health.text("verdict") == "no-gain");
+  CHECK(health.text("advice") == nothing);
+}
+
 TEST_CASE("CORRAL_MAX_IDLE is what is kept", "[policy]") {
   const std::string script = "repeat=5 { malloc=100M malloc=100M malloc=100M free free free }";
   CHECK(reserved_after(script, {{"CORRAL_MAX_IDLE", "0"}}) == 0);
