@@ -23,7 +23,8 @@ struct Account {
   Bytes promised = 0;                                   ///< Being asked of the upstream now; counts against the limit.
   Bytes promised_trappable = 0;                         ///< Likewise.
   Bytes most_allocated = 0;                             ///< Ever: unlike the peak in the statistics, it is never reset.
-  Bytes paged = 0;  ///< The reserved bytes, with each chunk rounded as the driver rounds.
+  Bytes paged = 0;                        ///< The reserved bytes, with each chunk rounded as the driver rounds.
+  std::atomic<std::int64_t> overhead{0};  ///< What an upstream holds on the device beyond that.
 
   // While these differ, chunks are on their way back, and neither a pool nor the driver counts them as free.
   std::atomic<std::uint64_t> releases_begun{0};

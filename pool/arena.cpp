@@ -140,7 +140,8 @@ void Arena::make_free(Block& block, Time now) {
     const Chunk& chunk = (--entry)->second;
     if (chunk.kind != ChunkKind::direct) return chunk.contains(address) ? &chunk : nullptr;
     // A direct chunk that is being freed may already lie inside a newer chunk.
-    if (chunk.first->state == BlockState::live) break;
+    if (chunk.first->state == BlockState::live)
+      return policy_.pads_direct && chunk.contains(address) ? &chunk : nullptr;
   }
   return nullptr;
 }

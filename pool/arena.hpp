@@ -59,7 +59,7 @@ class Arena {
   void make_pending(Block& block);
   void make_free(Block& block, Time now);
 
-  /// The chunk of ours that contains `address`. Direct chunks are the program's, and are never found.
+  /// The chunk of ours that contains `address`. Direct chunks are the driver's to describe, unless they are padded.
   const Chunk* chunk_at(Address address) const;
 
   /// The live block whose requested bytes contain `address`.

@@ -93,7 +93,7 @@ Attempt Pool::acquire(std::unique_lock<SpinLock<>>& lock, const Order& order, Ti
   lock.unlock();
 
   Grant& grant = attempt;
-  grant = upstream_.acquire(attempt.direct ? order.request.requested : order.size, attempt.direct);
+  grant = upstream_.acquire(attempt.direct ? order.request.requested : order.size, attempt.direct, order.request.tag);
 
   lock.lock();
   account_.promised -= order.size;

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "base/units.hpp"
+#include "pool/event.hpp"
 
 namespace corral::pool {
 
@@ -19,7 +19,7 @@ struct Grant {
 class Upstream {
  public:
   /// A `direct` allocation is for the program to release, and any other for the pool.
-  virtual Grant acquire(Bytes size, bool direct) = 0;
+  virtual Grant acquire(Bytes size, bool direct, Tag asker) = 0;
 
   virtual void release(std::span<const Address> chunks, Bytes in_all) noexcept = 0;
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "report/access.hpp"
 #include "report/text.hpp"
 
 namespace corral::report {
@@ -69,6 +70,7 @@ void assess_health(Device& device, const Tuning& tuning, Time elapsed) {
   const Bytes extra = reserved.peak - std::min(reserved.peak, device.stats.allocated_bytes.all.peak);
   const std::string cost = fmt::format("Its peak was {} above the program's own.", format_bytes(extra));
   constexpr std::uint64_t enough = 32;
+  if (device.guard) return conclude("off", describe(*device.guard));
   if (!tuning.pooling) {
     conclude("off", "The pool is off: every allocation went to the driver.");
   } else if (counts.gets() == 0) {

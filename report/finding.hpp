@@ -44,10 +44,14 @@ inline constexpr const char* late_visible_devices = "late-visible-devices";
 inline constexpr const char* fork_after_init = "fork-after-init";
 inline constexpr const char* slow_free = "slow-free";
 inline constexpr const char* stuck_call = "stuck-call";
+inline constexpr const char* out_of_bounds = "out-of-bounds";
+inline constexpr const char* use_after_free = "use-after-free";
+inline constexpr const char* device_fault = "device-fault";
+inline constexpr const char* stale_device = "stale-device";
 
 inline constexpr std::array all{unset_device,         late_set_device, idle_context, unexpected_device, foreign_context,
                                 double_free,          invalid_free,    live_at_exit, steady_growth,     out_of_memory,
-                                late_visible_devices, fork_after_init, slow_free,    stuck_call};
+                                late_visible_devices, fork_after_init, slow_free,    stuck_call, out_of_bounds, use_after_free, device_fault, stale_device};
 }  // namespace kind
 
 /// A thread, at the call that a finding is about.
@@ -78,6 +82,39 @@ struct Trend {
   std::optional<double> seconds_left;
 };
 
+/// Where something was done. Its text is filled in once the finding is to be shown.
+struct Spot {
+  StackId stack = 0;
+  std::string text;
+};
+
+/// A block that a bad access has, or may have, to do with.
+struct AccessedBlock {
+  Address address = 0;
+  Bytes size = 0;
+  int device = 0;
+  std::optional<int> argument;  ///< That points into it, counted from 1.
+  std::int64_t offset = 0;      ///< Of that pointer, or of the byte that was written.
+  bool freed = false;
+  Spot allocated_at;
+  Spot freed_at;
+};
+
+struct SuspectLaunch {
+  std::string kernel;  ///< Demangled. Empty for a graph.
+  int tid = 0;
+  Spot launched_at;
+  std::vector<AccessedBlock> blocks;
+};
+
+/// What the guard knows of a bad access.
+struct Access {
+  bool certain = false;  ///< That the first of the launches made it.
+  int error = 0;         ///< The driver's, if there was a fault.
+  std::optional<AccessedBlock> block;
+  std::vector<SuspectLaunch> launches;
+};
+
 struct Finding {
   std::string kind;
   Severity severity = Severity::note;
@@ -92,6 +129,7 @@ struct Finding {
   bool fixed = false;
   bool suppressed = false;
   std::optional<Trend> trend;
+  std::optional<Access> access;
 
   // The culprit's stacks, innermost first, filled in once the finding is to be shown.
   std::vector<Frame> stack;

@@ -38,6 +38,39 @@ void fields(auto& visit, Trend& trend) {
   visit("seconds_left", trend.seconds_left);
 }
 
+void fields(auto& visit, AccessedBlock& block) {
+  visit("address", block.address);
+  visit("size", block.size);
+  visit("device", block.device);
+  visit("argument", block.argument);
+  visit("offset", block.offset);
+  visit("freed", block.freed);
+  visit("allocated_at", block.allocated_at.text);
+  visit("freed_at", block.freed_at.text);
+}
+
+void fields(auto& visit, SuspectLaunch& launch) {
+  visit("kernel", launch.kernel);
+  visit("tid", launch.tid);
+  visit("launched_at", launch.launched_at.text);
+  visit("blocks", launch.blocks);
+}
+
+void fields(auto& visit, Access& access) {
+  visit("certain", access.certain);
+  visit("error", access.error);
+  visit("block", access.block);
+  visit("launches", access.launches);
+}
+
+void fields(auto& visit, GuardCounts& counts) {
+  visit("guarded", counts.guarded);
+  visit("margins_only", counts.margins_only);
+  visit("unguarded", counts.unguarded);
+  visit("reused_early", counts.reused_early);
+  visit("budget", counts.budget);
+}
+
 void fields(auto& visit, Finding& finding) {
   visit("kind", finding.kind);
   visit.named("severity", finding.severity, severity_names);
@@ -53,6 +86,7 @@ void fields(auto& visit, Finding& finding) {
   visit("bytes", finding.bytes);
   visit("context", finding.context);
   visit("trend", finding.trend);
+  visit("access", finding.access);
   visit("fixed", finding.fixed);
   visit("suppressed", finding.suppressed);
   visit("stack", finding.stack);
@@ -241,6 +275,7 @@ void fields(auto& visit, Device& device) {
   visit("sites", device.sites);
   visit("contexts", device.contexts);
   visit("health", device.health);
+  visit("guard", device.guard);
   visit("stats", device.stats);
   visit("pinned_stats", device.pinned_stats);
   visit("outside_pool", device.outside_pool);

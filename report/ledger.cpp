@@ -36,7 +36,7 @@ Bytes tensors_at_another_peak(const Ledger& ledger) {
 
 std::string describe_groups(const Ledger& ledger, Moment moment) {
   constexpr std::array<std::string_view, group_names.size()> phrases{
-      " in tensors", " in allocations", " in caches", " for the driver", " in corral's pool", " unexplained"};
+      " in tensors", " in allocations", " in caches", " for the driver", " for corral", " unexplained"};
   const GroupSums sums = sum_by_group(ledger, moment);
   const Bytes total = moment == Moment::peak ? ledger.peak_total_bytes : ledger.total_bytes;
   std::multimap<Bytes, std::string_view, std::greater<>> largest;

@@ -26,6 +26,7 @@ enum class EntryKind : std::uint8_t {
   graph,
   pool_idle,
   pool_waste,
+  guard,
 };
 
 /// Kinds that a picture or a sentence takes together.
@@ -39,7 +40,7 @@ struct EntryKindRow {
   Group group;
 };
 
-inline constexpr std::array<EntryKindRow, 15> entry_kinds{{
+inline constexpr std::array<EntryKindRow, 16> entry_kinds{{
     {"tensor", "live tensors", Group::tensors},
     {"cudaMalloc", "cudaMalloc", Group::allocations},
     {"stream-ordered", "cudaMallocAsync", Group::allocations},
@@ -55,6 +56,7 @@ inline constexpr std::array<EntryKindRow, 15> entry_kinds{{
     {"graph", "graphs", Group::driver},
     {"pool-idle", "idle chunks", Group::corral},
     {"pool-waste", "unused parts of chunks", Group::corral},
+    {"guard", "the guard's pages", Group::corral},
 }};
 
 constexpr const EntryKindRow& row_of(EntryKind kind) { return entry_kinds[static_cast<std::size_t>(kind)]; }

@@ -1,4 +1,4 @@
-report_library = static_library('report', 'advice.cpp', 'intent.cpp', 'json_reader.cpp', 'json_writer.cpp', 'leaks.cpp', 'ledger.cpp', 'libraries.cpp',
+report_library = static_library('report', 'access.cpp', 'advice.cpp', 'intent.cpp', 'json_reader.cpp', 'json_writer.cpp', 'leaks.cpp', 'ledger.cpp', 'libraries.cpp',
   'out_of_memory.cpp',
   'runtime_frames.cpp', 'start.cpp', 'strays.cpp', 'suppressions.cpp', 'text.cpp', 'waits.cpp',
   dependencies: [pool, host, json], kwargs: library_options)

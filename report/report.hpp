@@ -56,6 +56,15 @@ struct PoolHealth {
   std::string advice;
 };
 
+/// How many blocks got which protection.
+struct GuardCounts {
+  std::uint64_t guarded = 0;
+  std::uint64_t margins_only = 0;
+  std::uint64_t unguarded = 0;
+  std::uint64_t reused_early = 0;  ///< Of the guarded.
+  Bytes budget = 0;
+};
+
 struct OutOfMemory {
   Time time{};
   int tid = 0;
@@ -120,6 +129,7 @@ struct Device {
   std::vector<pool::ChunkView> chunks;
   std::optional<Ledger> ledger;  ///< None in a report from before there were ledgers.
   std::vector<Site> sites;
+  std::optional<GuardCounts> guard;
 };
 
 struct CallCount {

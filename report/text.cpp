@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "report/access.hpp"
+
 namespace corral::report {
 namespace {
 
@@ -170,6 +172,7 @@ std::string describe(const Finding& finding) {
   text += frame_lines(finding.stack, finding.python_stack.empty() ? 10 : 3);
   if (!finding.stack.empty() && !finding.python_stack.empty()) text += "\n  In Python:";
   text += frame_lines(finding.python_stack, 10);
+  if (finding.access) text += describe(*finding.access);
   if (finding.context && finding.bytes > 0) {
     text += fmt::format("\n  {} of memory went on to be allocated there.", format_bytes(finding.bytes));
   }

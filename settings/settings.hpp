@@ -14,6 +14,7 @@ namespace corral::settings {
 enum class LogLevel : std::uint8_t { off, error, warn, info, debug, trace };
 enum class FreeMode : std::uint8_t { sync, fence };
 enum class Fill : std::uint8_t { off, zero, poison };
+enum class GuardMode : std::uint8_t { off, on, strict };
 enum class StrayMode : std::uint8_t { warn, abort, fix, off };
 enum class StackMode : std::uint8_t { sampled, all, off };
 
@@ -54,6 +55,10 @@ struct Settings {
   Limit max_waste{.percent = 6.25};  ///< A percentage is of the limit, where that is less than the device.
   Fill fill = Fill::off;
 
+  GuardMode guard = GuardMode::off;
+  Limit guard_budget{.percent = 5};
+  Bytes guard_align = 512;
+
   std::vector<int> devices;
   StrayMode stray = StrayMode::warn;
   Time grace = std::chrono::seconds(60);
@@ -65,9 +70,12 @@ struct Settings {
   DumpOn dump;
   int signal = 0;
 
+  bool guards() const { return guard != GuardMode::off; }
+
   pool::Policy policy_for(bool pinned) const {
     pool::Policy whole = policy;
     whole.defers_frees = free == FreeMode::fence && !pinned;
+    whole.pads_direct = guards() && !pinned;
     whole.release_waits = pinned;
     return whole;
   }

@@ -88,6 +88,15 @@ Form<unsigned> divisions() {
                         [](unsigned count) { return count == 0 ? "off" : std::to_string(count); }, {"off"});
 }
 
+Form<Bytes> alignment() {
+  const auto parse = [](std::string_view text) {
+    const Bytes size = parse_integer<Bytes>(text).value_or(0);
+    if (size != 16 && size != 256 && size != 512) throw BadValue();
+    return size;
+  };
+  return form<Bytes>("16, 256, 512", parse, [](Bytes size) { return std::to_string(size); }, {"16", "256", "512"});
+}
+
 Form<std::optional<Bytes>> idle_bytes() {
   return form<std::optional<Bytes>>(
       "a size, or auto",
@@ -154,6 +163,12 @@ std::vector<Setting> make_table() {
           "The most that the pool reserves on each device"),
       row("CORRAL_FILL", &Settings::fill, choice<Fill>({"off", "zero", "poison"}),
           "Fill new blocks with zeros, or with 0xFF bytes, which read as NaN or -1"),
+      row("CORRAL_GUARD", &Settings::guard, choice<GuardMode>({"off", "on", "strict"}),
+          "Catch overruns and use after free; strict is slower, and rests the addresses of every freed block"),
+      row("CORRAL_GUARD_BUDGET", &Settings::guard_budget, form<Limit>("a size, or a percentage", parse_share, show_share),
+          "The most that guard pages add to the small blocks that are live on each device"),
+      row("CORRAL_GUARD_ALIGN", &Settings::guard_align, alignment(),
+          "The alignment of guarded blocks. Less catches shorter reads past the end, and may break textures"),
       row("CORRAL_DEVICES", &Settings::devices, ordinals(), "The devices that this process is meant to use"),
       row("CORRAL_STRAY", &Settings::stray, choice<StrayMode>({"warn", "abort", "fix", "off"}),
           "What is done about a thread on the wrong GPU"),

@@ -53,7 +53,7 @@ class ReplayedDevice final : pool::Upstream {
   }
 
  private:
-  pool::Grant acquire(Bytes size, bool /*direct*/) override {
+  pool::Grant acquire(Bytes size, bool /*direct*/, pool::Tag /*asker*/) override {
     // Addresses are used again, or a long trace would outgrow the 53 bits that viewers can hold.
     const Bytes span = round_up(size, pool::page);
     const auto spare = spare_ranges_.extract(span);

@@ -24,10 +24,15 @@ struct StreamFree {
   }
 };
 
+std::unique_ptr<Backing> device_backing(const Allocator& allocator, Context& context) {
+  if (allocator.guard != nullptr) return std::make_unique<GuardedBacking>(*allocator.guard, context);
+  return std::make_unique<DeviceBacking>(allocator.contexts.driver, context);
+}
+
 }  // namespace
 
 ContextPools::ContextPools(const Allocator& allocator, Context& context)
-    : device(allocator, context, Kind::device, 0, device_backing(allocator.contexts.driver, context)) {
+    : device(allocator, context, Kind::device, 0, device_backing(allocator, context)) {
   for (unsigned flags = 0; flags + 1 < heaps_per_context && allocator.settings.pool_host && allocator.pooling;
        ++flags) {
     pinned_.emplace_back(allocator, context, Kind::pooled_pinned, flags + 1,
@@ -42,10 +47,11 @@ ContextPool::ContextPool(const Allocator& allocator, Context& owner, Kind of, un
            allocator.settings.policy_for(of == Kind::pooled_pinned), *source),
       context(owner),
       backing(std::move(source)),
+      guard(dynamic_cast<GuardedBacking*>(backing.get())),
       allocator_(allocator),
       captures_(allocator.contexts.captures),
       purpose_(row_of(of).purpose),
-      pools_(allocator.pooling && device.frees_by_stream),
+      pools_(allocator.pooling && device.frees_by_stream && guard == nullptr),
       fences_(allocator.settings.policy_for(pinned()).defers_frees),
       publishes_(allocator.ledger.wants_events),
       fills_or_publishes_(publishes_ || allocator.settings.fill != settings::Fill::off) {
@@ -132,8 +138,26 @@ void ContextPool::publish_free(const pool::Freeing& freeing, int tid, ApiCall ca
   return result;
 }
 
+/// With a `stream`, as cudaFreeAsync.
+[[gnu::noinline]] CUresult ContextPool::free_guarded(const pool::Freeing& freeing, Thread& thread, ApiCall call,
+                                                     std::optional<CUstream> stream) {
+  const auto free = [&] {
+    const bool is_tensor = guard->is_tensor(freeing.tag);
+    const bool waits = !stream && !is_tensor && (!fences_ || freeing.exported || captures_.any() || context.failed());
+    const CUresult result = waits                                             ? wait_for_users(thread, nullptr)
+                            : stream && (captures_.any() || context.failed()) ? context.waiter.try_free_async(*stream)
+                                                                              : CUDA_SUCCESS;
+    if (result == CUDA_SUCCESS) guard->retire(freeing.address, thread.tag(Purpose::other), waits);
+    return result;
+  };
+  const CUresult result = free_directly(freeing, thread, call, free);
+  allocator_.guard->tell();
+  return result;
+}
+
 CUresult ContextPool::free(const pool::Freeing& freeing, Thread& thread, ApiCall call, CUevent* event) {
   if (freeing.direct) {
+    if (guard != nullptr && guard->has(freeing.address)) return free_guarded(freeing, thread, call, {});
     return free_directly(freeing, thread, call, [&] {
       const Waits::Wait wait(allocator_.contexts.waits, name_of_free(), thread.tag(Purpose::other), device.ordinal,
                              longest_idle_free(freeing.requested));
@@ -162,6 +186,8 @@ CUresult ContextPool::free(const pool::Freeing& freeing, Thread& thread, ApiCall
 CUresult ContextPool::free_async(const pool::Freeing& freeing, Thread& thread, CUstream stream) {
   const Driver& driver = allocator_.contexts.driver;
   if (freeing.direct) {
+    if (guard != nullptr && guard->has(freeing.address))
+      return free_guarded(freeing, thread, ApiCall::free_async, stream);
     return free_directly(freeing, thread, ApiCall::free_async,
                          [&] { return driver.mem_free_async(freeing.address, stream); });
   }
@@ -224,13 +250,14 @@ void ContextPool::release_idle() {
   // The driver's frees would have waited for these blocks.
   context.while_alive([&] { settle_deferred(Waiter::Fence::on_host); });
   blocks.release_idle(now());
+  if (guard != nullptr) guard->release_spares();
   // For chunks that other threads are releasing.
   wait_until([&] { return !device.account(kind).is_releasing(); }, std::chrono::seconds(2));
 }
 
 Bytes ContextPool::reclaimable() {
   context.unless_ending([&] { settle_deferred(Waiter::Fence::if_finished); });
-  return blocks.slack().idle;
+  return blocks.slack().idle + (guard != nullptr ? guard->reclaimable() : 0);
 }
 
 void ContextPool::review() {
@@ -252,6 +279,7 @@ void ContextPool::drop() {
     });
   }
   blocks.drop(now());
+  if (guard != nullptr) guard->stop();
   allocator_.addresses.remove(*this);
 }
 

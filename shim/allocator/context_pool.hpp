@@ -2,8 +2,7 @@
 // for.
 #pragma once
 
-#include "shim/backing/backing.hpp"
-#include "shim/contexts/thread.hpp"
+#include "shim/guard/guarded_backing.hpp"
 
 namespace corral {
 
@@ -32,6 +31,7 @@ struct Allocator {
   Ledger& ledger;
   Contexts& contexts;
   Listener& listener;
+  Guard* const guard;  ///< Null while it is off.
 };
 
 class ContextPool final : public Heap {
@@ -42,6 +42,7 @@ class ContextPool final : public Heap {
   static ContextPool& of(Heap& heap) { return static_cast<ContextPool&>(heap); }
 
   bool alive() override { return context.alive(); }
+  bool surrounds(Address address) const override { return guard != nullptr && guard->surrounds(address); }
   bool pinned() const { return kind == Kind::pooled_pinned; }
 
   /// Requires this context, or a green one of it, to be current, and 0 < size <= pool::largest_request.
@@ -66,6 +67,7 @@ class ContextPool final : public Heap {
 
   Context& context;
   const std::unique_ptr<Backing> backing;
+  GuardedBacking* const guard;  ///< The same, or null.
 
  private:
   pool::Grant allocate_slowly(Bytes size, Thread& thread, pool::Caller caller, ApiCall call, bool pooled);
@@ -73,6 +75,7 @@ class ContextPool final : public Heap {
   void fill_and_publish(const pool::Event& event, ApiCall call);
   void publish_free(const pool::Freeing& freeing, int tid, ApiCall call);
   CUresult free_directly(const pool::Freeing& freeing, Thread& thread, ApiCall call, auto driver_free);
+  CUresult free_guarded(const pool::Freeing& freeing, Thread& thread, ApiCall call, std::optional<CUstream> stream);
   const char* name_of_free() const { return pinned() ? "cudaFreeHost" : "cudaFree"; }
   CUresult wait_for_users(Thread& thread, CUevent* event);
   CUresult wait_long(Thread& thread, CUresult begun, CUevent* event);

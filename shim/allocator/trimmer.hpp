@@ -1,18 +1,19 @@
-// The thread that releases idle chunks. It is not the report's, which a slow disk or a large library's symbols can
-// stall.
+// The thread that releases idle chunks, and tends the guard. It is not the report's, which a slow disk or a large
+// library's symbols can stall.
 #pragma once
 
 #include <thread>
 
 #include "host/files.hpp"
-#include "shim/allocator/context_pool.hpp"
+#include "host/startup.hpp"
+#include "shim/allocator/guard_rounds.hpp"
 #include "shim/system/own_thread.hpp"
 
 namespace corral {
 
 class Trimmer {
  public:
-  Trimmer(const Allocator& allocator, Log& log) : allocator_(allocator), log_(log) {}
+  Trimmer(const Allocator& allocator, GuardRounds& guard, Log& log) : allocator_(allocator), guard_(guard), log_(log) {}
 
   void start() {
     if (const int error = start_own_thread("corral-trim", [this] { run(); })) {
@@ -26,19 +27,22 @@ class Trimmer {
   void run() {
     using std::chrono::milliseconds;
     const Time round = std::clamp<Time>(allocator_.settings.policy.idle_time / 10, milliseconds(2), milliseconds(50));
-    for (;;) {
-      std::this_thread::sleep_for(round);
+    for (Time pause = std::min<Time>(round, milliseconds(2));;) {
+      std::this_thread::sleep_for(pause);
       in_driver_ = true;
       if (allocator_.contexts.exiting) break;
       for (Context& context : allocator_.contexts.live()) {
-        if (!context.failed()) guarded([&] { ContextPools::of(context).device.review(); });
+        if (!context.failed() && allocator_.guard == nullptr)
+          guarded([&] { ContextPools::of(context).device.review(); });
       }
+      guarded([&] { pause = std::min(round, guard_.tend()); });
       in_driver_ = false;
     }
     in_driver_ = false;
   }
 
   const Allocator& allocator_;
+  GuardRounds& guard_;
   Log& log_;
   std::atomic<bool> in_driver_{false};
 };

@@ -11,7 +11,7 @@ class Backing : public pool::Upstream {
   Backing(const Driver& driver, Context& context) : driver_(driver), context_(context) {}
   virtual ~Backing() = default;
 
-  pool::Grant acquire(Bytes size, bool direct) final;
+  pool::Grant acquire(Bytes size, bool direct, pool::Tag asker) final;
   void release(std::span<const Address> chunks, Bytes in_all) noexcept final;
 
   /// The driver's own free, which waits.
@@ -29,7 +29,7 @@ class Backing : public pool::Upstream {
   std::function<void(Bytes)> on_release;
 
  protected:
-  virtual CUresult allocate(Address& address, Bytes size, bool direct) = 0;
+  virtual CUresult allocate(Address& address, Bytes size, bool direct, pool::Tag asker) = 0;
 
   /// With the context current and kept from ending, in relaxed capture mode.
   virtual void free_chunks(std::span<const Address> chunks) = 0;
@@ -42,7 +42,21 @@ class Backing : public pool::Upstream {
   std::atomic<Time::rep> release_time_{0};
 };
 
-std::unique_ptr<Backing> device_backing(const Driver& driver, Context& context);
+class DeviceBacking : public Backing {
+ public:
+  using Backing::Backing;
+
+  Bytes room() override;
+  CUresult free(Address address) override { return driver_.mem_free(address); }
+  bool is_used_by(const Context& other) const override { return context_.has_peer(other); }
+  void fill(Address address, Bytes size, unsigned char value) override;
+
+ protected:
+  CUresult allocate(Address& address, Bytes size, bool direct, pool::Tag asker) override;
+  void free_chunks(std::span<const Address> chunks) override;
+
+  std::atomic<CUstream> stream_{nullptr};  ///< Always idle, but for short calls of corral's.
+};
 
 /// Of host memory, pinned with cuMemHostAlloc's `flags`. Its release waits for the GPU.
 std::unique_ptr<Backing> pinned_backing(const Driver& driver, Context& context, unsigned flags);

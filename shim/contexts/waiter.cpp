@@ -93,6 +93,14 @@ bool Waiter::pass_fence(Fence how) {
   return false;
 }
 
+CUresult Waiter::set_mark(CUevent& event) {
+  return combiner_.run_alone([&] { return record(event); });
+}
+
+CUresult Waiter::query_mark(CUevent event) {
+  return combiner_.run_alone([&] { return may_call() ? driver_.event_query(event) : CUDA_ERROR_NOT_SUPPORTED; });
+}
+
 void Waiter::drain() {
   combiner_.run_alone([] { return CUDA_SUCCESS; });
 }

@@ -44,6 +44,11 @@ class Waiter {
   /// Whether whatever comes next is ordered after the latest fence.
   bool pass_fence(Fence how);
 
+  /// The same with an event of the caller's, which may start null. Neither blocks. Both give CUDA_ERROR_NOT_SUPPORTED
+  /// where they cannot be done now.
+  CUresult set_mark(CUevent& event);
+  CUresult query_mark(CUevent event);
+
   /// Returns once no thread is in a call that it began before it could see the latest capture.
   void drain();
 

@@ -7,7 +7,7 @@
 #include "shim/door/entry_points.hpp"
 #include "shim/hooks/copies.hpp"
 #include "shim/hooks/hooks.hpp"
-#include "shim/hooks/metered.hpp"
+#include "shim/hooks/launches.hpp"
 
 namespace corral::door {
 namespace {
@@ -52,7 +52,12 @@ consteval std::size_t slot_index(std::string_view symbol) {
       if (process.start.note_not_initialised(thread, slot.name)) process.review.run();
     });
   }
-  if (is_sticky(result)) guarded([&] { process.contexts.find_failures(); });
+  if (!is_sticky(result)) return;
+  guarded([&] {
+    process.contexts.find_failures();
+    if (process.guard && thread.hook_depth == 1 && !process.contexts.exiting)
+      process.guard_rounds.explain_faults(thread.culprit(report::runtime_name(slot.name)));
+  });
 }
 
 template <std::size_t index, class Signature>

@@ -60,6 +60,24 @@ struct Driver {
   DriverCall<PFN_cuCtxGetLimit_v3010> current_limit{"cuCtxGetLimit"};
   DriverCall<PFN_cuArray3DGetDescriptor_v3020> array_shape{"cuArray3DGetDescriptor_v2"};
   DriverCall<PFN_cuMemsetD8Async_v3020> memset_async{"cuMemsetD8Async"};
+  DriverCall<PFN_cuMemcpyHtoDAsync_v3020> copy_to_device{"cuMemcpyHtoDAsync_v2"};
+  DriverCall<PFN_cuMemcpyDtoHAsync_v3020> copy_to_host{"cuMemcpyDtoHAsync_v2"};
+
+  DriverCall<PFN_cuMemAddressReserve_v10020> address_reserve{"cuMemAddressReserve"};
+  DriverCall<PFN_cuMemAddressFree_v10020> address_free{"cuMemAddressFree"};
+  DriverCall<PFN_cuMemCreate_v10020> mem_create{"cuMemCreate"};
+  DriverCall<PFN_cuMemRelease_v10020> mem_release{"cuMemRelease"};
+  DriverCall<PFN_cuMemMap_v10020> mem_map{"cuMemMap"};
+  DriverCall<PFN_cuMemUnmap_v10020> mem_unmap{"cuMemUnmap"};
+  DriverCall<PFN_cuMemSetAccess_v10020> mem_set_access{"cuMemSetAccess"};
+
+  DriverCall<PFN_cuModuleLoadData_v2000> module_load{"cuModuleLoadData"};
+  DriverCall<PFN_cuModuleGetFunction_v2000> module_function{"cuModuleGetFunction"};
+  DriverCall<PFN_cuLaunchKernel_v4000> launch_kernel{"cuLaunchKernel"};
+  DriverCall<PFN_cuKernelGetName_v12030> kernel_name{"cuKernelGetName"};
+  DriverCall<PFN_cuKernelGetParamInfo_v12040> kernel_parameter{"cuKernelGetParamInfo"};
+  DriverCall<PFN_cuFuncGetName_v12030> function_name{"cuFuncGetName"};
+  DriverCall<PFN_cuFuncGetParamInfo_v12040> function_parameter{"cuFuncGetParamInfo"};
 
   DriverCall<PFN_cuEventCreate_v2000> event_create{"cuEventCreate"};
   DriverCall<PFN_cuEventQuery_v2000> event_query{"cuEventQuery"};
@@ -67,6 +85,8 @@ struct Driver {
   DriverCall<PFN_cuStreamCreate_v2000> stream_create{"cuStreamCreate"};
   DriverCall<PFN_cuStreamDestroy_v4000> stream_destroy{"cuStreamDestroy_v2"};
   DriverCall<PFN_cuStreamSynchronize_v2000> stream_synchronize{"cuStreamSynchronize"};
+  DriverCall<PFN_cuStreamQuery_v2000> stream_query{"cuStreamQuery"};
+  DriverCall<PFN_cuStreamWriteValue32_v11070> stream_write{"cuStreamWriteValue32_v2"};
   DriverCall<PFN_cuStreamIsCapturing_v10000> is_capturing{"cuStreamIsCapturing"};
   DriverCall<PFN_cuStreamGetCtx_v9020> stream_context{"cuStreamGetCtx"};
   DriverCall<PFN_cuLaunchHostFunc_v10000> launch_host_function{"cuLaunchHostFunc"};

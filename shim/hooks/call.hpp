@@ -50,7 +50,7 @@ struct CallBase {
   /// For a call that has run out of memory and changed nothing: it gets the idle chunks back, and another try. First
   /// those of the thread's own GPU, so as not to wait for others needlessly.
   [[gnu::noinline, gnu::cold]] CUresult retry_with_room(auto attempt) {
-    if (!process.allocator.pooling) return CUDA_ERROR_OUT_OF_MEMORY;
+    if (!process.allocator.pooling && !process.guard) return CUDA_ERROR_OUT_OF_MEMORY;
     if (const Use* use = thread.binder.current_use()) {
       process.allocator.release_idle(Kind::device, &use->context.device);
       const CUresult result = attempt();

@@ -14,6 +14,7 @@ bool primary_is_active(const Driver& driver, CUdevice device) {
 /// Makes `driver_call`, after which `ended()` says whether `context`, if there is one, has gone.
 CUresult maybe_end(CallBase& call, Context* context, auto driver_call, auto ended) {
   if (context == nullptr) return driver_call();
+  if (!call.process.contexts.exiting) call.process.guard_rounds.inspect(context);
   call.process.contexts.maybe_end(*context, [&] { return driver_call() == CUDA_SUCCESS && ended(); });
   return call.outcome;
 }

@@ -95,7 +95,7 @@ CUresult mem_alloc_pitch(Call<CUdeviceptr*, size_t*, size_t, size_t, unsigned>& 
   const bool ordinary = is_ordinary(result, width) && is_ordinary(pitch, height) &&
                         (element == 4 || element == 8 || element == 16) &&
                         round_up(width, pool::small_step) <= pool::largest_request / height;
-  const bool through_pool = call.process.allocator.pooling || call.process.settings.limit;
+  const bool through_pool = call.process.allocator.pooling || call.process.settings.limit || call.process.guard;
   Use* use = ordinary && through_pool ? call.thread.binder.current_use() : nullptr;
   if (use == nullptr) {
     if (call.real_with_room(result, pitch, width, height, element) == CUDA_SUCCESS && ordinary) {

@@ -30,6 +30,7 @@ std::uint64_t subject_of(const CallBase& call, auto... arguments) {
 
 template <class... Arguments>
 CUresult load_code(Call<Arguments...>& call, Arguments... arguments) {
+  if (call.process.guard) call.process.guard->kernels.forget();
   return metered(call, report::EntryKind::code, true, [&] { return call.real(arguments...); });
 }
 
@@ -58,24 +59,6 @@ CUresult graph_instantiate(Call<CUgraphExec*, Rest...>& call, CUgraphExec* graph
 template <class... Arguments>
 CUresult graph_upload(Call<Arguments...>& call, Arguments... arguments) {
   return metered(call, report::EntryKind::graph, true, [&] { return call.real(arguments...); });
-}
-
-template <class... Arguments>
-[[gnu::noinline]] CUresult first_launch(Call<Arguments...>& call, Arguments... arguments) {
-  constexpr bool of_graph = (std::is_same_v<Arguments, CUgraphExec> || ...);
-  return metered(call, of_graph ? report::EntryKind::graph : report::EntryKind::local_memory, of_graph,
-                 [&] { return call.real(arguments...); });
-}
-
-/// A launch. Inlined, since each frame on the way would copy its eleven arguments again.
-template <class... Arguments>
-[[gnu::always_inline]] inline CUresult work(Call<Arguments...>& call, Arguments... arguments) {
-  const bool is_first = call.process.ledger.first_sight.is_first(subject_of(call, arguments...));
-  if ((is_first ? first_launch(call, arguments...) : call.real_with_room(arguments...)) != CUDA_SUCCESS)
-    return is_first ? call.outcome : call.failed();
-  call.thread.binder.note_activity(report::Activity::work);
-  if (Context* context = call.thread.binder.latest_context()) context->device.progress.advance();
-  return CUDA_SUCCESS;
 }
 
 }  // namespace corral::hooks

@@ -17,6 +17,12 @@ void pass_fence(const Found& found) {
   if (found.heap != nullptr) ContextPool::of(*found.heap).context.waiter.pass_fence(Waiter::Fence::on_host);
 }
 
+/// Mapped pages belong to no context, and have no SYNC_MEMOPS flag.
+bool is_in_guard_pages(const Found& found) {
+  const GuardedBacking* guard = found.heap != nullptr ? ContextPool::of(*found.heap).guard : nullptr;
+  return guard != nullptr && guard->pages.in_ring(found.start);
+}
+
 /// Gives what the driver would know of the pointer's allocation, if there were no pool.
 void correct(const Found& found, Address pointer, CUpointer_attribute attribute, void* value) {
   if (value == nullptr) return;
@@ -27,6 +33,8 @@ void correct(const Found& found, Address pointer, CUpointer_attribute attribute,
     *static_cast<Address*>(value) = found.start;
   } else if (attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE) {
     *static_cast<size_t*>(value) = found.size;
+  } else if (attribute == CU_POINTER_ATTRIBUTE_CONTEXT && is_in_guard_pages(found)) {
+    *static_cast<CUcontext*>(value) = ContextPool::of(*found.heap).context.handle;
   } else if (attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID) {
     *static_cast<unsigned long long*>(value) = found.id;
     pass_fence(found);
@@ -103,7 +111,7 @@ CUresult pointer_set_attribute(Call<const void*, CUpointer_attribute, CUdevicept
     return call.real(value, attribute, to_ask_about(found, pointer));
   }
   const bool wanted = *static_cast<const unsigned*>(value) != 0;
-  if (wanted && call.real(value, attribute, pointer) != CUDA_SUCCESS) return call.outcome;
+  if (wanted && !is_in_guard_pages(found) && call.real(value, attribute, pointer) != CUDA_SUCCESS) return call.outcome;
   call.process.addresses.find(pointer, [&](pool::Block& block) { block.sync_memops = wanted; });
   pass_fence(found);
   return CUDA_SUCCESS;

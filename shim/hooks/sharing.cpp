@@ -33,10 +33,28 @@ Exported mark_exported(Process& process, Address pointer) {
   return exported;
 }
 
+/// False if the block cannot be exported. One with margins lies inside the driver's allocation, as in a chunk.
+bool allow_for_guard(Process& process, Exported& exported) {
+  const auto block = process.guard && exported.form != pool::Export::none
+                         ? process.guard->blocks.find(exported.block.start)
+                         : std::nullopt;
+  if (!block || block->protection == Protection::none) return true;
+  exported.form = pool::Export::as_block;
+  exported.offset = block->address - block->low;
+  if (block->protection == Protection::margins) return true;
+  if (static constinit std::atomic<bool> told{false}; !told.exchange(true)) {
+    process.log.error(
+        "a block with guard pages has no IPC handle, so cudaIpcGetMemHandle fails. With CORRAL_GUARD_BUDGET=0, blocks "
+        "have patterned margins only, and can be shared among processes under corral.");
+  }
+  return false;
+}
+
 }  // namespace
 
 CUresult ipc_get_mem_handle(Call<CUipcMemHandle*, CUdeviceptr>& call, CUipcMemHandle* handle, CUdeviceptr pointer) {
-  const Exported exported = mark_exported(call.process, pointer);
+  Exported exported = mark_exported(call.process, pointer);
+  if (!allow_for_guard(call.process, exported)) return CUDA_ERROR_NOT_SUPPORTED;
   if (call.real(handle, exported.block.ownership == pool::Ownership::invalid ? nowhere : pointer) != CUDA_SUCCESS)
     return call.outcome;
 
@@ -47,10 +65,12 @@ CUresult ipc_get_mem_handle(Call<CUipcMemHandle*, CUdeviceptr>& call, CUipcMemHa
     result = call.outcome = packed ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
     if (static constinit std::atomic<bool> told{false}; !told.exchange(true)) {
       call.process.log.warn(
-          packed ? "an IPC handle was made for a block that shares its chunk, and only a process under corral can open "
-                   "it. CORRAL_MAX_SPLIT=0 makes every handle the driver's own."
-                 : "this driver's IPC handles have a form that corral does not know, so the export of a block that "
-                   "shares its chunk fails. CORRAL_MAX_SPLIT=0 makes every handle the driver's own.");
+          "{} {} makes every handle the driver's own.",
+          packed
+              ? "an IPC handle was made for a block that shares its chunk, and only a process under corral can open it."
+              : "this driver's IPC handles have a form that corral does not know, so the export of a block that "
+                "shares its chunk fails.",
+          call.process.guard ? "CORRAL_GUARD=off with CORRAL_MAX_SPLIT=0" : "CORRAL_MAX_SPLIT=0");
     }
   }
   note_of_current(call, &ContextFacts::shared);
@@ -91,7 +111,10 @@ CUresult enable_peer_access(Call<CUcontext, unsigned>& call, CUcontext peer, uns
   if (call.real_with_room(peer, flags) != CUDA_SUCCESS) return call.outcome;
   Context* owner = call.process.contexts.find(peer);
   Use* user = call.thread.binder.current_use();
-  if (owner != nullptr && user != nullptr) owner->add_peer(user->context);
+  if (owner != nullptr && user != nullptr) {
+    owner->add_peer(user->context);
+    if (GuardedBacking* guard = ContextPools::of(*owner).device.guard) guard->pages.grant(user->context.device.ordinal);
+  }
   note_fact(owner, &ContextFacts::has_peers);
   note_of_current(call, &ContextFacts::enabled_peers);
   return CUDA_SUCCESS;

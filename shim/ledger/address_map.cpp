@@ -24,6 +24,7 @@ AddressMap::Found AddressMap::find(Address address, const std::function<void(poo
       found = {{}, &heap, block.address, block.requested, id, block.sync_memops};
     });
     if (found.ownership != pool::Ownership::foreign) return found;
+    if (heap.surrounds(address)) return {pool::Ownership::invalid, &heap};
   }
   if (opened_.load(std::memory_order_relaxed) == 0) return {};
   const std::lock_guard lock(mutex_);
@@ -36,9 +37,10 @@ AddressMap::Found AddressMap::find(Address address, const std::function<void(poo
 [[gnu::noinline]] AddressMap::Freeing AddressMap::begin_free_elsewhere(Address address, Kind kind,
                                                                        const Heap* asked) const {
   for (Heap& heap : heaps_) {
-    if (&heap == asked || heap.kind != kind || !heap.alive()) continue;
-    const Freeing found{&heap, heap.blocks.begin_free(address)};
+    if (heap.kind != kind || !heap.alive()) continue;
+    const Freeing found{&heap, &heap != asked ? heap.blocks.begin_free(address) : pool::Freeing{}};
     if (found.block.ownership != pool::Ownership::foreign) return found;
+    if (heap.surrounds(address)) return {&heap, {pool::Ownership::invalid}};
   }
   return {};
 }

@@ -22,6 +22,9 @@ class Heap {
   /// Once its context has ended, the driver may give its addresses to someone else.
   virtual bool alive() = 0;
 
+  /// Whether an address outside its chunks is still none of the driver's business.
+  virtual bool surrounds(Address address) const = 0;
+
   const Kind kind;
   Device& device;
   const unsigned number;  ///< Differs from that of every other heap in the process.

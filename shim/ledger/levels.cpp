@@ -13,7 +13,7 @@ const pool::Account& account_of(const Accounts& accounts, Kind kind) { return ac
 Bytes live_bytes(const Accounts& accounts, Kind kind) {
   const pool::Account& account = account_of(accounts, kind);
   const std::lock_guard lock(account.lock);
-  if (kind == Kind::device) return account.paged;
+  if (kind == Kind::device) return account.paged + account.overhead;
   if (kind != Kind::array) return account.statistics.requested_bytes.all.current;
   Bytes bytes = 0;
   for (const pool::Site& site : account.sites.all()) bytes += site.paged_bytes;
@@ -83,6 +83,7 @@ Levels::Levels(const Accounts& accounts, const DriverPools& pools, const Charges
           take(unused, statistics.reserved_bytes.all.current - statistics.allocated_bytes.all.current -
                            statistics.inactive_split_bytes.all.current);
       at(EntryKind::pool_waste, Library::corral).bytes = unused;
+      at(EntryKind::guard, Library::corral).bytes = std::max<std::int64_t>(account.overhead, 0);
     } else if (row.kind == Kind::stream_ordered || row.kind == Kind::graph_memory) {
       cached +=
           std::max((row.kind == Kind::graph_memory ? pools.for_graphs : pools.for_streams).value_or(0), live) - live;

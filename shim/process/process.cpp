@@ -52,11 +52,12 @@ void Process::prepare() {
   // A handler registered this early, and for no library, runs after every destructor, so the frees in them count.
   on_exit(finish, nullptr);
 
-  // From the start, or the signal would kill a program that has not got as far as CUDA, or the script around it.
-  if (std::getenv("CORRAL_SIGNAL") == nullptr) return;
+  if (std::getenv("CORRAL_SIGNAL") == nullptr && std::getenv("CORRAL_GUARD") == nullptr) return;
   std::vector<std::string> complaints;  // They are made again at the first CUDA call.
-  const int signal = settings::read(settings::Surroundings::of_this_process(), complaints).signal;
-  if (signal != 0) ReportThread::listen_for(signal);
+  const settings::Settings early = settings::read(settings::Surroundings::of_this_process(), complaints);
+  // From the start, or the signal would kill a program that has not got as far as CUDA, or the script around it.
+  if (early.signal != 0) ReportThread::listen_for(early.signal);
+  if (early.guards()) Guard::prepare_environment();
 }
 
 Process::Process()
@@ -64,16 +65,27 @@ Process::Process()
       settings(settings::read(surroundings_, complaints_)),
       identity_(identity_of(surroundings_, settings.record_args, driver)),
       obstacle_to_pooling_(settings.pool ? driver.obstacle_to_pooling() : std::nullopt),
-      stacks_(settings.stacks),
+      stacks_(settings.guards() && settings.stacks == settings::StackMode::off ? settings::StackMode::sampled
+                                                                               : settings.stacks),
       log(make_log(settings.log, path_for(settings.log_file), identity_)),
       trace(path_for(settings.trace), settings.trace_limit, identity_, log),
-      review({settings, identity_, log, stacks_, ledger, contexts, threads, start,
+      guard(make_guard()),
+      review({settings, identity_, log, stacks_, ledger, contexts, threads, start, guard.get(),
               was_forked_ || identity_.rank || host::runs_its_parents_program(),
               [this](bool complete) { reporter.save(complete); }}),
       reporter({settings, identity_, path_for(settings.report), settings.pool && !obstacle_to_pooling_, log, stacks_,
                 trace, ledger, contexts, threads, review}),
-      allocator{settings, settings.pool && !obstacle_to_pooling_, addresses, ledger, contexts, reporter} {
+      allocator{settings, settings.pool && !obstacle_to_pooling_, addresses, ledger, contexts, reporter, guard.get()} {
   review.load_suppressions(path_for(settings.suppress), complaints_);
+}
+
+// The program is likely to die next, so the report is saved whatever the timer's setting.
+std::unique_ptr<Guard> Process::make_guard() {
+  if (!settings.guards()) return nullptr;
+  return std::make_unique<Guard>(settings, contexts, stacks_, log, [this] {
+    review.announce(false);
+    reporter.save(false, 1024);
+  });
 }
 
 // No lock, which a fork could leave held: of two threads that come first together, one throws its copy away.
@@ -101,6 +113,7 @@ void Process::context_began(Context& context) {
   if (Device& device = context.device; allocator.pooling && !device.frees_by_stream && !device.warned.exchange(true)) {
     log.warn("GPU {} has no stream-ordered frees, so its pool is off; calls are still recorded.", device.ordinal);
   }
+  if (guard && !contexts.exiting) start_guard(context);
   start.look_at_environment(context.device.ordinal);
   if (started_.exchange(true)) return;
   leave_sign(surroundings_, "context");
@@ -113,7 +126,15 @@ void Process::context_began(Context& context) {
   // Not left to the report's thread: the program may die at once.
   if (settings.report_interval > Time{}) reporter.save(false);
   report_thread_.start();
-  if (allocator.pooling) trimmer_.start();
+  if (allocator.pooling || guard) trimmer_.start();
+}
+
+void Process::start_guard(Context& context) {
+  const CurrentContext current(driver, context.handle);
+  Meter::Watch watch(context.device.meter, false);
+  ContextPools::of(context).device.guard->start();
+  if (watch.moved())
+    watch.charge({context.id, report::EntryKind::code, stacks_.named("the guard", {report::Library::corral})});
 }
 
 void Process::context_ended(Context& context) {
@@ -132,6 +153,7 @@ void Process::begin_exit() {
       return;
     wait_until([&] { return !process->report_thread_.in_driver() && !process->trimmer_.in_driver(); },
                std::chrono::seconds(2));
+    process->guard_rounds.inspect();
     process->review.look_for_foreign_contexts(false);
     for (Device* device : process->ledger.devices()) device->meter.stop();
   });

@@ -36,9 +36,11 @@ class Process final : Contexts::Listener {
   Contexts contexts{driver, ledger, *this};
   ThreadList threads{contexts, stacks_};
   StartWatch start{stacks_};
+  const std::unique_ptr<Guard> guard;  ///< Null while it is off.
   Review review;
   Reporter reporter;
   const Allocator allocator;
+  GuardRounds guard_rounds{allocator};
 
  private:
   Process();
@@ -50,13 +52,16 @@ class Process final : Contexts::Listener {
   void context_ended(Context& context) override;
   void facts_changed(const report::DefaultBinding* binding) override { review.run(binding); }
 
+  std::unique_ptr<Guard> make_guard();
+  void start_guard(Context& context);
+
   /// A path setting, with its placeholders filled in; empty if it is off.
   std::string path_for(const std::string& pattern) const;
 
   static constinit inline std::atomic<Process*> the_process_{nullptr};
   static constinit inline bool was_forked_ = false;
   ReportThread report_thread_{reporter};
-  Trimmer trimmer_{allocator, log};
+  Trimmer trimmer_{allocator, guard_rounds, log};
   std::atomic<bool> started_{false};
 };
 

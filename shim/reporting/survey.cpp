@@ -21,6 +21,7 @@ void add_context(const Context& context, report::Device& copy) {
   health.largest_free_block = std::max(health.largest_free_block, slack.largest_free_block);
   health.acquire_time += memory.backing->acquire_time();
   health.release_time += memory.backing->release_time();
+  if (memory.guard != nullptr) memory.guard->add_counts(copy.guard ? *copy.guard : copy.guard.emplace());
   health.wait_time += context.waiter.time_waited();
 }
 

@@ -16,6 +16,8 @@ std::vector<report::Frame> locate(std::span<const std::uintptr_t> addresses);
 /// The file names of the loaded libraries that start with one of `prefixes`.
 std::vector<std::string> loaded_libraries(std::span<const std::string_view> prefixes);
 
+std::string demangled(const char* symbol, std::size_t longest = 256);
+
 /// Reads each module from its file, when first asked about it, so one that is no longer loaded works too.
 /// Not thread-safe.
 class Symbols {

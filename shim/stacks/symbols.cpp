@@ -22,16 +22,15 @@ namespace {
 
 void ignore_error(void* /*argument*/, const char* /*message*/, int /*error*/) {}
 
-std::string demangled(const char* symbol) {
-  constexpr std::size_t longest = 256;
+}  // namespace
+
+std::string demangled(const char* symbol, std::size_t longest) {
   if (symbol == nullptr) return "";
   const bool mangled = std::string_view(symbol).starts_with("_Z");
   const std::unique_ptr<char, void (*)(void*)> name(
       mangled ? abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr) : nullptr, free);
   return std::string(std::string_view(name ? name.get() : symbol).substr(0, longest));
 }
-
-}  // namespace
 
 const std::vector<report::Frame>& Symbols::at(const report::Frame& place) {
   const auto [entry, is_new] = known_.try_emplace({place.module, place.offset});

@@ -47,6 +47,31 @@ bool was_just_freed(Ledger& ledger, Address address) {
   return false;
 }
 
+/// For <<<>>>, nvcc makes a host function that has the kernel's name and line.
+void drop_host_stub(std::vector<report::Frame>& frames, const std::string& kernel) {
+  if (frames.size() > 1 && !frames[0].function.empty() && kernel.starts_with(frames[0].function))
+    frames.erase(frames.begin());
+}
+
+void complete_access(Finding& finding, StackTable& stacks) {
+  const auto fill = [&](report::Spot& spot, const std::string& kernel = "") {
+    StackTable::Readable stack = stacks.readable(spot.stack);
+    drop_host_stub(stack.frames, kernel);
+    spot.text = report::place_of({spot.stack, std::move(stack.frames), std::move(stack.python_frames)});
+  };
+  const auto fill_block = [&](report::AccessedBlock& block) {
+    fill(block.allocated_at);
+    fill(block.freed_at);
+  };
+  report::Access& access = *finding.access;
+  if (access.block) fill_block(*access.block);
+  for (report::SuspectLaunch& launch : access.launches) {
+    fill(launch.launched_at, launch.kernel);
+    std::for_each(launch.blocks.begin(), launch.blocks.end(), fill_block);
+  }
+  if (!access.launches.empty()) drop_host_stub(finding.stack, access.launches.front().kernel);
+}
+
 }  // namespace
 
 int Review::device_count() {
@@ -115,6 +140,9 @@ std::vector<Finding> Review::findings(bool final) {
     for (Finding& finding : with_.start.findings()) found.push_back(std::move(finding));
   }
   add_waits(found);
+  if (with_.guard != nullptr) {
+    for (Finding& finding : with_.guard->findings()) found.push_back(std::move(finding));
+  }
   const std::lock_guard lock(mutex_);
   for (const auto& [key, finding] : bad_frees_) found.push_back(finding);
   return found;
@@ -184,7 +212,9 @@ void Review::tell(std::vector<Finding>& news, bool final) {
     if (number <= most_told) with_.log.log(level_of(finding), report::describe(finding));
     if (number == most_told + 1)
       with_.log.log(level_of(finding), "there are more findings, which only the report will show.");
-    is_fatal = is_fatal || (finding.severity == Severity::error && with_.settings.stray == settings::StrayMode::abort);
+    is_fatal = is_fatal || (finding.severity == Severity::error &&
+                            (!finding.access || finding.kind == report::kind::stale_device) &&
+                            with_.settings.stray == settings::StrayMode::abort);
   }
   if (final && told_ > most_told)
     with_.log.warn("{} not printed.",
@@ -215,6 +245,7 @@ void Review::complete(Finding& finding) {
   finding.python_stack = std::move(own.python_frames);
   finding.started_by = std::move(origin.frames);
   finding.python_started_by = std::move(origin.python_frames);
+  if (finding.access) complete_access(finding, with_.stacks);
   for (const Device* device : with_.ledger.devices()) {
     if (device->ordinal == finding.device) finding.device_uuid = device->uuid;
   }

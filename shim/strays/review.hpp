@@ -6,6 +6,7 @@
 
 #include "report/suppressions.hpp"
 #include "shim/contexts/thread_list.hpp"
+#include "shim/guard/guard.hpp"
 #include "shim/strays/start.hpp"
 
 namespace corral {
@@ -21,6 +22,7 @@ class Review {
     Contexts& contexts;
     ThreadList& threads;
     const StartWatch& start;
+    Guard* guard;
     const bool is_one_of_many;
     std::function<void(bool complete)> save_report;
   };
@@ -47,7 +49,7 @@ class Review {
   /// Asks NVML whether the process is on a GPU where CUDA made no context.
   void look_for_foreign_contexts(bool even_without_suspects);
 
-  /// The strays, bad frees and long waits as they stand.
+  /// The strays, bad frees, bad accesses and long waits as they stand.
   std::vector<report::Finding> findings(bool final);
 
   /// Fills in a finding's stacks and device, and whether it is suppressed.

@@ -11,5 +11,5 @@ if nvcc.found()
                 '-I' + meson.current_source_dir() / 'rmm_support', '-DFMT_HEADER_ONLY', '@INPUT@', '-o', '@OUTPUT@',
                 '-L' + cuda_root / 'lib64/stubs', '-lcuda'])
   endforeach
-  alias_target('bench', bench_programs, shim, corral)
+  alias_target('bench', bench_programs, scenario_programs, shim, corral)
 endif

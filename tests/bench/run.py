@@ -10,6 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from planted import print_planted_bugs
 from tables import Samples, new_samples, print_differences, print_ratios, print_times
 from turns import Contender, take_turns
 
@@ -25,6 +26,7 @@ OWN, OWN_UNDER_CORRAL, OWN_AGAIN = "own cache", "own cache, corral", "own cache 
 
 class Benchmark:
     def __init__(self, build: Path, rounds: int) -> None:
+        self.build = build
         self.programs = build / "tests/bench"
         self.corral = build / "cli/corral"
         self.rounds = rounds
@@ -121,6 +123,20 @@ class Benchmark:
                   for name, variables in self.preloads.items()),
                 *(Contender(name, self.job(job, turns), variables) for name, variables in own_caches.items())]
 
+    def guard(self) -> None:
+        """The guard has a thread of its own, so nothing is pinned. compute-sanitizer needs the cache off too."""
+        sanitizer = ["compute-sanitizer", "--log-file", "sanitizer-%p.txt"]
+        samples = new_samples()
+        take_turns([Contender(OWN, self.job("resnet", 60), {}),
+                    Contender("compute-sanitizer", sanitizer + self.job("resnet", 5, "uncached"), {}),
+                    *(Contender(f"guard {mode}", self.job("resnet", 60), {**self.sync, "CORRAL_GUARD": mode})
+                      for mode in ("on", "strict"))], samples, one_core=False)
+        print_times("The guard", samples)
+        print_ratios(samples, [("guard on", OWN), ("guard strict", OWN), ("compute-sanitizer", "guard on")])
+
+    def bugs(self) -> None:
+        print_planted_bugs(self.build)
+
     def against(self, library: Path) -> None:
         """Each work of the other tables, under this build and under another."""
         pairs = [(mode, f"{mode}, before") for mode in (SYNC, FENCE, OWN_UNDER_CORRAL)]
@@ -171,7 +187,7 @@ class Benchmark:
 
 
 def main() -> None:
-    tables = ["calls", "holes", "hooks", "jobs", "profile", "memory", "freshness", "start"]
+    tables = ["calls", "holes", "hooks", "jobs", "profile", "memory", "freshness", "start", "guard", "bugs"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(tables)} (default: all)")
     parser.add_argument("--build", type=Path, default=Path("build"))

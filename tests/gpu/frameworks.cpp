@@ -11,6 +11,7 @@ using support::Containing;
 using support::Text;
 
 constexpr std::array allocator_modes{"backend:native", "expandable_segments:True", "backend:cudaMallocAsync"};
+constexpr std::array guarded_jobs{"pytorch", "graphs", "compiled", "nccl", "mixture", "cupy_libraries", "jax", "numba"};
 
 struct Job {
   std::shared_future<support::Outcome> plain;
@@ -22,7 +23,7 @@ const Job& job(const char* name) {
   static const auto jobs = [] {
     std::map<std::string, Job> started;
     for (const char* each : {"compiled", "pytorch", "pytorch_uncached", "graphs", "nccl", "profiler", "shared_tensors",
-                             "cupy_libraries", "jax", "numba", "stray_thread", "accounting"}) {
+                             "cupy_libraries", "jax", "numba", "stray_thread", "accounting", "mixture"}) {
       const support::Command command{{"python3", support::in_source("tests/gpu/jobs.py"), each}};
       started[each].preloaded = std::async(std::launch::async, gpu::observe, command);
       started[each].plain = std::async(each == std::string("accounting") ? std::launch::deferred : std::launch::async,
@@ -46,6 +47,22 @@ const gpu::Observed& ledger_job(const std::string& name) {
       start(mode, {{"python3", file, "tensors"}, {{"PYTORCH_CUDA_ALLOC_CONF", mode}}});
     start("over_fraction", {{"python3", file, "over_fraction"}});
     start("leaking", {{"python3", example, "--steps", "40", "--keep-outputs"}});
+    return started;
+  }();
+  return jobs.at(name).get();
+}
+
+/// Jobs and planted bugs under the guard, also started together.
+const gpu::Observed& guarded_job(const std::string& name) {
+  static const auto jobs = [] {
+    std::map<std::string, std::shared_future<gpu::Observed>> started;
+    const auto start = [&](const char* file, const char* each) {
+      const support::Command command{{"python3", support::in_source(file), each}, {{"CORRAL_GUARD", "on"}}};
+      started[each] = std::async(std::launch::async, gpu::observe, command);
+    };
+    for (const char* each : guarded_jobs) start("tests/gpu/jobs.py", each);
+    for (const char* each : {"cublas_output", "torch_shrunk_storage", "torch_kept_pointer"})
+      start("tests/gpu/bugs.py", each);
     return started;
   }();
   return jobs.at(name).get();
@@ -202,4 +219,31 @@ TEST_CASE("A tensor that PyTorch's own limit refuses has that for its cause") {
   const auto& report = ledger_job("over_fraction").report;
   CHECK(report.at("findings").at(0).at("kind") == "out-of-memory");
   CHECK(report.at("devices").at(0).at("out_of_memory").at(0).at("cause") == "limit");
+}
+
+TEST_CASE("Under the guard, frameworks give the same results and no finding", "[guard]") {
+  if (!can_run("torch") || !can_run("cupy") || !can_run("jax") || !can_run("numba")) return;
+  for (const char* name : guarded_jobs) {
+    const gpu::Observed& guarded = guarded_job(name);
+    INFO(name << ": " << guarded.outcome.err);
+    CHECK(guarded.outcome.status == 0);
+    CHECK(guarded.outcome.out == job(name).plain.get().out);
+    CHECK(guarded.report.at("devices").at(0).at("guard").at("guarded") > 0);
+    for (const auto& finding : guarded.report.at("findings")) CHECK(finding.at("severity") == "note");
+    check_ledger(guarded);
+  }
+  CHECK(Text{guarded_job("jax").outcome.err} == Containing{"XLA_PYTHON_CLIENT_ALLOCATOR=platform"});
+}
+
+TEST_CASE("The guard names the Python line of a bad access in cuBLAS, in PyTorch and through a kept pointer",
+          "[guard]") {
+  if (!can_run("torch") || !can_run("cupy")) return;
+  for (const auto& [name, kind] : {std::pair{"cublas_output", "out-of-bounds"},
+                                   {"torch_shrunk_storage", "out-of-bounds"},
+                                   {"torch_kept_pointer", "use-after-free"}}) {
+    INFO(guarded_job(name).outcome.err);
+    const auto& finding = guarded_job(name).report.at("findings").at(0);
+    CHECK(finding.at("kind") == kind);
+    CHECK(Text{finding.at("access").at("launches").at(0).at("launched_at")} == Containing{name});
+  }
 }

@@ -89,6 +89,24 @@ def nccl():
         torch.distributed.destroy_process_group()
 
 
+def mixture():
+    """Many of NVIDIA's libraries, at sizes that are no multiple of anything."""
+    torch = seeded_torch()
+    torch.use_deterministic_algorithms(False)
+    layers = torch.nn
+    for size in (37, 130, 257):
+        matrix = torch.randn(size, size, device="cuda")
+        sequence = torch.randn(size, 3, 40, device="cuda")
+        with torch.no_grad():
+            results = [matrix @ matrix, (matrix.half() @ matrix.half()).float(), torch.linalg.svdvals(matrix),
+                       torch.linalg.inv(matrix), torch.fft.rfft2(matrix).abs(), matrix.sort().values,
+                       torch.eye(size, device="cuda").to_sparse_csr() @ matrix, layers.LSTM(40, 33).cuda()(sequence)[0],
+                       layers.TransformerEncoderLayer(40, 5, 77).cuda().eval()(sequence),
+                       layers.Conv2d(1, 7, 3).cuda().half()(matrix.half()[None, None]).float()]
+        for result in results:
+            show(result.cpu().numpy())
+
+
 def profiler():
     torch = seeded_torch()
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
@@ -209,7 +227,9 @@ def tensors():
     stepper(model, torch.optim.Adam(model.parameters()))(images)
     survivors = model, images, [torch.empty(size << 12, device="cuda") for size in range(1, 9000, 300)][::2]
     torch.cuda.synchronize()
-    print(torch.cuda.memory_allocated())
+    print(torch.cuda.memory_allocated(), flush=True)
+    ctypes.CDLL(None).corral_write_report()
+    os._exit(0)
 
 
 def over_fraction():

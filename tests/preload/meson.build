@@ -1,6 +1,6 @@
 # Each group is a file NAME_test.cpp, whose tests have the tag [NAME]. The slowest come first.
 preload_groups = ['parity', 'scale', 'survival', 'strays', 'findings', 'ledger', 'leaks', 'out_of_memory',
-                  'tensors', 'waits', 'advice', 'hosts', 'policy', 'remedies', 'statistics',
+                  'guard', 'tensors', 'waits', 'advice', 'hosts', 'policy', 'remedies', 'statistics',
                   'reuse', 'attribution', 'doors', 'sealing', 'schema', 'on_demand']
 
 preload_sources = ['launch.cpp', 'platform.cpp', 'report.cpp']

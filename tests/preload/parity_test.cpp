@@ -137,6 +137,28 @@ TEST_CASE("only waiting tells a scenario that frees are fenced", "[parity][gpu]"
   check_same(runs, runs_without_corral(), "wait");
 }
 
+TEST_CASE("the guard changes no scenario's results, and finds only the faults that they plant", "[parity][gpu]") {
+  if (skipped_without_gpu()) return;
+  const auto exports = [](const std::string& name) {
+    return name.starts_with("parity/ipc") || name == "parity/capture-queries";
+  };
+  Strings with_pages = affordable_scenarios(), with_margins = with_pages;
+  std::erase_if(with_pages, exports);
+  std::erase_if(with_margins, std::not_fn(exports));
+  with_margins.insert(with_margins.end(),
+                      {"parity/random", "parity/attributes", "parity/overruns", "parity/late-write"});
+  for (const auto& [names, budget] : {std::pair{with_pages, "5%"}, {with_margins, "0"}}) {
+    const RunsByName runs =
+        run_each(names, preloaded({scenarios()}, {{"CORRAL_GUARD", "on"}, {"CORRAL_GUARD_BUDGET", budget}}));
+    check_same(runs, runs_without_corral(), "legacy IPC");
+    for (const auto& [name, run] : runs) {
+      if (name.starts_with("parity/overrun") || name.starts_with("parity/sticky-error")) continue;
+      INFO(run.description);
+      for (const Json& finding : run.report().list("findings")) CHECK(finding.is_null("access"));
+    }
+  }
+}
+
 TEST_CASE("no scenario can tell that idle chunks are expiring", "[parity]") {
   for (const char* mode : {"sync", "fence"}) {
     const Environment hasty{

@@ -23,6 +23,12 @@ __global__ void wait_then_fill(int delay_ms, const volatile int* flag, unsigned 
   for (std::size_t index = blockIdx.x * blockDim.x + threadIdx.x; index < bytes; index += stride) target[index] = value;
 }
 
+__global__ void touch(volatile unsigned char* block, std::ptrdiff_t offset, bool writes, int delay_ms) {
+  const unsigned long long end = nanoseconds() + delay_ms * 1000000ULL;
+  while (nanoseconds() < end) __nanosleep(1000);
+  if (writes || block[offset] == 0x5A) block[writes ? offset : 0] = 1;
+}
+
 __global__ void use_stack(int* result, int index) {
   volatile int values[1024];
   for (int each = 0; each < 1024; ++each) values[each] = each;
@@ -44,6 +50,11 @@ cudaError_t launch_nothing(cudaStream_t stream) { return launch(0, nullptr, null
 
 cudaError_t launch_fill(void* target, std::size_t bytes, unsigned char value, int delay_ms, cudaStream_t stream) {
   return launch(delay_ms, nullptr, target, bytes, value, stream);
+}
+
+cudaError_t launch_touch(void* block, std::ptrdiff_t offset, bool writes, int delay_ms, cudaStream_t stream) {
+  touch<<<1, 1, 0, stream>>>(static_cast<unsigned char*>(block), offset, writes, delay_ms);
+  return cudaGetLastError();
 }
 
 cudaError_t launch_until(const volatile int* flag, cudaStream_t stream) {

@@ -14,6 +14,10 @@ cudaError_t launch_nothing(cudaStream_t stream = nullptr);
 cudaError_t launch_fill(void* target, std::size_t bytes, unsigned char value, int delay_ms = 0,
                         cudaStream_t stream = nullptr);
 
+/// Runs a kernel called `touch`, which is given `block` and reads or writes the byte at `offset` from it.
+cudaError_t launch_touch(void* block, std::ptrdiff_t offset, bool writes, int delay_ms = 0,
+                         cudaStream_t stream = nullptr);
+
 /// Runs a kernel that spins until `*flag`, in pinned host memory, is not zero.
 cudaError_t launch_until(const volatile int* flag, cudaStream_t stream = nullptr);
 

@@ -24,6 +24,11 @@ cudaError_t launch_fill(void* target, std::size_t bytes, unsigned char value, in
   return launch_effect({.delay_ms = delay_ms, .target = target, .bytes = bytes, .value = value}, stream);
 }
 
+cudaError_t launch_touch(void* block, std::ptrdiff_t offset, bool writes, int delay_ms, cudaStream_t stream) {
+  return launch_effect(
+      {.delay_ms = delay_ms, .target = block, .bytes = 1, .value = 1, .offset = offset, .only_reads = !writes}, stream);
+}
+
 cudaError_t launch_until(const volatile int* flag, cudaStream_t stream) {
   return launch_effect({.until = flag}, stream);
 }

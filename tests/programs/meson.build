@@ -4,8 +4,8 @@ parity_scenarios = files(
   'parity/random.cpp', 'parity/waiting.cpp')
 ledger_scenarios = files('ledger/exhaustion.cpp', 'ledger/kinds.cpp', 'ledger/leaks.cpp')
 step_verbs = files(
-  'steps/corral_calls.cpp', 'steps/devices.cpp', 'steps/memory.cpp', 'steps/process.cpp', 'steps/script.cpp',
-  'steps/ucx.cpp', 'steps/work.cpp')
+  'steps/accesses.cpp', 'steps/corral_calls.cpp', 'steps/devices.cpp', 'steps/memory.cpp', 'steps/process.cpp',
+  'steps/script.cpp', 'steps/ucx.cpp', 'steps/work.cpp')
 
 # Tests check source lines and callers in these programs' stacks.
 scenario_args = ['-g', '-fno-optimize-sibling-calls']

@@ -16,6 +16,11 @@ struct KernelEffect {
   std::size_t bytes = 0;
   unsigned char value = 0;
   std::size_t stack_size = 0;  ///< That each of its threads needs.
+  std::ptrdiff_t offset = 0;   ///< From the target, as a kernel's own indexing adds it.
+  bool only_reads = false;
 };
+
+/// The name of such a launch's kernel: `touch(Effect)`.
+constexpr const char* effect_kernel = "_Z5touch6Effect";
 
 }  // namespace sim

@@ -13,7 +13,7 @@ using namespace corral;
 struct Rig final : pool::Upstream {
   explicit Rig(const pool::Policy& policy = {}) : exact(policy.exact()), pool(policy, account, *this) {}
 
-  pool::Grant acquire(Bytes size, bool /*direct*/) override {
+  pool::Grant acquire(Bytes size, bool /*direct*/, pool::Tag /*asker*/) override {
     ++acquisitions;
     if (const int error = fail ? fail() : 0) return {.error = error};
     if (size > pool::largest_small && !exact) size = round_up(size, pool::page);

@@ -14,9 +14,15 @@ std::size_t left = 0;
 /// As in a build that has no profiler.
 bool is_silent() { return std::getenv("C10_SILENT") != nullptr; }
 
+bool is_uncached() {
+  const char* value = std::getenv("PYTORCH_NO_CUDA_MEMORY_CACHING");
+  return value != nullptr && *value == '1';
+}
+
 }  // namespace
 
 extern "C" void* tensor_new(std::int64_t size) {
+  if (void* block = nullptr; is_uncached()) return cudaMalloc(&block, size) == cudaSuccess ? block : nullptr;
   if (const auto wanted = static_cast<std::size_t>(size); wanted > left) {
     const std::size_t segment = std::max(wanted, std::size_t{64} << 20);
     for (int tries = 1; cudaMalloc(reinterpret_cast<void**>(&unused), segment) != cudaSuccess; ++tries) {
@@ -30,5 +36,6 @@ extern "C" void* tensor_new(std::int64_t size) {
 }
 
 extern "C" void tensor_delete(void* block, std::int64_t size) {
-  if (!is_silent()) c10::reportMemoryUsageToProfiler(block, -size, 0, 0, {});
+  if (is_uncached() && cudaFree(block) != cudaSuccess) std::abort();
+  if (!is_uncached() && !is_silent()) c10::reportMemoryUsageToProfiler(block, -size, 0, 0, {});
 }

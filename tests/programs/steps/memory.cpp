@@ -20,13 +20,6 @@ std::deque<Block>& blocks() {
   return *kept;
 }
 
-void* take_block(bool oldest = false) {
-  const std::lock_guard held(blocks_lock);
-  void* start = (oldest ? blocks().front() : blocks().back()).start;
-  oldest ? blocks().pop_front() : blocks().pop_back();
-  return start;
-}
-
 /// A size may be a percentage of the memory that is free now.
 std::size_t size_of(const Step& step) {
   return step.value.ends_with('%') ? parity::free_memory() / 100 * step.number : step.number;
@@ -181,6 +174,13 @@ const Vocabulary memory_verbs{
 void keep(Block block) {
   const std::lock_guard held(blocks_lock);
   blocks().push_back(block);
+}
+
+void* take_block(bool oldest) {
+  const std::lock_guard held(blocks_lock);
+  void* start = (oldest ? blocks().front() : blocks().back()).start;
+  oldest ? blocks().pop_front() : blocks().pop_back();
+  return start;
 }
 
 Block latest_block() {

@@ -47,5 +47,6 @@ struct Block {
 /// All threads share one stack of blocks. Steps that need a block use the latest.
 void keep(Block block);
 Block latest_block();
+void* take_block(bool oldest = false);
 
 }  // namespace scenario::steps

@@ -17,6 +17,11 @@ const Reservation* take_for_driver(const Context& context, std::size_t bytes);
 /// Drops one reference to a reservation, and returns whether there was one.
 bool give_back(const void* handle);
 
+void discard_contents(const Reservation& reservation);
+
+/// The handle of a kernel in a module or a library.
+void* code_named(const char* name, const void* container, bool is_kernel);
+
 /// The capture that a stream is in, or null.
 std::shared_ptr<Capture> capture_of(const Stream& stream);
 /// For calls that CUDA deems unsafe: fails, and loses those captures, if any capture's mode forbids this thread one.
@@ -79,7 +84,8 @@ CUresult begin_capture(CUstream handle, CUstreamCaptureMode mode);
 CUresult end_capture(CUstream handle, CUgraph* graph);
 CUresult capture_status(CUstream handle, CUstreamCaptureStatus* status);
 
-CUresult launch_kernel(CUfunction function, unsigned shared_bytes, void** arguments, CUstream handle);
+CUresult write_value(CUstream handle, CUdeviceptr address, std::uint32_t value);
+CUresult launch_kernel(CUfunction function, unsigned blocks, unsigned shared_bytes, void** arguments, CUstream handle);
 CUresult launch_callback(CUstream handle, CUhostFn function, void* argument);
 CUresult launch_graph(CUgraphExec graph, CUstream handle);
 

@@ -77,7 +77,7 @@ void Memory::release(const Allocation& allocation) {
 void Memory::release_all(const Context& context) {
   for (auto next = allocations_.begin(); next != allocations_.end();) {
     const Allocation& allocation = (next++)->second;
-    if (&allocation.context() == &context) release(allocation);
+    if (&allocation.context() == &context && allocation.kind() != MemoryKind::mapped) release(allocation);
   }
 }
 
@@ -95,6 +95,10 @@ Mapping* Memory::map(Context& context, MemoryKind kind, std::size_t bytes) {
 
 void Memory::unmap(const Mapping& mapping) {
   const CUdeviceptr base = mapping.base;
+  if (mapping.kind == MemoryKind::mapped) {
+    mappings_.erase(base);
+    return;
+  }
   if (mapping.holds_small_allocations) small_holes(*mapping.context, mapping.kind).remove(base);
   if (mapping.file >= 0) {
     map_untouched(host_view(base), mapping.size);
@@ -126,9 +130,17 @@ Allocation* Memory::starting_at(CUdeviceptr base) {
   return found == allocations_.end() ? nullptr : &found->second;
 }
 
-bool Memory::is_mapped(CUdeviceptr address, std::size_t bytes) const {
+void Memory::add_mapped(Context& context, CUdeviceptr base, std::size_t bytes) {
+  place(mappings_[base] = {base, bytes, &context, MemoryKind::mapped, next_id_++}, base, bytes);
+}
+
+const ReservedRange* Memory::reserved_around(CUdeviceptr address) const { return range_containing(reserved, address); }
+
+bool Memory::can_reach(CUdevice device, CUdeviceptr address, std::size_t bytes) const {
   const Mapping* mapping = range_containing(mappings_, address);
-  return mapping && bytes <= mapping->base + mapping->size - address;
+  if (!mapping || (mapping->kind == MemoryKind::mapped && !mapping->users.contains(device))) return false;
+  const std::size_t room = mapping->base + mapping->size - address;
+  return bytes <= room || (mapping->kind == MemoryKind::mapped && can_reach(device, address + room, bytes - room));
 }
 
 std::size_t Memory::stream_ordered_pages(CUdevice device, bool of_graphs) const {

@@ -21,7 +21,13 @@ constexpr std::size_t round_up(std::size_t bytes, std::size_t step) { return (by
 inline void* host_view(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
 inline CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
 
-enum class MemoryKind { device, stream_ordered, managed, pinned, imported, reserved_range };
+enum class MemoryKind { device, stream_ordered, managed, pinned, imported, mapped };
+
+struct ReservedRange {
+  CUdeviceptr base;
+  std::size_t size;
+  void* start;  ///< Of the host's mapping, which is not aligned.
+};
 
 struct Mapping {
   CUdeviceptr base;
@@ -35,6 +41,8 @@ struct Mapping {
   /// The memory file behind it, once it is shared with another process.
   int file = -1;
   std::uint64_t inode = 0;
+  /// The devices that cuMemSetAccess has let in.
+  std::set<CUdevice> users;
 };
 
 struct Allocation {
@@ -67,12 +75,17 @@ class Memory {
   Allocation& place(Mapping& mapping, CUdeviceptr base, std::size_t bytes);
   Mapping* imported_from(std::uint64_t inode);
 
+  /// What cuMemMap does. It outlives the context, which stands only for the device.
+  void add_mapped(Context& context, CUdeviceptr base, std::size_t bytes);
+  const ReservedRange* reserved_around(CUdeviceptr address) const;
+  std::map<CUdeviceptr, ReservedRange> reserved;
+
   Allocation* containing(CUdeviceptr address);
   Allocation* starting_at(CUdeviceptr base);
   /// Whether a kernel may touch the range: the hardware knows pages, not allocations.
-  bool is_mapped(CUdeviceptr address, std::size_t bytes) const;
+  bool can_reach(CUdevice device, CUdeviceptr address, std::size_t bytes) const;
   /// Whether the address is the program's own memory, unknown to the driver.
-  bool is_pageable(CUdeviceptr address) const { return address - arena_ >= arena_size_; }
+  bool is_pageable(CUdeviceptr address) const { return address - arena_ >= arena_size_ && !reserved_around(address); }
 
   /// Accounts for device memory, with or without an address. False if it does not fit.
   bool charge(CUdevice device, std::size_t bytes);

@@ -24,7 +24,8 @@ std::optional<AttributeValue> attribute_of(const Allocation& allocation, CUpoint
   const MemoryKind kind = allocation.kind();
   switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
-      return wide(kind == MemoryKind::stream_ordered ? 0 : address_of(&allocation.context()));
+      return wide(kind == MemoryKind::stream_ordered || kind == MemoryKind::mapped ? 0
+                                                                                   : address_of(&allocation.context()));
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
       return narrow(kind == MemoryKind::pinned ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE);
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
@@ -40,9 +41,10 @@ std::optional<AttributeValue> attribute_of(const Allocation& allocation, CUpoint
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
       return narrow(allocation.context().device);
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
-    case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE:
     case CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE:
       return narrow(kind == MemoryKind::device);
+    case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE:
+      return narrow(kind == MemoryKind::device || kind == MemoryKind::mapped);
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
       return wide(allocation.base);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
@@ -137,6 +139,7 @@ CUresult cuPointerSetAttribute(const void* value, CUpointer_attribute attribute,
   return enter([&] {
     Allocation* allocation = driver().memory.containing(address);
     if (!allocation || !value || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS) return CUDA_ERROR_INVALID_VALUE;
+    if (allocation->kind() == MemoryKind::mapped) return CUDA_ERROR_NOT_SUPPORTED;
     allocation->sync_memops = *static_cast<const unsigned*>(value) != 0;
     return CUDA_SUCCESS;
   });

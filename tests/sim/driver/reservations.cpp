@@ -1,5 +1,4 @@
-// The calls that take device memory without giving an address: arrays, modules, and cuMemCreate with the
-// ranges that it is mapped to. Contents belong to a range, which is usable whether anything is mapped there or not.
+// The calls that take device memory without giving an address: arrays, modules and cuMemCreate.
 
 #include <algorithm>
 
@@ -46,15 +45,6 @@ CUresult create_array(CUarray* array, const CUDA_ARRAY3D_DESCRIPTOR& shape) {
   });
 }
 
-CUresult check_range(CUdeviceptr address, std::size_t bytes) {
-  return enter([&] {
-    const Allocation* range = driver().memory.containing(address);
-    const bool reserved =
-        range && range->kind() == MemoryKind::reserved_range && driver().memory.is_mapped(address, bytes);
-    return reserved ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
-  });
-}
-
 }  // namespace
 
 const Reservation* take_for_driver(const Context& context, std::size_t bytes) {
@@ -67,6 +57,7 @@ bool give_back(const void* handle) {
   Reservation* reservation = driver().reservations.find(handle);
   if (!reservation || --reservation->references > 0) return reservation != nullptr;
   driver().memory.refund(reservation->device, reservation->bytes);
+  discard_contents(*reservation);
   return driver().reservations.remove(handle);
 }
 
@@ -89,10 +80,10 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   });
 }
 
-CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char*) {
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   return enter([&] {
     if (!driver().reservations.find(module)) return CUDA_ERROR_INVALID_HANDLE;
-    return answer(function, reinterpret_cast<CUfunction>(module));
+    return answer(function, reinterpret_cast<CUfunction>(code_named(name, module, false)));
   });
 }
 
@@ -112,56 +103,6 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, std::size_t bytes, co
 
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
   return cancel_reservation(reinterpret_cast<const void*>(handle), CUDA_ERROR_INVALID_VALUE);
-}
-
-CUresult cuMemAddressReserve(CUdeviceptr* address, std::size_t bytes, std::size_t, CUdeviceptr, unsigned long long) {
-  return enter_context([&](const Context& context) {
-    if (!address || bytes == 0 || bytes % page_size != 0) return CUDA_ERROR_INVALID_VALUE;
-    const Allocation* range = driver().memory.allocate(*context.owner, MemoryKind::reserved_range, bytes);
-    return range ? answer(address, range->base) : CUDA_ERROR_OUT_OF_MEMORY;
-  });
-}
-
-CUresult cuMemAddressFree(CUdeviceptr address, std::size_t bytes) {
-  return enter([&] {
-    const Allocation* range = driver().memory.starting_at(address);
-    if (!range || range->kind() != MemoryKind::reserved_range || range->size != bytes) return CUDA_ERROR_INVALID_VALUE;
-    driver().memory.release(*range);
-    return CUDA_SUCCESS;
-  });
-}
-
-[[gnu::visibility("hidden"), gnu::used]] CUresult sim_map(CUdeviceptr address, std::size_t bytes, std::size_t,
-                                                          CUmemGenericAllocationHandle handle, unsigned long long) {
-  if (const CUresult error = check_range(address, bytes)) return error;
-  return enter([&] {
-    Reservation* reservation = driver().reservations.find(reinterpret_cast<const void*>(handle));
-    if (!reservation || !driver().mapped.emplace(address, reservation).second) return CUDA_ERROR_INVALID_VALUE;
-    ++reservation->references;
-    return CUDA_SUCCESS;
-  });
-}
-
-CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* handle, void* address) {
-  return enter([&] {
-    const auto mapping = driver().mapped.find(address_of(address));
-    if (mapping == driver().mapped.end()) return CUDA_ERROR_INVALID_VALUE;
-    ++driver().reservations.find(mapping->second)->references;
-    return answer(handle, address_of(mapping->second));
-  });
-}
-
-CUresult cuMemSetAccess(CUdeviceptr address, std::size_t bytes, const CUmemAccessDesc*, std::size_t) {
-  return check_range(address, bytes);
-}
-
-[[gnu::visibility("hidden"), gnu::used]] CUresult sim_unmap(CUdeviceptr address, std::size_t bytes) {
-  if (const CUresult error = check_range(address, bytes)) return error;
-  return enter([&] {
-    std::erase_if(driver().mapped,
-                  [&](const auto& entry) { return entry.first - address < bytes && give_back(entry.second); });
-    return CUDA_SUCCESS;
-  });
 }
 
 }  // extern "C"

@@ -6,6 +6,7 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
@@ -66,7 +67,14 @@ struct Reservation {
   const Context* context;
   CUdevice device;
   std::size_t bytes;
-  int references = 1;  ///< Its handles and mappings.
+  int references = 1;                   ///< Its handles and mappings.
+  std::optional<std::size_t> contents;  ///< Where they lie in a file, once it has been mapped.
+};
+
+/// A CUkernel or a CUfunction.
+struct Code {
+  std::string name;
+  bool is_kernel;
 };
 
 struct Driver {
@@ -87,6 +95,8 @@ struct Driver {
   Handles<Event> events;
   Handles<Graph> graphs;
   Handles<Reservation> reservations;
+  Handles<Code> code;
+  std::map<std::pair<const void*, std::string>, Code*> code_by_name;
   /// What cuMemMap has put at each address, and what each executable graph takes.
   std::map<CUdeviceptr, const void*> mapped;
   std::map<const void*, const Reservation*> graph_memory;

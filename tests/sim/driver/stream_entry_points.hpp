@@ -87,14 +87,16 @@
   X(cuStreamIsCapturing, , _ptsz, 10000, (CUstream on, CUstreamCaptureStatus* status), \
     capture_status(stream(on), status)) \
   \
+  X(cuStreamWriteValue32, _v2, _ptsz, 11070, (CUstream on, CUdeviceptr address, cuuint32_t value, unsigned), \
+    write_value(stream(on), address, value)) \
   X(cuGraphLaunch, , _ptsz, 10000, (CUgraphExec graph, CUstream on), launch_graph(graph, stream(on))) \
   X(cuLaunchHostFunc, , _ptsz, 10000, (CUstream on, CUhostFn function, void* argument), \
     launch_callback(stream(on), function, argument)) \
   X(cuLaunchKernel, , _ptsz, 4000, \
-    (CUfunction function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned shared_bytes, \
+    (CUfunction function, unsigned blocks, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned shared_bytes, \
      CUstream on, void** arguments, void**), \
-    launch_kernel(function, shared_bytes, arguments, stream(on))) \
+    launch_kernel(function, blocks, shared_bytes, arguments, stream(on))) \
   X(cuLaunchKernelEx, , _ptsz, 11060, (const CUlaunchConfig* config, CUfunction function, void** arguments, void**), \
-    config ? launch_kernel(function, config->sharedMemBytes, arguments, stream(config->hStream)) \
+    config ? launch_kernel(function, config->gridDimX, config->sharedMemBytes, arguments, stream(config->hStream)) \
            : CUDA_ERROR_INVALID_VALUE)
 // clang-format on

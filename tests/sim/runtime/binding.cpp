@@ -1,5 +1,6 @@
 #include "tests/sim/runtime/binding.hpp"
 
+#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <mutex>
@@ -152,16 +153,17 @@ Status reset() {
   return driver().cuDevicePrimaryCtxReset(device);
 }
 
-CUfunction any_kernel() {
-  static const auto function = [] {
+CUfunction any_kernel(bool has_effect) {
+  static const auto kernels = [] {
     CUlibrary library = nullptr;
-    CUkernel kernel = nullptr;
+    std::array<CUkernel, 2> both{};
     driver().cuLibraryLoadData(&library, "no code", nullptr, nullptr, 0, nullptr, nullptr, 0);
-    driver().cuLibraryGetKernel(&kernel, library, "any");
+    driver().cuLibraryGetKernel(&both[0], library, "any");
+    driver().cuLibraryGetKernel(&both[1], library, sim::effect_kernel);
     runtime().library = library;
-    return reinterpret_cast<CUfunction>(kernel);
+    return both;
   }();
-  return function;
+  return reinterpret_cast<CUfunction>(kernels[has_effect ? 1 : 0]);
 }
 
 cudaError_t& last_error() {

@@ -4,6 +4,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include "tests/sim/kernel.hpp"
 #include "tests/sim/runtime/driver_table.hpp"
 
 namespace cudart {
@@ -33,7 +34,7 @@ Status peer_context(int device, CUcontext& context);
 Status reset();
 
 /// The handle for every kernel. Loading it needs no context.
-CUfunction any_kernel();
+CUfunction any_kernel(bool has_effect);
 
 cudaError_t& last_error();
 

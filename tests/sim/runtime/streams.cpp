@@ -61,7 +61,7 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
 cudaError_t cudaLaunchKernel(const void*, dim3 grid, dim3 block, void** arguments, size_t shared_bytes,
                              cudaStream_t stream) {
   return unbound_call([&]() -> Status {
-    CUfunction kernel = any_kernel();
+    CUfunction kernel = any_kernel(shared_bytes == sim::effect_follows);
     if (const Status error = bind()) return error;
     return driver().cuLaunchKernel(kernel, grid.x, grid.y, grid.z, block.x, block.y, block.z, shared_bytes, stream,
                                    arguments, nullptr);
