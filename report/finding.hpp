@@ -51,7 +51,8 @@ inline constexpr const char* stale_device = "stale-device";
 
 inline constexpr std::array all{unset_device,         late_set_device, idle_context, unexpected_device, foreign_context,
                                 double_free,          invalid_free,    live_at_exit, steady_growth,     out_of_memory,
-                                late_visible_devices, fork_after_init, slow_free,    stuck_call, out_of_bounds, use_after_free, device_fault, stale_device};
+                                late_visible_devices, fork_after_init, slow_free,    stuck_call,        out_of_bounds,
+                                use_after_free,       device_fault,    stale_device};
 }  // namespace kind
 
 /// A thread, at the call that a finding is about.

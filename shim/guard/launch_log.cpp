@@ -6,7 +6,8 @@ namespace corral {
 
 CUresult LaunchLog::start() {
   void* pinned = nullptr;
-  if (const CUresult result = driver_.host_alloc(&pinned, capacity * sizeof(Signal), CU_MEMHOSTALLOC_PORTABLE)) return result;
+  if (const CUresult result = driver_.host_alloc(&pinned, capacity * sizeof(Signal), CU_MEMHOSTALLOC_PORTABLE))
+    return result;
   const std::lock_guard lock(mutex_);
   marks_ = (new (pinned) std::array<Signal, capacity>{})->data();
   entries_.resize(capacity);
@@ -34,9 +35,10 @@ CUresult LaunchLog::run(LoggedLaunch launch, const std::function<CUresult()>& dr
 
   const CUresult result = driver_call();
   if (tries == 0) return result;
-  const CUresult marked = result != CUDA_SUCCESS ? result
-                                                 : driver_.stream_write(stream, reinterpret_cast<Address>(&marks_[index]),
-                                                                        static_cast<std::uint32_t>(begun), 0);
+  const CUresult marked = result != CUDA_SUCCESS
+                              ? result
+                              : driver_.stream_write(stream, reinterpret_cast<Address>(&marks_[index]),
+                                                     static_cast<std::uint32_t>(begun), 0);
   lock.lock();
   if (entries_.empty() || entries_[index].begun != begun) return result;
   entries_[index].ended = ++clock_;

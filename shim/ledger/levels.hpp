@@ -15,7 +15,7 @@ struct Charge {
   int context = 0;
   report::EntryKind kind{};
   report::StackId stack = 0;
-  auto operator<=>(const Charge&) const = default;
+  auto operator<=>(const Charge&) const = default;  // NOLINT(modernize-use-nullptr): it sees a 0 in here.
 };
 using Charges = std::map<Charge, Bytes>;
 

@@ -295,7 +295,7 @@ void Review::note_bad_free(Thread& thread, ApiCall call, Address address) {
   finding.message =
       fmt::format("{} freed {:#x}, {}.", report::thread_label(finding.culprit), address,
                   twice ? "which had been freed already" : "where no live allocation of that kind starts");
-  keep_bad_free(std::move(finding));
+  keep_bad_free(finding);
 }
 
 void Review::note_call_in_callback(Thread& thread, std::string_view driver_call) {
@@ -314,15 +314,15 @@ void Review::note_call_in_callback(Thread& thread, std::string_view driver_call)
     finding.device = devices[0]->ordinal;
   finding.message =
       fmt::format("a leak: {} inside a stream's callback fails with error 800, and gives nothing back.", call);
-  keep_bad_free(std::move(finding));
+  keep_bad_free(finding);
 }
 
-void Review::keep_bad_free(Finding finding) {
+void Review::keep_bad_free(const Finding& finding) {
   constexpr std::size_t most = 32;
   const Key key{finding.kind, finding.severity, finding.device, finding.culprit.stack};
   std::unique_lock lock(mutex_);
   if (bad_frees_.size() >= most && !bad_frees_.contains(key)) return;
-  const bool is_first = ++bad_frees_.try_emplace(key, std::move(finding)).first->second.count == 1;
+  const bool is_first = ++bad_frees_.try_emplace(key, finding).first->second.count == 1;
   lock.unlock();
   note_change();
   if (is_first) run();

@@ -66,7 +66,7 @@ class Review {
   report::Facts facts(bool final);
   bool is_untold(const report::Finding& finding, bool final);  // Under the mutex.
   void add_waits(std::vector<report::Finding>& findings) const;
-  void keep_bad_free(report::Finding finding);
+  void keep_bad_free(const report::Finding& finding);
   void tell(std::vector<report::Finding>& news, bool final);
 
   const Parts with_;

@@ -22,7 +22,7 @@ Command with_pytorch(const std::string& script, Environment environment = {}) {
 Json the_finding(const Run& run, const std::string& kind, int device = 0) {
   const Json report = run.reports().at(0);
   REQUIRE(findings_in(report) == Strings{"error " + kind + ' ' + std::to_string(device)});
-  const Json finding = report.only("findings", "kind", kind);
+  Json finding = report.only("findings", "kind", kind);
   CHECK(run.times_said(finding.text("message")) == 1);
   return finding;
 }

@@ -10,7 +10,7 @@ Json fatal_in(const Run& run, const std::string& call = "cudaMalloc") {
   INFO(run.description);
   CHECK(run.status != 0);
   const Json finding = run.report().only("findings", "kind", "out-of-memory");
-  const Json record = run.report().list("devices/0/out_of_memory").back();
+  Json record = run.report().list("devices/0/out_of_memory").back();
   CHECK(finding.text("severity") == "error");
   CHECK(finding.text("call") == call);
   CHECK(finding.text("message") == record.text("message"));
