@@ -80,7 +80,7 @@ Finding judge_fault(int device, int error, std::vector<Candidate> suspects, cons
   const Candidate& first = suspects.front();
   const std::size_t count = suspects.size();
   const std::string who = count == 1 ? brief_name(first.launch.kernel)
-                                     : fmt::format("one of {} launches that were running together", count);
+                                     : fmt::format("one of {} launches, each running or next on its stream,", count);
   const bool has_blocks =
       std::any_of(suspects.begin(), suspects.end(), [](const Candidate& one) { return !one.launch.blocks.empty(); });
   finding.culprit = first.culprit;
@@ -109,9 +109,9 @@ Finding judge_fault(int device, int error, std::vector<Candidate> suspects, cons
   return finding;
 }
 
-Finding judge_spoilt_pattern(const AccessedBlock& block, std::vector<Candidate> users, bool all_users,
+Finding judge_spoilt_pattern(const AccessedBlock& block, std::vector<Candidate> users, bool has_neighbour,
                              const Culprit& allocator) {
-  const bool certain = all_users && users.size() == 1;
+  const bool certain = !has_neighbour && users.size() == 1;
   const auto size = static_cast<std::int64_t>(block.size);
   const std::string where = block.offset == size ? "just past the end"
                             : block.offset < 0   ? exact_size(-block.offset) + " before the start"
@@ -128,6 +128,10 @@ Finding judge_spoilt_pattern(const AccessedBlock& block, std::vector<Candidate> 
                 : users.empty() ? "The write was found afterwards. No launch had the block as an argument: look at "
                                   "graphs, and at tables of pointers."
                                 : "The write was found afterwards, so any of these launches may have made it."};
+  if (has_neighbour)
+    finding.advice +=
+        " Or it was meant for another block: one just before this, or one that was freed here. CORRAL_GUARD=strict, "
+        "with enough CORRAL_GUARD_BUDGET, tells.";
   finding.access = access_by(std::move(users), certain);
   finding.access->block = block;
   return finding;
@@ -186,9 +190,8 @@ std::string describe(const GuardCounts& counts) {
   if (counts.unguarded > 0) text += fmt::format("; {} had no guard", counts.unguarded);
   text += '.';
   if (counts.reused_early > 0) {
-    text +=
-        fmt::format(" {} took the addresses of a freed block of the same size, which CORRAL_GUARD=strict never does.",
-                    counts.reused_early);
+    text += fmt::format(" {} took the addresses of a block just freed, which CORRAL_GUARD=strict never does.",
+                        counts.reused_early);
   }
   return text;
 }

@@ -16,8 +16,8 @@ struct Candidate {
 Finding judge_fault(int device, int error, std::vector<Candidate> suspects, const Culprit& witness);
 
 /// The pattern beside `block` was changed, at its `offset`. `users` are launches that were given the block, the
-/// latest first, and `all_users` says that there were no others.
-Finding judge_spoilt_pattern(const AccessedBlock& block, std::vector<Candidate> users, bool all_users,
+/// latest first, and `has_neighbour` says that a write meant for another block could have landed there.
+Finding judge_spoilt_pattern(const AccessedBlock& block, std::vector<Candidate> users, bool has_neighbour,
                              const Culprit& allocator);
 
 /// A copy or memset of `size` bytes, from the block's `offset` on, was refused.

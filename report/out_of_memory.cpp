@@ -86,9 +86,9 @@ Cause cause_of(const OutOfMemory& event, const Ledger& ledger) {
             "CORRAL_MAX_WASTE=0 leaves none between blocks above 1 MiB."};
   }
   if (const Bytes guard = bytes_of(ledger, EntryKind::guard); guard >= lacking && guard > 0) {
-    return {"guard", "full",
-            fmt::format("it would fit, but for the {} that the guard keeps around live blocks", format_bytes(guard)),
-            "Lower CORRAL_GUARD_BUDGET."};
+    return {
+        "guard", "full", fmt::format("it would fit, but for the {} that the guard holds", format_bytes(guard)),
+        "Lower CORRAL_GUARD_BUDGET. Or a capture, or a kernel that does not end, keeps freed blocks from going back."};
   }
   // Almost anything would have made room for a last small request. A cause has a tenth of the device.
   const std::vector<Cause> causes = obstacles(event, ledger);

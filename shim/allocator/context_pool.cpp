@@ -141,6 +141,10 @@ void ContextPool::publish_free(const pool::Freeing& freeing, int tid, ApiCall ca
 /// With a `stream`, as cudaFreeAsync.
 [[gnu::noinline]] CUresult ContextPool::free_guarded(const pool::Freeing& freeing, Thread& thread, ApiCall call,
                                                      std::optional<CUstream> stream) {
+  if (guard->is_kept_for_graph(freeing.address)) {
+    blocks.cancel_free(freeing);
+    return CUDA_SUCCESS;
+  }
   const auto free = [&] {
     const bool is_tensor = guard->is_tensor(freeing.tag);
     const bool waits = !stream && !is_tensor && (!fences_ || freeing.exported || captures_.any() || context.failed());

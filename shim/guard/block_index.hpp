@@ -38,6 +38,8 @@ struct GuardedBlock : BlockFacts {
   Address low = 0;  ///< From here to `high`, all but the block itself holds the pattern.
   Address high = 0;
   bool in_graph = false;              ///< A graph may use it after its free.
+  bool reused_early = false;          ///< It lies where a freed block did.
+  bool must_rest = false;             ///< And the next must not.
   std::array<LaunchSite, 8> users{};  ///< That were given it, the latest first.
   std::size_t user_count = 0;         ///< Above their number, once some have been left out.
 };

@@ -68,8 +68,9 @@ void Guard::note_spoilt(const GuardedBlock& block, Address change) {
   report::AccessedBlock seen = block.seen_at(change);
   seen.freed = false;  // Not when it was written.
   seen.freed_at = {};
-  keep(report::judge_spoilt_pattern(seen, std::move(users), block.user_count <= block.users.size(),
-                                    culprit_at(block.allocated, "cudaMalloc", precise_now())));
+  keep(report::judge_spoilt_pattern(
+      seen, std::move(users), change < block.address && (block.reused_early || block.protection == Protection::margins),
+      culprit_at(block.allocated, "cudaMalloc", precise_now())));
 }
 
 void Guard::note_refused_copy(Thread& thread, std::string call, Address start, Bytes size) {
@@ -84,7 +85,8 @@ void Guard::note_stale(int device, const LoggedLaunch& launch, const PassedBlock
 void Guard::note_fault(int device, CUresult error, const std::vector<LoggedLaunch>& running,
                        const report::Culprit& witness) {
   const auto is_stale = [](const LoggedLaunch& launch) { return launch.is_stale; };
-  if (error == CUDA_ERROR_ILLEGAL_ADDRESS && std::any_of(running.begin(), running.end(), is_stale)) return;
+  if (error == CUDA_ERROR_ILLEGAL_ADDRESS && !running.empty() && std::all_of(running.begin(), running.end(), is_stale))
+    return;
   std::vector<report::Candidate> suspects;
   suspects.reserve(running.size());
   for (const LoggedLaunch& launch : running) suspects.push_back(suspect_of(launch));

@@ -6,8 +6,6 @@
 namespace corral {
 namespace {
 
-constexpr Time guard_patience = std::chrono::seconds(1);
-
 /// What pages cost a block beyond what the driver would take.
 Bytes slack_in_pages(Bytes size) { return round_up(size, pool::page) - pool::driver_size(size); }
 
@@ -98,6 +96,7 @@ CUresult GuardedBacking::allocate(Address& address, Bytes size, bool /*direct*/,
     place_bare();
   }
   if (result != CUDA_SUCCESS) return result;
+  reused_early_ += block.reused_early ? 1 : 0;
   ++counts_[static_cast<std::size_t>(block.protection)];
   if (started_) guard_.blocks.add(block);
   address = block.address;
@@ -119,7 +118,7 @@ void GuardedBacking::place_at(Address base, GuardedBlock& block) {
 
 /// Makes no call on the driver.
 bool GuardedBacking::place_in_spare(GuardedBlock& block) {
-  const Address base = is_within_budget(block.size) ? take_spare(round_up(block.size, pool::page)) : 0;
+  const Address base = is_within_budget(block.size) ? take_spare(block) : 0;
   if (base != 0) place_at(base, block);
   return base != 0;
 }
@@ -127,8 +126,8 @@ bool GuardedBacking::place_in_spare(GuardedBlock& block) {
 bool GuardedBacking::place_in_pages(GuardedBlock& block) {
   if (!is_within_budget(block.size)) return false;
   const Bytes span = round_up(block.size, pool::page);
-  Address base = reuse(span);
-  if (base == 0) base = make_way(span);
+  Address base = reuse(block);
+  if (base == 0) base = make_way(block);
   if (base == 0) {
     // On a device that is filling, what a small block would waste is left to the program.
     if ((slack_in_pages(block.size) > 0 && room() < 2 * budget_) || (base = pages.create(span)) == 0) return false;
@@ -156,37 +155,39 @@ bool GuardedBacking::place_in_margins(GuardedBlock& block) {
 }
 
 // Mapping takes longer than most kernels do. So where the timer has not kept up, pages are used where they lie.
-Address GuardedBacking::take_spare(Bytes size) {
+Address GuardedBacking::take_spare(GuardedBlock& block) {
+  const Bytes size = round_up(block.size, pool::page);
   if (const auto spare = at_new_addresses_.take(size)) return spare->base;
   const auto spare = guard_.settings.guard != settings::GuardMode::strict ? at_old_addresses_.take(size) : std::nullopt;
-  reused_early_ += spare ? 1 : 0;
+  block.reused_early = spare.has_value();
   return spare ? spare->base : 0;
 }
 
-Address GuardedBacking::reuse(Bytes size) {
+Address GuardedBacking::reuse(GuardedBlock& block) {
   quarantine_.advance();
-  const Address base = take_spare(size);
-  return base != 0 || !renew([&] { return at_old_addresses_.take(size); }) ? base : take_spare(size);
+  if (const Address base = take_spare(block)) return base;
+  return renew([&] { return at_old_addresses_.take(round_up(block.size, pool::page)); }) ? take_spare(block) : 0;
 }
 
 /// Keeps what is held within its limit. Returns spare pages, if any came back meanwhile.
-Address GuardedBacking::make_way(Bytes size) {
+Address GuardedBacking::make_way(GuardedBlock& block) {
   Address base = 0;
   if (quarantine_.bytes() > most_held_ / 2)
-    advance_until([&] { return (base = reuse(size)) != 0 || quarantine_.bytes() <= most_held_ / 2; });
+    advance_until([&] { return (base = reuse(block)) != 0 || quarantine_.bytes() <= most_held_ / 2; });
   while (base == 0 && held() > most_held_ && release_oldest()) continue;
   return base;
 }
 
 // A kernel that never ends keeps every freed block in quarantine. That is waited for only once. A capture does
 // too, since no fence can be set during one.
-void GuardedBacking::advance_until(const std::function<bool()>& done) {
+void GuardedBacking::advance_until(const std::function<bool()>& done, Time patience) {
   const auto is_over = [&] {
     quarantine_.advance();
     return done() || is_sticky(driver_.stream_query(stream_)) ||
            (guard_.contexts.captures.any() && !quarantine_.has_unused());
   };
-  if (!wait_until(is_over, is_stalled_ ? Time{} : guard_patience)) is_stalled_ = true;
+  const bool is_hopeless = waited_in_vain_.load() >= patience;
+  if (!wait_until(is_over, is_hopeless ? Time{} : patience) && !is_hopeless) waited_in_vain_ = patience;
 }
 
 bool GuardedBacking::has(Address address) const {
@@ -200,14 +201,22 @@ bool GuardedBacking::surrounds(Address address) const {
   return block && block->context == context_.id && address < block->high;
 }
 
-void GuardedBacking::retire(Address address, pool::Tag freer, bool is_unused) {
+bool GuardedBacking::is_kept_for_graph(Address address) const {
+  const auto block = guard_.blocks.find(address);
+  return block && block->in_graph;
+}
+
+// The caller's wait did not cover other contexts, which may be copying from the block.
+void GuardedBacking::retire(Address address, pool::Tag freer, bool has_waited) {
   const auto block = guard_.blocks.find(address, [&](GuardedBlock& found) {
-    if (!found.in_graph) found.freed = freer;
+    found.freed = freer;
+    found.must_rest = has_waited;
   });
   if (!block) return;
   count_overhead(taken_by(block->size));
-  if (block->in_graph) return;
   if (block->protection == Protection::pages) slack_ -= slack_in_pages(block->size);
+  const bool is_unused = has_waited && guard_.contexts.live().size() == 1;
+  last_free_ = now();
   quarantine_.add(*block, is_unused);
   if (is_unused) unmap_soon(address);
 }
@@ -223,11 +232,14 @@ void GuardedBacking::unmap_soon(Address address) {
 }
 
 void GuardedBacking::conclude(const GuardedBlock& block, std::optional<Address> change) {
-  is_stalled_ = false;
+  waited_in_vain_ = Time{};
   if (change) guard_.note_spoilt(block, *change);
   if (!block.freed) return;
   if (block.protection == Protection::pages) {
-    change ? release_pages(block.low) : at_old_addresses_.add({block.low, block.high - block.low, now()});
+    const Spares::Spare spare{block.low, block.high - block.low, now()};
+    if (change) return release_pages(block.low);
+    if (!block.must_rest) return at_old_addresses_.add(spare);
+    renew([&] { return spare; });
     return;
   }
   pool::Account& account = context_.device.account();
@@ -271,9 +283,9 @@ bool GuardedBacking::release_oldest(Time latest) {
 void GuardedBacking::release_spares() {
   if (!started_) return;
   work([&] {
-    advance_until([&] { return quarantine_.bytes() == 0; });
+    advance_until([&] { return quarantine_.bytes() == 0; }, std::chrono::seconds(30));
     while (release_oldest()) continue;
-    wait_until([&] { return renewing_ == 0; }, guard_patience);
+    wait_until([&] { return renewing_ == 0; }, usual_patience);
     while (release_oldest()) continue;
   });
 }
@@ -291,7 +303,7 @@ bool GuardedBacking::tend() {
     const Time latest = room() == 0 ? Time::max() : last_look_ - std::chrono::seconds(10);
     while (release_oldest(held() > most_held_ ? Time::max() : latest)) continue;
   });
-  return quarantine_.bytes() + at_old_addresses_.bytes() > 0;
+  return at_old_addresses_.bytes() > 0 || (quarantine_.bytes() > 0 && now() - last_free_.load() < usual_patience);
 }
 
 void GuardedBacking::inspect_all() {
@@ -299,7 +311,7 @@ void GuardedBacking::inspect_all() {
   work([&] {
     advance_until([&] { return quarantine_.bytes() == 0; });
     if (!is_sticky(driver_.stream_query(stream_)))
-      quarantine_.inspect_live([&] { return guard_.blocks.live_in(context_.id); }, guard_patience);
+      quarantine_.inspect_live([&] { return guard_.blocks.live_in(context_.id); }, usual_patience);
   });
 }
 

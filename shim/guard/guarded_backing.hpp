@@ -28,8 +28,11 @@ class GuardedBacking final : public DeviceBacking {
   /// Whether the address lies in a block of the guard's, in its pattern, or among its unmapped addresses.
   bool surrounds(Address address) const;
 
-  /// Takes a block back. With `is_unused`, the caller has waited for the GPU, and the block is gone when this returns.
-  void retire(Address address, pool::Tag freer, bool is_unused);
+  /// A tensor that was made during a capture is never given back: the graph may use it at any time.
+  bool is_kept_for_graph(Address address) const;
+
+  /// Takes a block back. If the caller `has_waited` for the GPU, its addresses are not used again early.
+  void retire(Address address, pool::Tag freer, bool has_waited);
 
   /// Waits a little for a freed block to be unmapped.
   void unmap_soon(Address address);
@@ -52,21 +55,23 @@ class GuardedBacking final : public DeviceBacking {
   LaunchLog launches;
 
  private:
+  static constexpr Time usual_patience = std::chrono::seconds(1);
+
   CUresult allocate(Address& address, Bytes size, bool direct, pool::Tag asker) override;
   bool is_within_budget(Bytes size) const;
   void place_at(Address base, GuardedBlock& block);
   bool place_in_spare(GuardedBlock& block);
   bool place_in_pages(GuardedBlock& block);
   bool place_in_margins(GuardedBlock& block);
-  Address take_spare(Bytes size);
-  Address reuse(Bytes size);
-  Address make_way(Bytes size);
+  Address take_spare(GuardedBlock& block);
+  Address reuse(GuardedBlock& block);
+  Address make_way(GuardedBlock& block);
   void conclude(const GuardedBlock& block, std::optional<Address> change);
   bool renew(const std::function<std::optional<Spares::Spare>()>& take);
   void release_pages(Address base);
   bool release_oldest(Time latest = Time::max());
   Bytes held() const { return quarantine_.bytes() + at_old_addresses_.bytes() + at_new_addresses_.bytes(); }
-  void advance_until(const std::function<bool()>& done);
+  void advance_until(const std::function<bool()>& done, Time patience = usual_patience);
   void work(const std::function<void()>& action);
   void count_overhead(std::int64_t change);
 
@@ -78,9 +83,10 @@ class GuardedBacking final : public DeviceBacking {
   Spares at_old_addresses_;
   Spares at_new_addresses_;
   std::atomic<bool> started_{false};
-  std::atomic<bool> is_stalled_{false};  // A wait has timed out, and no block has come back since.
-  std::atomic<int> renewing_{0};         // Spares that are in neither list.
-  std::atomic<Bytes> slack_{0};          // In the pages of small live blocks.
+  std::atomic<Time> waited_in_vain_{};  // The longest wait that timed out, since a block last came back.
+  std::atomic<Time> last_free_{};
+  std::atomic<int> renewing_{0};  // Spares that are in neither list.
+  std::atomic<Bytes> slack_{0};   // In the pages of small live blocks.
   std::atomic<std::int64_t> overhead_{0};
   std::array<std::atomic<std::uint64_t>, 3> counts_{};  // By protection.
   std::atomic<std::uint64_t> reused_early_{0};

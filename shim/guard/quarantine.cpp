@@ -59,6 +59,12 @@ void Quarantine::inspect_live(const std::function<std::vector<GuardedBlock>()>& 
   if (set_fence()) wait_until([&] { return has_passed_fence(); }, patience);
   if (!inspected_.empty() && !finish_inspection()) return;
   std::vector<GuardedBlock> live = list();
+  std::unique_lock lock(mutex_);
+  live.insert(live.end(), unfenced_.begin(), unfenced_.end());
+  live.insert(live.end(), unused_.begin(), unused_.end());
+  lock.unlock();
+  live.insert(live.end(), fenced_.begin(), fenced_.end());
+  for (GuardedBlock& block : live) block.freed.reset();  // So that they are only looked at.
   std::erase_if(live, [](const GuardedBlock& block) { return block.protection == Protection::none; });
   while (!live.empty()) {
     const auto first = live.end() - static_cast<std::ptrdiff_t>(std::min(live.size(), Pattern::most_blocks));

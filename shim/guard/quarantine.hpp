@@ -22,7 +22,7 @@ class Quarantine {
 
   void advance();
 
-  /// Inspects the blocks that `list` gives, if the GPU finishes its work within `patience`.
+  /// Inspects the blocks that `list` gives, and those that are here, after waiting up to `patience` for the GPU.
   void inspect_live(const std::function<std::vector<GuardedBlock>()>& list, Time patience);
 
   /// Whether any block waits only for its inspection.

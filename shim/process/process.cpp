@@ -64,7 +64,7 @@ Process::Process()
     : surroundings_(settings::Surroundings::of_this_process()),
       settings(settings::read(surroundings_, complaints_)),
       identity_(identity_of(surroundings_, settings.record_args, driver)),
-      obstacle_to_pooling_(settings.pool ? driver.obstacle_to_pooling() : std::nullopt),
+      obstacle_to_pooling_(settings.pool || settings.guards() ? driver.obstacle_to_pooling() : std::nullopt),
       stacks_(settings.guards() && settings.stacks == settings::StackMode::off ? settings::StackMode::sampled
                                                                                : settings.stacks),
       log(make_log(settings.log, path_for(settings.log_file), identity_)),
@@ -81,7 +81,7 @@ Process::Process()
 
 // The program is likely to die next, so the report is saved whatever the timer's setting.
 std::unique_ptr<Guard> Process::make_guard() {
-  if (!settings.guards()) return nullptr;
+  if (!settings.guards() || obstacle_to_pooling_) return nullptr;
   return std::make_unique<Guard>(settings, contexts, stacks_, log, [this] {
     review.announce(false);
     reporter.save(false, 1024);
@@ -117,7 +117,9 @@ void Process::context_began(Context& context) {
   start.look_at_environment(context.device.ordinal);
   if (started_.exchange(true)) return;
   leave_sign(surroundings_, "context");
-  if (obstacle_to_pooling_) log.warn("{}, so the pool is off; calls are still recorded.", *obstacle_to_pooling_);
+  if (obstacle_to_pooling_)
+    log.warn("{}, so the {} off; calls are still recorded.", *obstacle_to_pooling_,
+             settings.guards() ? "pool and the guard are" : "pool is");
   if (const auto intended = review.intended_devices(); intended != settings.devices) {
     log.warn("CORRAL_DEVICES={} goes beyond the {} that this process sees. Using {}.",
              settings::show_devices(settings.devices), report::counted(review.device_count(), "GPU"),

@@ -74,8 +74,9 @@ TEST_CASE("a write into the pattern is found at the free, at a reset and at exit
     const Json finding = the_finding(runs[index], "out-of-bounds");
     CHECK(finding.number("access/block/offset") == offsets[index]);
     CHECK(finding.number("access/block/size") == 1000);
-    CHECK(finding.flag("access/certain"));
-    CHECK(Text{functions_in(finding.list("stack"))} == Containing{"write_at"});
+    const bool could_be_a_neighbours = offsets[index] < 0 && index >= runs.size() / 2;
+    CHECK(finding.flag("access/certain") == !could_be_a_neighbours);
+    CHECK(Text{finding.text("access/launches/0/launched_at")} == Containing{on_gpu() ? "write_at" : "launch_touch"});
   }
 }
 
@@ -216,7 +217,7 @@ TEST_CASE("PyTorch's cache is turned off, unless the user has set that, and eith
 TEST_CASE("a tensor's free does not wait, and a graph keeps the tensors that it was captured with", "[guard]") {
   const Run run =
       succeed(with_pytorch("busy { tensor=4M write-late delete-tensor waited } "
-                           "in-graph { tensor=1K write-at=0 delete-tensor } sleep-ms=50 sync"));
+                           "in-graph { tensor=1K write-at=0 dangle delete-tensor } sleep-ms=50 try-memset=8 sync"));
   CHECK(run.printed("waited") == Strings{"no"});
   CHECK(findings_in(run.report()) == none);
 }
@@ -230,6 +231,35 @@ TEST_CASE("a kernel that is given a freed tensor faults; under strict, however s
     the_finding(run, "use-after-free");
     CHECK(run.report().number("devices/0/guard/reused_early") == 0);
   }
+}
+
+TEST_CASE("a malloc waits for freed tensors rather than fail, though the GPU is seconds behind", "[guard]") {
+  const Run run = succeed(
+      with_pytorch("tensor=1000M access-ms=2500 innocent delete-tensor tensor=1000M", {{"CUDA_SIM_MEMORY", "2G"}}));
+  CHECK(findings_in(run.report()) == none);
+}
+
+TEST_CASE("a freed block's pattern is checked at exit, though a kernel never ends", "[guard]") {
+  the_finding(succeed(with_pytorch("tensor=1000 write-at=1000 endless-work delete-tensor")), "out-of-bounds");
+}
+
+TEST_CASE("a free leaves a block mapped for another GPU's work, and its addresses still rest", "[guard]") {
+  const Run run = succeed(guarded("set=1 work busy { set=0 malloc=1K address free malloc=1K address waited }"));
+  CHECK(run.printed("waited") == Strings{"no"});
+  CHECK(run.printed("address").at(0) != run.printed("address").at(1));
+}
+
+TEST_CASE("a stale device does not hide another launch's fault", "[guard]") {
+  const Run run =
+      succeed(guarded("set=0 work malloc=1K set=1 work own-stream access-ms=20000 innocent thread=other { set=1 "
+                      "malloc=2K own-stream read-at=2K try-sync }"));
+  CHECK(findings_in(run.report()) == Strings{"error out-of-bounds 1", "error stale-device 1"});
+}
+
+TEST_CASE("on a driver without context events the guard says that it is off", "[guard]") {
+  const Run run = succeed(with_pytorch("repeat=40 { tensor=100M delete-tensor }",
+                                       {{"CUDA_SIM_DRIVER_VERSION", "12040"}, {"CUDA_SIM_MEMORY", "2G"}}));
+  CHECK(run.times_said("so the pool and the guard are off") == 1);
 }
 
 TEST_CASE("with the guard off there is none of it", "[guard]") {

@@ -51,8 +51,10 @@ TEST_CASE("a child that is forked while corral walks the loaded modules can load
 }
 
 TEST_CASE("a forked child that exits normally leaves the parent's report and trace alone", "[hosts]") {
-  const Run run = succeed(steps("set=1 work thread { malloc=1K } await=stderr:never fork { exit } free",
-                                {{"CORRAL_REPORT", "report.json"}, {"CORRAL_TRACE", "calls"}}));
+  // In the child, whatever another thread had in hand at the fork looks leaked.
+  const Run run =
+      succeed(steps("set=1 work thread { malloc=1K } await=stderr:never fork { exit } free",
+                    {{"CORRAL_REPORT", "report.json"}, {"CORRAL_TRACE", "calls"}, {"LSAN_OPTIONS", "detect_leaks=0"}}));
   INFO(run.description);
   CHECK(run.files.size() == 2);
   CHECK(run.times_said("never chose") == 1);
