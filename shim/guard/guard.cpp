@@ -35,14 +35,18 @@ const char* how_to_stop_caching(std::string_view framework) {
 
 void Guard::prepare_environment() { setenv(pytorch_switch, "1", 0); }
 
-void Guard::note_owner(Owner owner) {
+void Guard::note_allocation(pool::Tag tag, bool is_guarded) {
+  const Owner owner = stacks.owner_of(tag.stack);
   std::atomic<bool>& told = told_of_[static_cast<std::size_t>(owner.library)];
-  if ((!owner.is_cache && owner.library != report::Library::pytorch) || told || told.exchange(true)) return;
+  const bool is_tensor = !owner.is_cache && owner.library == report::Library::pytorch && is_guarded;
+  if ((!owner.is_cache && !is_tensor) || told || told.exchange(true)) return;
   const std::string_view name = row_of(owner.library).name;
-  if (!owner.is_cache) {
+  if (is_tensor) {
     log.warn("PyTorch's cache is off for this run ({}=1), so that the guard sees each tensor.", pytorch_switch);
   } else if (const char* advice = how_to_stop_caching(name)) {
     log.warn("{}'s own pool hides its blocks from the guard. {}", name, advice);
+  } else if (!is_guarded) {
+    log.warn("this {} does not take its memory from cudaMalloc, so the guard cannot cover it.", name);
   }
 }
 

@@ -20,7 +20,7 @@ class Guard {
   static void prepare_environment();
 
   /// Says, once for each, what a framework's cache means for the guard.
-  void note_owner(Owner owner);
+  void note_allocation(pool::Tag tag, bool is_guarded);
 
   // These keep a finding, for `tell`.
   void note_spoilt(const GuardedBlock& block, Address change);

@@ -72,7 +72,7 @@ bool GuardedBacking::is_tensor(pool::Tag allocated) const {
 }
 
 CUresult GuardedBacking::allocate(Address& address, Bytes size, bool /*direct*/, pool::Tag asker) {
-  guard_.note_owner(guard_.stacks.owner_of(asker.stack));
+  guard_.note_allocation(asker, true);
   GuardedBlock block{{.size = size, .device = context_.device.ordinal, .context = context_.id, .allocated = asker}};
   const bool in_capture = guard_.contexts.captures.any();
   block.in_graph = in_capture && is_tensor(asker);

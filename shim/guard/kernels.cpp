@@ -57,6 +57,11 @@ const std::string* Kernels::read(CUfunction function, void** parameters, void** 
   return kernel->name;
 }
 
+bool Kernels::knows(CUfunction function) {
+  const std::lock_guard lock(mutex_);
+  return known_.contains(function);
+}
+
 void Kernels::forget() {
   const std::lock_guard lock(mutex_);
   known_.clear();

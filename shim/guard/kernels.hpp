@@ -18,6 +18,8 @@ class Kernels {
   /// `words`. The arguments are given as to cuLaunchKernel.
   const std::string* read(CUfunction function, void** parameters, void** extra, std::vector<ArgumentWord>& words);
 
+  bool knows(CUfunction function);
+
   /// Code has been loaded or unloaded, so a handle may now stand for another kernel.
   void forget();
 

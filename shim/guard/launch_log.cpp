@@ -6,8 +6,8 @@ namespace corral {
 
 CUresult LaunchLog::start() {
   void* pinned = nullptr;
-  if (const CUresult result = driver_.host_alloc(&pinned, capacity * sizeof(Signal), CU_MEMHOSTALLOC_PORTABLE))
-    return result;
+  // A whole page: the program's own small pinned blocks would share a smaller one, and show its flags.
+  if (const CUresult result = driver_.host_alloc(&pinned, 2 * MiB, CU_MEMHOSTALLOC_PORTABLE)) return result;
   const std::lock_guard lock(mutex_);
   marks_ = (new (pinned) std::array<Signal, capacity>{})->data();
   entries_.resize(capacity);

@@ -17,6 +17,20 @@ Context* context_of(CallBase& call, CUstream stream) {
   return use != nullptr ? &use->context : nullptr;
 }
 
+/// The first question about a kernel makes the driver load its code.
+const std::string* read_kernel(CallBase& call, const LaunchRequest& request, std::vector<ArgumentWord>& words) {
+  Kernels& kernels = call.process.guard->kernels;
+  const std::string* name = nullptr;
+  const auto read = [&] { name = kernels.read(request.function, request.parameters, request.extra, words); };
+  if (kernels.knows(request.function)) {
+    read();
+  } else {
+    CallBase asking{call.process, call.thread, call.variant, CUDA_SUCCESS};
+    metered(asking, report::EntryKind::code, false, [&] { return read(), CUDA_SUCCESS; });
+  }
+  return name;
+}
+
 /// Acts on what can be seen to be wrong before the kernel runs.
 void examine(Guard& guard, const Context& context, LoggedLaunch& launch) {
   for (const PassedBlock& passed : launch.blocks) {
@@ -51,8 +65,7 @@ CUresult log_launch(CallBase& call, const LaunchRequest& request, const std::fun
     std::vector<ArgumentWord> words;
     words.reserve(32);
     launch.site.tag = call.thread.tag(Purpose::other);
-    if (!request.is_graph)
-      launch.site.kernel = guard.kernels.read(request.function, request.parameters, request.extra, words);
+    if (!request.is_graph) launch.site.kernel = read_kernel(call, request, words);
     guard.blocks.note_launch(launch.site, words, launch.blocks);
     if (!is_captured) examine(guard, *context, launch);
   });

@@ -55,6 +55,7 @@ CUresult mem_create(Call<Handle*, size_t, const CUmemAllocationProp*, unsigned l
   ledger.mappings.create(*handle);
   ledger.add(allocation);
   change.reset();
+  if (call.process.guard) call.process.guard->note_allocation(allocation.event.tag, false);
   call.note_allocated(size);
   return CUDA_SUCCESS;
 }

@@ -35,6 +35,9 @@ void correct(const Found& found, Address pointer, CUpointer_attribute attribute,
     *static_cast<size_t*>(value) = found.size;
   } else if (attribute == CU_POINTER_ATTRIBUTE_CONTEXT && is_in_guard_pages(found)) {
     *static_cast<CUcontext*>(value) = ContextPool::of(*found.heap).context.handle;
+  } else if (attribute == CU_POINTER_ATTRIBUTE_ACCESS_FLAGS && is_in_guard_pages(found) &&
+             Process::get().driver.current() == nullptr) {
+    *static_cast<unsigned*>(value) = CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE;
   } else if (attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID) {
     *static_cast<unsigned long long*>(value) = found.id;
     pass_fence(found);

@@ -42,6 +42,8 @@ CUresult record_creation(CallBase& call, std::optional<ApiCall> name, Kind kind,
                               {{}, key, size, thread.tag(row_of(kind).purpose)}};
   if (name && ledger.wants_events) ledger.publish(*allocation.device, *name, allocation.event);
   if (key != 0) ledger.add(allocation);
+  if (kind == Kind::stream_ordered && call.process.guard)
+    call.process.guard->note_allocation(allocation.event.tag, false);
   if (name && allocates_on_device(*name)) call.note_allocated(size);
   return CUDA_SUCCESS;
 }

@@ -54,7 +54,8 @@ std::optional<AttributeValue> attribute_of(const Allocation& allocation, CUpoint
     case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
       return wide(0);
     case CU_POINTER_ATTRIBUTE_ACCESS_FLAGS:
-      return narrow(CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE);
+      return narrow(
+          kind == MemoryKind::mapped && !this_thread().current() ? 0 : CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE);
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
       return wide(kind == MemoryKind::stream_ordered ? address_of(&driver().primary(allocation.context().device)) : 0);
     case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
