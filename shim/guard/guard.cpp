@@ -43,10 +43,11 @@ void Guard::note_allocation(pool::Tag tag, bool is_guarded) {
   const std::string_view name = row_of(owner.library).name;
   if (is_tensor) {
     log.warn("PyTorch's cache is off for this run ({}=1), so that the guard sees each tensor.", pytorch_switch);
+  } else if (!is_guarded && owner.library != report::Library::pytorch) {
+    log.warn("this {} does not take its memory from cudaMalloc, so the guard cannot cover it{}.", name,
+             name == "JAX" ? ", even with XLA_PYTHON_CLIENT_ALLOCATOR=platform" : "");
   } else if (const char* advice = how_to_stop_caching(name)) {
     log.warn("{}'s own pool hides its blocks from the guard. {}", name, advice);
-  } else if (!is_guarded) {
-    log.warn("this {} does not take its memory from cudaMalloc, so the guard cannot cover it.", name);
   }
 }
 

@@ -35,7 +35,7 @@ const Job& job(const char* name) {
 }
 
 /// Those that are not compared with a run of their own, also started together.
-const gpu::Observed& ledger_job(const std::string& name) {
+const gpu::Observed& ledger_job(const char* name) {
   static const auto jobs = [] {
     const std::string file = support::in_source("tests/gpu/jobs.py"),
                       example = support::in_source("examples/finetune.py");
@@ -53,7 +53,7 @@ const gpu::Observed& ledger_job(const std::string& name) {
 }
 
 /// Jobs and planted bugs under the guard, also started together.
-const gpu::Observed& guarded_job(const std::string& name) {
+const gpu::Observed& guarded_job(const char* name) {
   static const auto jobs = [] {
     std::map<std::string, std::shared_future<gpu::Observed>> started;
     const auto start = [&](const char* file, const char* each) {

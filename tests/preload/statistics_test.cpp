@@ -139,7 +139,7 @@ TEST_CASE("memory that another process holds is blamed on it", "[gpu]") {
   if (skipped_without_gpu()) return;
   const Run run = succeed(steps("malloc=70% spawn { try-malloc=150% }"));
   INFO(run.description);
-  CHECK(run.times_said("what other processes hold") == 1);
+  CHECK(run.times_said("that other processes hold") == 1);
 }
 
 TEST_CASE("running out because of holes, of the limit, or of memory outside the pool is told apart", "[statistics]") {
