@@ -134,10 +134,11 @@ void define_html(const Grammar& grammar) {
 void define_export(const Grammar& grammar) {
   const auto [command, options] = grammar.add("export", export_file, "Convert a report or a trace for another viewer",
                                               "pytorch and perfetto take either; folded takes a report, rmm a trace.\n"
+                                              "prometheus takes a report, or a directory of them.\n"
                                               "Example: corral export --format pytorch report.json -o snapshot.pickle");
   command.add_option("FILE", options.path, "A report or a trace")->required()->type_name("");
   add_choice(command.add_option("-f,--format", options.format, "The viewer's format")->required(),
-             {"pytorch", "perfetto", "folded", "rmm"});
+             {"pytorch", "perfetto", "folded", "rmm", "prometheus"});
   command.add_option("-o,--output", options.output, "Where it goes (stdout)")->type_name("FILE");
   add_choice(command.add_option("--at", options.at, "The moment that folded stacks show (peak)"), {"peak", "end"});
 }

@@ -2,7 +2,7 @@
 verbs_library = static_library('verbs',
   'console.cpp',
   'formats/charts.cpp', 'formats/job_text.cpp', 'formats/line_formats.cpp', 'formats/markup.cpp', 'formats/page.cpp',
-  'formats/perfetto.cpp', 'formats/pytorch.cpp', 'formats/table.cpp',
+  'formats/perfetto.cpp', 'formats/prometheus.cpp', 'formats/pytorch.cpp', 'formats/table.cpp',
   'input/csv.cpp', 'input/report_files.cpp', 'input/trace.cpp', 'input/trace_rows.cpp',
   'job/job.cpp', 'job/ledgers.cpp', 'job/sentences.cpp', 'job/tables.cpp',
   'launch/child.cpp', 'launch/descendants.cpp', 'launch/own_reports.cpp', 'launch/preload.cpp',

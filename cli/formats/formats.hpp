@@ -40,6 +40,9 @@ std::string pytorch_snapshot(const report::Report& report);
 /// The whole history, as the pool would have placed it under the default settings.
 std::string pytorch_snapshot(const Trace& trace);
 
+// prometheus.cpp: gauges for the node exporter's text-file collector.
+std::string prometheus_metrics(std::span<const ReportFile> reports);
+
 // line_formats.cpp: two formats of one record a line: folded stacks for flame graphs, and RMM's log.
 /// "GPU 1;thread;outermost;innermost BYTES" for each holder at the peak, or else at the end.
 std::string folded_stacks(const report::Report& report, bool at_peak);

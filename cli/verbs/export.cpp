@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <ostream>
 
 #include "base/typed_text.hpp"
 #include "cli/console.hpp"
@@ -40,9 +41,22 @@ std::string from_trace(const ExportOptions& options) {
   return options.format == "pytorch" ? pytorch_snapshot(trace) : rmm_log(trace);
 }
 
+/// The collector may read at any moment, so the file is replaced in one step. A directory that is empty has no jobs.
+int export_metrics(const ExportOptions& options) {
+  std::error_code missing;
+  const bool is_idle =
+      std::filesystem::is_directory(options.path, missing) && std::filesystem::is_empty(options.path, missing);
+  const ReportFiles files = is_idle ? ReportFiles{} : read_reports({options.path});
+  if (files.reports.empty() && !is_idle) return status_unusable;
+  for (const ReportFile& report : files.reports) refuse_to_overwrite(report.path, options.output);
+  stream_output([&](std::ostream& out) { out << prometheus_metrics(files.reports); }, options.output);
+  return is_idle ? status_ok : files.exit_status();
+}
+
 }  // namespace
 
 int export_file(const ExportOptions& options) {
+  if (options.format == "prometheus") return export_metrics(options);
   if (options.format == "pytorch" && options.output == "-" && isatty(STDOUT_FILENO) != 0) {
     throw Unusable("a snapshot is binary; give -o snapshot.pickle");
   }

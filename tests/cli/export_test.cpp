@@ -1,5 +1,7 @@
 // export, in each format.
 
+#include <filesystem>
+
 #include "tests/cli/command.hpp"
 
 namespace cli_test {
@@ -96,6 +98,50 @@ TEST_CASE("folded stacks run from the outermost frame, and a name cannot add a f
         "GPU 1;main;main (main.cpp:3);load() (model.cpp:7) 9437184\n");
   CHECK(space.corral({"export", "-f", "folded", "--at", "end", "r.json"}).out ==
         "GPU 1;a:b\\x0a;main (main.cpp:3);load() (model.cpp:7) 3145728\n");
+}
+
+/// Three processes of rank 1: two that run, and one that has exited.
+void save_metered_job(const Workspace& space) {
+  for (int index = 0; index < 3; ++index) {
+    Report report = sample_report(1, index == 0);
+    report.process.pid += index;
+    report.complete = index == 2;
+    report.devices[0].uuid = "GPU-\"a\"\\\n";
+    report.devices[0].ledger = {.total_bytes = 700, .unexplained_bytes = -10, .peak_total_bytes = 900U + index};
+    report.devices[0].ledger->entries = {{"tensor", "PyTorch", 600}, {"newer", "libfuture", 110}};
+    space.save("corral-" + std::to_string(index) + ".json", report);
+  }
+}
+
+TEST_CASE("metrics sum the running processes, under labels that no run can add to") {
+  const Workspace space;
+  save_metered_job(space);
+  REQUIRE(space.corral({"export", "-f", "prometheus", ".", "-o", "corral.prom"}).status == 0);
+  const std::string gpu = R"({gpu="GPU-\"a\"\\\\x0a",rank="1")";
+  for (const std::string& line :
+       Strings{R"(processes{rank="1",state="running"} 2)", R"(processes{rank="1",state="exited"} 1)",
+               R"(report_timestamp_seconds{rank="1"} 1000000002)", "gpu_memory_bytes" + gpu + "} 1400",
+               "gpu_memory_peak_bytes" + gpu + "} 902",
+               "gpu_memory_owned_bytes" + gpu + R"(,kind="tensor",library="PyTorch"} 1200)",
+               "gpu_memory_owned_bytes" + gpu + R"(,kind="other",library="other"} 220)",
+               "gpu_memory_owned_bytes" + gpu + R"(,kind="unexplained",library="unknown"} -20)",
+               R"(findings{kind="unset-device",rank="1",severity="error"} 1)"})
+    CHECK(Text{space.read("corral.prom")} == Containing{"\ncorral_" + line + '\n'});
+
+  REQUIRE(space.shell("mkdir idle && $CORRAL export -f prometheus idle -o corral.prom").status == 0);
+  CHECK(space.read("corral.prom").find('{') == std::string::npos);
+}
+
+TEST_CASE("promtool accepts the metrics") {
+  const std::string fetched = support::in_source(".deps/prometheus/bin/promtool");
+  const std::string promtool = std::filesystem::exists(fetched) ? fetched : "promtool";
+  if (promtool != fetched && lacks(promtool)) return;
+  const Workspace space;
+  save_metered_job(space);
+  const Outcome checked =
+      space.shell("set -o pipefail; $CORRAL export -f prometheus . | $TOOL check metrics", {{"TOOL", promtool}});
+  INFO(checked.out << checked.err);
+  CHECK(checked.status == 0);
 }
 
 TEST_CASE("a trace becomes an RMM log that replays alike") {
