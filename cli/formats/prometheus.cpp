@@ -78,7 +78,8 @@ std::string prometheus_metrics(std::span<const ReportFile> reports) {
     }
     for (const report::Finding& finding : report.findings) {
       const std::string kind = label("kind", known(finding.kind, report::kind::all, std::identity{}));
-      if (!finding.suppressed) findings.add(kind + ',' + rank + ',' + label("severity", name_of(finding.severity)), 1);
+      if (!finding.suppressed)
+        findings.add(fmt::format("{},{},{}", kind, rank, label("severity", name_of(finding.severity))), 1);
     }
   }
   return processes.text() + saved.text() + used.text() + peak.text() + owned.text() + findings.text();
