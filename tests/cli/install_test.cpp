@@ -60,7 +60,7 @@ TEST_CASE("bash completes verbs, flags and their values") {
       . "$ROOT/share/bash-completion/completions/corral"
       try() { COMP_WORDS=(corral "$@"); COMP_CWORD=$#; _corral; echo "${COMPREPLY[*]}"; }
       try su; try run --max; try run --stray f; try export --format p; try summary '')");
-  CHECK(outcome.out == "summary\n--max-split --max-waste --max-idle\nfix\npytorch perfetto\n\n");
+  CHECK(outcome.out == "summary\n--max-split --max-waste --max-idle\nfix\npytorch perfetto prometheus\n\n");
 }
 
 TEST_CASE("a clone builds, installs and works outside the checkout", "[.slow]") {
