@@ -34,9 +34,10 @@ struct Policy {
 
   /// The upstream's release waits for the GPU. It is then used only inside a free, or to avoid a failure: an unasked
   /// wait can deadlock.
-  bool pads_direct =
-      false;  ///< The upstream makes more than is asked for, so the driver does not know a block's bounds.
   bool release_waits = false;
+
+  /// The upstream makes more than is asked for, so the driver does not know a direct block's bounds.
+  bool pads_direct = false;
 
   /// The idle bytes that are kept with no evidence that they will be reused.
   Bytes unearned_idle() const { return max_idle.value_or(defers_frees ? 128 * MiB : 2 * page); }

@@ -45,7 +45,7 @@ std::string_view fault_name(int error) {
 }
 
 /// Exact, since an overrun is often by one element.
-std::string exact_size(Bytes size) { return fmt::format("{} byte{}", size, size == 1 ? "" : "s"); }
+std::string exact_size(Bytes size) { return counted(size, "byte"); }
 
 Access access_by(std::vector<Candidate> suspects, bool certain) {
   Access access{.certain = certain};

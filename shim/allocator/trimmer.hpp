@@ -5,7 +5,6 @@
 #include <thread>
 
 #include "host/files.hpp"
-#include "host/startup.hpp"
 #include "shim/allocator/guard_rounds.hpp"
 #include "shim/system/own_thread.hpp"
 

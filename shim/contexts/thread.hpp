@@ -65,4 +65,10 @@ void add_calls(report::Thread& thread, const report::CallCount& calls);
 /// As the kernel has it now; empty if the thread is gone.
 std::string thread_name(int tid);
 
+/// Any thread, at a call that was tagged earlier.
+inline report::Culprit culprit_at(pool::Tag tag, const char* call, Time time) {
+  const auto tid = static_cast<int>(tag.thread);
+  return {tid, thread_name(tid), call, time, tag.stack};
+}
+
 }  // namespace corral

@@ -11,11 +11,6 @@ namespace {
 
 constexpr const char* pytorch_switch = "PYTORCH_NO_CUDA_MEMORY_CACHING";
 
-report::Culprit culprit_at(pool::Tag tag, const char* call, Time time) {
-  const auto tid = static_cast<int>(tag.thread);
-  return {tid, thread_name(tid), call, time, tag.stack};
-}
-
 /// Null if it is off already.
 const char* how_to_stop_caching(std::string_view framework) {
   const auto unless_set = [](const char* variable, std::string_view value, const char* advice) {

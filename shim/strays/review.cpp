@@ -151,10 +151,7 @@ std::vector<Finding> Review::findings(bool final) {
 void Review::add_waits(std::vector<Finding>& findings) const {
   const settings::Settings& settings = with_.settings;
   const bool could_fence = settings.pool && settings.free != settings::FreeMode::fence;
-  const auto culprit_of = [](const Waits::Call& call) {
-    const auto tid = static_cast<int>(call.tag.thread);
-    return report::Culprit{tid, thread_name(tid), call.name, call.since, call.tag.stack};
-  };
+  const auto culprit_of = [](const Waits::Call& call) { return culprit_at(call.tag, call.name, call.since); };
   const Time now = precise_now();
   for (const Waits::Call& call : with_.contexts.waits.now()) {
     if (now - call.since < std::chrono::seconds(1) || with_.contexts.exiting) continue;

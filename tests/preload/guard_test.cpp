@@ -77,6 +77,8 @@ TEST_CASE("a write into the pattern is found at the free, at a reset and at exit
     const bool could_be_a_neighbours = offsets[index] < 0 && index >= runs.size() / 2;
     CHECK(finding.flag("access/certain") == !could_be_a_neighbours);
     CHECK(Text{finding.text("access/launches/0/launched_at")} == Containing{on_gpu() ? "write_at" : "launch_touch"});
+    CHECK(Text{functions_in(finding.list("stack"))} ==
+          Containing{could_be_a_neighbours ? "allocate_block" : "write_at"});
   }
 }
 
@@ -146,9 +148,11 @@ TEST_CASE("a fault in a graph names its launch, and one with no block in sight i
 TEST_CASE("the finding is saved however the program dies, and though it never asks for the error", "[guard][gpu]") {
   if (skipped_without_gpu()) return;
   const Environment settings{{"CORRAL_REPORT", "r.json"}, {"CORRAL_REPORT_SECONDS", "0"}};
-  for (const char* ending : {"try-sync abort", "await=r.json:out-of-bounds signal=9", ""}) {
+  for (const auto& [ending, status] :
+       {std::pair{"try-sync abort", 128 + SIGABRT}, {"await=r.json:out-of-bounds signal=9", 128 + SIGKILL}, {"", 0}}) {
     const Run run = launch(guarded(std::string("malloc=1K access-ms=50 read-at=1K ") + ending, settings));
     INFO(run.description);
+    CHECK(run.status == status);
     the_finding(run, "out-of-bounds");
   }
 }
@@ -247,6 +251,14 @@ TEST_CASE("a free leaves a block mapped for another GPU's work, and its addresse
   const Run run = succeed(guarded("set=1 work busy { set=0 malloc=1K address free malloc=1K address waited }"));
   CHECK(run.printed("waited") == Strings{"no"});
   CHECK(run.printed("address").at(0) != run.printed("address").at(1));
+
+  const Run looping = succeed(guarded("set=1 work set=0 repeat=200 { malloc=1K free }"));
+  CHECK(looping.report().number("devices/0/guard/reused_early") == 0);
+}
+
+TEST_CASE("another context's late write to a freed block is no fault", "[guard]") {
+  const Run run = succeed(guarded("malloc=1K create-context=0 busy { write-late free sleep-ms=20 } try-sync"));
+  CHECK(run.printed("sync") == Strings{"0"});
 }
 
 TEST_CASE("a stale device does not hide another launch's fault", "[guard]") {
