@@ -253,13 +253,13 @@ void GuardedBacking::conclude(const GuardedBlock& block, std::optional<Address> 
 
 /// Moves the spare that `take` gives, if any, to new addresses.
 bool GuardedBacking::renew(const std::function<std::optional<Spares::Spare>()>& take) {
-  ++renewing_;
+  ++in_hand_;
   const std::optional<Spares::Spare> spare = take();
   guarded([&] {
     if (const Address base = spare ? pages.move(spare->base) : 0)
       at_new_addresses_.add({base, spare->size, spare->since});
   });
-  --renewing_;
+  --in_hand_;
   if (spare) guard_.blocks.note_unmapped(spare->base);
   return spare.has_value();
 }
@@ -274,9 +274,11 @@ void GuardedBacking::release_pages(Address base) {
 }
 
 bool GuardedBacking::release_oldest(Time latest) {
+  ++in_hand_;
   std::optional<Spares::Spare> spare = at_new_addresses_.take_oldest(latest);
   if (!spare) spare = at_old_addresses_.take_oldest(latest);
-  if (spare) release_pages(spare->base);
+  if (spare) guarded([&] { release_pages(spare->base); });
+  --in_hand_;
   return spare.has_value();
 }
 
@@ -285,7 +287,7 @@ void GuardedBacking::release_spares() {
   work([&] {
     advance_until([&] { return quarantine_.bytes() == 0; }, std::chrono::seconds(30));
     while (release_oldest()) continue;
-    wait_until([&] { return renewing_ == 0; }, usual_patience);
+    wait_until([&] { return in_hand_ == 0; }, usual_patience);
     while (release_oldest()) continue;
   });
 }

@@ -85,8 +85,8 @@ class GuardedBacking final : public DeviceBacking {
   std::atomic<bool> started_{false};
   std::atomic<Time> waited_in_vain_{};  // The longest wait that timed out, since a block last came back.
   std::atomic<Time> last_free_{};
-  std::atomic<int> renewing_{0};  // Spares that are in neither list.
-  std::atomic<Bytes> slack_{0};   // In the pages of small live blocks.
+  std::atomic<int> in_hand_{0};  // Spares that are in neither list.
+  std::atomic<Bytes> slack_{0};  // In the pages of small live blocks.
   std::atomic<std::int64_t> overhead_{0};
   std::array<std::atomic<std::uint64_t>, 3> counts_{};  // By protection.
   std::atomic<std::uint64_t> reused_early_{0};
