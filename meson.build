@@ -1,13 +1,16 @@
-project('corral', 'cpp',
+project('corral',
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>=1.0',
   default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2', 'unity_size=100'])
 
-if host_machine.system() != 'linux' or host_machine.cpu_family() != 'x86_64'
-  error('corral supports Linux on x86-64 only: arch/ has a file for no other processor')
+if host_machine.system() != 'linux' or host_machine.cpu_family() not in ['x86_64', 'aarch64']
+  error('corral supports Linux on x86-64 and aarch64 only: arch/ has a file for no other processor')
 endif
 
+if not add_languages('cpp', native: false, required: false)
+  error('there is no C++ compiler. On Debian and Ubuntu: sudo apt install g++. A wheel needs none: see docs/install.md')
+endif
 cpp = meson.get_compiler('cpp')
 fs = import('fs')
 add_project_arguments('-Wshadow', '-Wno-missing-field-initializers',
@@ -16,8 +19,16 @@ add_project_arguments('-Wshadow', '-Wno-missing-field-initializers',
 if get_option('optimization') not in ['0', 'g']
   add_project_arguments('-DNDEBUG', language: 'cpp')
 endif
+# BTI is left off, whatever the system's flags ask for: arch/aarch64.hpp says why.
+if host_machine.cpu_family() == 'aarch64'
+  add_project_arguments('-mbranch-protection=pac-ret', language: 'cpp')
+endif
 root = include_directories('.')
 sanitized = get_option('b_sanitize') != 'none'
+
+for_wheel = get_option('wheel')
+# A wheel has no place for a library but its data directory, which pip unpacks into the prefix.
+library_dir = for_wheel ? get_option('datadir') / get_option('libdir') : get_option('libdir')
 
 cuda_root = get_option('toolkit')
 if cuda_root == ''
@@ -34,7 +45,8 @@ if cuda_version < 13000
 endif
 
 # Not every toolkit has nvml.h. scripts/setup fetches it where it can.
-nvml_fetched = meson.project_source_root() / '.deps/nvml/targets/x86_64-linux/include'
+nvml_fetched = meson.project_source_root() / '.deps/nvml/targets' / (
+  build_machine.cpu_family() == 'aarch64' ? 'sbsa-linux' : 'x86_64-linux') / 'include'
 nvml_headers = declare_dependency(compile_args: fs.is_dir(nvml_fetched) ? ['-idirafter' + nvml_fetched] : [])
 
 threads = dependency('threads')

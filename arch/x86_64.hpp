@@ -1,8 +1,12 @@
 // x86-64. The assembler macros are for the doors, which each expand their own.
 #pragma once
 
+#include <unwind.h>
+
 #include <cstddef>
 #include <cstdint>
+
+#include "arch/return_address.hpp"
 
 namespace corral::arch {
 
@@ -10,12 +14,24 @@ namespace corral::arch {
 inline void pause() { __builtin_ia32_pause(); }
 
 /// Keeps the call that gave `result` from becoming a jump.
-inline void keep_frame(void*& result) { asm volatile("" : "+r"(result)); }
-
-/// Where a function's return address lies, given its canonical frame address.
-inline const std::uintptr_t* return_address_of(std::uintptr_t frame) {
-  return reinterpret_cast<const std::uintptr_t*>(frame) - 1;
+template <class Word>
+inline void keep_frame(Word& result) {
+  asm volatile("" : "+r"(result));
 }
+
+/// Where the calling function's return address lies.
+[[gnu::always_inline]] inline const std::uintptr_t* own_return_address() {
+  return static_cast<const std::uintptr_t*>(__builtin_dwarf_cfa()) - 1;
+}
+
+/// Must be shown each frame of one unwinding, in order.
+class StackWalk {
+ public:
+  /// That which leads back into `frame`. If it cannot be found, a place that does not hold the word.
+  Return return_address_of(_Unwind_Context* frame) {
+    return {reinterpret_cast<const std::uintptr_t*>(_Unwind_GetCFA(frame)) - 1, _Unwind_GetIP(frame)};
+  }
+};
 
 inline constexpr const char* oldest_glibc = "GLIBC_2.2.5";
 inline constexpr std::size_t export_size = 32;

@@ -14,8 +14,18 @@
 
 namespace corral {
 
-/// A thread takes a lock only while all that it has come earlier here. So nothing is taken under a `leaf`.
-enum class Rank : unsigned char { none, report_file, context_lifetime, contexts, threads, meter, combiner, leaf };
+/// A thread takes a lock only while all that it has come earlier here. Only `spans` is taken under a `leaf`.
+enum class Rank : unsigned char {
+  none,
+  report_file,
+  context_lifetime,
+  contexts,
+  threads,
+  meter,
+  combiner,
+  leaf,
+  spans
+};
 
 /// Asserts that order, in a build without NDEBUG. Locks must be let go in reverse.
 class LockOrder {

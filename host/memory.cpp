@@ -24,27 +24,49 @@ std::optional<std::uint64_t> number_in(const std::string& path) {
   return parse_integer<std::uint64_t>(trim(text_of(path)));
 }
 
-/// Any ancestor may set a limit, and the lowest is the one that kills. In a container the process's own group is
-/// often mounted at the top, so directories that are not there are passed over.
-void read_cgroup(const std::string& root, const CgroupFiles& files, std::string group, Memory& memory) {
+struct Cgroup {
+  Bytes used = 0;
+  std::optional<Bytes> limit;
+  Bytes reclaimable = 0;
+  std::optional<std::uint64_t> kills;
+
+  /// The kernel drops file cache before it kills.
+  Bytes needed() const { return used - std::min(used, reclaimable); }
+};
+
+/// In a container the process's own group is often mounted at the top, so directories that are not there are passed
+/// over.
+void read_groups(const std::string& root, const CgroupFiles& files, std::string group, std::vector<Cgroup>& found) {
   constexpr std::uint64_t unlimited_in_v1 = 1ULL << 62;
   for (;; group.resize(group.rfind('/'))) {
     const std::string directory = std::string(root).append(files.mount).append(group);
-    if (const auto used = number_in(directory + files.used)) {
-      auto limit = number_in(directory + files.limit);
-      if (limit >= unlimited_in_v1) limit.reset();
-      if (!memory.cgroup_used) memory.cgroup_oom_kills = keyed_number(text_of(directory + files.kills), "oom_kill");
-      if (!memory.cgroup_used || (limit && (!memory.cgroup_limit || *limit < *memory.cgroup_limit))) {
-        const std::string stat = text_of(directory + "/memory.stat");
-        const std::string prefix = files.reclaimable_key;
-        memory.cgroup_used = used;
-        memory.cgroup_limit = limit;
-        memory.cgroup_reclaimable = keyed_number(stat, prefix + "inactive_file").value_or(0) +
-                                    keyed_number(stat, prefix + "active_file").value_or(0);
-      }
+    auto limit = number_in(directory + files.limit);
+    if (limit >= unlimited_in_v1) limit.reset();
+    if (const auto used = limit || found.empty() ? number_in(directory + files.used) : std::nullopt) {
+      const std::string stat = text_of(directory + "/memory.stat");
+      const std::string prefix = files.reclaimable_key;
+      found.push_back({*used, limit,
+                       keyed_number(stat, prefix + "inactive_file").value_or(0) +
+                           keyed_number(stat, prefix + "active_file").value_or(0),
+                       keyed_number(text_of(directory + files.kills), "oom_kill")});
     }
     if (group.find('/') == std::string::npos) return;
   }
+}
+
+/// The process's own, and then each ancestor that sets a limit.
+std::vector<Cgroup> cgroups(const std::string& root) {
+  std::vector<Cgroup> found;
+  // Lines are "number:controllers:path". Version 1's come first, and version 2's names no controller.
+  const std::string groups = text_of(root + "/proc/self/cgroup");
+  for (const std::string_view line : split(groups, '\n')) {
+    const auto parts = split(line, ':');
+    if (parts.size() < 3 || !found.empty()) continue;
+    const std::string group(line.substr(parts[0].size() + parts[1].size() + 2));
+    if (parts[1].find("memory") != std::string_view::npos) read_groups(root, cgroup_v1, group, found);
+    if (parts[1].empty()) read_groups(root, cgroup_v2, group, found);
+  }
+  return found;
 }
 
 }  // namespace
@@ -57,22 +79,23 @@ Memory read_memory(const std::string& root) {
   if (const auto mode = number_in(root + "/proc/sys/vm/overcommit_memory"))
     memory.overcommit_mode = static_cast<int>(*mode);
 
-  // Lines are "number:controllers:path". Version 1's come first, and version 2's names no controller.
-  const std::string groups = text_of(root + "/proc/self/cgroup");
-  for (const std::string_view line : split(groups, '\n')) {
-    const auto parts = split(line, ':');
-    if (parts.size() < 3 || memory.cgroup_used) continue;
-    const std::string group(line.substr(parts[0].size() + parts[1].size() + 2));
-    if (parts[1].find("memory") != std::string_view::npos) read_cgroup(root, cgroup_v1, group, memory);
-    if (parts[1].empty()) read_cgroup(root, cgroup_v2, group, memory);
-  }
-
-  // The kernel drops file cache before it kills.
-  if (memory.cgroup_limit) {
-    const Bytes needed = *memory.cgroup_used - std::min(*memory.cgroup_used, *memory.cgroup_reclaimable);
-    memory.near_limit = needed >= *memory.cgroup_limit / 10 * 9;
+  for (const Cgroup& group : cgroups(root)) {
+    if (!memory.cgroup_used) memory.cgroup_oom_kills = group.kills;
+    if (memory.cgroup_limit && group.limit >= memory.cgroup_limit) continue;
+    memory.cgroup_used = group.used;
+    memory.cgroup_limit = group.limit;
+    memory.cgroup_reclaimable = group.reclaimable;
+    memory.near_limit = group.limit && group.needed() >= *group.limit / 10 * 9;
   }
   return memory;
+}
+
+Bytes memory_left(const std::string& root) {
+  Bytes left = keyed_number(text_of(root + "/proc/meminfo"), "MemAvailable:").value_or(TiB / KiB) * KiB;
+  for (const Cgroup& group : cgroups(root)) {
+    if (group.limit) left = std::min(left, *group.limit - std::min(*group.limit, group.needed()));
+  }
+  return left;
 }
 
 std::optional<std::uint64_t> keyed_number(std::string_view text, std::string_view key) {

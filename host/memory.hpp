@@ -24,6 +24,9 @@ struct Memory {
 /// Of the calling process, but for `pinned`. `root` is put before /proc and /sys.
 Memory read_memory(const std::string& root = "");
 
+/// What the process can still take before the kernel would kill: the least that the machine or any cgroup has left.
+Bytes memory_left(const std::string& root = "");
+
 /// The number after `key` at the start of a line, as in /proc/PID/status and a cgroup's files.
 std::optional<std::uint64_t> keyed_number(std::string_view text, std::string_view key);
 

@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "base/locks.hpp"
+#include "pool/account_lock.hpp"
 #include "pool/history.hpp"
 #include "pool/sites.hpp"
 #include "pool/statistics.hpp"
@@ -12,7 +12,17 @@ namespace corral::pool {
 
 /// One lock guards this and every pool that counts into it, so a device's peaks are true ones.
 struct Account {
-  mutable SpinLock<> lock;
+  struct Listener {
+    /// Under the lock.
+    virtual void counted(const Event& event) = 0;
+
+   protected:
+    ~Listener() = default;
+  };
+
+  AccountLock own_lock;
+  AccountLock& lock = own_lock;  ///< Or one that it shares with other accounts.
+  Listener* listener = nullptr;
   Statistics statistics;
   Sites sites;
   Health health;
@@ -47,6 +57,9 @@ struct Account {
   /// Requires that `sites` has room for it.
   void count(const Event& event, SizeClass size_class) {
     sites.note(event);
+    if (listener != nullptr) [[unlikely]] {
+      tell(event);
+    }
     if (event.is_free) {
       statistics.requested_bytes.fall(size_class, event.size);
       statistics.allocation.fall(size_class, 1);
@@ -57,6 +70,9 @@ struct Account {
     statistics.requested_bytes.rise(size_class, event.size);
     statistics.allocation.rise(size_class, 1);
   }
+
+  /// By value, so that the caller's event can stay in registers.
+  [[gnu::noinline]] void tell(Event event) const { listener->counted(event); }
 
   void reset_peaks() {
     statistics.reset_peaks();

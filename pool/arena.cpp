@@ -6,7 +6,7 @@ Arena::~Arena() {
   for (auto& [address, chunk] : chunks_) {
     for (Block* block = chunk.first; block != nullptr && chunk.active > 0; block = block->after) {
       if (block->state == BlockState::live || block->state == BlockState::freeing) {
-        account_.count({.size = block->requested, .tag = block->tag, .is_free = true}, chunk.size_class);
+        account_.count({{}, block->address, block->requested, block->tag, true}, chunk.size_class);
         make_pending(*block);
       }
       const bool active = block->state == BlockState::pending;
@@ -133,6 +133,17 @@ void Arena::make_free(Block& block, Time now) {
     note_holes_gone(chunk, chunk.size - size);
   }
   if (chunk.active == 0) list_idle(chunk, now);
+}
+
+void Arena::renew(Block& block, std::uint64_t times) {
+  const SizeClass size_class = block.chunk->size_class;
+  block.serial = ++serial_;
+  statistics_.requested_bytes.fall_and_rise(size_class, times * block.requested);
+  statistics_.allocated_bytes.fall_and_rise(size_class, times * block.size);
+  statistics_.active_bytes.fall_and_rise(size_class, times * block.size);
+  statistics_.allocation.fall_and_rise(size_class, times);
+  statistics_.active.fall_and_rise(size_class, times);
+  if (block.chunk->kind == ChunkKind::whole) statistics_.oversize_allocations.allocated += times;
 }
 
 [[gnu::noinline]] const Chunk* Arena::chunk_at(Address address) const {

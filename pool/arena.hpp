@@ -4,8 +4,8 @@
 #include <deque>
 #include <map>
 
+#include "base/address_table.hpp"
 #include "pool/account.hpp"
-#include "pool/block_table.hpp"
 #include "pool/free_list.hpp"
 #include "pool/idle_chunks.hpp"
 #include "pool/whole_chunks.hpp"
@@ -53,11 +53,16 @@ class Arena {
   /// Requires an idle chunk.
   void remove_chunk(Chunk& chunk);
 
+  const Block* live_block(Address start) const { return live_.find(start); }
+
   // A block goes live -> freeing -> pending -> free, or back from freeing to live.
   Block* begin_free(Address address);
   void make_live(Block& block);
   void make_pending(Block& block);
   void make_free(Block& block, Time now);
+
+  /// Counts a live block as freed and taken again, that many times.
+  void renew(Block& block, std::uint64_t times);
 
   /// The chunk of ours that contains `address`. Direct chunks are the driver's to describe, unless they are padded.
   const Chunk* chunk_at(Address address) const;
@@ -98,7 +103,7 @@ class Arena {
   Account& account_;
   Statistics& statistics_;
   Chunks chunks_;  // The driver may hand out a direct chunk's address again before its free has returned to us.
-  BlockTable live_;
+  AddressTable<Block> live_;
   FreeList small_{9};
   FreeList large_{21};
   FreeList idle_large_{21};

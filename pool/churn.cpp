@@ -12,9 +12,6 @@ constexpr unsigned rounds_of_a_loop = 2;
 
 }  // namespace
 
-// Room is made now, so that a free allocates nothing.
-Churn::Churn(Time memory) : memory_(memory) { released_.reserve(most_released); }
-
 void Churn::note_release(Bytes size, Time now) {
   note_activity(now);
   if (released_.size() == most_released) released_.erase(released_.begin(), released_.begin() + most_released / 8);
@@ -23,6 +20,7 @@ void Churn::note_release(Bytes size, Time now) {
 }
 
 bool Churn::note_miss(const Miss& miss, Time now) {
+  released_.reserve(most_released);  // Now, so that a free allocates nothing.
   note_activity(now);
   auto best = released_.rend();
   for (auto entry = released_.rbegin(); entry != released_.rend(); ++entry) {
@@ -59,18 +57,17 @@ void Churn::note_near_miss(Bytes size, Time now) {
 }
 
 [[gnu::noinline]] void Churn::begin_period(Time now) {
-  earlier_swing_ = std::exchange(swing_, 0);
+  swing_.begin_period();
   if (now - period_end_ >= memory_) {
     released_.clear();
     rounds_ = 0;
-    earlier_swing_ = 0;
+    swing_.begin_period();
   }
-  earns_sharing_ = earns_sharing_ && earlier_swing_ > 0;
+  earns_sharing_ = earns_sharing_ && swing_.bytes() > 0;
   if (!earns_sharing_ && now - last_near_miss_ >= memory_) {
     lost_ = {};
-    freed_ = asked_again_ = 0;
+    swing_ = {};
   }
-  freed_again_ = 0;
   period_end_ = now + memory_;
 }
 

@@ -4,28 +4,24 @@
 #include <algorithm>
 #include <vector>
 
-#include "base/units.hpp"
+#include "pool/swing.hpp"
 
 namespace corral::pool {
 
 class Churn {
  public:
   /// Evidence is forgotten after between one and two times `memory`.
-  explicit Churn(Time memory);
+  explicit Churn(Time memory) : memory_(memory) {}
 
   // Every block above the small sizes, whoever serves it. A loop that has no near misses pays next to nothing here.
   void note_allocation(Bytes size) {
-    if (lost_ == Time{}) return;
-    asked_again_ += take(freed_, size);
-    take(freed_again_, size);
+    if (lost_ != Time{}) swing_.note_allocation(size);
   }
   void note_free(Bytes size, Time now) {
     freed_since_miss_ = true;
     if (lost_ == Time{}) return;
     note_activity(now);
-    freed_ += size;
-    freed_again_ += take(asked_again_, size);
-    swing_ = std::max(swing_, freed_again_);
+    swing_.note_free(size);
   }
 
   /// Memory has gone back to the driver.
@@ -45,14 +41,9 @@ class Churn {
   bool earns_sharing() const { return earns_sharing_; }
 
   /// The most memory that was lately freed, asked for again, and freed again.
-  Bytes swing() const { return std::max(swing_, earlier_swing_); }
+  Bytes swing() const { return swing_.bytes(); }
 
  private:
-  static Bytes take(Bytes& from, Bytes most) {
-    const Bytes taken = std::min(from, most);
-    from -= taken;
-    return taken;
-  }
   void note_activity(Time now) {
     if (now >= period_end_) [[unlikely]] {
       begin_period(now);
@@ -72,12 +63,7 @@ class Churn {
   Time lost_this_round_{};
   Time last_near_miss_{};
   bool earns_sharing_ = false;
-
-  Bytes freed_ = 0;
-  Bytes asked_again_ = 0;
-  Bytes freed_again_ = 0;
-  Bytes swing_ = 0;
-  Bytes earlier_swing_ = 0;
+  Swing swing_;
 };
 
 }  // namespace corral::pool

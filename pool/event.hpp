@@ -11,6 +11,12 @@ struct Tag {
   std::uint32_t stack = 0;
 };
 
+/// A call on a pool: who makes it, and when.
+struct Caller {
+  Tag tag;
+  Time now{};
+};
+
 /// The start or the end of an allocation of any kind, or of a handle: the one event that everything is counted from.
 struct Event {
   Time time{};

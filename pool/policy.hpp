@@ -32,15 +32,18 @@ struct Policy {
   bool release_on_miss = false;
   bool defers_frees = false;  ///< Frees must not wait, as the driver's would: so no block is left to it.
 
-  /// The upstream's release waits for the GPU. It is then used only inside a free, or to avoid a failure: an unasked
-  /// wait can deadlock.
+  /// The upstream's release waits for the GPU, and an unasked wait can deadlock. So it is for the pool's owner to say
+  /// when to `trim`; and since that may take a while, no more lies idle than a quarter of the upstream's room.
   bool release_waits = false;
+
+  /// Small blocks too are the driver's until churn has earned a chunk.
+  bool earns_all = false;
 
   /// The upstream makes more than is asked for, so the driver does not know a direct block's bounds.
   bool pads_direct = false;
 
   /// The idle bytes that are kept with no evidence that they will be reused.
-  Bytes unearned_idle() const { return max_idle.value_or(defers_frees ? 128 * MiB : 2 * page); }
+  Bytes unearned_idle() const { return max_idle.value_or(defers_frees ? 128 * MiB : earns_all ? 0 : 2 * page); }
 
   /// Whether every block is a driver allocation of exactly the size asked for.
   bool exact() const { return max_split < page; }

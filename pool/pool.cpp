@@ -16,18 +16,77 @@ Pool::~Pool() {
   arena_.reset();
 }
 
-[[gnu::flatten]] Address Pool::reuse(Bytes size, Caller caller) {
-  const std::lock_guard lock(account_.lock);
+Address Pool::reuse(Bytes size, Caller caller) {
+  const std::lock_guard lock(account_.lock.spin);
+  Repeats& repeats = account_.lock.repeats;
+  if (!repeats.freed || repeats.pool != this || repeats.requested != size || repeats.caller.now != caller.now ||
+      repeats.caller.tag.thread != caller.tag.thread || repeats.caller.tag.stack != caller.tag.stack)
+    return take_best_fit(size, caller);
+  repeats.freed = false;
+  ++repeats.rounds;
+  account_.sites.progress->advance();
+  return repeats.address;
+}
+
+[[gnu::noinline, gnu::flatten]] Address Pool::take_best_fit(Bytes size, Caller caller) {
+  account_.lock.catch_up();
   const Request request = request_for(size, caller.tag);
   Block* free = arena_ ? arena_->best_fit(request.size) : nullptr;
   if (free == nullptr || (size > largest_small && free->size > request.size && !may_use(*free->chunk, request)))
     return 0;
-  const Block& block = arena_->take(*free, request);
-  ++account_.health.hits;
-  account_.health.large_hits += size > largest_small ? 1 : 0;
-  account_.health.hit_bytes += size;
+  Block& block = arena_->take(*free, request);
+  note_hits(size, 1);
   note_allocation(block, caller.now);
+  if (account_.listener == nullptr) account_.lock.repeats = {this, &block, block.address, size, caller};
   return block.address;
+}
+
+bool Pool::is_reusable(Address address) {
+  account_.lock.catch_up();
+  const Block* block = arena_ ? arena_->live_block(address) : nullptr;
+  return block != nullptr && block->chunk->kind != ChunkKind::direct && block->exported == Export::none;
+}
+
+[[gnu::noinline, gnu::flatten]] Pool::Freed Pool::free_block(Address address, Caller caller) {
+  Block& block = *arena_->begin_free(address);
+  const Bytes requested = block.requested;
+  note_free(block, caller);
+  arena_->make_free(block, caller.now);
+  return {requested, has_unwanted(caller.now)};
+}
+
+[[gnu::noinline, gnu::flatten]] void AccountLock::book() {
+  repeats.pool->book(repeats);
+  repeats.rounds = 0;
+  repeats.freed = false;
+}
+
+void Pool::book(const Repeats& repeats) {
+  Block& block = *repeats.block;
+  const Caller caller = repeats.caller;
+  if (repeats.rounds > 0) {
+    arena_->renew(block, repeats.rounds);
+    note_hits(block.requested, repeats.rounds);
+    account_.health.puts += repeats.rounds;
+  }
+  // Further rounds would change neither of these.
+  for (auto left = std::min<std::uint64_t>(repeats.rounds, RecentCalls::capacity / 2); left > 0; --left) {
+    for (const bool is_free : {true, false})
+      account_.recent_calls.note({caller.now, block.address, block.requested, block.tag, is_free});
+    if (block.requested <= largest_small) continue;
+    churn_.note_free(block.size, caller.now);
+    churn_.note_allocation(block.size);
+  }
+  if (!repeats.freed) return;
+  arena_->begin_free(block.address);
+  note_free(block, caller);
+  arena_->make_free(block, caller.now);
+}
+
+void Pool::note_hits(Bytes size, std::uint64_t count) {
+  account_.health.hits += count;
+  account_.health.large_hits += size > largest_small ? count : 0;
+  account_.health.hit_bytes += size * count;
 }
 
 Attempt Pool::grow(Bytes size, Caller caller) {
@@ -35,12 +94,15 @@ Attempt Pool::grow(Bytes size, Caller caller) {
   if (!arena_) return acquire(lock, direct_order(size, caller.tag, true), caller.now);
   const Request request = request_for(size, caller.tag);
   const bool earned = note_miss(request, caller.now);
-  const bool must_pool = policy_.defers_frees || arena_->kind_for(request.size) == ChunkKind::small;
+  const bool must_pool =
+      policy_.defers_frees || (!policy_.earns_all && arena_->kind_for(request.size) == ChunkKind::small);
   const bool pooled = must_pool || earned || request.size <= policy_.max_idle;
   const Bytes least = pooled ? policy_.least_chunk_for(request.size) : driver_size(size);
   const Bytes wanted = std::min(arena_->earned_bytes(), may_trap());  // Chunks double, as far as they may be shared.
   const bool has_idle = arena_->idle().oldest() != nullptr;
-  const bool minds_room = pooled || has_idle || arena_->earned_bytes() > 0;
+  // A look at the room is slow. On a full device nothing is kept, so there most misses go without.
+  const bool is_known_full = room_ == 0 && ++misses_while_full_ % 32 != 0;
+  const bool minds_room = !is_known_full && (pooled || has_idle || arena_->earned_bytes() > 0);
   lock.unlock();
 
   if (has_idle) make_way(request.size, pooled ? policy_.chunk_size_for(request.size, wanted) : least, caller.now);
@@ -83,7 +145,7 @@ Grant Pool::retry(Bytes size, Caller caller, const Attempt& failed) {
   return grant;
 }
 
-Attempt Pool::acquire(std::unique_lock<SpinLock<>>& lock, const Order& order, Time now) {
+Attempt Pool::acquire(std::unique_lock<AccountLock>& lock, const Order& order, Time now) {
   Attempt attempt{{.error = out_of_memory}, order.kind == ChunkKind::direct, order.forwarded, account_.releases_ended};
   const Bytes committed = account_.statistics.reserved_bytes.all.current + account_.promised;
   if (committed + order.size > account_.limit) return attempt;
@@ -108,6 +170,7 @@ Attempt Pool::acquire(std::unique_lock<SpinLock<>>& lock, const Order& order, Ti
 
 void Pool::add_chunk(Address address, const Order& order, Time now) {
   if (!arena_) return;
+  if (order.kind != ChunkKind::direct) may_have_blocks_ = true;
   note_allocation(arena_->add_chunk({.address = address,
                                      .size = order.size,
                                      .kind = order.kind,
@@ -141,6 +204,11 @@ void Pool::add_chunk(Address address, const Order& order, Time now) {
 void Pool::cancel_free(const Freeing& freeing) {
   const std::lock_guard lock(account_.lock);
   if (arena_) arena_->make_live(*freeing.block);
+}
+
+void Pool::withhold(const Freeing& freeing) {
+  const std::lock_guard lock(account_.lock);
+  if (arena_) freeing.block->exported = Export::as_chunk;
 }
 
 [[gnu::flatten]] bool Pool::finish_free(const Freeing& freeing, Caller caller) {
@@ -204,15 +272,17 @@ void Pool::finish_async_free(const Freeing& freeing, Time now) {
   release_while(now, [&](const Chunk& oldest) { return is_surplus(oldest) || is_overdue(oldest, now); });
 }
 
-void Pool::review(Time now) {
+bool Pool::review(Time now) {
   std::unique_lock lock(account_.lock);
-  if (!arena_ || policy_.release_waits || (arena_->idle().bytes() == 0 && account_.trappable() == 0)) return;
+  if (!arena_) return false;
+  const Bytes may_turn_idle = policy_.release_waits ? arena_->earned_bytes() : 0;
+  if (arena_->idle().bytes() == 0 && account_.trappable() == 0 && may_turn_idle == 0) return false;
   lock.unlock();
   const Bytes room = upstream_.room();
   lock.lock();
   note_room(room);
-  lock.unlock();
-  trim(now);
+  const Chunk* oldest = arena_ ? arena_->idle().oldest() : nullptr;
+  return oldest != nullptr && (is_surplus(*oldest) || is_overdue(*oldest, now));
 }
 
 void Pool::release_idle(Time now) {
@@ -248,6 +318,7 @@ void Pool::drop(Time now) {
   const std::lock_guard lock(account_.lock);
   arena_.reset();
   deferred_ = {};
+  churn_ = Churn({});
   account_.note_levels(now);
 }
 
@@ -350,6 +421,7 @@ bool Pool::has_unwanted(Time now) const {
 void Pool::note_room(Bytes room) {
   room_ = room;
   idle_kept_ = room > 0 && arena_ ? idle_limit() : 0;
+  if (policy_.release_waits) idle_kept_ = std::min(idle_kept_, room / 4);
 }
 
 void Pool::note_allocation(const Block& block, Time now) {
@@ -363,7 +435,7 @@ void Pool::note_allocation(const Block& block, Time now) {
 [[gnu::noinline]] void Pool::note_unearned_free(const Block& block, Time now) {
   ++account_.health.puts;
   ++account_.health.evictions;
-  churn_.note_release(policy_.block_size(block.requested), now);
+  churn_.note_release(policy_.least_chunk_for(policy_.block_size(block.requested)), now);
 }
 
 void Pool::note_free(Block& block, Caller caller) {

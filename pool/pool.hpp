@@ -14,12 +14,6 @@
 
 namespace corral::pool {
 
-/// A call on the pool: who makes it, and when.
-struct Caller {
-  Tag tag;
-  Time now{};
-};
-
 /// What a pool says of a pointer.
 enum class Ownership : std::uint8_t {
   foreign,  ///< Outside every chunk.
@@ -67,8 +61,28 @@ class Pool {
   /// Counts an allocation that the caller made, as `forward` would have.
   void adopt(Address address, Bytes size, Caller caller);
 
+  struct Freed {
+    Bytes requested = 0;   ///< 0 if nothing was done.
+    bool surplus = false;  ///< Whether `trim` now has work.
+  };
+  /// A whole free of a block that the pool can reuse, if `is_clear()` then says that the GPU is done with it. That is
+  /// called under the lock.
+  Freed free_at_once(Address address, Caller caller, auto is_clear) {
+    const std::lock_guard lock(account_.lock.spin);
+    Repeats& repeats = account_.lock.repeats;
+    if (repeats.address != address || repeats.freed || repeats.pool != this || repeats.caller.now != caller.now ||
+        repeats.caller.tag.thread != caller.tag.thread) {
+      return is_reusable(address) && is_clear() ? free_block(address, caller) : Freed{};
+    }
+    repeats.freed = is_clear();
+    return {repeats.freed ? repeats.requested : 0};
+  }
+
   Freeing begin_free(Address address);
   void cancel_free(const Freeing& freeing);
+
+  /// Before the free is finished: the block is not to be reused, and its chunk goes back as soon as it is idle.
+  void withhold(const Freeing& freeing);
 
   /// The block can be reused at once. Returns whether `trim` now has work.
   bool finish_free(const Freeing& freeing, Caller caller);
@@ -92,8 +106,8 @@ class Pool {
   /// all of them while the upstream has no room.
   void trim(Time now);
 
-  /// The same, after a look at the upstream's room. For a timer.
-  void review(Time now);
+  /// For a timer: looks at the upstream's room, and says whether `trim` has work.
+  bool review(Time now);
 
   /// Releases every idle chunk.
   void release_idle(Time now);
@@ -123,7 +137,12 @@ class Pool {
   };
   Slack slack() const;
 
+  /// False while `with_block` would find nothing. It takes no lock.
+  bool may_have_blocks() const { return may_have_blocks_.load(std::memory_order_relaxed); }
+
  private:
+  friend AccountLock;
+
   /// A chunk to ask the upstream for, and the block that it is for.
   struct Order {
     Request request;
@@ -134,11 +153,16 @@ class Pool {
   };
 
   void make_way(Bytes block_size, Bytes chunk_size, Time now);
-  Attempt acquire(std::unique_lock<SpinLock<>>& lock, const Order& order, Time now);
+  Attempt acquire(std::unique_lock<AccountLock>& lock, const Order& order, Time now);
   void add_chunk(Address address, const Order& order, Time now);
   void release_while(Time now, const std::function<bool(const Chunk&)>& unwanted);
 
   // These require the lock.
+  Address take_best_fit(Bytes size, Caller caller);
+  bool is_reusable(Address address);
+  Freed free_block(Address address, Caller caller);
+  void book(const Repeats& repeats);
+  void note_hits(Bytes size, std::uint64_t count);
   Request request_for(Bytes size, Tag tag) const;
   Bytes rounded_within_bound(Bytes size) const;
   Order direct_order(Bytes size, Tag tag, bool forwarded) const;
@@ -165,7 +189,9 @@ class Pool {
   Bytes idle_kept_ = policy_.unearned_idle();  // The idle limit, or 0 while there is no room.
   DeferredList deferred_;
   unsigned short_lists_ = 0;
+  unsigned misses_while_full_ = 0;
   Bytes largest_miss_ = 0;
+  std::atomic<bool> may_have_blocks_{policy_.pads_direct};
 };
 
 }  // namespace corral::pool

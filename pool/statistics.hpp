@@ -43,6 +43,10 @@ struct Stat {
     all.fall(amount);
     of(size_class).fall(amount);
   }
+  void fall_and_rise(SizeClass size_class, std::uint64_t amount) {
+    all.allocated += amount;
+    of(size_class).allocated += amount;
+  }
 };
 
 /// Named as in torch.cuda.memory_stats(). requested <= allocated <= active <= reserved, and

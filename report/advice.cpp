@@ -42,11 +42,23 @@ std::string advice_for(const Device& device, const Tuning& tuning, Time elapsed)
                ? "Much is lost to rounding: sizes just over a multiple of 2 MiB cost the most."
                : "Much is reserved beyond what is used: try a lower CORRAL_MAX_WASTE.";
   }
-  if (!policy.defers_frees && health.wait_time > std::max<Time>(elapsed / 10, std::chrono::milliseconds(100))) {
-    return fmt::format("Frees waited {} for the GPU; CORRAL_FREE=fence would let the program run ahead.",
-                       format_time(health.wait_time));
+  if (!policy.defers_frees && health.fence_gain > std::max<Time>(elapsed / 20, std::chrono::milliseconds(50))) {
+    return fmt::format(
+        "Frees waited {} for the GPU; CORRAL_FREE=fence would let the program run ahead, and save an estimated "
+        "{}.",
+        format_time(health.wait_time), format_time(health.fence_gain));
   }
   return "";
+}
+
+std::string describe(const Reuse& reuse) {
+  const bool is_managed = reuse.kind == "managed";
+  const std::string saving =
+      fmt::format(", saving {}an estimated {}{}", is_managed ? "up to " : "", format_time(reuse.saved_time),
+                  is_managed ? " if kernels touch all of it first" : "");
+  return fmt::format(" Memory was kept for {} of {}{}.", reuse.served,
+                     counted(reuse.allocations, reuse.kind + " allocation"),
+                     reuse.saved_time >= std::chrono::microseconds(10) ? saving : "");
 }
 
 }  // namespace
@@ -74,7 +86,9 @@ void assess_health(Device& device, const Tuning& tuning, Time elapsed) {
   if (!tuning.pooling) {
     conclude("off", "The pool is off: every allocation went to the driver.");
   } else if (counts.gets() == 0) {
-    conclude("unused", "The pool was not used: the program made no cudaMalloc call that it could serve.");
+    conclude("unused", health.other_kinds.empty()
+                           ? "The pool was not used: the program made no cudaMalloc call that it could serve."
+                           : "The program made no cudaMalloc call that the pool could serve.");
   } else if (counts.evictions >= enough && counts.largest_yet * 4 >= counts.misses && counts.unsatisfied_rate() > 0.5) {
     conclude(
         "no-gain",
@@ -93,7 +107,27 @@ void assess_health(Device& device, const Tuning& tuning, Time elapsed) {
   } else {
     conclude("warming-up", fmt::format("The pool is warming up: {}. {}", served, cost));
   }
+  for (const Reuse& reuse : health.other_kinds) health.summary += describe(reuse);
   health.advice = tuning.pooling ? advice_for(device, tuning, elapsed) : "";
+}
+
+void advise_on_cache(Device& device) {
+  if (!device.ledger || !device.health.advice.empty() || device.health.verdict == "off") return;
+  Bytes held = 0, tensors = 0;
+  for (const LedgerEntry& entry : device.ledger->entries) {
+    // PyTorch captures a graph only with its cache.
+    if (entry.kind == row_of(EntryKind::graph).key) return;
+    if (entry.kind == row_of(EntryKind::tensor).key) tensors += entry.peak_bytes;
+    if (entry.kind == row_of(EntryKind::tensor).key || entry.kind == row_of(EntryKind::framework_cache).key)
+      held += entry.bytes_at_peak;
+  }
+  // Each tensor would then be rounded to pages, and the pool has holes of its own.
+  const Bytes needed = tensors + tensors / 6;
+  if (tensors == 0 || held < needed + std::max(GiB, held / 8)) return;
+  device.health.advice = fmt::format(
+      "PyTorch held {} for at most {} of tensors. With PYTORCH_NO_CUDA_MEMORY_CACHING=1 and CORRAL_FREE=fence, the job "
+      "would need an estimated {} less.",
+      format_bytes(held), format_bytes(tensors), format_bytes(held - needed));
 }
 
 }  // namespace corral::report

@@ -122,6 +122,13 @@ void fields(auto& visit, pool::LimitRise& rise) {
   visit("limit", rise.limit);
 }
 
+void fields(auto& visit, Reuse& reuse) {
+  visit("kind", reuse.kind);
+  visit("allocations", reuse.allocations);
+  visit("served", reuse.served);
+  visit("saved_time", reuse.saved_time);
+}
+
 void fields(auto& visit, PoolHealth& health) {
   pool::Health& counts = health.counts;
   visit("verdict", health.verdict);
@@ -147,6 +154,8 @@ void fields(auto& visit, PoolHealth& health) {
   visit("release_time", health.release_time);
   visit("wait_time", health.wait_time);
   visit("saved_time", health.saved_time);
+  visit("fence_gain", health.fence_gain);
+  visit("other_kinds", health.other_kinds);
 }
 
 void fields(auto& visit, Holder& holder) {

@@ -41,6 +41,14 @@ struct Site {
   Bytes bytes_at_peak = 0;
 };
 
+/// What keeping one kind of memory has gained.
+struct Reuse {
+  std::string kind;
+  std::uint64_t allocations = 0;
+  std::uint64_t served = 0;  ///< From memory that corral had kept.
+  Time saved_time{};
+};
+
 struct PoolHealth {
   pool::Health counts;
   Bytes idle_bytes = 0;
@@ -53,6 +61,8 @@ struct PoolHealth {
   std::string summary;
   double served_share = 0;
   Time saved_time{};
+  Time fence_gain{};
+  std::vector<Reuse> other_kinds;
   std::string advice;
 };
 

@@ -12,6 +12,7 @@
 namespace corral::settings {
 
 enum class LogLevel : std::uint8_t { off, error, warn, info, debug, trace };
+enum class HostPool : std::uint8_t { off, on, automatic };
 enum class FreeMode : std::uint8_t { sync, fence };
 enum class Fill : std::uint8_t { off, zero, poison };
 enum class GuardMode : std::uint8_t { off, on, strict };
@@ -48,7 +49,7 @@ struct Settings {
   std::string log_file;
 
   bool pool = true;
-  bool pool_host = false;
+  HostPool pool_host = HostPool::automatic;
   FreeMode free = FreeMode::sync;
   pool::Policy policy;
   std::optional<Limit> limit;
@@ -72,11 +73,25 @@ struct Settings {
 
   bool guards() const { return guard != GuardMode::off; }
 
-  pool::Policy policy_for(bool pinned) const {
+  pool::Policy device_policy() const {
     pool::Policy whole = policy;
-    whole.defers_frees = free == FreeMode::fence && !pinned;
-    whole.pads_direct = guards() && !pinned;
-    whole.release_waits = pinned;
+    whole.defers_frees = free == FreeMode::fence;
+    whole.pads_direct = guards();
+    return whole;
+  }
+
+  pool::Policy pinned_policy() const {
+    pool::Policy whole = policy;
+    whole.release_waits = true;
+    whole.earns_all = pool_host != HostPool::on;
+    return whole;
+  }
+
+  /// Advice and attachment are an allocation's own, so a block is always a whole one.
+  pool::Policy managed_policy() const {
+    pool::Policy whole = policy;
+    whole.release_waits = whole.earns_all = true;
+    whole.max_split = 0;
     return whole;
   }
 

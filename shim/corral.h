@@ -1,8 +1,8 @@
 /* Asking corral for things from inside a program.
  *
  * Nothing needs to be linked but, before glibc 2.34, -ldl. Every function returns 0 on success. Without the shim, or
- * before the program's first CUDA call, each does nothing and returns -1. libcorral.so exports the same names, so
- * from Python: ctypes.CDLL(None).corral_write_report().
+ * before the program's first CUDA call, each does nothing and returns -1; but spans need no CUDA call before them.
+ * libcorral.so exports the same names, for other languages. Python has the package `corral`.
  */
 #ifndef CORRAL_H
 #define CORRAL_H
@@ -47,5 +47,48 @@ static inline int corral_stat(int device, const char* name, uint64_t* value) {
   int (*function)(int, const char*, uint64_t*);
   return corral_find_("corral_stat", &function) ? function(device, name, value) : -1;
 }
+
+static inline int corral_read_(const char* name, char** json) {
+  int (*function)(char**);
+  return corral_find_(name, &function) ? function(json) : -1;
+}
+
+/* Gives the report as it stands, without writing it. Release the text with free(). */
+static inline int corral_read_report(char** json) { return corral_read_("corral_read_report", json); }
+
+/* Gives a report with only `process`, `config` and the findings about calls: strays, bad frees, bad accesses and
+ * waits. They are judged as if the program ended now. Release the text with free(). */
+static inline int corral_read_findings(char** json) { return corral_read_("corral_read_findings", json); }
+
+/* A span follows the memory that any thread allocates between its beginning and its end. It leaves out contexts, code
+ * and what NVIDIA's libraries allocate for themselves. Spans may overlap, and change no statistic. */
+static inline int corral_span_begin(int* span) {
+  int (*function)(int*);
+  return corral_find_("corral_span_begin", &function) ? function(span) : -1;
+}
+
+static inline int corral_call_span_(const char* name, int span) {
+  int (*function)(int);
+  return corral_find_(name, &function) ? function(span) : -1;
+}
+
+/* Later allocations are not the span's. Frees of its own still count. */
+static inline int corral_span_end(int span) { return corral_call_span_("corral_span_end", span); }
+
+/* The most that the span's allocations held at once on one GPU. */
+static inline int corral_span_peak(int span, uint64_t* bytes) {
+  int (*function)(int, uint64_t*);
+  return corral_find_("corral_span_peak", &function) ? function(span, bytes) : -1;
+}
+
+/* Gives a report with only `process`, `config`, each device's `sites` and their `stacks`: what the span's allocations
+ * hold now, and held at its peak there. Release the text with free(). */
+static inline int corral_span_read(int span, char** json) {
+  int (*function)(int, char**);
+  return corral_find_("corral_span_read", &function) ? function(span, json) : -1;
+}
+
+/* Every span must be forgotten in the end: until then, each allocation and free takes longer. */
+static inline int corral_span_forget(int span) { return corral_call_span_("corral_span_forget", span); }
 
 #endif

@@ -32,29 +32,41 @@ std::unique_ptr<Backing> device_backing(const Allocator& allocator, Context& con
 }  // namespace
 
 ContextPools::ContextPools(const Allocator& allocator, Context& context)
-    : device(allocator, context, Kind::device, 0, device_backing(allocator, context)) {
-  for (unsigned flags = 0; flags + 1 < heaps_per_context && allocator.settings.pool_host && allocator.pooling;
-       ++flags) {
-    pinned_.emplace_back(allocator, context, Kind::pooled_pinned, flags + 1,
-                         pinned_backing(allocator.contexts.driver, context, flags));
+    : device(allocator, context, Kind::device, 0, allocator.settings.device_policy(),
+             allocator.pooling && allocator.guard == nullptr, device_backing(allocator, context)),
+      managed(allocator, context, Kind::managed, 1, allocator.settings.managed_policy(),
+              allocator.keeps_other_kinds() && context.device.pages_on_demand,
+              std::make_unique<ManagedBacking>(allocator.contexts.driver, context)) {
+  const settings::Settings& settings = allocator.settings;
+  const bool pools_pinned = settings.pool_host == settings::HostPool::on
+                                ? allocator.pooling
+                                : settings.pool_host == settings::HostPool::automatic && allocator.keeps_other_kinds();
+  for (unsigned flags = 0; flags <= pooled_flags; ++flags) {
+    pinned_.emplace_back(allocator, context, Kind::pinned, flags + 2, settings.pinned_policy(), pools_pinned,
+                         std::make_unique<PinnedBacking>(allocator.contexts.driver, context, flags));
   }
   for_each([&](ContextPool& pool) { allocator.addresses.add(pool); });
+  // A fill is made on a stream of corral's.
+  if (allocator.keeps_other_kinds() && settings.free == settings::FreeMode::fence &&
+      settings.fill == settings::Fill::off)
+    allocator.contexts.assume_single_stream(context);
 }
 
 ContextPool::ContextPool(const Allocator& allocator, Context& owner, Kind of, unsigned index,
-                         std::unique_ptr<Backing> source)
-    : Heap(of, owner.device, owner.id * heaps_per_context + index,
-           allocator.settings.policy_for(of == Kind::pooled_pinned), *source),
+                         const pool::Policy& policy, bool pools, std::unique_ptr<Backing> source)
+    : Heap(of, owner.device, owner.id * heaps_per_context + index, policy, *source),
       context(owner),
       backing(std::move(source)),
       guard(dynamic_cast<GuardedBacking*>(backing.get())),
       allocator_(allocator),
       captures_(allocator.contexts.captures),
       purpose_(row_of(of).purpose),
-      pools_(allocator.pooling && device.frees_by_stream && guard == nullptr),
-      fences_(allocator.settings.policy_for(pinned()).defers_frees),
+      pools_(pools && device.frees_by_stream),
+      fences_(policy.defers_frees),
       publishes_(allocator.ledger.wants_events),
-      fills_or_publishes_(publishes_ || allocator.settings.fill != settings::Fill::off) {
+      fills_(allocator.settings.fill != settings::Fill::off && (of == Kind::device || pools_)),
+      fills_or_publishes_(publishes_ || fills_),
+      frees_at_once_(pools_ && !publishes_ && of != Kind::managed) {
   backing->on_release = [this](Bytes size) { allocator_.listener.pool_released(*this, size); };
 }
 
@@ -75,40 +87,43 @@ pool::Grant ContextPool::allocate(Bytes size, Thread& thread, ApiCall call, bool
     if (const Address address = blocks.reuse(size, caller)) return hand_over(address, size, caller.tag, call);
   }
 
+  if (kind != Kind::device) allocator_.make_room_on_host(size);
   Allocator::Listener& listener = allocator_.listener;
   if (pooled) listener.pool_grows(*this, size, false);
   std::optional<Meter::Change> change(device.meter);
   const pool::Attempt attempt = pooled ? blocks.grow(size, caller) : blocks.forward(size, caller);
   pool::Grant grant = attempt;
   if (grant.error == pool::out_of_memory) {
-    allocator_.release_idle(kind, pinned() ? nullptr : &device);
+    allocator_.release_idle(kind, kind == Kind::device ? &device : nullptr);
     grant = blocks.retry(size, caller, attempt);
   }
   change.reset();
+  if (kind != Kind::device && blocks.may_have_blocks()) allocator_.contexts.mind_work();
   guarded([&] {
     if (pooled && grant.error == 0) listener.pool_grows(*this, size, true);
-    if (grant.error == 0 && !pinned()) device.meter.note_growth(kind, size);
-    if (grant.error == pool::out_of_memory && !pinned())
-      listener.ran_out_of_memory(thread, device, name_of(call), size);
+    if (kind != Kind::device) return;
+    if (grant.error == 0) device.meter.note_growth(kind, size);
+    if (grant.error == pool::out_of_memory) listener.ran_out_of_memory(thread, device, name_of(call), size);
   });
-  return grant.error != 0 ? grant : hand_over(grant.address, size, caller.tag, call);
+  return grant.error != 0 ? grant : hand_over(grant.address, size, caller.tag, call, true);
 }
 
-pool::Grant ContextPool::hand_over(Address address, Bytes size, pool::Tag tag, ApiCall call) {
-  if (fills_or_publishes_) fill_and_publish({{}, address, size, tag}, call);
+pool::Grant ContextPool::hand_over(Address address, Bytes size, pool::Tag tag, ApiCall call, bool is_new) {
+  if (fills_or_publishes_) fill_and_publish({{}, address, size, tag}, call, is_new);
   return {address};
 }
 
-[[gnu::noinline]] void ContextPool::fill_and_publish(const pool::Event& event, ApiCall call) {
-  const settings::Fill fill = allocator_.settings.fill;
-  if (fill != settings::Fill::off) backing->fill(event.address, event.size, fill == settings::Fill::zero ? 0 : 0xFF);
+// A new managed block may be sparse, or larger than the device.
+[[gnu::noinline]] void ContextPool::fill_and_publish(const pool::Event& event, ApiCall call, bool is_new) {
+  if (fills_ && !(is_new && kind == Kind::managed))
+    backing->fill(event.address, event.size, allocator_.settings.fill == settings::Fill::zero ? 0 : 0xFF);
   allocator_.ledger.publish(device, call, event);
 }
 
 [[gnu::noinline]] void ContextPool::adopt(Address address, Bytes size, Thread& thread, ApiCall call) {
   const pool::Caller caller{thread.tag(purpose_), now()};
   blocks.adopt(address, size, caller);
-  device.meter.note_growth(kind, size);
+  if (kind == Kind::device) device.meter.note_growth(kind, size);
   allocator_.ledger.publish(device, call, {caller.now, address, size, caller.tag});
 }
 
@@ -159,25 +174,42 @@ void ContextPool::publish_free(const pool::Freeing& freeing, int tid, ApiCall ca
   return result;
 }
 
+Bytes ContextPool::free_at_once(Address address, Thread& thread, CUevent& event) {
+  if (!frees_at_once_ || has_other_users() || context.failed()) return 0;
+  Waiter& waiter = context.waiter;
+  if (fences_ ? !waiter.has_single_stream() : !expects_idle_.load(std::memory_order_relaxed) || !waiter.is_idle(event))
+    return 0;
+  const pool::Pool::Freed freed =
+      blocks.free_at_once(address, caller_of(thread), [&] { return !fences_ || waiter.owe_fence(); });
+  if (freed.surplus) blocks.trim(now());
+  return freed.requested;
+}
+
 CUresult ContextPool::free(const pool::Freeing& freeing, Thread& thread, ApiCall call, CUevent* event) {
   if (freeing.direct) {
+    expects_idle_.store(false, std::memory_order_relaxed);
     if (guard != nullptr && guard->has(freeing.address)) return free_guarded(freeing, thread, call, {});
     return free_directly(freeing, thread, call, [&] {
+      // Unpinning is slow in itself.
       const Waits::Wait wait(allocator_.contexts.waits, name_of_free(), thread.tag(Purpose::other), device.ordinal,
-                             longest_idle_free(freeing.requested));
+                             longest_idle_free(freeing.requested * (kind == Kind::pinned ? 128 : 1)));
       return backing->free(freeing.address);
     });
   }
 
   // One look at the fence clears many frees; but pending blocks cannot merge, so not too many bytes of them.
   constexpr Bytes most_deferred = 64 * MiB;
-  const bool fenced =
-      fences_ && !freeing.exported && !context.has_peers() && !context.failed() && context.waiter.set_fence();
-  if (const CUresult result = fenced ? CUDA_SUCCESS : wait_for_users(thread, event); result != CUDA_SUCCESS) {
+  const bool may_fence = fences_ && !freeing.exported && !context.has_peers() && !context.failed();
+  const bool is_ordered = may_fence && context.waiter.owe_fence();
+  const bool fenced = may_fence && !is_ordered && context.waiter.set_fence();
+  if (const CUresult result = is_ordered || fenced ? CUDA_SUCCESS : wait_for_users(thread, event);
+      result != CUDA_SUCCESS) {
     blocks.cancel_free(freeing);
     return result;
   }
   publish_free(freeing, thread.tid, call);
+  if (kind == Kind::managed && !static_cast<ManagedBacking&>(*backing).renew(freeing.address, freeing.requested))
+    blocks.withhold(freeing);
   const bool is_clear = !fenced || (freeing.requested >= most_deferred && context.waiter.pass_fence(fence_for_reuse()));
   const pool::Caller caller = caller_of(thread);
   const bool surplus = is_clear
@@ -211,17 +243,21 @@ CUresult ContextPool::free_async(const pool::Freeing& freeing, Thread& thread, C
   return result;
 }
 
+bool ContextPool::has_other_users() const {
+  return context.has_peers() || (kind != Kind::device && allocator_.contexts.live().size() > 1);
+}
+
 CUresult ContextPool::wait_for_users(Thread& thread, CUevent* event) {
   const CUresult begun = event != nullptr ? context.waiter.begin_wait(*event) : CUDA_ERROR_UNKNOWN;
-  const bool has_other_users = context.has_peers() || (pinned() && allocator_.contexts.live().size() > 1);
-  return begun == CUDA_SUCCESS && !has_other_users ? begun : wait_long(thread, begun, event);
+  expects_idle_.store(begun == CUDA_SUCCESS, std::memory_order_relaxed);
+  return begun == CUDA_SUCCESS && !has_other_users() ? begun : wait_long(thread, begun, event);
 }
 
 [[gnu::noinline]] CUresult ContextPool::wait_long(Thread& thread, CUresult begun, CUevent* event) {
   std::optional<Waits::Wait> wait;
   guarded([&] { wait.emplace(allocator_.contexts.waits, name_of_free(), thread.tag(Purpose::other), device.ordinal); });
   const CUresult result = event != nullptr ? context.waiter.finish_wait(begun, *event) : context.waiter.wait();
-  if (result == CUDA_SUCCESS && (pinned() || context.has_peers())) wait_for_other_contexts();
+  if (result == CUDA_SUCCESS && has_other_users()) wait_for_other_contexts();
   return result;
 }
 
@@ -243,16 +279,12 @@ bool ContextPool::settle_deferred(Waiter::Fence how) {
   return mark != pool::DeferredList::Mark::nothing && context.waiter.pass_fence(how) && blocks.settle(mark, now());
 }
 
-void Allocator::release_idle(Kind kind, const Device* device) const {
-  for (Heap& heap : addresses.heaps()) {
-    if (heap.kind == kind && (device == nullptr || device == &heap.device) && heap.alive())
-      ContextPool::of(heap).release_idle();
-  }
-}
-
 void ContextPool::release_idle() {
   // The driver's frees would have waited for these blocks.
-  context.while_alive([&] { settle_deferred(Waiter::Fence::on_host); });
+  context.while_alive([&] {
+    settle_deferred(Waiter::Fence::on_host);
+    if (fences_) context.waiter.pass_fence(Waiter::Fence::on_host);
+  });
   blocks.release_idle(now());
   if (guard != nullptr) guard->release_spares();
   // For chunks that other threads are releasing.
@@ -265,11 +297,25 @@ Bytes ContextPool::reclaimable() {
 }
 
 void ContextPool::review() {
+  if (!blocks.may_have_blocks() || guard != nullptr) return;
   context.unless_ending([&] {
     const CurrentContext current(allocator_.contexts.driver, context.handle);
     settle_deferred(Waiter::Fence::if_finished);
-    blocks.review(now());
+    if (!blocks.review(now())) return;
+    if (kind != Kind::device) return allocator_.contexts.while_at_rest({}, [&] { blocks.trim(now()); });
+    if (!fences_ || captures_.any() || is_past_fences()) blocks.trim(now());
   });
+}
+
+/// A chunk's release waits for the latest fence, and no one counts it as free meanwhile. In a busy job that fence is
+/// never finished, so it is enough that the GPU has got through all that it had at an earlier call. During a
+/// capture, neither can be asked.
+bool ContextPool::is_past_fences() {
+  Waiter& waiter = context.waiter;
+  const bool is_past =
+      waiter.pass_fence(Waiter::Fence::if_finished) || (marked_ && waiter.query_mark(mark_) == CUDA_SUCCESS);
+  marked_ = !is_past && (marked_ || waiter.set_mark(mark_) == CUDA_SUCCESS);
+  return is_past;
 }
 
 void ContextPool::drop() {

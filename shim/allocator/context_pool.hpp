@@ -2,54 +2,31 @@
 // for.
 #pragma once
 
+#include "shim/allocator/allocator.hpp"
+#include "shim/backing/host_backing.hpp"
 #include "shim/guard/guarded_backing.hpp"
 
 namespace corral {
 
-class ContextPool;
-
-/// What all pools share.
-struct Allocator {
-  /// How the layers above hear of what is rare.
-  class Listener {
-   public:
-    virtual void pool_grows(const ContextPool& pool, Bytes size, bool after) = 0;
-    virtual void pool_released(const ContextPool& pool, Bytes size) = 0;
-    /// `size` is 0 where the driver does not say how much it needed.
-    virtual void ran_out_of_memory(Thread& thread, Device& device, std::string_view call, Bytes size) = 0;
-
-   protected:
-    ~Listener() = default;
-  };
-
-  /// On one device, or all if null.
-  void release_idle(Kind kind, const Device* device = nullptr) const;
-
-  const settings::Settings& settings;
-  const bool pooling;
-  AddressMap& addresses;
-  Ledger& ledger;
-  Contexts& contexts;
-  Listener& listener;
-  Guard* const guard;  ///< Null while it is off.
-};
-
 class ContextPool final : public Heap {
  public:
-  ContextPool(const Allocator& allocator, Context& owner, Kind of, unsigned index, std::unique_ptr<Backing> source);
+  ContextPool(const Allocator& allocator, Context& owner, Kind of, unsigned index, const pool::Policy& policy,
+              bool pools, std::unique_ptr<Backing> source);
 
   /// Every heap is one.
   static ContextPool& of(Heap& heap) { return static_cast<ContextPool&>(heap); }
 
   bool alive() override { return context.alive(); }
   bool surrounds(Address address) const override { return guard != nullptr && guard->surrounds(address); }
-  bool pinned() const { return kind == Kind::pooled_pinned; }
 
   /// Requires this context, or a green one of it, to be current, and 0 < size <= pool::largest_request.
   pool::Grant allocate(Bytes size, Thread& thread, ApiCall call, bool may_pool);
 
   /// Counts an allocation that the driver has made for the program.
   void adopt(Address address, Bytes size, Thread& thread, ApiCall call);
+
+  /// The usual free, where nothing has to be waited for. Returns the block's size; or 0, having done nothing.
+  Bytes free_at_once(Address address, Thread& thread, CUevent& event);
 
   /// `event` is the calling thread's, for Waiter::wait; it may be null.
   CUresult free(const pool::Freeing& freeing, Thread& thread, ApiCall call, CUevent* event);
@@ -71,15 +48,17 @@ class ContextPool final : public Heap {
 
  private:
   pool::Grant allocate_slowly(Bytes size, Thread& thread, pool::Caller caller, ApiCall call, bool pooled);
-  pool::Grant hand_over(Address address, Bytes size, pool::Tag tag, ApiCall call);
-  void fill_and_publish(const pool::Event& event, ApiCall call);
+  pool::Grant hand_over(Address address, Bytes size, pool::Tag tag, ApiCall call, bool is_new = false);
+  void fill_and_publish(const pool::Event& event, ApiCall call, bool is_new);
   void publish_free(const pool::Freeing& freeing, int tid, ApiCall call);
   CUresult free_directly(const pool::Freeing& freeing, Thread& thread, ApiCall call, auto driver_free);
   CUresult free_guarded(const pool::Freeing& freeing, Thread& thread, ApiCall call, std::optional<CUstream> stream);
-  const char* name_of_free() const { return pinned() ? "cudaFreeHost" : "cudaFree"; }
+  const char* name_of_free() const { return kind == Kind::pinned ? "cudaFreeHost" : "cudaFree"; }
+  bool has_other_users() const;
   CUresult wait_for_users(Thread& thread, CUevent* event);
   CUresult wait_long(Thread& thread, CUresult begun, CUevent* event);
   void wait_for_other_contexts();
+  bool is_past_fences();
   bool settle_deferred(Waiter::Fence how);
   Waiter::Fence fence_for_reuse() const;
 
@@ -89,25 +68,36 @@ class ContextPool final : public Heap {
   const bool pools_;
   const bool fences_;
   const bool publishes_;
+  const bool fills_;
   const bool fills_or_publishes_;
+  const bool frees_at_once_;
+  std::atomic<bool> expects_idle_{false};  // The latest free was of a pooled block, and had nothing to wait for.
+
+  // Only `review` touches these.
+  CUevent mark_ = nullptr;
+  bool marked_ = false;
 };
 
-/// A context's pools. Pinned memory has one for each combination of the portable and mapped flags, or none.
+/// A context's pools. Pinned memory has one for each combination of the portable and mapped flags.
 class ContextPools final : public Context::Attachment {
  public:
   ContextPools(const Allocator& allocator, Context& context);
 
   static ContextPools& of(const Context& context) { return static_cast<ContextPools&>(*context.attachment); }
 
-  /// Null if pinned memory with these flags is not pooled.
-  ContextPool* pinned(unsigned flags) { return flags < pinned_.size() ? &pinned_[flags] : nullptr; }
+  static constexpr unsigned pooled_flags = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
+
+  /// Other flags than those are counted in it, and never served from it.
+  ContextPool& pinned(unsigned flags) { return pinned_[flags & pooled_flags]; }
 
   void for_each(auto visit) {
     visit(device);
+    visit(managed);
     for (ContextPool& pool : pinned_) visit(pool);
   }
 
   ContextPool device;
+  ContextPool managed;
 
  private:
   std::deque<ContextPool> pinned_;

@@ -31,13 +31,24 @@ class Trimmer {
       in_driver_ = true;
       if (allocator_.contexts.exiting) break;
       for (Context& context : allocator_.contexts.live()) {
-        if (!context.failed() && allocator_.guard == nullptr)
-          guarded([&] { ContextPools::of(context).device.review(); });
+        if (!context.failed()) guarded([&] { review(context); });
       }
+      guarded([&] { allocator_.make_room_on_host(0); });
       guarded([&] { pause = std::min(round, guard_.tend()); });
       in_driver_ = false;
     }
     in_driver_ = false;
+  }
+
+  void review(Context& context) const {
+    ContextPools& pools = ContextPools::of(context);
+    pools.for_each([](ContextPool& pool) { pool.review(); });
+    context.unless_ending([&] {
+      allocator_.stream_pools.review(context.device, [&] {
+        const CurrentContext current(allocator_.contexts.driver, context.handle);
+        return pools.device.backing->room() > 0;
+      });
+    });
   }
 
   const Allocator& allocator_;

@@ -54,11 +54,9 @@ class DeviceBacking : public Backing {
  protected:
   CUresult allocate(Address& address, Bytes size, bool direct, pool::Tag asker) override;
   void free_chunks(std::span<const Address> chunks) override;
+  CUresult make_stream();
 
   std::atomic<CUstream> stream_{nullptr};  ///< Always idle, but for short calls of corral's.
 };
-
-/// Of host memory, pinned with cuMemHostAlloc's `flags`. Its release waits for the GPU.
-std::unique_ptr<Backing> pinned_backing(const Driver& driver, Context& context, unsigned flags);
 
 }  // namespace corral

@@ -139,7 +139,11 @@ Use* Binder::current_use() {
 }
 
 Use* Binder::proven_use() {
-  if (Use* use = current_use()) return use;
+  Use* use = current_use();
+  return use != nullptr ? use : use_of_unseen();
+}
+
+[[gnu::noinline]] Use* Binder::use_of_unseen() {
   const Driver& driver = contexts_.driver;
   CUcontext handle = nullptr;
   CUdevice device = 0;

@@ -91,6 +91,7 @@ class Binder {
   void choose(CUcontext handle);
   void name_call(std::string_view driver_call);
   void raise_activity(report::Activity activity);
+  Use* use_of_unseen();
   Use* use_through(CUcontext handle);
   Use& add_use(Context& context, CUcontext handle, bool chosen);
   void note_default(Use& use);

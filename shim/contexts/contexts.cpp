@@ -1,5 +1,6 @@
 #include "shim/contexts/contexts.hpp"
 
+#include "base/wait_until.hpp"
 #include "host/identity.hpp"
 #include "host/startup.hpp"
 
@@ -42,6 +43,7 @@ Context* Contexts::add(CUcontext handle, CUdevice device, bool primary, const re
   context.amend([&](report::ContextFacts& facts) { facts.measured_cost = cost; });
 
   // While there was one context, a block could be handed out with its fence still ahead on the GPU.
+  if (single_stream_ != &context) leave_single_stream();
   for (Context& other : live_) other.while_alive([&] { other.waiter.pass_fence(Waiter::Fence::on_host); });
   listener.context_began(context);
   return &context;
@@ -52,6 +54,7 @@ void Contexts::maybe_end(Context& context, const std::function<bool()>& driver_c
   context.maybe_end(driver_call, [&] {
     std::unique_lock lock(mutex_);
     live_.remove(context);
+    if (single_stream_ == &context) single_stream_ = nullptr;
     lock.unlock();
     captures.remove_all_of(context.handle);
     if (exiting) return;
@@ -73,6 +76,39 @@ std::vector<Context*> Contexts::all() {
   std::vector<Context*> contexts;
   for (Context& context : all_) contexts.push_back(&context);
   return contexts;
+}
+
+void Contexts::assume_single_stream(Context& context) {
+  if (live_.size() > 0) return;
+  context.waiter.assume_single_stream();
+  single_stream_ = &context;
+  mind_work();
+}
+
+[[gnu::noinline]] void Contexts::leave_single_stream() {
+  Context* context = single_stream_;
+  if (context == nullptr) return;
+  context->waiter.leave_single_stream();
+  single_stream_.compare_exchange_strong(context, nullptr);
+}
+
+std::shared_lock<std::shared_mutex> Contexts::before_work() {
+  if (Context* context = single_stream_.load(std::memory_order_acquire)) context->waiter.set_owed_fence();
+  return std::shared_lock(gate_);
+}
+
+void Contexts::while_at_rest(Time patience, const std::function<void()>& action) {
+  std::unique_lock closed(gate_, std::defer_lock);
+  const auto at_rest = [&] {
+    if (!closed && !closed.try_lock()) return false;
+    for (Context& context : live()) {
+      bool rests = false;
+      context.unless_ending([&] { rests = context.waiter.is_at_rest(); });
+      if (!rests) return false;
+    }
+    return true;
+  };
+  if (wait_until(at_rest, patience)) action();
 }
 
 // The call that met the error may have been about another context's memory or stream, and a fault can take the

@@ -53,6 +53,24 @@ class Contexts {
   /// Runs `driver_call`, which returns whether it ended the context.
   void maybe_end(Context& context, const std::function<bool()>& driver_call);
 
+  /// For a context that is being attached to: if it is the only one, its frees can rely on the legacy stream's order.
+  void assume_single_stream(Context& context);
+  bool has_single_stream() const { return single_stream_.load(std::memory_order_acquire) != nullptr; }
+  /// Before a call that makes or uses any other stream.
+  void leave_single_stream();
+
+  /// Whether `before_work` has anything to do.
+  bool minds_work() const { return minds_work_.load(std::memory_order_relaxed); }
+  void mind_work() { minds_work_ = true; }
+
+  /// Keep the result through any call that queues what may wait for a later one, as a kernel may.
+  [[nodiscard]] std::shared_lock<std::shared_mutex> before_work();
+
+  /// The driver's free of pinned or managed memory waits for the GPU, and holds launches up meanwhile: unasked, it
+  /// could deadlock. So this runs `action` only if all contexts come to rest within `patience`, and lets no such work
+  /// start until it is done. Requires `mind_work` from some time before.
+  void while_at_rest(Time patience, const std::function<void()>& action);
+
   /// After a call has given a sticky error.
   void find_failures() const;
 
@@ -75,6 +93,9 @@ class Contexts {
   LiveList<Context, most_contexts> live_;
   std::deque<Context> all_;
   std::map<void*, Context*> greens_;
+  std::atomic<Context*> single_stream_{nullptr};
+  std::atomic<bool> minds_work_{false};
+  alignas(64) std::shared_mutex gate_;
 };
 
 }  // namespace corral

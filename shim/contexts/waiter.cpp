@@ -9,8 +9,7 @@ namespace corral {
 // so it fits inside the combiner, and waiting for the event afterwards is allowed in relaxed mode.
 CUresult Waiter::begin_wait(CUevent& event) {
   return combiner_.share(found_idle_, [&] {
-    CUresult answer = record(event);
-    if (answer == CUDA_SUCCESS) answer = driver_.event_query(event);
+    const CUresult answer = record_and_query(event);
     if (answer == CUDA_ERROR_NOT_READY) ++synchronizing_;
     return answer;
   });
@@ -32,6 +31,13 @@ CUresult Waiter::record(CUevent& event) {
   const CUresult result = wait(event);
   hand_back(event);
   return result;
+}
+
+bool Waiter::is_at_rest() {
+  CUevent event = nullptr;
+  const CUresult result = combiner_.run_alone([&] { return record_and_query(event); });
+  hand_back(event);
+  return result == CUDA_SUCCESS || is_sticky(result);
 }
 
 void Waiter::hand_back(CUevent event) {
@@ -68,16 +74,47 @@ CUresult Waiter::try_free_async(CUstream stream) {
   return free_dummy([&](CUdeviceptr dummy) { return driver_.mem_free_async(dummy, stream); });
 }
 
+/// Inside the combiner.
+CUresult Waiter::record_fence() {
+  CUevent fence = fence_.load(std::memory_order_relaxed);
+  const CUresult result = record(fence);
+  fence_.store(fence, std::memory_order_release);
+  return result;
+}
+
 bool Waiter::set_fence() {
-  return CUDA_SUCCESS == combiner_.share(fenced_, [&] {
-    CUevent fence = fence_.load(std::memory_order_relaxed);
-    const CUresult result = record(fence);
-    fence_.store(fence, std::memory_order_release);
-    return result;
+  return CUDA_SUCCESS == combiner_.share(fenced_, [&] { return record_fence(); });
+}
+
+// The debt is cleared before the record, so a free that still saw it is covered.
+void Waiter::set_owed_fence() {
+  if (order_.load(std::memory_order_acquire) != Order::owing) return;
+  combiner_.run_alone([&] {
+    if (Order owing = Order::owing;
+        order_.compare_exchange_strong(owing, Order::fenced) && record_fence() != CUDA_SUCCESS)
+      order_ = Order::owing;
+    return CUDA_SUCCESS;
   });
 }
 
+void Waiter::share_single_stream() {
+  // Whoever is leaving it may not have made the other streams wait yet.
+  order_ != Order::many_streams ? void(pass_fence(Fence::on_gpu)) : drain();
+}
+
+void Waiter::leave_single_stream() {
+  const CUresult result = combiner_.run_alone([&] {
+    const Order before = order_.exchange(Order::many_streams);
+    const CUresult recorded = before == Order::owing ? record_fence() : CUDA_SUCCESS;
+    if (before == Order::many_streams || recorded != CUDA_SUCCESS || fence_ == nullptr) return recorded;
+    return may_call() ? driver_.ctx_wait_event(context_, fence_) : CUDA_ERROR_NOT_SUPPORTED;
+  });
+  if (result != CUDA_SUCCESS && !ended_) wait_through_driver();
+}
+
 bool Waiter::pass_fence(Fence how) {
+  set_owed_fence();
+  if (order_ == Order::fenced) drain();  // Another thread may be setting it.
   CUevent fence = fence_.load(std::memory_order_acquire);
   if (fence == nullptr) return true;
   const CUresult result = combiner_.run_alone([&] {
@@ -140,7 +177,11 @@ bool Waiter::stand_aside(const std::function<bool()>& driver_call) {
   const RelaxedCapture relaxed(driver_);
   const Time start = precise_now();
   const CUresult result = driver_.event_synchronize(event);
-  waited_.fetch_add((precise_now() - start).count(), std::memory_order_relaxed);
+  const Time::rep end = precise_now().count(), waited = end - start.count(), ahead = ahead_;
+  const Time::rep gained = std::clamp<Time::rep>(start.count() - latest_end_.exchange(end), 0, ahead);
+  ahead_ = ahead - gained + waited;
+  to_gain_ += gained;
+  waited_ += waited;
   --synchronizing_;
   return result;
 }

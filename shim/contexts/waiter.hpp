@@ -29,11 +29,36 @@ class Waiter {
   CUresult finish_wait(CUresult begun, CUevent event);
   void hand_back(CUevent event);
 
+  /// Whether all work so far is done, with no fault. False too where that cannot be asked now.
+  bool is_idle(CUevent& event) {
+    return CUDA_SUCCESS == combiner_.share(found_idle_, [&] { return record_and_query(event); });
+  }
+
+  /// Whether the driver's free would return without waiting, as it does after a fault too.
+  bool is_at_rest();
+
   /// What the driver would say to a stream-ordered free on `stream` while a capture is on.
   CUresult try_free_async(CUstream stream);
 
   /// Marks the work so far, for `pass_fence`. False if that cannot be done now.
   bool set_fence();
+
+  // While all work goes to the legacy stream, its order protects a freed block, and the fence is only owed. It is
+  // set for the sake of a later stream, and before any work that could spin until that stream runs.
+  void assume_single_stream() { order_ = Order::fenced; }
+
+  bool has_single_stream() const { return order_.load(std::memory_order_relaxed) != Order::many_streams; }
+
+  /// Stands for `set_fence` and `pass_fence` together. False once there is more than that stream.
+  bool owe_fence() {
+    Order order = order_.load(std::memory_order_acquire);
+    return (order == Order::fenced && order_.compare_exchange_strong(order, Order::owing)) || order == Order::owing;
+  }
+  void set_owed_fence();
+
+  /// Makes the later work of all streams follow the frees so far.
+  void share_single_stream();
+  void leave_single_stream();
 
   enum class Fence : std::uint8_t {
     if_finished,
@@ -55,11 +80,24 @@ class Waiter {
   /// Runs `driver_call`, which returns whether it ended the context, while no thread uses an event of ours in it.
   bool stand_aside(const std::function<bool()>& driver_call);
 
+  /// The program itself waits, so the host could be no further ahead than this.
+  void note_own_wait() { ahead_.store(0, std::memory_order_relaxed); }
+
   Time time_waited() const { return Time(waited_.load(std::memory_order_relaxed)); }
 
+  /// The host's time between waits that could have been spent during them instead.
+  Time time_to_gain() const { return Time(to_gain_.load(std::memory_order_relaxed)); }
+
  private:
+  enum class Order : std::uint8_t { many_streams, fenced, owing };
+
   bool may_call() const { return !captures_.any() && !ended_; }
   CUresult record(CUevent& event);
+  CUresult record_and_query(CUevent& event) {
+    const CUresult recorded = record(event);
+    return recorded == CUDA_SUCCESS ? driver_.event_query(event) : recorded;
+  }
+  CUresult record_fence();
   CUevent take_event();
   CUresult synchronize(CUevent event);
   CUresult wait_through_driver();
@@ -75,9 +113,11 @@ class Waiter {
   std::vector<CUevent> spare_events_;
   std::atomic<CUdeviceptr> spare_dummy_{0};
   std::atomic<CUevent> fence_{nullptr};  // Set inside the combiner.
-  std::atomic<bool> ended_{false};       // Or perhaps ending.
+  std::atomic<Order> order_{Order::many_streams};
+  std::atomic<bool> ended_{false};  // Or perhaps ending.
   std::atomic<int> synchronizing_{0};
-  std::atomic<Time::rep> waited_{0};
+  std::atomic<Time::rep> waited_{0}, to_gain_{0};
+  std::atomic<Time::rep> ahead_{0}, latest_end_{0};  // An estimate, which threads may spoil for each other.
 };
 
 }  // namespace corral

@@ -30,6 +30,7 @@ class Waits {
         : waits_(waits), call_{name, tag, device, precise_now()}, least_(least) {
       const std::lock_guard lock(waits_.lock_);
       next_ = std::exchange(waits_.latest_, this);
+      waits_.begun_.store(waits_.begun() + 1, std::memory_order_relaxed);
     }
     ~Wait() { waits_.end(*this); }
     Wait(const Wait&) = delete;
@@ -61,6 +62,7 @@ class Waits {
     return {longest_, in_all_};
   }
 
+  std::uint64_t begun() const { return begun_.load(std::memory_order_relaxed); }
   bool locked_by_caller() const { return lock_.owned_by_caller(); }
 
  private:
@@ -68,6 +70,7 @@ class Waits {
 
   mutable SpinLock<> lock_;
   Wait* latest_ = nullptr;
+  std::atomic<std::uint64_t> begun_{0};
   std::map<std::uint32_t, Frees> frees_;  // By stack.
   Frees longest_;
   Time in_all_{};

@@ -39,7 +39,7 @@
   HOOK(cuEventDestroy, "_v2", 4000, hooks::event_destroy) \
   HOOK(cuMemAllocManaged, "", 6000, hooks::mem_alloc_managed) \
   CORRAL_PTSZ(HOOK, cuMemAllocAsync, "", 11020, hooks::mem_alloc_async) \
-  CORRAL_PTSZ(HOOK, cuMemAllocFromPoolAsync, "", 11020, hooks::mem_alloc_async) \
+  CORRAL_PTSZ(HOOK, cuMemAllocFromPoolAsync, "", 11020, hooks::mem_alloc_from_pool) \
   HOOK(cuArrayCreate, "_v2", 3020, hooks::array_create) \
   HOOK(cuArray3DCreate, "_v2", 3020, hooks::array_3d_create) \
   HOOK(cuArrayDestroy, "", 2000, hooks::array_destroy) \
@@ -52,9 +52,21 @@
   HOOK(cuMemUnmap, "", 10020, hooks::mem_unmap) \
   HOOK(cuMemPoolCreate, "", 11020, hooks::mem_pool_create) \
   HOOK(cuMemPoolDestroy, "", 11020, hooks::mem_pool_destroy) \
+  HOOK(cuMemPoolSetAttribute, "", 11020, hooks::mem_pool_set_attribute) \
+  HOOK(cuMemPoolGetAttribute, "", 11020, hooks::mem_pool_get_attribute) \
   HOOK(cuGraphCreate, "", 10000, hooks::graph_create) \
   HOOK(cuGraphClone, "", 10000, hooks::graph_create) \
   HOOK(cuGraphDestroy, "", 10000, hooks::graph_destroy) \
+  \
+  HOOK(cuMemAdvise, "", 8000, hooks::mem_advise) \
+  HOOK(cuMemAdvise, "_v2", 12020, hooks::mem_advise) \
+  CORRAL_PTSZ(HOOK, cuMemPrefetchAsync, "", 8000, hooks::mem_prefetch) \
+  CORRAL_PTSZ(HOOK, cuMemPrefetchAsync, "_v2", 12020, hooks::mem_prefetch) \
+  CORRAL_PTSZ(HOOK, cuMemPrefetchBatchAsync, "", 13000, hooks::mem_prefetch_batch) \
+  CORRAL_PTSZ(HOOK, cuMemDiscardAndPrefetchBatchAsync, "", 13000, hooks::mem_prefetch_batch) \
+  CORRAL_PTSZ(HOOK, cuStreamAttachMemAsync, "", 6000, hooks::stream_attach) \
+  HOOK(cuMemRangeGetAttribute, "", 8000, hooks::mem_range_get_attribute) \
+  HOOK(cuMemRangeGetAttributes, "", 8000, hooks::mem_range_get_attributes) \
   \
   HOOK(cuCtxGetCurrent, "", 4000, hooks::ctx_get_current) \
   HOOK(cuCtxSetCurrent, "", 4000, hooks::ctx_set_current) \
@@ -101,6 +113,20 @@
   HOOK(cuLaunchGrid, "", 2000, hooks::work) \
   HOOK(cuLaunchGridAsync, "", 2000, hooks::work) \
   HOOK(cuLaunchCooperativeKernelMultiDevice, "", 9000, hooks::work) \
+  CORRAL_PTSZ(HOOK, cuLaunchHostFunc, "", 10000, hooks::may_block) \
+  CORRAL_PTSZ(HOOK, cuStreamAddCallback, "", 5000, hooks::may_block) \
+  CORRAL_PTSZ(HOOK, cuWaitExternalSemaphoresAsync, "", 10000, hooks::may_block) \
+  CORRAL_PTSZ(HOOK, cuStreamWaitValue32, "", 8000, hooks::may_block) \
+  CORRAL_PTSZ(HOOK, cuStreamWaitValue32, "_v2", 11070, hooks::may_block) \
+  CORRAL_PTSZ(HOOK, cuStreamWaitValue64, "", 9000, hooks::may_block) \
+  CORRAL_PTSZ(HOOK, cuStreamWaitValue64, "_v2", 11070, hooks::may_block) \
+  CORRAL_PTSZ(HOOK, cuStreamBatchMemOp, "", 8000, hooks::may_block) \
+  CORRAL_PTSZ(HOOK, cuStreamBatchMemOp, "_v2", 11070, hooks::may_block) \
+  CORRAL_PTSZ(HOOK, cuStreamWriteValue32, "", 8000, hooks::observe) \
+  CORRAL_PTSZ(HOOK, cuStreamWriteValue32, "_v2", 11070, hooks::observe) \
+  CORRAL_PTSZ(HOOK, cuStreamWriteValue64, "", 9000, hooks::observe) \
+  CORRAL_PTSZ(HOOK, cuStreamWriteValue64, "_v2", 11070, hooks::observe) \
+  CORRAL_PTSZ(HOOK, cuMemBatchDecompressAsync, "", 12060, hooks::observe) \
   \
   CORRAL_PTDS(HOOK, cuMemcpy, "", 4000, hooks::copy) \
   CORRAL_PTSZ(HOOK, cuMemcpyAsync, "", 4000, hooks::copy) \

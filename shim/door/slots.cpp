@@ -8,12 +8,14 @@
 #include "shim/hooks/copies.hpp"
 #include "shim/hooks/hooks.hpp"
 #include "shim/hooks/launches.hpp"
+#include "shim/hooks/managed.hpp"
+#include "shim/hooks/streams.hpp"
 
 namespace corral::door {
 namespace {
 
 #define CORRAL_NAME(name, suffix, ...) std::string_view(#name suffix),
-constexpr std::array symbols{CORRAL_ENTRY_POINTS(CORRAL_NAME)};
+constexpr auto symbols = std::to_array({CORRAL_ENTRY_POINTS(CORRAL_NAME)});
 
 #define CORRAL_SLOT(name, suffix, version, ...) Slot{#name suffix, version},
 constinit std::array<Slot, symbols.size()> table{CORRAL_ENTRY_POINTS(CORRAL_SLOT)};
@@ -35,7 +37,7 @@ consteval std::size_t slot_index(std::string_view symbol) {
 
 /// Whether a signal handler has interrupted this thread inside a pool, as one that calls exit may. No hook can run.
 [[gnu::noinline]] bool interrupted_in_pool(const Process& process) {
-  if (process.contexts.waits.locked_by_caller()) return true;
+  if (process.contexts.waits.locked_by_caller() || process.stream_pools.locked_by_caller()) return true;
   for (const Context& context : process.contexts.live()) {
     if (context.device.meter.locked_by_caller()) return true;
     for (const pool::Account& account : context.device.accounts) {
@@ -82,7 +84,13 @@ struct Entry<index, CUresult (*)(Arguments...)> {
     }
     Call<Arguments...> call{{process, *thread, variant}, reinterpret_cast<CUresult (*)(Arguments...)>(real)};
     ++thread->hook_depth;
-    guarded([&]() __attribute__((always_inline)) { call.outcome = hook(call, arguments...); });
+    guarded([&]() __attribute__((always_inline)) {
+      if constexpr (variant.per_thread || (hooks::names_stream<Arguments> || ...)) {
+        if (process.contexts.has_single_stream() && !hooks::all_keep_order(variant, arguments...))
+          process.contexts.leave_single_stream();
+      }
+      call.outcome = hook(call, arguments...);
+    });
     if (call.outcome != CUDA_SUCCESS && call.outcome != CUDA_ERROR_NOT_READY) [[unlikely]] {
       note_failure(process, *thread, slot, call.outcome);
     }

@@ -52,8 +52,15 @@ struct Driver {
   DriverCall<PFN_cuMemFreeAsync_v11020> mem_free_async{"cuMemFreeAsync"};
   DriverCall<PFN_cuMemHostAlloc_v2020> host_alloc{"cuMemHostAlloc"};
   DriverCall<PFN_cuMemFreeHost_v2000> host_free{"cuMemFreeHost"};
+  DriverCall<PFN_cuMemAllocManaged_v6000> managed_alloc{"cuMemAllocManaged"};
+  DriverCall<PFN_cuMemAdvise_v8000> advise{"cuMemAdvise"};
+  DriverCall<PFN_cuStreamAttachMemAsync_v6000> attach{"cuStreamAttachMemAsync"};
+  DriverCall<PFN_cuPointerSetAttribute_v6000> set_pointer_attribute{"cuPointerSetAttribute"};
   DriverCall<PFN_cuMemGetInfo_v3020> mem_info{"cuMemGetInfo_v2"};
   DriverCall<PFN_cuDeviceGetDefaultMemPool_v11020> default_pool{"cuDeviceGetDefaultMemPool"};
+  DriverCall<PFN_cuDeviceGetMemPool_v11020> current_pool{"cuDeviceGetMemPool"};
+  DriverCall<PFN_cuMemPoolSetAttribute_v11020> set_pool_attribute{"cuMemPoolSetAttribute"};
+  DriverCall<PFN_cuMemPoolTrimTo_v11020> trim_pool{"cuMemPoolTrimTo"};
   DriverCall<PFN_cuMemPoolGetAttribute_v11020> pool_attribute{"cuMemPoolGetAttribute"};
   DriverCall<PFN_cuDeviceGetGraphMemAttribute_v11040> graph_memory_attribute{"cuDeviceGetGraphMemAttribute"};
   DriverCall<PFN_cuPointerGetAttribute_v4000> pointer_attribute{"cuPointerGetAttribute"};

@@ -57,10 +57,10 @@ bool overruns(const CallBase& call, Extent extent) {
   if (extent.size == 0) return false;
   if (call.process.contexts.live().size() > 1) note_touched(call, extent.start);
   const AddressMap::Found found = call.process.addresses.find(extent.start);
-  // Between pinned blocks lies what the driver would take for ordinary host memory.
+  // Between pinned blocks, and in a freed managed one, lies what the driver would take for ordinary host memory.
   const bool is_overrun =
       found.ownership == pool::Ownership::invalid
-          ? found.heap->kind != Kind::pooled_pinned
+          ? found.heap->kind == Kind::device
           : found.ownership == pool::Ownership::block && extent.size > found.start + found.size - extent.start;
   if (Guard* guard = call.process.guard.get(); is_overrun && guard != nullptr) {
     guard->note_refused_copy(call.thread, report::runtime_name(call.variant.symbol), extent.start, extent.size);

@@ -10,6 +10,7 @@ Hook<CUdeviceptr*, size_t> mem_alloc;
 Hook<CUdeviceptr*, size_t*, size_t, size_t, unsigned> mem_alloc_pitch;
 Hook<CUdeviceptr> mem_free;
 Hook<CUdeviceptr, CUstream> mem_free_async;
+Hook<CUdeviceptr*, size_t, unsigned> mem_alloc_managed;
 Hook<void**, size_t> mem_alloc_host;
 Hook<void**, size_t, unsigned> mem_host_alloc;
 Hook<void*> mem_free_host;
@@ -34,19 +35,22 @@ Hook<CUcontext> disable_peer_access;
 // recorded.cpp
 /// After the driver has made `key`, in the thread's context. A call without a `name` is not counted or traced.
 CUresult record_creation(CallBase& call, std::optional<ApiCall> name, Kind kind, Address key, Bytes size = 0,
-                         Device* elsewhere = nullptr);
-/// The GPU of a stream-ordered allocation, where that may not be the thread's; else null. `pool` may be null.
-Device* device_for(CallBase& call, CUmemoryPool pool, CUstream stream);
+                         Device* elsewhere = nullptr, CUmemoryPool pool = nullptr);
 /// After the driver was asked to destroy `key`, which had been taken out of the ledger as `ended`.
 CUresult record_destruction(CallBase& call, std::optional<ApiCall> name, const std::optional<Allocation>& ended);
 Hook<CUevent*, unsigned> event_create;
-Hook<CUdeviceptr*, size_t, unsigned> mem_alloc_managed;
 Hook<CUarray*, const CUDA_ARRAY_DESCRIPTOR*> array_create;
 Hook<CUarray*, const CUDA_ARRAY3D_DESCRIPTOR*> array_3d_create;
 Hook<CUmipmappedArray*, const CUDA_ARRAY3D_DESCRIPTOR*, unsigned> mipmapped_array_create;
 Hook<CUarray> array_destroy;
 Hook<CUmipmappedArray> mipmapped_array_destroy;
 Hook<CUevent> event_destroy;
+
+// stream_ordered.cpp
+Hook<CUdeviceptr*, size_t, CUstream> mem_alloc_async;
+Hook<CUdeviceptr*, size_t, CUmemoryPool, CUstream> mem_alloc_from_pool;
+Hook<CUmemoryPool, CUmemPool_attribute, void*> mem_pool_set_attribute;
+Hook<CUmemoryPool, CUmemPool_attribute, void*> mem_pool_get_attribute;
 Hook<CUmemoryPool*, const CUmemPoolProps*> mem_pool_create;
 Hook<CUmemoryPool> mem_pool_destroy;
 
@@ -107,20 +111,6 @@ CUresult graph_create(Call<CUgraph*, Rest...>& call, CUgraph* graph, Rest... res
                                                    : record_creation(call, {}, Kind::graph, key_of(*graph));
 }
 
-/// With or without a pool, the stream comes last.
-template <class... Rest>
-CUresult mem_alloc_async(Call<CUdeviceptr*, size_t, Rest...>& call, CUdeviceptr* result, size_t size, Rest... rest) {
-  call.real_with_room(result, size, rest...);
-  CUstream stream = std::get<CUstream>(std::tuple(rest...));
-  CUmemoryPool pool = nullptr;
-  if constexpr (sizeof...(Rest) > 1) pool = std::get<CUmemoryPool>(std::tuple(rest...));
-  if (call.outcome != CUDA_SUCCESS && call.outcome != CUDA_ERROR_OUT_OF_MEMORY) return call.outcome;
-  Device* device = device_for(call, pool, stream);
-  if (call.outcome != CUDA_SUCCESS) return call.failed(size, device);
-  const Kind kind = call.is_capturing(stream) ? Kind::graph_memory : Kind::stream_ordered;
-  return record_creation(call, ApiCall::malloc_async, kind, *result, size, device);
-}
-
 /// In every version, the device comes last.
 template <class... Rest>
 CUresult ctx_create(Call<CUcontext*, Rest...>& call, CUcontext* handle, Rest... rest) {
@@ -142,10 +132,19 @@ CUresult needs_memory(Call<Arguments...>& call, Arguments... arguments) {
   return call.real_with_room(arguments...);
 }
 
+/// It queues something other than a kernel that may wait for a later call.
+template <class... Arguments>
+CUresult may_block(Call<Arguments...>& call, Arguments... arguments) {
+  if (!call.process.contexts.minds_work()) return call.real(arguments...);
+  const auto pass = call.process.contexts.before_work();
+  return call.real(arguments...);
+}
+
 /// A call that is there to wait, and may do so for ever.
 template <class... Arguments>
 CUresult synchronize(Call<Arguments...>& call, Arguments... arguments) {
-  const Context* context = call.thread.binder.latest_context();
+  Context* context = call.thread.binder.latest_context();
+  if (context != nullptr) context->waiter.note_own_wait();
   const char* name = (std::is_same_v<Arguments, CUevent> || ...)    ? "cudaEventSynchronize"
                      : (std::is_same_v<Arguments, CUstream> || ...) ? "cudaStreamSynchronize"
                                                                     : "cudaDeviceSynchronize";
@@ -154,7 +153,7 @@ CUresult synchronize(Call<Arguments...>& call, Arguments... arguments) {
   return call.real(arguments...);
 }
 
-/// Hooked only so that a sticky error, or a step of a binding, is seen.
+/// Hooked only so that a sticky error, a step of a binding, or the use of a stream is seen.
 template <class... Arguments>
 CUresult observe(Call<Arguments...>& call, Arguments... arguments) {
   return call.real(arguments...);

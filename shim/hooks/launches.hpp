@@ -44,7 +44,9 @@ template <class... Arguments>
 }
 
 template <class... Arguments>
-[[gnu::noinline]] CUresult guarded_launch(Call<Arguments...>& call, Arguments... arguments) {
+[[gnu::noinline]] CUresult minded_launch(Call<Arguments...>& call, Arguments... arguments) {
+  const auto pass = call.process.contexts.before_work();
+  if (!call.process.guard) return launch(call, arguments...);
   LaunchRequest request;
   (request.take(arguments), ...);
   return log_launch(call, request, [&] { return launch(call, arguments...); });
@@ -52,8 +54,8 @@ template <class... Arguments>
 
 template <class... Arguments>
 [[gnu::always_inline]] inline CUresult work(Call<Arguments...>& call, Arguments... arguments) {
-  if (call.process.guard) [[unlikely]] {
-    return guarded_launch(call, arguments...);
+  if (call.process.contexts.minds_work()) [[unlikely]] {
+    return minded_launch(call, arguments...);
   }
   return launch(call, arguments...);
 }

@@ -104,6 +104,7 @@ CUresult green_ctx_create(Call<CUgreenCtx*, CUdevResourceDesc, CUdevice, unsigne
     call.thread.binder.note_made(handle, device, true, "cuGreenCtxCreate");
   }
   if (Context* primary = process.contexts.primary_of(device)) process.contexts.add_green(*green, *primary);
+  process.contexts.leave_single_stream();
   return CUDA_SUCCESS;
 }
 

@@ -1,6 +1,7 @@
 // Questions about memory, answered as if every block were an allocation of its own and no chunk were idle.
 #include "base/wait_until.hpp"
 #include "shim/hooks/hooks.hpp"
+#include "shim/hooks/managed.hpp"
 
 namespace corral::hooks {
 namespace {
@@ -41,7 +42,8 @@ void correct(const Found& found, Address pointer, CUpointer_attribute attribute,
   } else if (attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID) {
     *static_cast<unsigned long long*>(value) = found.id;
     pass_fence(found);
-  } else if (attribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS && found.heap != nullptr) {
+  } else if (attribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS && found.heap != nullptr &&
+             found.heap->kind != Kind::managed) {
     *static_cast<unsigned*>(value) = found.sync_memops ? 1 : 0;
   }
 }
@@ -70,6 +72,9 @@ CUresult mem_get_info(Call<size_t*, size_t*>& call, size_t* free, size_t* total)
   const Use* use = free != nullptr ? call.thread.binder.current_use() : nullptr;
   if (use == nullptr) return call.real(free, total);
   Device& device = use->context.device;
+  // How much of these is on the device, only their release can tell.
+  call.process.stream_pools.release_idle(&device);
+  if (call.process.allocator.idle_of({Kind::managed}) > 0) call.process.allocator.release_at_rest({Kind::managed}, {});
   const auto undisturbed = [&] {
     const std::uint64_t ended = device.account().releases_ended;
     if (call.real(free, total) != CUDA_SUCCESS) return true;
@@ -109,7 +114,8 @@ CUresult pointer_get_attributes(Call<unsigned, CUpointer_attribute*, void**, CUd
 CUresult pointer_set_attribute(Call<const void*, CUpointer_attribute, CUdeviceptr>& call, const void* value,
                                CUpointer_attribute attribute, CUdeviceptr pointer) {
   const Found found = call.process.addresses.find(pointer);
-  if (found.ownership != pool::Ownership::block || found.heap == nullptr ||
+  note_change(call, pointer, ManagedBacking::flagged);
+  if (found.ownership != pool::Ownership::block || found.heap == nullptr || found.heap->kind == Kind::managed ||
       attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS || value == nullptr) {
     return call.real(value, attribute, to_ask_about(found, pointer));
   }

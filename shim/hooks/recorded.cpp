@@ -30,7 +30,7 @@ CUresult create_array(Call<Array*, Rest...>& call, Bytes size, Array* array, Res
 }  // namespace
 
 CUresult record_creation(CallBase& call, std::optional<ApiCall> name, Kind kind, Address key, Bytes size,
-                         Device* elsewhere) {
+                         Device* elsewhere, CUmemoryPool pool) {
   Thread& thread = call.thread;
   Ledger& ledger = call.process.ledger;
   Use* use = thread.binder.proven_use();
@@ -39,7 +39,8 @@ CUresult record_creation(CallBase& call, std::optional<ApiCall> name, Kind kind,
   const Allocation allocation{kind,
                               elsewhere != nullptr ? elsewhere : &use->context.device,
                               use->context.id,
-                              {{}, key, size, thread.tag(row_of(kind).purpose)}};
+                              {{}, key, size, thread.tag(row_of(kind).purpose)},
+                              pool};
   if (name && ledger.wants_events) ledger.publish(*allocation.device, *name, allocation.event);
   if (key != 0) ledger.add(allocation);
   if (kind == Kind::stream_ordered && call.process.guard)
@@ -48,25 +49,13 @@ CUresult record_creation(CallBase& call, std::optional<ApiCall> name, Kind kind,
   return CUDA_SUCCESS;
 }
 
-Device* device_for(CallBase& call, CUmemoryPool pool, CUstream stream) {
-  const Contexts& contexts = call.process.contexts;
-  if (contexts.live().size() < 2) return nullptr;
-  for (const Context& context : contexts.live()) {
-    if (pool != nullptr && context.device.meter.has_pool(pool)) return &context.device;
-  }
-  CUcontext handle = nullptr;
-  call.process.driver.stream_context(call.explicit_stream(stream), &handle);
-  const Context* context = contexts.find(handle);
-  return context != nullptr ? &context->device : nullptr;
-}
-
 CUresult record_destruction(CallBase& call, std::optional<ApiCall> name, const std::optional<Allocation>& ended) {
   Thread& thread = call.thread;
   Ledger& ledger = call.process.ledger;
   if (call.outcome != CUDA_SUCCESS && ended) ledger.add(*ended);
   if (call.outcome != CUDA_SUCCESS || !name) return call.outcome;
   // A thread with no context of its own is counted under the allocation's.
-  Use* use = thread.binder.current_use();
+  Use* use = thread.binder.latest_use();
   if (use == nullptr && ended && !row_of(ended->kind).outlives_context)
     use = &thread.binder.use_of(call.process.contexts.with_id(ended->context));
   if (use != nullptr) thread.count(*use, *name, ended ? ended->event.size : 0);
@@ -77,19 +66,13 @@ CUresult record_destruction(CallBase& call, std::optional<ApiCall> name, const s
   return CUDA_SUCCESS;
 }
 
-CUresult event_create(Call<CUevent*, unsigned>& call, CUevent* event, unsigned flags) {
+[[gnu::flatten]] CUresult event_create(Call<CUevent*, unsigned>& call, CUevent* event, unsigned flags) {
   if (call.real_with_room(event, flags) != CUDA_SUCCESS) return call.failed();
   return record_creation(call, ApiCall::event_create, Kind::event, key_of(*event));
 }
 
-CUresult event_destroy(Call<CUevent>& call, CUevent event) {
+[[gnu::flatten]] CUresult event_destroy(Call<CUevent>& call, CUevent event) {
   return destroy(call, ApiCall::event_destroy, Kind::event, event);
-}
-
-CUresult mem_alloc_managed(Call<CUdeviceptr*, size_t, unsigned>& call, CUdeviceptr* result, size_t size,
-                           unsigned flags) {
-  if (call.real_with_room(result, size, flags) != CUDA_SUCCESS) return call.outcome;
-  return record_creation(call, ApiCall::malloc_managed, Kind::managed, size > 0 ? *result : 0, size);
 }
 
 CUresult array_create(Call<CUarray*, const CUDA_ARRAY_DESCRIPTOR*>& call, CUarray* array,
@@ -116,21 +99,6 @@ CUresult array_destroy(Call<CUarray>& call, CUarray array) {
 
 CUresult mipmapped_array_destroy(Call<CUmipmappedArray>& call, CUmipmappedArray array) {
   return changing(call, [&] { return destroy(call, ApiCall::free_array, Kind::array, array); });
-}
-
-CUresult mem_pool_create(Call<CUmemoryPool*, const CUmemPoolProps*>& call, CUmemoryPool* pool,
-                         const CUmemPoolProps* properties) {
-  if (call.real(pool, properties) != CUDA_SUCCESS || properties->allocType != CU_MEM_ALLOCATION_TYPE_PINNED ||
-      properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE) {
-    return call.outcome;
-  }
-  call.process.ledger.device(properties->location.id).meter.add_pool(*pool);
-  return CUDA_SUCCESS;
-}
-
-CUresult mem_pool_destroy(Call<CUmemoryPool>& call, CUmemoryPool pool) {
-  for (Device* device : call.process.ledger.devices()) device->meter.remove_pool(pool);
-  return call.real(pool);
 }
 
 }  // namespace corral::hooks

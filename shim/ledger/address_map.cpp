@@ -16,7 +16,7 @@ AddressMap::Found AddressMap::find(Address address, const std::function<void(poo
   // The driver counts its buffer ids up from 1, so it never reaches these.
   constexpr std::uint64_t pooled_ids = 1ULL << 62, imported_ids = 1ULL << 61;
   for (Heap& heap : heaps_) {
-    if (!heap.alive()) continue;
+    if (!heap.blocks.may_have_blocks() || !heap.alive()) continue;
     Found found{.heap = &heap};
     found.ownership = heap.blocks.with_block(address, [&](pool::Block& block) {
       if (change) change(block);
@@ -34,10 +34,10 @@ AddressMap::Found AddressMap::find(Address address, const std::function<void(poo
   return {pool::Ownership::block, nullptr, import->address, import->size, imported_ids | import->serial};
 }
 
-[[gnu::noinline]] AddressMap::Freeing AddressMap::begin_free_elsewhere(Address address, Kind kind,
+[[gnu::noinline]] AddressMap::Freeing AddressMap::begin_free_elsewhere(Address address, std::pair<Kind, Kind> either,
                                                                        const Heap* asked) const {
   for (Heap& heap : heaps_) {
-    if (heap.kind != kind || !heap.alive()) continue;
+    if ((heap.kind != either.first && heap.kind != either.second) || !heap.alive()) continue;
     const Freeing found{&heap, &heap != asked ? heap.blocks.begin_free(address) : pool::Freeing{}};
     if (found.block.ownership != pool::Ownership::foreign) return found;
     if (heap.surrounds(address)) return {&heap, {pool::Ownership::invalid}};

@@ -11,7 +11,7 @@
 namespace corral {
 
 inline constexpr std::size_t most_contexts = 1024;  // No machine has the memory for so many.
-inline constexpr std::size_t heaps_per_context = 5;
+inline constexpr std::size_t heaps_per_context = 6;
 
 /// A pool, as the map knows it.
 class Heap {
@@ -69,11 +69,11 @@ class AddressMap {
     pool::Freeing block;
   };
 
-  /// Begins a free in whichever heap of that kind has the address, asking `likely` first.
-  Freeing begin_free(Address address, Kind kind, Heap* likely) const {
+  /// Begins a free in whichever heap of either kind has the address, asking `likely` first.
+  Freeing begin_free(Address address, std::pair<Kind, Kind> either, Heap* likely) const {
     // Built in place: copying what the pool has only just written would stall the processor.
     Freeing found = likely != nullptr ? Freeing{likely, likely->blocks.begin_free(address)} : Freeing{};
-    if (found.block.ownership == pool::Ownership::foreign) found = begin_free_elsewhere(address, kind, likely);
+    if (found.block.ownership == pool::Ownership::foreign) found = begin_free_elsewhere(address, either, likely);
     return found;
   }
 
@@ -86,7 +86,7 @@ class AddressMap {
   void forget_imports(CUcontext context);
 
  private:
-  Freeing begin_free_elsewhere(Address address, Kind kind, const Heap* asked) const;
+  Freeing begin_free_elsewhere(Address address, std::pair<Kind, Kind> either, const Heap* asked) const;
 
   mutable Mutex<> mutex_;
   LiveList<Heap, 2 * most_contexts * heaps_per_context> heaps_;

@@ -7,9 +7,22 @@
 
 namespace corral {
 
+/// One for each of the ledger's tables. It guards those kinds' accounts too, on every device, so that a call takes one.
+using TableLocks = std::array<pool::AccountLock, kinds.size()>;
+
+template <std::size_t... index>
+Accounts make_accounts(TableLocks& locks, std::index_sequence<index...> /*each*/) {
+  return {(has_pools(kinds[index].kind) ? pool::Account{}
+                                        : pool::Account{.lock = locks[index_of(kinds[index].freed_as)]})...};
+}
+
 struct Device {
-  Device(const Driver& driver, const settings::Settings& settings, const StackTable& stacks, CUdevice device)
-      : ordinal(device), uuid(driver.uuid_of(device)), meter(driver, stacks, accounts, device, uuid) {
+  Device(const Driver& driver, const settings::Settings& settings, const StackTable& stacks, TableLocks& locks,
+         CUdevice device)
+      : ordinal(device),
+        uuid(driver.uuid_of(device)),
+        accounts(make_accounts(locks, std::make_index_sequence<kinds.size()>())),
+        meter(driver, stacks, accounts, device, uuid) {
     std::array<char, 256> text{};
     const int room = static_cast<int>(text.size()) - 1;
     if (driver.device_name(text.data(), room, device) == CUDA_SUCCESS) name = text.data();
@@ -18,8 +31,12 @@ struct Device {
     int supported = 0;
     driver.device_attribute(&supported, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, device);
     frees_by_stream = supported != 0;
+    driver.device_attribute(&supported, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, device);
+    pages_on_demand = supported != 0;
     settings.bound(account(), total_bytes);
-    account(Kind::pooled_pinned).max_waste = account().max_waste;
+    // Waste cannot go back, however short of memory the host is.
+    const bool is_asked_for = settings.pool_host == settings::HostPool::on;
+    account(Kind::pinned).max_waste = std::min(account().max_waste, is_asked_for ? TiB : 256 * MiB);
     for (pool::Account& each : accounts) each.sites.progress = &progress;
   }
 
@@ -35,6 +52,7 @@ struct Device {
   std::string name;
   Bytes total_bytes = 0;
   bool frees_by_stream = false;  ///< Without that, nothing is pooled.
+  bool pages_on_demand = false;  ///< Without that, managed memory is not: all of it would move at each launch.
   std::atomic<bool> warned{false};
 
   alignas(64) pool::Progress progress;  // Every launch writes to it.

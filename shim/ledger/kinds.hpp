@@ -12,10 +12,9 @@ namespace corral {
 
 enum class Kind : std::uint8_t {
   device,
-  pooled_pinned,
+  pinned,
   managed,
   stream_ordered,
-  pinned,
   array,
   physical,
   event,
@@ -38,19 +37,18 @@ struct KindRow {
 };
 
 // clang-format off
-inline constexpr std::array<KindRow, 14> kinds{{
+inline constexpr std::array<KindRow, 13> kinds{{
     {Kind::device, {"cudaMalloc", "block", "cudaMalloc", true}, report::EntryKind::malloc, false, Purpose::device_memory},
-    {Kind::pooled_pinned, {"pinned", "pinned buffer", "cudaMallocHost"}, {}, false, Purpose::host_memory},
+    {Kind::pinned, {"pinned", "pinned buffer", "cudaMallocHost"}, {}, true, Purpose::host_memory},
     {Kind::managed, {"managed", "managed block", "cudaMallocManaged"}, report::EntryKind::managed, true},
     {Kind::stream_ordered, {"stream-ordered", "stream-ordered block", "cudaMallocAsync", true},
-     report::EntryKind::stream_ordered, true, Purpose::other, Kind::managed, true},
-    {Kind::pinned, {"pinned", "pinned buffer", "cudaMallocHost"}, {}, true, Purpose::host_memory},
+     report::EntryKind::stream_ordered, true, Purpose::other, Kind::stream_ordered, true},
     {Kind::array, {"array", "array", "cudaMallocArray", true}, report::EntryKind::array, true},
     {Kind::physical, {"cuMemCreate", "physical allocation", "cuMemCreate", true},
      report::EntryKind::physical, true, Purpose::device_memory, Kind::physical, true},
     {Kind::event, {"event", "event", "cudaEventCreate"}, {}, true},
     {Kind::graph_memory, {"stream-ordered", "captured allocation", "cudaMallocAsync", true},
-     report::EntryKind::stream_ordered, false, Purpose::other, Kind::managed, true},
+     report::EntryKind::stream_ordered, false, Purpose::other, Kind::stream_ordered, true},
     {Kind::tensor, {"tensor", "tensor", "PyTorch's allocator", true},
      report::EntryKind::tensor, false, Purpose::other, Kind::tensor, true},
     {Kind::stream, {"stream", "stream", "cudaStreamCreate", true}, report::EntryKind::stream},
@@ -62,6 +60,9 @@ inline constexpr std::array<KindRow, 14> kinds{{
 
 constexpr std::size_t index_of(Kind kind) { return static_cast<std::size_t>(kind); }
 constexpr const KindRow& row_of(Kind kind) { return kinds[index_of(kind)]; }
+
+/// Its allocations are the blocks of a pool. Those of the others are in the ledger's tables.
+constexpr bool has_pools(Kind kind) { return kind <= Kind::managed; }
 
 /// Under the names that people write.
 enum class ApiCall : std::uint8_t {

@@ -3,13 +3,12 @@
 namespace corral {
 namespace {
 
-/// Returns the bytes that are then live. Only the pools' memory has a timeline and recent calls, so no time is needed.
+/// Requires the lock. Returns the bytes that are then live. Only the pools' memory has a timeline and recent calls, so
+/// no time is needed.
 Bytes count(const Allocation& allocation, bool is_free) {
   const pool::Event& event = allocation.event;
   pool::Account& account = allocation.device->account(allocation.kind);
-  const std::lock_guard lock(account.lock);
-  account.sites.make_room(event.tag.stack);
-  account.count({.size = event.size, .tag = event.tag, .is_free = is_free}, pool::size_class_of(event.size));
+  account.count({{}, event.address, event.size, event.tag, is_free}, pool::size_class_of(event.size));
   return account.statistics.requested_bytes.all.current;
 }
 
@@ -17,7 +16,7 @@ Bytes count(const Allocation& allocation, bool is_free) {
 
 Device& Ledger::device(CUdevice ordinal) {
   const std::lock_guard lock(devices_mutex_);
-  return devices_.try_emplace(ordinal, driver_, settings_, stacks_, ordinal).first->second;
+  return devices_.try_emplace(ordinal, driver_, settings_, stacks_, locks_, ordinal).first->second;
 }
 
 Device* Ledger::device_if_any(CUdevice ordinal) {
@@ -37,55 +36,55 @@ std::vector<Device*> Ledger::devices() {
   guarded([&] { trace_.note(device.ordinal, call, event); });
 }
 
+/// Of an entry that has been extracted.
+Allocation Ledger::Table::remove(Entry& entry) {
+  const Allocation ended = entry.allocation;
+  count(entry.allocation, true);
+  entry.allocation.device = nullptr;
+  entry.next = std::exchange(spare, &entry);
+  return ended;
+}
+
 void Ledger::add(const Allocation& allocation) {
-  const Address address = allocation.event.address;
-  // Counted first, since whoever takes it next counts its end.
-  const Bytes live = count(allocation, false);
-  Table& table = table_for(allocation.kind);
-  std::unique_lock lock(table.lock);
-  if (table.spare) table.spare.key() = address;
-  const std::size_t before = table.live.size();
-  const auto entry =
-      table.spare ? table.live.insert(std::move(table.spare)).position : table.live.try_emplace(address).first;
-  const std::optional<Allocation> earlier = table.live.size() == before ? std::optional(entry->second) : std::nullopt;
-  entry->second = allocation;
-  lock.unlock();
+  Table& table = tables_[table_of(allocation.kind)];
+  std::unique_lock lock(locks_[table_of(allocation.kind)]);
+  allocation.device->account(allocation.kind).sites.make_room(allocation.event.tag.stack);
+  table.live.make_room();
   // One that is still here was freed in a way that no hook sees, such as by a graph.
-  if (earlier) count(*earlier, true);
+  if (Entry* earlier = table.live.extract(allocation.event.address)) table.remove(*earlier);
+  Entry& entry = table.spare != nullptr ? *std::exchange(table.spare, table.spare->next) : table.add_entry();
+  entry.address = allocation.event.address;
+  entry.allocation = allocation;
+  table.live.insert(entry);
+  const Bytes live = count(allocation, false);
+  lock.unlock();
   if (allocation.event.size > 0 && row_of(allocation.kind).resource.fills_device)
     allocation.device->meter.note_growth(allocation.kind, live);
 }
 
 std::optional<Allocation> Ledger::take(Kind kind, Address address) {
-  Table& table = table_for(kind);
-  std::unique_lock lock(table.lock);
-  auto entry = table.live.extract(address);
-  if (!entry) return std::nullopt;
-  const Allocation taken = entry.mapped();
-  table.spare.swap(entry);
-  lock.unlock();
-  count(taken, true);
-  return taken;
+  Table& table = tables_[table_of(kind)];
+  const std::lock_guard lock(locks_[table_of(kind)]);
+  Entry* entry = table.live.extract(address);
+  return entry != nullptr ? std::optional(table.remove(*entry)) : std::nullopt;
 }
 
 Bytes Ledger::size_of(Kind kind, Address address) {
-  Table& table = table_for(kind);
-  const std::lock_guard lock(table.lock);
-  const auto entry = table.live.find(address);
-  return entry != table.live.end() ? entry->second.event.size : 0;
+  const std::lock_guard lock(locks_[table_of(kind)]);
+  const Entry* entry = tables_[table_of(kind)].live.find(address);
+  return entry != nullptr ? entry->allocation.event.size : 0;
 }
 
 void Ledger::forget_context(int context) {
-  std::vector<Allocation> lost;
-  for (Table& table : tables_) {
-    const std::lock_guard lock(table.lock);
-    std::erase_if(table.live, [&](const auto& entry) {
-      const bool ends = entry.second.context == context && !row_of(entry.second.kind).outlives_context;
-      if (ends) lost.push_back(entry.second);
-      return ends;
-    });
+  for (const KindRow& row : kinds) {
+    if (row.outlives_context) continue;
+    Table& table = tables_[table_of(row.kind)];
+    const std::lock_guard lock(locks_[table_of(row.kind)]);
+    for (const Entry& entry : table.storage) {
+      if (entry.allocation.device != nullptr && entry.allocation.context == context)
+        table.remove(*table.live.extract(entry.address));
+    }
   }
-  for (const Allocation& allocation : lost) count(allocation, true);
 }
 
 std::vector<report::Holder> Ledger::holders(const Device& device,

@@ -2,9 +2,10 @@
 // (statistics and call sites; for the pools, the timeline and recent calls) and the ledger passes on to the trace.
 #pragma once
 
+#include <deque>
 #include <map>
-#include <unordered_map>
 
+#include "base/address_table.hpp"
 #include "shim/ledger/address_map.hpp"
 #include "shim/ledger/first_sight.hpp"
 #include "shim/ledger/mappings.hpp"
@@ -18,6 +19,7 @@ struct Allocation {
   Device* device;
   int context;  ///< The id of the one that it was made in.
   pool::Event event;
+  CUmemoryPool pool = nullptr;  ///< Of a stream-ordered one, if it is known.
 };
 
 class Ledger {
@@ -58,12 +60,20 @@ class Ledger {
   FirstSight first_sight;
 
  private:
-  struct Table {
-    SpinLock<> lock;
-    std::unordered_map<Address, Allocation> live;
-    decltype(live)::node_type spare;  // The latest that was taken, for the next to reuse.
+  struct Entry {
+    Address address = 0;
+    Entry* next = nullptr;
+    Allocation allocation{};  // Without a device while it is spare.
   };
-  Table& table_for(Kind kind) { return tables_[index_of(row_of(kind).freed_as)]; }
+  struct Table {
+    [[gnu::noinline]] Entry& add_entry() { return storage.emplace_back(); }
+    Allocation remove(Entry& entry);
+
+    AddressTable<Entry> live;
+    std::deque<Entry> storage;
+    Entry* spare = nullptr;
+  };
+  static std::size_t table_of(Kind kind) { return index_of(row_of(kind).freed_as); }
 
   const Driver& driver_;
   const settings::Settings& settings_;
@@ -72,6 +82,7 @@ class Ledger {
   const AddressMap& addresses_;
   Mutex<> devices_mutex_;
   std::map<int, Device> devices_;
+  TableLocks locks_;
   std::array<Table, kinds.size()> tables_;
 };
 

@@ -75,6 +75,8 @@ class Meter {
   void note_growth(Kind kind, Bytes live) {
     if (live >= thresholds_[index_of(kind)].load(std::memory_order_relaxed)) note_level(kind);
   }
+  /// Whether readings ask the driver's pools what they hold. Until then, a stream-ordered allocation is a Change.
+  bool asks_pools() const { return thresholds_[index_of(Kind::stream_ordered)].load(std::memory_order_relaxed) > 0; }
   void reset_peaks();
 
   /// Asks NVML if `afresh`, and if it has not stopped.

@@ -7,6 +7,7 @@
 #include "host/startup.hpp"
 #include "report/text.hpp"
 #include "settings/values.hpp"
+#include "shim/ledger/spans.hpp"
 #include "shim/system/no_fork.hpp"
 
 namespace corral {
@@ -48,6 +49,7 @@ void Process::prepare() {
     fault_log = nullptr;
     ReportThread::running = nullptr;
     ThreadList::forget_current();
+    Spans::abandon();
   });
   // A handler registered this early, and for no library, runs after every destructor, so the frees in them count.
   on_exit(finish, nullptr);
@@ -74,8 +76,10 @@ Process::Process()
               was_forked_ || identity_.rank || host::runs_its_parents_program(),
               [this](bool complete) { reporter.save(complete); }}),
       reporter({settings, identity_, path_for(settings.report), settings.pool && !obstacle_to_pooling_, log, stacks_,
-                trace, ledger, contexts, threads, review}),
-      allocator{settings, settings.pool && !obstacle_to_pooling_, addresses, ledger, contexts, reporter, guard.get()} {
+                trace, ledger, contexts, stream_pools, threads, review}),
+      allocator{settings,   settings.pool && !obstacle_to_pooling_, addresses, ledger, contexts, stream_pools, reporter,
+                guard.get()} {
+  if (guard) contexts.mind_work();
   review.load_suppressions(path_for(settings.suppress), complaints_);
 }
 
@@ -113,6 +117,7 @@ void Process::context_began(Context& context) {
   if (Device& device = context.device; allocator.pooling && !device.frees_by_stream && !device.warned.exchange(true)) {
     log.warn("GPU {} has no stream-ordered frees, so its pool is off; calls are still recorded.", device.ordinal);
   }
+  if (Spans* spans = Spans::existing()) spans->listen_to(context.device, stacks_);
   if (guard && !contexts.exiting) start_guard(context);
   start.look_at_environment(context.device.ordinal);
   if (started_.exchange(true)) return;
@@ -142,6 +147,7 @@ void Process::start_guard(Context& context) {
 void Process::context_ended(Context& context) {
   guarded([&] { reporter.before_context_ends(context.device); });
   ContextPools::of(context).for_each([](ContextPool& pool) { pool.drop(); });
+  stream_pools.release_idle(&context.device);
   ledger.forget_context(context.id);
   context.device.meter.forget_context(context.id);
   addresses.forget_imports(context.handle);

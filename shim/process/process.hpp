@@ -34,6 +34,7 @@ class Process final : Contexts::Listener {
   AddressMap addresses;
   Ledger ledger{driver, settings, stacks_, trace, addresses};
   Contexts contexts{driver, ledger, *this};
+  StreamPools stream_pools{contexts, settings.policy};
   ThreadList threads{contexts, stacks_};
   StartWatch start{stacks_};
   const std::unique_ptr<Guard> guard;  ///< Null while it is off.

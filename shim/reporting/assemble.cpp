@@ -4,6 +4,7 @@
 
 #include "host/memory.hpp"
 #include "host/startup.hpp"
+#include "report/advice.hpp"
 #include "settings/table.hpp"
 #include "shim/reporting/reporter.hpp"
 
@@ -68,6 +69,7 @@ report::Report Reporter::assemble(bool complete, std::size_t room_for_blocks) {
     report.omitted.holders += keep_largest(copy.holders, most_holders, report.threads);
     report.omitted.holders += keep_largest(copy.peak_holders, most_holders, report.threads);
     copy.ledger = device->meter.read(!complete && !with_.contexts.exiting);
+    report::advise_on_cache(copy);
     copy.sites = sites_.largest(*device);
     for (report::Finding& leak : sites_.leaks(*device, *copy.ledger, complete, complete).findings)
       report.findings.push_back(std::move(leak));
@@ -102,8 +104,7 @@ report::Report Reporter::assemble(bool complete, std::size_t room_for_blocks) {
 report::HostMemory Reporter::host_memory() {
   report::HostMemory memory = host::read_memory();
   for (Device* device : with_.ledger.devices()) {
-    memory.pinned += device->statistics(Kind::pinned).requested_bytes.all.current +
-                     device->statistics(Kind::pooled_pinned).reserved_bytes.all.current;
+    memory.pinned += device->statistics(Kind::pinned).reserved_bytes.all.current;
   }
   return memory;
 }

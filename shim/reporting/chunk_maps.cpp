@@ -14,7 +14,8 @@ void print_map(Log& log, const ContextPool& pool, std::string_view occasion) {
   pool.blocks.walk([&](const pool::ChunkView& chunk) {
     if (++count <= most) chunks.push_back(chunk);
   });
-  log.critical("{}chunk map of GPU {}, context {}, {}:{}{}", pool.pinned() ? "pinned " : "",
+  log.critical("{}chunk map of GPU {}, context {}, {}:{}{}",
+               pool.kind == Kind::device ? "" : fmt::format("{} ", row_of(pool.kind).resource.key),
                pool.context.device.ordinal, pool.context.id, occasion, report::describe_chunks(chunks),
                count > most ? fmt::format("\n  and {} more chunks", count - most) : "");
 }
@@ -25,7 +26,7 @@ void Reporter::dump(std::string_view occasion) {
   for (const Context* context : with_.contexts.all()) {
     if (context->facts().destroyed) continue;
     ContextPools::of(*context).for_each([&](const ContextPool& pool) {
-      if (!pool.pinned() || pool.backing->acquire_time() > Time{}) print_map(with_.log, pool, occasion);
+      if (pool.kind == Kind::device || pool.blocks.may_have_blocks()) print_map(with_.log, pool, occasion);
     });
   }
 }

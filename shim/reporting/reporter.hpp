@@ -20,6 +20,7 @@ class Reporter final : public Allocator::Listener {
     Trace& trace;
     Ledger& ledger;
     Contexts& contexts;
+    const StreamPools& stream_pools;
     ThreadList& threads;
     Review& review;
   };
@@ -28,6 +29,9 @@ class Reporter final : public Allocator::Listener {
 
   /// Returns whether a report is now on disk. After the complete one, no other is written.
   bool save(bool complete, std::size_t most_blocks = 8192);
+
+  /// The report as a periodic save would write it now.
+  report::Report snapshot() { return assemble(false, 1024); }
 
   /// A timer's round: watches for leaks and a lack of host memory, and saves a changed report when it is due.
   void refresh();

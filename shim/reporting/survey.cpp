@@ -23,6 +23,27 @@ void add_context(const Context& context, report::Device& copy) {
   health.release_time += memory.backing->release_time();
   if (memory.guard != nullptr) memory.guard->add_counts(copy.guard ? *copy.guard : copy.guard.emplace());
   health.wait_time += context.waiter.time_waited();
+  health.fence_gain += context.waiter.time_to_gain();
+}
+
+/// Of pinned or managed memory, whose cost goes by the byte.
+report::Reuse reuse_of(Device& device, Kind kind, const std::vector<Context*>& contexts) {
+  const bool has_worked = std::any_of(contexts.begin(), contexts.end(), [](const Context* context) {
+    return context->facts().activity == report::Activity::work;
+  });
+  // What the GPU's first touch of a managed page costs is not seen, so it is priced as on an H100.
+  double price = kind == Kind::managed && has_worked ? share(Time(std::chrono::microseconds(90)).count(), MiB) : 0;
+  const pool::Statistics statistics = device.statistics(kind);
+  for (const Context* context : contexts) {
+    ContextPools::of(*context).for_each([&](const ContextPool& pool) {
+      if (pool.kind == kind && &pool.device == &device)
+        price += share(pool.backing->acquire_time().count(), statistics.reserved_bytes.all.allocated);
+    });
+  }
+  const pool::Account& account = device.account(kind);
+  const std::lock_guard lock(account.lock);
+  return {std::string(row_of(kind).resource.key), account.statistics.allocation.all.allocated, account.health.hits,
+          Time(static_cast<Time::rep>(price * static_cast<double>(account.health.hit_bytes)))};
 }
 
 }  // namespace
@@ -36,11 +57,21 @@ report::Device Reporter::survey_totals(Device& device) {
   copy.timeline = account.timeline.points();
   copy.recent_calls = account.recent_calls.list();
   lock.unlock();
-  if (with_.settings.pool_host) copy.pinned_stats = device.statistics(Kind::pooled_pinned);
-  for (const Context* context : with_.contexts.all()) {
+  const bool pools_pinned = with_.settings.pool_host == settings::HostPool::on;
+  if (const pool::Statistics pinned = device.statistics(Kind::pinned);
+      pools_pinned ||
+      (with_.settings.pool_host == settings::HostPool::automatic && pinned.allocation.all.allocated > 0))
+    copy.pinned_stats = pinned;
+  const std::vector<Context*> contexts = with_.contexts.all();
+  for (const Context* context : contexts) {
     if (&context->device == &device) add_context(*context, copy);
   }
+  for (const report::Reuse& reuse : {reuse_of(device, Kind::pinned, contexts),
+                                     reuse_of(device, Kind::managed, contexts), with_.stream_pools.reuse_on(device)}) {
+    if (reuse.served > 0) copy.health.other_kinds.push_back(reuse);
+  }
   for (const KindRow& row : kinds) {
+    if (row.kind == Kind::pinned && pools_pinned) continue;
     const pool::Statistics statistics = device.statistics(row.kind);
     const report::Outside outside{std::string(row.resource.key), statistics.allocation.all.current,
                                   statistics.requested_bytes.all.current, statistics.requested_bytes.all.peak};
@@ -60,7 +91,7 @@ report::Device Reporter::survey(Device& device, std::size_t& room_for_blocks, re
     }
   });
   copy.peak_holders = SiteSurvey::holders(device, report::Moment::peak);
-  const report::Tuning tuning{with_.pooling && device.frees_by_stream, with_.settings.policy_for(false),
+  const report::Tuning tuning{with_.pooling && device.frees_by_stream, with_.settings.device_policy(),
                               device.account().max_waste};
   report::assess_health(copy, tuning, precise_now());
   return copy;

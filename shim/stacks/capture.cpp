@@ -15,12 +15,13 @@ RawStack capture_native_stack(std::size_t deepest, std::vector<Return>* returns)
   const NoFork no_fork;  // Older unwinders walk the modules.
   if (returns != nullptr) returns->reserve(deepest + 32);
   RawStack stack;
+  arch::StackWalk walk;
   auto visit = [&](_Unwind_Context* context) {
     const std::uintptr_t address = _Unwind_GetIP(context);
     if (address == 0) return false;
     if (returns != nullptr) {
       if (returns->size() == returns->capacity()) return false;
-      returns->push_back({arch::return_address_of(_Unwind_GetCFA(context)), address});
+      returns->push_back(walk.return_address_of(context));
     }
     const bool ours = address >= reinterpret_cast<std::uintptr_t>(&__ehdr_start) &&
                       address <= reinterpret_cast<std::uintptr_t>(&__etext);

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "arch/return_address.hpp"
 #include "report/finding.hpp"
 
 namespace corral {
@@ -25,11 +26,7 @@ struct RawStack {
   std::span<const std::uintptr_t> addresses() const { return std::span(storage).first(depth); }
 };
 
-/// Where on the thread's stack a return address lies, and what it is.
-struct Return {
-  const std::uintptr_t* place;
-  std::uintptr_t address;
-};
+using arch::Return;
 
 RawStack capture_stack(bool with_python = true);
 

@@ -34,8 +34,11 @@ CORRAL_BARE inline bool matches(const std::vector<Return>& returns) {
 }  // namespace
 
 [[gnu::noinline, gnu::flatten]] report::StackId SiteFinder::here(Purpose purpose) {
-  const void* height = __builtin_dwarf_cfa();
-  return height == repeated_height_ && matches(latest_->returns) ? latest_->stack : search(height, purpose);
+  const void* height = arch::own_return_address();
+  if (height == repeated_height_ && matches(latest_->returns)) return latest_->stack;
+  report::StackId found = search(height, purpose);
+  arch::keep_frame(found);  // Each path starts at this function's return address, which must stay where it is.
+  return found;
 }
 
 [[gnu::noinline]] report::StackId SiteFinder::search(const void* height, Purpose purpose) {
@@ -82,9 +85,8 @@ SiteFinder::Path* SiteFinder::follow(Key& key) const {
 
 /// Null for a stack that cannot be known again: one that runs through a signal handler, or whose frames vary in size.
 SiteFinder::Path* SiteFinder::add_path(const Key& key, const void* height, std::vector<Return> returns) {
-  const std::uintptr_t* start = arch::return_address_of(reinterpret_cast<std::uintptr_t>(height));
   const auto first =
-      std::find_if(returns.begin(), returns.end(), [&](const Return& step) { return step.place == start; });
+      std::find_if(returns.begin(), returns.end(), [&](const Return& step) { return step.place == height; });
   returns.erase(returns.begin(), first);
   if (returns.size() <= key.step) return nullptr;
   returns.resize(round_up(returns.size(), steps_at_a_time), returns.back());

@@ -35,7 +35,8 @@ spdlog::level::level_enum level_of(const Finding& finding) {
 /// Whether the latest thing that happened at `address` was that a block there was freed.
 bool was_just_freed(Ledger& ledger, Address address) {
   for (Device* device : ledger.devices()) {
-    for (const pool::Account* account : {&device->account(), &device->account(Kind::pooled_pinned)}) {
+    for (const pool::Account* account :
+         {&device->account(), &device->account(Kind::pinned), &device->account(Kind::managed)}) {
       std::unique_lock lock(account->lock);
       const std::vector<pool::Event> calls = account->recent_calls.list();
       lock.unlock();

@@ -10,6 +10,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "arch/arch.hpp"
+
 namespace {
 
 using Resolver = CUresult (*)(const char*, void**, int, cuuint64_t, CUdriverProcAddressQueryResult*);
@@ -99,7 +101,8 @@ CUresult resolve(const char* name, void** function, int version, cuuint64_t flag
 }  // namespace
 
 extern "C" void* dlsym(void* handle, const char* name) noexcept {
-  void* found = reinterpret_cast<decltype(&dlsym)>(dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5"))(handle, name);
+  void* found =
+      reinterpret_cast<decltype(&dlsym)>(dlvsym(RTLD_NEXT, "dlsym", corral::arch::oldest_glibc))(handle, name);
   if (found == nullptr || std::string_view(name) != "cuGetProcAddress_v2") return found;
   cache().resolve = reinterpret_cast<Resolver>(found);
   return reinterpret_cast<void*>(resolve);

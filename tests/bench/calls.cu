@@ -96,6 +96,12 @@ void pairs(Allocator& allocator) {
     time_calls(std::string("pair, ") + name, pair_of(allocator, size));
   }
   time_calls("pair, 4 MiB, around a launch", pair_around_launch(allocator, 4 * MiB));
+  time_calls("four pairs of mixed sizes, overlapping", [&] {
+    constexpr std::size_t sizes[] = {256, 4 * MiB, 64 << 10, 16 * MiB};
+    void* blocks[4];
+    for (int index = 0; index < 4; ++index) blocks[index] = allocator.allocate(sizes[index]);
+    for (int index = 0; index < 4; ++index) allocator.deallocate(blocks[index], sizes[index]);
+  });
 }
 
 template <class Allocator>
@@ -174,12 +180,29 @@ void driver_calls() {
   });
 }
 
-void pinned() {
-  time_calls("pinned pair, 4 MiB", [] {
-    void* block = nullptr;
-    check(cudaMallocHost(&block, 4 * MiB));
-    check(cudaFreeHost(block));
-  });
+/// No pool can gain here, and none should lose.
+void without_reuse() {
+  Plain plain;
+  std::size_t size = 8 * MiB;
+  sample(
+      "pair, of a size that only grows",
+      [&] {
+        constexpr int pairs = 8;
+        plain.deallocate(plain.allocate(size += 2 * MiB), 0);
+        const double start = nanoseconds();
+        for (int pair = 0; pair < pairs; ++pair) plain.deallocate(plain.allocate(size += 2 * MiB), 0);
+        return (nanoseconds() - start) / pairs;
+      },
+      61);
+}
+
+/// Whichever contender comes first fills it.
+void nearly_full() {
+  Plain plain;
+  std::size_t unused = 0, total = 0;
+  check(cudaMemGetInfo(&unused, &total));
+  if (unused > 1024 * MiB) plain.allocate(unused - 768 * MiB);
+  time_calls("pair, 64 MiB, on a device that is nearly full", pair_of(plain, 64 * MiB));
 }
 
 double processor_time(clockid_t clock) {
@@ -219,7 +242,8 @@ void measure(Allocator& allocator, std::string_view group, std::size_t hole_coun
   if (group == "threads") threads(allocator);
   if (group == "driver") driver_calls();
   if (group == "other") other_calls();
-  if (group == "pinned") pinned();
+  if (group == "growing") without_reuse();
+  if (group == "full") nearly_full();
   if (group == "busy") busy();
 }
 

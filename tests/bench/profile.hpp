@@ -23,7 +23,11 @@ class Sampler {
     action.sa_flags = SA_SIGINFO | SA_RESTART;
     action.sa_sigaction = [](int, siginfo_t* signal, void* context) {
       auto& self = *static_cast<Sampler*>(signal->si_value.sival_ptr);
-      const greg_t place = static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_RIP];
+#if defined(__aarch64__)
+      const auto place = static_cast<ucontext_t*>(context)->uc_mcontext.pc;
+#else
+      const auto place = static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_RIP];
+#endif
       if (!self.full()) self.places_[self.count_++] = reinterpret_cast<void*>(place);
     };
     sigaction(SIGPROF, &action, nullptr);

@@ -20,7 +20,7 @@ Variables = dict[str, str]
 
 DRIVER, BARE, SYNC, FENCE = "driver", "bare cache", "corral", "corral, `fence`"
 BARE_BY_EVENT, DRIVER_AGAIN = "bare cache, by event", "driver again"
-ASYNC, WAIT = "`cudaMallocAsync`", "`cuCtxSynchronize`"
+ASYNC, WAIT, KEPT = "`cudaMallocAsync`", "`cuCtxSynchronize`", "kept"
 OWN, OWN_UNDER_CORRAL, OWN_AGAIN = "own cache", "own cache, corral", "own cache again"
 
 
@@ -51,11 +51,23 @@ class Benchmark:
         pools = [ASYNC, "CUB", "RMM", BARE, SYNC, FENCE]
         samples = self.measure(new_samples(), [self.caller(name, "pairs") for name in [DRIVER, *pools]])
         self.measure(samples, [self.caller(name, "threads") for name in [*pools, WAIT]], one_core=False)
-        self.measure(samples, [self.caller(DRIVER, "pinned"),
-                               self.caller(SYNC, "pinned", variables={**self.sync, "CORRAL_POOL_HOST": "on"})])
         print_times("Calls", samples)
         print_ratios(samples, [(DRIVER, SYNC), (SYNC, BARE), (SYNC, ASYNC), (SYNC, WAIT), (FENCE, ASYNC),
                                (FENCE, "RMM")])
+
+    def kinds(self) -> None:
+        program = str(self.programs / "kinds")
+        samples = self.measure(new_samples(), [Contender(DRIVER, [program], {}), Contender(KEPT, [program, "kept"], {}),
+                                               Contender(SYNC, [program], self.sync)])
+        print_times("Other kinds", samples)
+        print_ratios(samples, [(DRIVER, SYNC), (SYNC, KEPT)])
+
+    def thrash(self) -> None:
+        samples = new_samples()
+        for work in ("growing", "full"):
+            self.measure(samples, [self.caller(name, work) for name in (DRIVER, DRIVER_AGAIN, SYNC, FENCE)])
+        print_times("Without reuse", samples)
+        print_ratios(samples, [(SYNC, DRIVER), (FENCE, DRIVER), (DRIVER_AGAIN, DRIVER)])
 
     def holes(self) -> None:
         samples = new_samples()
@@ -108,7 +120,7 @@ class Benchmark:
         for job, turns in (("resnet", 30), ("stencil", 60)):
             self.measure(samples, self.framework_contenders(job, turns))
         # The transformer keeps the GPU busy, so one round is steady. Its many sizes would fill the bare cache.
-        contenders = self.framework_contenders("transformer", 16)
+        contenders = self.framework_contenders("transformer", 48)
         left_out = (BARE, BARE_BY_EVENT, OWN_AGAIN)
         take_turns([one for one in contenders if one.name not in left_out], samples, one_core=True)
         self.measure(samples, [Contender(name, self.job("thrust", 0), variables)
@@ -152,7 +164,7 @@ class Benchmark:
         for work in (["pairs"], ["holes", "16384"], ["threads"]):
             self.measure(samples, both_modes(self.caller(SYNC, *work).command), one_core=work != ["threads"])
         self.measure(samples, both(SYNC, self.caller(SYNC, "other").command, self.sync))
-        self.measure(samples, both(SYNC, self.caller(SYNC, "pinned").command, {**self.sync, "CORRAL_POOL_HOST": "on"}))
+        self.measure(samples, both(SYNC, [str(self.programs / "kinds")], self.sync))
         self.measure(samples, both_modes(self.job("thrust", 0)))
         for job, turns in (("resnet", 30), ("stencil", 60), ("transformer", 16)):
             self.measure(samples, both_modes(self.job(job, turns, "uncached")) +
@@ -169,10 +181,13 @@ class Benchmark:
     def memory(self) -> None:
         running = {}
         for job in ("resnet", "transformer", "stencil", "thrust"):
-            for mode, variables in (("sync", self.sync), ("fence", self.fence)):
+            for mode, variables in (("sync", self.sync), ("fence", self.fence), ("own-cache", self.sync)):
                 name = f"{job}-{mode}"
+                if name == "thrust-own-cache":
+                    continue
+                options = [] if mode == "own-cache" else ["uncached"]
                 traced = {**variables, "CORRAL_TRACE": f"{name}.trace", "CORRAL_REPORT": f"{name}.json"}
-                running[name] = subprocess.Popen(self.job(job, 10, "uncached"), env=os.environ | traced,
+                running[name] = subprocess.Popen(self.job(job, 10, *options), env=os.environ | traced,
                                                  stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
         print("\n| Peak device memory | driver | corral | ratio | misses | allocations |\n|---|" + "---:|" * 5)
         for name, process in running.items():
@@ -187,7 +202,8 @@ class Benchmark:
 
 
 def main() -> None:
-    tables = ["calls", "holes", "hooks", "jobs", "profile", "memory", "freshness", "start", "guard", "bugs"]
+    tables = ["calls", "kinds", "thrash", "holes", "hooks", "jobs", "profile", "memory", "freshness", "start", "guard",
+              "bugs"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(tables)} (default: all)")
     parser.add_argument("--build", type=Path, default=Path("build"))

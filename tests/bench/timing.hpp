@@ -44,7 +44,7 @@ int warm_up(Action action) {
 /// Samples the nanoseconds that one call takes, in batches of about 2 ms.
 template <class Action>
 void time_calls(const std::string& name, Action action) {
-  for (int call = 0; call < 3; ++call) action();
+  for (int call = 0; call < 4; ++call) action();
   sample(name, [&] {
     const int batch = warm_up(action);
     const double start = nanoseconds();

@@ -55,6 +55,17 @@ TEST_CASE("a rerun with the setting advised ends a slow free", "[advice][gpu]") 
   check_advice_works("repeat=100 { malloc=32 work-ms=10 free } sync");
 }
 
+TEST_CASE("what fenced frees would gain is the host's work between frees that wait", "[advice][gpu]") {
+  if (skipped_without_gpu()) return;
+  const auto gain = [](const std::string& between) {
+    return succeed(steps("repeat=10 { malloc=32 work-ms=60 free " + between + " }"))
+        .report()
+        .real("devices/0/health/fence_gain");
+  };
+  CHECK(gain("sleep-ms=20") > 0.1);
+  CHECK(gain("sync sleep-ms=20") == 0);
+}
+
 TEST_CASE("where no setting would help, the advice is the change of code that does", "[advice][gpu]") {
   if (skipped_without_gpu()) return;
   const Run early = succeed(steps("pinned=1M create-context=0 work"));

@@ -9,6 +9,7 @@ namespace {
 
 TEST_CASE("UCX starts with its registration cache, and sees every free of a pooled block", "[doors][gpu]") {
   if (skipped_without_gpu() || skipped(sanitized, "UCX patches what a sanitizer intercepts")) return;
+  if (skipped_under_emulator()) return;
   Strings prefixes = paths_in("TEST_UCX");
   if (prefixes.empty()) prefixes = {support::in_source(".deps/ucx")};
   for (const std::string& prefix : prefixes) {

@@ -1,5 +1,7 @@
 // Programs that fork, exit, load libraries and replace allocators in awkward ways.
 
+#include <sys/utsname.h>
+
 #include <filesystem>
 #include <set>
 
@@ -21,11 +23,12 @@ void check_pooled_and_watched(const Run& run) {
   CHECK(findings_in(run.report()) == Strings{"error unset-device 0"});
 }
 
+constexpr const char* forks_are_slow = "qemu is too slow at forking a busy process";
 const std::string loop_and_stray = "create-context repeat=10 { malloc=4M work free } thread { event }";
 
 TEST_CASE("a fork while other threads are in the pool does not hang the parent, nor add to the parent's report",
           "[hosts][gpu]") {
-  if (skipped_without_gpu()) return;
+  if (skipped_without_gpu() || skipped(emulated(), forks_are_slow)) return;
   const Run run =
       succeed(steps("set=0 work background=4 { set=0 churn } repeat=30 { fork { say=child } } write-report _exit",
                     {{"CORRAL_REPORT_SECONDS", "0.001"}}));
@@ -35,6 +38,7 @@ TEST_CASE("a fork while other threads are in the pool does not hang the parent, 
 
 TEST_CASE("a forked child gets the driver's error for its parent's block, and has none of its parent's records",
           "[hosts]") {
+  if (skipped(emulated(), forks_are_slow)) return;
   const Run run =
       succeed(steps("set=0 background=4 { set=0 churn } malloc=1K repeat=30 { fork { alarm=10 try-driver-free "
                     "stat=allocation.all.current } } _exit"));
@@ -147,6 +151,7 @@ TEST_CASE("a file that takes the place of a closed descriptor is never written t
 }
 
 TEST_CASE("a reader of stderr that has gone does not kill the program", "[hosts]") {
+  if (skipped_under_emulator()) return;
   const char* const with_broken_pipe =
       "mkfifo pipe; (true < pipe; touch gone) & LD_PRELOAD=$1 exec \"$0\" steps \"$2\" 2> pipe";
   const char* const script = "await=gone set=1 work thread { event } say=alive";
@@ -173,7 +178,10 @@ TEST_CASE("another preload that uses RTLD_NEXT works before corral and after it"
 }
 
 TEST_CASE("jemalloc works before corral and after it", "[hosts][gpu]") {
-  const std::string jemalloc = "/usr/lib/x86_64-linux-gnu/libjemalloc.so.2";
+  if (skipped_under_emulator()) return;
+  utsname system{};
+  uname(&system);
+  const std::string jemalloc = std::string("/usr/lib/") + system.machine + "-linux-gnu/libjemalloc.so.2";
   if (skipped_without_gpu() || skipped(sanitized, "a sanitizer has its own allocator")) return;
   if (skipped(!std::filesystem::exists(jemalloc), "no jemalloc")) return;
   std::vector<Command> commands;
@@ -185,6 +193,7 @@ TEST_CASE("jemalloc works before corral and after it", "[hosts][gpu]") {
 }
 
 TEST_CASE("a program built with AddressSanitizer runs under corral", "[hosts]") {
+  if (skipped_under_emulator()) return;
   const std::string program = test_program("scenarios-sim-asan");
   if (skipped(!std::filesystem::exists(program), "it is built only beside an unsanitized corral")) return;
   check_pooled_and_watched(launch(preloaded({program, "steps", loop_and_stray})));

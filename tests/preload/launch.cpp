@@ -79,6 +79,11 @@ Command steps(const std::string& script, Environment environment, const std::str
   return preloaded({scenarios(linkage), "steps", script}, std::move(environment));
 }
 
+Command fenced(const std::string& script, Environment environment) {
+  environment["CORRAL_FREE"] = "fence";
+  return steps(script, std::move(environment));
+}
+
 Command without_corral(Command command) {
   command.environment.erase("LD_PRELOAD");
   return command;

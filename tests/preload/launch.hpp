@@ -43,6 +43,9 @@ Command preloaded(Strings arguments, Environment environment = {});
 /// A script of tests/programs/steps/, with corral preloaded.
 Command steps(const std::string& script, Environment environment = {}, const std::string& linkage = "static");
 
+/// The same under CORRAL_FREE=fence.
+Command fenced(const std::string& script, Environment environment = {});
+
 Command without_corral(Command command);
 
 /// Runs in a new directory, unless the command names one. TEST_KEEP_REPORTS names a directory for copies of reports.

@@ -80,6 +80,13 @@ TEST_CASE("the ledger is the same beside a restless neighbour, in a container, a
   }
 }
 
+TEST_CASE("a reading during the first cudaMallocAsync takes nothing from the next call's charge", "[ledger]") {
+  const Command hasty =
+      steps("set=0 work sleep-ms=3 malloc-async=33M repeat=12 { stream }", {{"CORRAL_REPORT_SECONDS", "0.0002"}});
+  for (const Run& run : launch_all(std::vector(sanitized ? 5 : 150, hasty)))
+    CHECK(entry_of(ledger_in(run), "stream") == 2 * MiB);
+}
+
 TEST_CASE("where NVML's rows cannot be told apart, the figure is an estimate and not another process's", "[ledger]") {
   const Json ledger =
       ledger_in(succeed(steps("work", {{"CUDA_SIM_NEIGHBOUR", "3G"}, {"CUDA_SIM_NVML_PID_OFFSET", "100000"}})));

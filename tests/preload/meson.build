@@ -1,7 +1,7 @@
 # Each group is a file NAME_test.cpp, whose tests have the tag [NAME]. The slowest come first.
 preload_groups = ['parity', 'scale', 'survival', 'strays', 'findings', 'ledger', 'leaks', 'out_of_memory',
                   'guard', 'tensors', 'waits', 'advice', 'hosts', 'policy', 'remedies', 'statistics',
-                  'reuse', 'attribution', 'doors', 'sealing', 'schema', 'on_demand']
+                  'reuse', 'kinds', 'single_stream', 'attribution', 'doors', 'sealing', 'schema', 'on_demand', 'call_sites']
 
 preload_sources = ['launch.cpp', 'platform.cpp', 'report.cpp']
 foreach group : preload_groups
@@ -10,6 +10,7 @@ endforeach
 preload_tests = executable('preload-tests', preload_sources,
   dependencies: [support, json], override_options: quick_to_build)
 preload_needs = [shim, scenario_programs, sim_driver_library, sim_runtime_library, sim_nvml_library]
+alias_target('preload-programs', preload_needs)
 
 foreach group : preload_groups
   test(group, preload_tests, args: '[@0@]'.format(group), suite: 'sim', protocol: 'tap', timeout: 600,

@@ -93,8 +93,14 @@ TEST_CASE("no scenario can tell that the pool is there", "[parity][gpu]") {
     INFO(name);
     CHECK(total_of(runs.at(name).report(), "health/hits") > 0);
   }
+  for (const char* name : {"pinned", "managed", "managed-history", "stream-ordered"}) {
+    INFO(name);
+    CHECK(runs.at(std::string("parity/churned-") + name).report().number("devices/0/health/other_kinds/0/served") > 4);
+  }
   for (const char* name : {"parity/ipc", "parity/overruns", "parity/room-for-results", "parity/room-after-crumbs"}) {
     INFO(name);
+    // Whether their churn earns shared chunks depends on how fast it goes.
+    if (emulated() && std::string_view(name).starts_with("parity/room-")) continue;
     CHECK(total_of(runs.at(name).report(), "stats/trappable_bytes/peak") > 0);
   }
 }

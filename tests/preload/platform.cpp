@@ -16,6 +16,10 @@ bool skipped(bool condition, const std::string& reason) {
   return condition;
 }
 
+bool emulated() { return !paths_in("TEST_EMULATOR").empty(); }
+
+bool skipped_under_emulator() { return skipped(emulated(), "it needs more than qemu and the cross build"); }
+
 bool skipped_without_gpu() {
   if (!on_gpu()) return false;
   if (skipped(sanitized, "NVIDIA's driver does not run under sanitizers")) return true;
@@ -29,7 +33,10 @@ std::string scenarios(const std::string& linkage) {
 
 std::string test_program(const std::string& name) { return support::in_build("tests/programs/" + name); }
 
-std::string shim() { return support::in_build("shim/libcorral.so"); }
+std::string shim() {
+  const char* other = std::getenv("TEST_LIBRARY");
+  return other != nullptr ? other : support::in_build("shim/libcorral.so");
+}
 
 Strings paths_in(const char* variable) {
   const char* value = std::getenv(variable);

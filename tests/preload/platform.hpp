@@ -18,6 +18,12 @@ bool on_gpu();
 /// Skips the test for this reason if `condition` holds, and returns `condition`.
 bool skipped(bool condition, const std::string& reason);
 
+/// Whether the build is for another processor, and runs under TEST_EMULATOR.
+bool emulated();
+
+/// Skips a test that needs this machine's own programs or libraries, if so.
+bool skipped_under_emulator();
+
 /// Skips a test that should run on a GPU where it cannot. Every test tagged [gpu] starts with this.
 bool skipped_without_gpu();
 

@@ -8,11 +8,6 @@
 namespace preload {
 namespace {
 
-Command fenced(const std::string& script, Environment environment = {}) {
-  environment["CORRAL_FREE"] = "fence";
-  return steps(script, std::move(environment));
-}
-
 void check_all_print(const std::string& name, const std::string& value, const std::vector<Run>& runs) {
   for (const Run& run : runs) {
     INFO(run.description);
@@ -65,7 +60,7 @@ TEST_CASE("a finished fence holds nothing back behind later work", "[reuse][gpu]
 TEST_CASE("a loop of fenced frees gets a few spare blocks, and none is reused too early", "[reuse][gpu]") {
   if (skipped_without_gpu()) return;
   const Run run =
-      succeed(fenced("repeat=6000 { malloc=4M free } malloc=4M fill=0 free sync "
+      succeed(fenced("stream repeat=6000 { malloc=4M free } malloc=4M fill=0 free sync "
                      "busy { repeat=20 { malloc=4M write-late free } repeat=8 { malloc=4M fill=1 } waited } "
                      "sync repeat=8 { check=1 free }"));
   CHECK(run.printed("waited") == Strings{"no"});

@@ -43,8 +43,8 @@ TEST_CASE("the library exports its hooks and its own functions, and nothing else
 
 TEST_CASE("the library needs only libc's own libraries and libgcc_s", "[sealing]") {
   if (skipped(sanitized, "a sanitizer brings its own") || skipped(!support::on_path("objdump"), "no objdump")) return;
-  const std::set<std::string> allowed{"libc.so.6",  "libm.so.6",     "libdl.so.2",          "libpthread.so.0",
-                                      "librt.so.1", "libgcc_s.so.1", "ld-linux-x86-64.so.2"};
+  const std::set<std::string> allowed{"libc.so.6",  "libm.so.6",     "libdl.so.2",           "libpthread.so.0",
+                                      "librt.so.1", "libgcc_s.so.1", "ld-linux-x86-64.so.2", "ld-linux-aarch64.so.1"};
   for (const std::string& name : last_words(succeed({{"objdump", "-p", shim()}}).out, "NEEDED")) {
     INFO(name);
     CHECK(allowed.contains(name));
@@ -81,7 +81,7 @@ TEST_CASE("a machine without a GPU gives the same error as it does without corra
 }
 
 TEST_CASE("a shell, Python, git and a compiler run unchanged", "[sealing]") {
-  if (skipped(sanitized, "they are not built with the sanitizer")) return;
+  if (skipped(sanitized, "they are not built with the sanitizer") || skipped_under_emulator()) return;
   const std::vector<Strings> commands{
       {"sh", "-c", "echo one | tr a-z A-Z; (echo two >&2); ls /proc/self/fd > descriptors"},
       {"python3", "-c",

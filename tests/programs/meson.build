@@ -1,7 +1,7 @@
 parity_scenarios = files(
   'parity/allocation.cpp', 'parity/bystanders.cpp', 'parity/capture.cpp', 'parity/contexts.cpp', 'parity/families.cpp',
   'parity/ipc.cpp', 'parity/observe.cpp', 'parity/overruns.cpp', 'parity/pressure.cpp', 'parity/queries.cpp',
-  'parity/random.cpp', 'parity/waiting.cpp')
+  'parity/churned.cpp', 'parity/random.cpp', 'parity/second_stream.cpp', 'parity/waiting.cpp')
 ledger_scenarios = files('ledger/exhaustion.cpp', 'ledger/kinds.cpp', 'ledger/leaks.cpp')
 step_verbs = files(
   'steps/accesses.cpp', 'steps/corral_calls.cpp', 'steps/devices.cpp', 'steps/memory.cpp', 'steps/process.cpp',
@@ -10,6 +10,7 @@ step_verbs = files(
 # Tests check source lines and callers in these programs' stacks.
 scenario_args = ['-g', '-fno-optimize-sibling-calls']
 scenario_library = static_library('scenarios', 'main.cpp', parity_scenarios, ledger_scenarios, step_verbs,
+  meson.is_cross_build() ? 'emulated_exec.cpp' : [],
   cpp_args: scenario_args, include_directories: root, dependencies: [cuda_headers, threads, dl],
   override_options: ['unity=on'])
 
@@ -29,7 +30,11 @@ scenario_programs += [
   shared_module('local-plugin', 'libraries/local_plugin.cpp', dependencies: dl),
   shared_module('other-preload', 'libraries/other_preload.cpp', dependencies: dl),
   shared_module('interrupting-malloc', 'libraries/interrupting_malloc.cpp'),
+  shared_module('made-up-cgroup', 'libraries/made_up_cgroup.cpp'),
   shared_module('slow-module-walk', 'libraries/slow_module_walk.cpp', dependencies: dl),
+  shared_module('unwinding-counter', 'libraries/unwinding_counter.cpp', dependencies: dl),
+  executable('twin-sites', 'twin_sites.cpp', cpp_args: scenario_args + '-fomit-frame-pointer',
+    dependencies: sim_runtime_static),
   shared_module('driver-loader',
     custom_target('driver-loader-source', input: ['libraries/driver_loader.py', sim_driver_library], output: 'loader.cpp',
       command: ['python3', '@INPUT@', '@OUTPUT@']),

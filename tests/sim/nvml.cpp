@@ -39,16 +39,16 @@ Status check(Device device, const void* result) {
   return result && device >= 1 && device <= static_cast<Device>(gpu_count()) ? success : invalid_argument;
 }
 
-/// Never loads the driver: a process that has not done so holds nothing.
+/// Never loads the driver: a process that has not done so holds nothing. Once found, it is not looked for again, since
+/// a sanitizer walks the modules in each dlopen, and a fork meanwhile would leave the child's loader locked.
 std::size_t compute_bytes(int gpu) {
-  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-  if (!library) return 0;
-  const auto get_table = reinterpret_cast<decltype(&cuGetExportTable)>(dlsym(library, "cuGetExportTable"));
+  static std::atomic<void*> driver{nullptr};
+  if (!driver) driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  if (!driver) return 0;
+  const auto get_table = reinterpret_cast<decltype(&cuGetExportTable)>(dlsym(driver, "cuGetExportTable"));
   const void* table = nullptr;
   const bool found = get_table && get_table(&table, &private_table_id) == CUDA_SUCCESS;
-  const std::size_t bytes = found ? static_cast<const PrivateTable*>(table)->used_bytes(gpu) : 0;
-  dlclose(library);
-  return bytes;
+  return found ? static_cast<const PrivateTable*>(table)->used_bytes(gpu) : 0;
 }
 
 Status list(std::size_t own_bytes, std::size_t neighbours_bytes, unsigned& count, ProcessInfo* processes) {

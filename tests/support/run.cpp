@@ -1,5 +1,6 @@
 #include "tests/support/run.hpp"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -31,6 +32,27 @@ std::vector<char*> pointers_to(std::vector<std::string>& texts) {
   std::vector<char*> pointers(texts.size() + 1);
   std::transform(texts.begin(), texts.end(), pointers.begin(), [](std::string& text) { return text.data(); });
   return pointers;
+}
+
+int processor_of(const std::string& path) {
+  Elf64_Ehdr header{};
+  std::ifstream(path, std::ios::binary).read(reinterpret_cast<char*>(&header), sizeof header);
+  return header.e_machine;
+}
+
+/// Under the emulator, if the program is one for its processor.
+Command emulated_if_needed(Command command, const Scratch& links) {
+  const char* emulator = std::getenv("TEST_EMULATOR");
+  const std::string program = command.arguments[0];
+  if (emulator == nullptr || processor_of(program) != processor_of(in_build("shim/libcorral.so"))) return command;
+  // The kernel names a process for the file that it runs.
+  const fs::path link = fs::path(links.path()) / fs::path(program).filename();
+  fs::create_symlink(emulator, link);
+  std::vector<std::string> before{link};
+  if (const auto preload = command.environment.extract("LD_PRELOAD"))
+    before.insert(before.end(), {"-E", "LD_PRELOAD=" + preload.mapped()});
+  command.arguments.insert(command.arguments.begin(), before.begin(), before.end());
+  return command;
 }
 
 int start(const Command& command, const Scratch& streams) {
@@ -84,7 +106,7 @@ std::vector<std::string> Scratch::files(const std::string& ending) const {
 
 Outcome run(const Command& command) {
   const Scratch streams;
-  Outcome outcome{.pid = start(command, streams)};
+  Outcome outcome{.pid = start(emulated_if_needed(command, streams), streams)};
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(command.patience_seconds);
   if (command.while_running) command.while_running(outcome.pid);
 
@@ -112,7 +134,10 @@ bool has_gpu() {
   return found;
 }
 
-std::string in_build(const std::string& relative) { return BUILD_DIRECTORY "/" + relative; }
+std::string in_build(const std::string& relative) {
+  const char* other = std::getenv("TEST_BUILD");
+  return (other != nullptr ? other : BUILD_DIRECTORY) + ('/' + relative);
+}
 
 std::string in_source(const std::string& relative) { return SOURCE_DIRECTORY "/" + relative; }
 

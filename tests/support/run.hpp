@@ -47,6 +47,7 @@ struct Outcome {
   std::string err;
 };
 
+/// TEST_EMULATOR is the path of a qemu, which runs the programs of a build for another processor.
 Outcome run(const Command& command);
 
 /// Empty if it cannot be read.
@@ -57,6 +58,7 @@ bool on_path(const std::string& program);
 /// As nvidia-smi says: if CUDA then fails, so should the tests.
 bool has_gpu();
 
+/// TEST_BUILD names another build than this program's own.
 std::string in_build(const std::string& relative);
 std::string in_source(const std::string& relative);
 

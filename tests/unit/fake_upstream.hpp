@@ -31,7 +31,10 @@ struct Rig final : pool::Upstream {
   void release(std::span<const Address> addresses, Bytes /*in_all*/) noexcept override {
     for (const Address address : addresses) held -= chunks.extract(address).mapped();
   }
-  Bytes room() override { return capacity - std::min(capacity, held + headroom); }
+  Bytes room() override {
+    ++looks;
+    return capacity - std::min(capacity, held + headroom);
+  }
 
   pool::Grant try_allocate(Bytes size) {
     const Address address = pool.reuse(size, {.now = now});
@@ -46,7 +49,16 @@ struct Rig final : pool::Upstream {
     REQUIRE(grant.error == 0);
     return grant.address;
   }
+  void review(Time at) {
+    if (pool.review(at)) pool.trim(at);
+  }
   void free(Address address) {
+    if (const pool::Pool::Freed freed =
+            at_once ? pool.free_at_once(address, {.now = now}, [] { return true; }) : pool::Pool::Freed{};
+        freed.requested > 0) {
+      if (freed.surplus) pool.trim(now);
+      return;
+    }
     const pool::Freeing freeing = pool.begin_free(address);
     REQUIRE(freeing.ownership == pool::Ownership::block);
     if (freeing.direct) release({&address, 1}, 0);
@@ -69,6 +81,7 @@ struct Rig final : pool::Upstream {
   }
 
   bool exact;
+  bool at_once = false;  ///< Then the account is up to date only under its lock.
   Bytes capacity = 16 * GiB;
   Bytes headroom = 0;
   std::function<int()> fail;
@@ -76,6 +89,7 @@ struct Rig final : pool::Upstream {
   std::map<Address, Bytes> chunks;
   Bytes held = 0;
   int acquisitions = 0;
+  int looks = 0;
   pool::Account account;
   pool::Pool pool;
 };

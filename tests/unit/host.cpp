@@ -29,6 +29,20 @@ TEST_CASE("Under cgroup v2 the lowest limit of any ancestor counts, and file cac
   CHECK(!read_memory(root.path()).near_limit);
 }
 
+TEST_CASE("The memory left is the least of the machine's and of each cgroup's, whichever has the lowest limit") {
+  const support::Scratch root;
+  root.write("proc/meminfo", "MemFree:  1 kB\nMemAvailable:     4 kB\n");
+  CHECK(memory_left(root.path()) == 4 * KiB);
+  root.write("proc/self/cgroup", "0::/job/step\n");
+  root.write("sys/fs/cgroup/job/step/memory.max", "500\n");
+  root.write("sys/fs/cgroup/job/step/memory.current", "100\n");
+  CHECK(memory_left(root.path()) == 400);
+  root.write("sys/fs/cgroup/job/memory.max", "1000\n");
+  root.write("sys/fs/cgroup/job/memory.current", "950\n");
+  root.write("sys/fs/cgroup/job/memory.stat", "inactive_file 20\n");
+  CHECK(memory_left(root.path()) == 70);
+}
+
 TEST_CASE("Under cgroup v1 a container's own group is found at the top of the mount") {
   const support::Scratch root;
   root.write("proc/self/cgroup", "5:cpu:/docker/abc\n4:memory:/docker/abc\n0::/\n");

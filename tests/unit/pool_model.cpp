@@ -88,7 +88,7 @@ class Player {
         query();
       } else {
         rig_.pool.settle(rig_.pool.mark_deferred(), rig_.now);
-        rig_.pool.review(rig_.now);
+        rig_.review(rig_.now);
       }
       REQUIRE(audit(rig_, owned_).empty());
     }

@@ -60,7 +60,7 @@ TEST_CASE("A loop that is too slow to gain by it shares nothing") {
 TEST_CASE("Sharing ends with the loop") {
   Rig rig;
   rig.churn_until_shared();
-  rig.pool.review(rig.now += 11s);
+  rig.review(rig.now += 11s);
   for (int block = 0; block < 100; ++block) rig.allocate(4 * MiB);
   CHECK(rig.held == 400 * MiB);
   CHECK(rig.account.statistics.trappable_bytes.current == 0);
@@ -81,7 +81,7 @@ TEST_CASE("No more is put at risk than the loop frees, nor than half of what the
   full_device.churn_until_shared(4 * GiB);
   full_device.capacity = 5 * GiB;
   for (Rig* rig : {&small_loop, &full_device}) {
-    rig->pool.review(rig->now);
+    rig->review(rig->now);
     for (int block = 0; block < 1000; ++block) rig->allocate(4 * MiB);
     CHECK(rig->account.statistics.trappable_bytes.current > 0);
     CHECK(rig->account.statistics.trappable_bytes.current <= 512 * MiB);
@@ -217,9 +217,9 @@ TEST_CASE("A loop settles in its third round, and its memory expires half a seco
   CHECK(rig.acquisitions == 12);
   CHECK(rig.account.health.limit_rise_count == 4);
 
-  rig.pool.review(499ms);
+  rig.review(499ms);
   CHECK(rig.held == 4 * GiB);
-  rig.pool.review(500ms);
+  rig.review(500ms);
   CHECK(rig.held == 0);
   CHECK(rig.pool.slack().idle_limit == 4 * MiB);
 
@@ -241,21 +241,32 @@ TEST_CASE("Idle chunks go back as soon as someone else fills the device") {
   Rig rig;
   rig.headroom = GiB;
   for (int round = 0; round < 3; ++round) rig.use(1, GiB);
-  rig.pool.review(rig.now);
+  rig.review(rig.now);
   CHECK(rig.held == GiB);
   rig.capacity = 2 * GiB;
-  rig.pool.review(rig.now);
+  rig.review(rig.now);
   CHECK(rig.held == 0);
 }
 
-TEST_CASE("Where a release would wait, chunks go back only in a free") {
+TEST_CASE("Where a release would wait, chunks go back by themselves only in a free") {
   Rig rig({.max_idle = TiB, .release_waits = true});
   rig.use(1, GiB);
-  rig.pool.review(1min);
+  CHECK(rig.pool.review(1min));
   const Address other = rig.allocate(512 * MiB);
   CHECK(rig.held == GiB + 512 * MiB);
   rig.free(other);
   CHECK(rig.held == 512 * MiB);
+}
+
+TEST_CASE("A loop on a full device seldom asks for the room, and is pooled again once there is some") {
+  Rig rig;
+  rig.headroom = rig.capacity;
+  for (int round = 0; round < 320; ++round) rig.use(1, 64 * MiB);
+  CHECK(rig.held == 0);
+  CHECK(rig.looks <= 12);
+  rig.headroom = 0;
+  for (int round = 0; round < 32; ++round) rig.use(1, 64 * MiB);
+  CHECK(rig.held == 64 * MiB);
 }
 
 TEST_CASE("A fixed idle limit evicts the least recently used chunk") {

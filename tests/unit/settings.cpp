@@ -30,7 +30,8 @@ TEST_CASE("Sizes, switches and times are read in any of their usual spellings") 
   for (const std::string size : {"1536M", " 1536 mib ", "1.5 GB", "1.5g", "1610612736", "\"1.5GiB\""}) {
     CHECK(accepted({"CORRAL_CHUNK_SIZE=" + size}).policy.chunk_size == 1536 * MiB);
   }
-  for (const std::string on : {"on", "1", "TRUE", " Yes\r"}) CHECK(accepted({"CORRAL_POOL_HOST=" + on}).pool_host);
+  for (const std::string on : {"on", "1", "TRUE", " Yes\r"})
+    CHECK(accepted({"CORRAL_POOL_HOST=" + on}).pool_host == HostPool::on);
   CHECK(accepted({"CORRAL_IDLE_SECONDS=250 ms"}).policy.idle_time == std::chrono::milliseconds(250));
   CHECK(accepted({"CORRAL_LIMIT=25 %"}).limit->of(8 * GiB) == 2 * GiB);
   CHECK(accepted({"CORRAL_DEVICES=%q{LOCAL_RANK}, 0-1", "LOCAL_RANK=3"}).devices == std::vector{3, 0, 1});

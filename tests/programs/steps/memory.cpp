@@ -119,6 +119,54 @@ void ask_attributes(const Step&) {
   must(cudaPointerGetAttributes(&attributes, latest_block().start));
 }
 
+/// For made-up-cgroup: a limit of 64 GiB, of which this much is left.
+void leave_in_cgroup(const Step& step) {
+  constexpr std::size_t limit = std::size_t{64} << 30;
+  std::ofstream("next") << limit - step.number;
+  must(std::rename("next", "memory.current"));
+  if (std::ifstream("cgroup")) return;
+  std::ofstream("memory.max") << limit;
+  std::ofstream("cgroup") << "0::/\n";
+}
+
+/// Waits until the file `log` tells of a release.
+void await_release(const Step&) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+  for (std::string log; log.find("released") == std::string::npos; std::getline(std::ifstream("log"), log, '\0')) {
+    must(std::chrono::steady_clock::now() > deadline);
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+}
+
+/// What the default pool has reserved. corral does not hook this way of asking, so it changes nothing.
+long long reserved_by_driver() {
+  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
+  const auto unhooked =
+      reinterpret_cast<decltype(&dlsym)>(dlvsym(dlopen("libc.so.6", RTLD_NOW), "dlsym", "GLIBC_2.34"));
+  const auto ask = reinterpret_cast<decltype(&cuMemPoolGetAttribute)>(unhooked(driver, "cuMemPoolGetAttribute"));
+  cudaMemPool_t pool = nullptr;
+  cuuint64_t reserved = 0;
+  must(cudaDeviceGetDefaultMemPool(&pool, 0));
+  must(ask(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &reserved));
+  return static_cast<long long>(reserved);
+}
+
+void await_driver_pool(const Step& step) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+  while (reserved_by_driver() > static_cast<long long>(step.number)) {
+    must(std::chrono::steady_clock::now() > deadline);
+    step.run_body();
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+}
+
+void set_threshold(const Step& step) {
+  cudaMemPool_t pool = nullptr;
+  cuuint64_t threshold = step.number;
+  must(cudaDeviceGetDefaultMemPool(&pool, 0));
+  must(cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &threshold));
+}
+
 struct Exported {
   cudaIpcMemHandle_t handle;
   std::size_t bytes;
@@ -158,6 +206,11 @@ const Vocabulary memory_verbs{
     {"free-pinned", [](const Step&) { must(cudaFreeHost(take_block())); }},
     {"free-async", [](const Step&) { must(cudaFreeAsync(take_block(), nullptr)); }},
     {"free-null", [](const Step&) { must(cudaFree(nullptr)); }},
+    {"cgroup-has", leave_in_cgroup},
+    {"await-release", await_release},
+    {"driver-pool", [](const Step&) { show("driver pool", reserved_by_driver()); }},
+    {"await-driver-pool", await_driver_pool},
+    {"threshold", set_threshold},
     {"churn", churn},
     {"churn-until-shared", [](const Step&) { parity::churn_until_shared(); }},
     {"exit-inside-malloc", exit_inside_malloc},

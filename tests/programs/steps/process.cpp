@@ -68,6 +68,10 @@ void await_success(pid_t child) {
 }
 
 void in_fork(const Step& step) {
+#ifdef __SANITIZE_THREAD__
+  // Its own locks do not survive a fork, and a thread takes them when it has stacks that are new.
+  usleep(100'000);
+#endif
   const pid_t child = fork();
   if (child != 0) return await_success(child);
   step.run_body();

@@ -8,6 +8,7 @@ namespace {
 using parity::BusyStream;
 
 thread_local cudaEvent_t latest_event = nullptr;
+thread_local cudaStream_t own_stream = nullptr;
 const BusyStream* busy = nullptr;
 cudaStream_t busy_stream = nullptr;
 
@@ -23,7 +24,9 @@ void relax_capture_mode(const Step&) {
   must(cudaThreadExchangeStreamCaptureMode(&mode));
 }
 
-void fill_by_kernel(const Step& step) { must(launch_fill(latest_block().start, latest_block().bytes, step.number)); }
+void fill_by_kernel(const Step& step) {
+  must(launch_fill(latest_block().start, latest_block().bytes, step.number, 0, own_stream));
+}
 
 void fill_by_copy(const Step& step) {
   const std::vector<unsigned char> bytes(latest_block().bytes, step.number);
@@ -44,13 +47,23 @@ void check_contents(const Step& step) {
   tell("intact", parity::holds(latest_block().start, latest_block().bytes, step.number));
 }
 
-/// `busy { }` keeps a second stream busy to the end of its body, or until just after `let-go-soon`.
+/// `busy { }` keeps a second stream busy to the end of its body, or until just after `let-go-soon`. `busy=legacy`
+/// and `busy=per-thread` make no stream.
 void while_busy(const Step& step) {
-  busy_stream = parity::independent_stream();
+  busy_stream = step.value == "legacy"       ? nullptr
+                : step.value == "per-thread" ? cudaStreamPerThread
+                                             : parity::independent_stream();
   const BusyStream stream(busy_stream);
   busy = &stream;
   step.run_body();
   busy = nullptr;
+}
+
+/// `fill` and `sync-stream` in the body go to a new stream, or with `on-stream=per-thread` to that.
+void on_stream(const Step& step) {
+  own_stream = step.value == "per-thread" ? cudaStreamPerThread : parity::independent_stream();
+  step.run_body();
+  own_stream = nullptr;
 }
 
 /// Overwrites the latest block once the busy stream gets to it.
@@ -88,7 +101,8 @@ const Vocabulary work_verbs{
     {"work-ms", [](const Step& step) { must(launch_fill(nullptr, 0, 0, step.integer())); }},
     {"endless-work", work_for_ever},
     {"sync", [](const Step&) { must(cudaDeviceSynchronize()); }},
-    {"sync-stream", [](const Step&) { must(cudaStreamSynchronize(nullptr)); }},
+    {"sync-stream", [](const Step&) { must(cudaStreamSynchronize(own_stream)); }},
+    {"on-stream", on_stream},
     {"event", create_event},
     {"destroy-event", [](const Step&) { must(cudaEventDestroy(latest_event)); }},
     {"stream", create_stream},

@@ -47,6 +47,7 @@ void wait_for_users(Allocation& allocation) {
   Context& owner = allocation.context();
   const bool portable = (allocation.host_flags & CU_MEMHOSTALLOC_PORTABLE) != 0;
   const auto uses = [&](Context& other) {
+    if (allocation.kind() == MemoryKind::managed) return true;
     if (allocation.kind() != MemoryKind::pinned) return owner.accessors.contains(&other);
     return portable || other.device != owner.device || &other == this_thread().current();
   };
@@ -151,20 +152,6 @@ CUresult cuMemHostAlloc(void** pointer, std::size_t bytes, unsigned flags) {
 
 CUresult cuMemFreeHost(void* pointer) {
   return free_now(address_of(pointer), [](MemoryKind kind) { return kind == MemoryKind::pinned; });
-}
-
-/// A device has one pool, for which its primary context's handle stands.
-CUresult cuDeviceGetDefaultMemPool(CUmemoryPool* pool, CUdevice device) {
-  return enter_device(device, [&] { return answer(pool, reinterpret_cast<CUmemoryPool>(&driver().primary(device))); });
-}
-
-CUresult cuMemPoolGetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute, void* value) {
-  return enter([&] {
-    const auto* primary = reinterpret_cast<const Context*>(pool);
-    if (!driver().knows(primary) || attribute != CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT) return CUDA_ERROR_INVALID_VALUE;
-    if (const CUresult error = refuse_if_unsafe()) return error;
-    return answer(static_cast<cuuint64_t*>(value), driver().memory.stream_ordered_pages(primary->device, false));
-  });
 }
 
 CUresult cuDeviceGetGraphMemAttribute(CUdevice device, CUgraphMem_attribute attribute, void* value) {

@@ -48,6 +48,11 @@ CUresult free_memory(CUdeviceptr address);
 CUresult allocate_async(CUdeviceptr* address, std::size_t bytes, CUstream handle);
 CUresult free_async(CUdeviceptr address, CUstream handle);
 
+CUdevice device_at(CUmemLocation location);
+CUresult advise(CUdeviceptr address, std::size_t bytes, CUmem_advise advice, CUdevice device);
+CUresult prefetch(CUdeviceptr address, std::size_t bytes, CUdevice device, CUstream handle);
+CUresult attach(CUdeviceptr address, std::size_t bytes, CUstream handle);
+
 /// One side of a copy, in rows `pitch` apart.
 struct Rows {
   CUdeviceptr address;

@@ -39,6 +39,10 @@ CUstream per_thread_stream(CUstream handle) { return handle ? handle : CU_STREAM
     create_context(context, flags, device)) \
   X(cuEventElapsedTime, , 2000, (float* milliseconds, CUevent start, CUevent end), \
     elapsed_time(milliseconds, start, end)) \
+  X(cuMemAdvise, , 8000, (CUdeviceptr address, size_t bytes, CUmem_advise advice, CUdevice device), \
+    advise(address, bytes, advice, device)) \
+  X(cuMemAdvise, _v2, 12020, (CUdeviceptr address, size_t bytes, CUmem_advise advice, CUmemLocation location), \
+    advise(address, bytes, advice, device_at(location))) \
   X(cuMemFree, _v3, 14000, (CUdeviceptr address), free_memory(address))
 
 // An assembler name is the only way to export a symbol that cuda.h defines as a macro.
@@ -65,17 +69,20 @@ CUstream per_thread_stream(CUstream handle) { return handle ? handle : CU_STREAM
 // The 32-bit calls fail as they do in any 64-bit context.
 extern "C" [[gnu::visibility("hidden"), gnu::used]] CUresult sim_32_bit_call() { return CUDA_ERROR_INVALID_CONTEXT; }
 
-// UCX overwrites the first 12 bytes of these, and must know the instructions there, as it does the driver's.
+// UCX overwrites the start of these, and must know the instructions there, as it does the driver's.
+#if defined(__aarch64__)
+asm(".macro sim_slow_jump body; .rept 4; mov x16, 0; .endr; b \\body; .endm");
+#else
+asm(".macro sim_slow_jump body; .rept 3; mov $0, %eax; .endr; jmp \\body; .endm");
+#endif
 asm(R"(
   .pushsection .text
+  .balign 4
   .macro sim_patchable name, body
   .globl \name
   .type \name, @function
 \name:
-  .rept 3
-  mov $0, %eax
-  .endr
-  jmp \body
+  sim_slow_jump \body
   .endm
   sim_patchable cuMemAlloc, sim_32_bit_call
   sim_patchable cuMemFree, sim_32_bit_call
@@ -151,6 +158,8 @@ const auto& entry_points() {
       SIM_LIST(cuThreadExchangeStreamCaptureMode, 10010), SIM_LIST(cuGraphInstantiateWithFlags, 11040),
       SIM_LIST(cuGraphCreate, 10000), SIM_LIST(cuGraphAddMemcpyNode, 10000), SIM_LIST(cuGraphAddMemsetNode, 10000),
       SIM_LIST(cuMemPoolGetAttribute, 11020), SIM_LIST(cuDeviceGetGraphMemAttribute, 11040),
+      SIM_LIST(cuMemPoolSetAttribute, 11020), SIM_LIST(cuMemPoolTrimTo, 11020), SIM_LIST(cuDeviceGetMemPool, 11020),
+      SIM_LIST(cuMemRangeGetAttribute, 8000),
       SIM_LIST(cuCtxGetLimit, 3010), SIM_LIST(cuMemRetainAllocationHandle, 11000),
       SIM_LIST(cuGraphDestroy, 10000), SIM_LIST(cuGraphExecDestroy, 10000),
   };

@@ -86,10 +86,13 @@ Mapping* Memory::map(Context& context, MemoryKind kind, std::size_t bytes) {
   const std::size_t size = round_up(bytes, page_size);
   const CUdeviceptr base = free_pages_.take(size);
   if (!base) return nullptr;
-  if (takes_device_memory(kind) && !charge(context.device, size)) {
+  std::size_t& kept = stream_pool(context.device).kept;
+  const std::size_t reused = kind == MemoryKind::stream_ordered ? std::min(kept, size) : 0;
+  if (takes_device_memory(kind) && !charge(context.device, size - reused)) {
     free_pages_.give(base, size);
     return nullptr;
   }
+  kept -= reused;
   return &(mappings_[base] = {base, size, &context, kind, next_id_++});
 }
 
@@ -106,14 +109,19 @@ void Memory::unmap(const Mapping& mapping) {
   } else {
     madvise(host_view(base), mapping.size, MADV_DONTNEED);
   }
-  if (takes_device_memory(mapping.kind)) refund(mapping.context->device, mapping.size);
+  if (StreamPool& pool = stream_pool(mapping.context->device);
+      mapping.kind == MemoryKind::stream_ordered && pool.threshold > 0) {
+    pool.kept += mapping.size;
+  } else if (takes_device_memory(mapping.kind)) {
+    refund(mapping.context->device, mapping.size);
+  }
   free_pages_.give(base, mapping.size);
   mappings_.erase(base);
 }
 
 Allocation& Memory::place(Mapping& mapping, CUdeviceptr base, std::size_t bytes) {
   ++mapping.allocations;
-  return allocations_[base] = {base, bytes, &mapping, next_id_++};
+  return allocations_[base] = {base, bytes, &mapping, next_id_++, 0, mapping.kind == MemoryKind::managed};
 }
 
 Mapping* Memory::imported_from(std::uint64_t inode) {
@@ -151,6 +159,13 @@ std::size_t Memory::stream_ordered_pages(CUdevice device, bool of_graphs) const 
       bytes += mapping.size;
   }
   return bytes;
+}
+
+void Memory::trim_stream_pool(CUdevice device, std::size_t most) {
+  std::size_t& kept = stream_pool(device).kept;
+  if (kept == 0) return;
+  const std::size_t left = std::min(kept, most - std::min(most, stream_ordered_pages(device, false)));
+  refund(device, std::exchange(kept, left) - left);
 }
 
 bool Memory::charge(CUdevice device, std::size_t bytes) {

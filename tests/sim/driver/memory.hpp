@@ -45,6 +45,20 @@ struct Mapping {
   std::set<CUdevice> users;
 };
 
+/// What a page of managed memory has been told.
+struct Advice {
+  bool read_mostly = false;
+  CUdevice preferred = CU_DEVICE_INVALID;
+  CUdevice accessed_by = CU_DEVICE_INVALID;
+  CUdevice prefetched_to = CU_DEVICE_INVALID;
+};
+
+/// A device's pool for cudaMallocAsync.
+struct StreamPool {
+  std::size_t threshold = 0;
+  std::size_t kept = 0;
+};
+
 struct Allocation {
   CUdeviceptr base;
   /// As requested, not rounded.
@@ -56,6 +70,7 @@ struct Allocation {
   /// A free has been accepted, and waits for the GPU.
   bool leaving = false;
   int opens = 0;
+  std::map<CUdeviceptr, Advice> advice;  ///< By host page.
 
   MemoryKind kind() const { return mapping->kind; }
   Context& context() const { return *mapping->context; }
@@ -93,6 +108,9 @@ class Memory {
   std::size_t used(CUdevice device) const { return used_[device]; }
   /// The bytes in them: graphs', or the default pool's.
   std::size_t stream_ordered_pages(CUdevice device, bool of_graphs) const;
+  StreamPool& stream_pool(CUdevice device) { return stream_pools_[device]; }
+  /// Gives back what the pool keeps, until it has no more than `most` in all.
+  void trim_stream_pool(CUdevice device, std::size_t most);
   std::size_t capacity() const { return capacity_; }
 
  private:
@@ -102,6 +120,7 @@ class Memory {
 
   std::size_t capacity_;
   std::vector<std::size_t> used_;
+  std::map<CUdevice, StreamPool> stream_pools_;
   std::size_t arena_size_;
   CUdeviceptr arena_ = 0;
   FreeRanges free_pages_;

@@ -33,7 +33,7 @@ std::optional<AttributeValue> attribute_of(const Allocation& allocation, CUpoint
     case CU_POINTER_ATTRIBUTE_HOST_POINTER:
       return wide(kind == MemoryKind::pinned || kind == MemoryKind::managed ? address : 0);
     case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
-      return narrow(allocation.sync_memops || kind == MemoryKind::managed);
+      return narrow(allocation.sync_memops);
     case CU_POINTER_ATTRIBUTE_BUFFER_ID:
       return wide(allocation.id);
     case CU_POINTER_ATTRIBUTE_IS_MANAGED:

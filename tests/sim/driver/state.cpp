@@ -120,6 +120,7 @@ void deactivate(Context& context) {
 
 CUresult after_wait(Context& context) {
   driver().memory.refund(context.device, std::exchange(context.owner->unreturned, 0));
+  driver().memory.trim_stream_pool(context.device, driver().memory.stream_pool(context.device).threshold);
   return health(&context);
 }
 

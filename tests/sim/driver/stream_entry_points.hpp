@@ -21,6 +21,10 @@
   X(cuMemAllocFromPoolAsync, , _ptsz, 11020, (CUdeviceptr* address, size_t bytes, CUmemoryPool, CUstream on), \
     allocate_async(address, bytes, stream(on))) \
   X(cuMemFreeAsync, , _ptsz, 11020, (CUdeviceptr address, CUstream on), free_async(address, stream(on))) \
+  X(cuMemPrefetchAsync, _v2, _ptsz, 12020, (CUdeviceptr address, size_t bytes, CUmemLocation to, unsigned, CUstream on), \
+    prefetch(address, bytes, device_at(to), stream(on))) \
+  X(cuStreamAttachMemAsync, , _ptsz, 6000, (CUstream on, CUdeviceptr address, size_t bytes, unsigned), \
+    attach(address, bytes, stream(on))) \
   \
   X(cuMemcpy, , _ptds, 4000, (CUdeviceptr to, CUdeviceptr from, size_t bytes), \
     copy(anywhere(to), anywhere(from), bytes, 1, stream(nullptr), Timing::synchronous)) \

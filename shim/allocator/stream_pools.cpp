@@ -1,0 +1,125 @@
+#include "shim/allocator/stream_pools.hpp"
+
+#include "host/startup.hpp"
+
+namespace corral {
+
+CUmemoryPool StreamPools::note_allocation(CUmemoryPool pool, Device& device, Bytes size, Time took) {
+  const Driver& driver = contexts_.driver;
+  if (pool == nullptr && driver.current_pool(&pool, device.ordinal) != CUDA_SUCCESS) return nullptr;
+  std::unique_lock lock(lock_);
+  auto entry = records_.find(pool);
+  if (entry == records_.end()) {
+    lock.unlock();
+    CUmemoryPool by_default = nullptr;
+    const RelaxedCapture relaxed(driver);
+    driver.default_pool(&by_default, device.ordinal);
+    if (pool != by_default && !device.meter.has_pool(pool)) return nullptr;
+    lock.lock();
+    entry = records_.try_emplace(pool, policy_).first;
+    entry->second.device = &device;
+  }
+  Record& record = entry->second;
+  if (record.is_programs) return nullptr;
+  record.wanted.note_allocation(size, now());
+
+  Tally& tally = tallies_[record.device];
+  ++tally.reuse.allocations;
+  const std::optional<std::uint64_t> waits = std::exchange(record.waits_at_free, std::nullopt);
+  if (!waits || *waits == contexts_.waits.begun()) return pool;
+  if (record.threshold == 0) {
+    ++tally.regrowths;
+    tally.regrowth_time += took;
+  } else if (tally.regrowths > 0) {
+    ++tally.reuse.served;
+    tally.reuse.saved_time += std::max<Time>(tally.regrowth_time / tally.regrowths - took, {});
+  }
+  return pool;
+}
+
+void StreamPools::note_free(CUmemoryPool pool, Bytes size) {
+  const std::lock_guard lock(lock_);
+  const auto entry = records_.find(pool);
+  if (entry == records_.end() || entry->second.is_programs) return;
+  Record& record = entry->second;
+  record.wanted.note_free(size, now());
+  record.waits_at_free = contexts_.waits.begun();
+  set_threshold(pool, record, record.crowded ? 0 : record.wanted.bytes());
+}
+
+// Outside relaxed mode, these calls would end a capture.
+void StreamPools::set_threshold(CUmemoryPool pool, Record& record, Bytes threshold) {
+  if (threshold == record.threshold) return;
+  const RelaxedCapture relaxed(contexts_.driver);
+  cuuint64_t value = threshold;
+  if (contexts_.driver.set_pool_attribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &value) == CUDA_SUCCESS)
+    record.threshold = threshold;
+  record.highest = std::max(record.highest, record.threshold);
+}
+
+// The threshold takes effect only in a wait, and the program may make none. A trim waits for nothing.
+void StreamPools::release(CUmemoryPool pool, Record& record, Bytes down_to) {
+  if (record.highest <= down_to || record.is_programs) return;
+  set_threshold(pool, record, down_to);
+  const RelaxedCapture relaxed(contexts_.driver);
+  pool::Account& chunks = record.device->account();
+  ++chunks.releases_begun;
+  contexts_.driver.trim_pool(pool, down_to);
+  ++chunks.releases_ended;
+  record.highest = down_to;
+}
+
+CUresult StreamPools::leave_to_program(CUmemoryPool pool, const std::function<CUresult()>& driver_call) {
+  const std::lock_guard lock(lock_);
+  const CUresult result = driver_call();
+  if (result == CUDA_SUCCESS) records_.try_emplace(pool, policy_).first->second.is_programs = true;
+  return result;
+}
+
+CUresult StreamPools::ask_threshold(CUmemoryPool pool, cuuint64_t* value,
+                                    const std::function<CUresult()>& driver_call) {
+  const std::lock_guard lock(lock_);
+  const CUresult result = driver_call();
+  const auto entry = records_.find(pool);
+  if (result == CUDA_SUCCESS && entry != records_.end() && !entry->second.is_programs) *value = 0;
+  return result;
+}
+
+void StreamPools::forget(CUmemoryPool pool) {
+  const std::lock_guard lock(lock_);
+  if (const auto entry = records_.find(pool); entry != records_.end()) {
+    release(pool, entry->second, 0);
+    records_.erase(entry);
+  }
+}
+
+void StreamPools::review(Device& device, const std::function<bool()>& has_room) {
+  const std::lock_guard lock(lock_);
+  for (auto& [pool, record] : records_) {
+    if (record.device != &device || record.is_programs || (record.highest == 0 && !record.crowded)) continue;
+    record.wanted.pass_time(now());
+    record.crowded = record.wanted.bytes() > 0 && !has_room();
+    const Bytes wanted = record.crowded ? 0 : record.wanted.bytes();
+    release(pool, record, std::min(record.threshold, wanted));
+  }
+}
+
+void StreamPools::release_idle(const Device* device) {
+  const std::lock_guard lock(lock_);
+  for (auto& [pool, record] : records_) {
+    if (device == nullptr || record.device == device) release(pool, record, 0);
+  }
+}
+
+void StreamPools::release_idle(CUmemoryPool pool) {
+  const std::lock_guard lock(lock_);
+  if (const auto entry = records_.find(pool); entry != records_.end()) release(pool, entry->second, 0);
+}
+
+report::Reuse StreamPools::reuse_on(const Device& device) const {
+  const std::lock_guard lock(lock_);
+  const auto entry = tallies_.find(&device);
+  return entry != tallies_.end() ? entry->second.reuse : report::Reuse{};
+}
+
+}  // namespace corral

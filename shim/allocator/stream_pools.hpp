@@ -1,0 +1,71 @@
+// The driver's own pools, which serve cudaMallocAsync. As they come, they give everything back at each wait. While a
+// program churns one whose release threshold it has not set, corral sets that instead.
+#pragma once
+
+#include <map>
+
+#include "pool/release_threshold.hpp"
+#include "report/report.hpp"
+#include "shim/contexts/contexts.hpp"
+
+namespace corral {
+
+class StreamPools {
+ public:
+  StreamPools(const Contexts& contexts, const pool::Policy& policy) : contexts_(contexts), policy_(policy) {}
+
+  /// `pool` is null for the device's current one, and `took` is how long the driver did. Returns the pool, if it is one
+  /// of this device's.
+  CUmemoryPool note_allocation(CUmemoryPool pool, Device& device, Bytes size, Time took);
+  void note_free(CUmemoryPool pool, Bytes size);
+
+  /// Makes `driver_call`, in which the program sets the threshold. From then on the pool is left alone.
+  CUresult leave_to_program(CUmemoryPool pool, const std::function<CUresult()>& driver_call);
+
+  /// Makes `driver_call`, which asks for the threshold, and corrects its answer.
+  CUresult ask_threshold(CUmemoryPool pool, cuuint64_t* value, const std::function<CUresult()>& driver_call);
+
+  /// Before the driver destroys it.
+  void forget(CUmemoryPool pool);
+
+  /// For a timer: releases what is no longer worth keeping.
+  void review(Device& device, const std::function<bool()>& has_room);
+
+  /// Releases all that only corral's threshold keeps: on one device, or all if null.
+  void release_idle(const Device* device);
+  void release_idle(CUmemoryPool pool);
+
+  report::Reuse reuse_on(const Device& device) const;
+  bool locked_by_caller() const { return lock_.owned_by_caller(); }
+
+ private:
+  struct Record {
+    explicit Record(const pool::Policy& policy) : wanted(policy) {}
+
+    pool::ReleaseThreshold wanted;
+    Device* device = nullptr;
+    Bytes threshold = 0;  ///< As corral has set it.
+    Bytes highest = 0;    ///< Since the pool was last trimmed.
+    bool is_programs = false;
+    bool crowded = false;
+    std::optional<std::uint64_t> waits_at_free;  ///< Until the next allocation.
+  };
+
+  /// What allocations cost that followed a free and a wait, with nothing kept.
+  struct Tally {
+    report::Reuse reuse{"stream-ordered"};
+    std::uint64_t regrowths = 0;
+    Time regrowth_time{};
+  };
+
+  void set_threshold(CUmemoryPool pool, Record& record, Bytes threshold);
+  void release(CUmemoryPool pool, Record& record, Bytes down_to);
+
+  const Contexts& contexts_;
+  const pool::Policy policy_;
+  mutable SpinLock<> lock_;
+  std::map<CUmemoryPool, Record> records_;
+  std::map<const Device*, Tally> tallies_;
+};
+
+}  // namespace corral

@@ -1,0 +1,131 @@
+#include "shim/backing/host_backing.hpp"
+
+#include <cstring>
+
+#include "base/no_cancel.hpp"
+#include "host/memory.hpp"
+#include "host/startup.hpp"
+
+namespace corral {
+
+// The reserve is what a program can fill between two looks. It is read again no sooner than a program could have used
+// up the rest, since that takes several files.
+Bytes host_room() {
+  constexpr Bytes reserve = GiB, fastest_in_a_millisecond = 32 * MiB;
+  static constinit std::atomic<Bytes> room{0};
+  static constinit std::atomic<Time::rep> good_until{0};
+  if (now().count() >= good_until) {
+    const NoCancel no_cancel;
+    const Bytes left = host::memory_left();
+    room = left - std::min(left, reserve);
+    good_until = (now() + std::chrono::milliseconds(20 + room / 2 / fastest_in_a_millisecond)).count();
+  }
+  return room;
+}
+
+CUresult PinnedBacking::allocate(Address& address, Bytes size, bool /*direct*/, pool::Tag /*asker*/) {
+  void* host = nullptr;
+  const CUresult result = driver_.host_alloc(&host, size, flags_);
+  address = reinterpret_cast<Address>(host);
+  return result;
+}
+
+void PinnedBacking::free_chunks(std::span<const Address> chunks) {
+  for (const Address chunk : chunks) free(chunk);
+}
+
+Bytes PinnedBacking::room() { return host_room(); }
+
+// The driver's free of plain pinned memory does not wait for a bystander on the same GPU. Where it has not been
+// measured, it is taken to wait: for other GPUs, for the caller's context, and for every context if the memory is
+// portable.
+bool PinnedBacking::is_used_by(const Context& other) const {
+  return &other.device != &context_.device || (flags_ & CU_MEMHOSTALLOC_PORTABLE) != 0 ||
+         other.handle == driver_.current();
+}
+
+void PinnedBacking::fill(Address address, Bytes size, unsigned char value) {
+  std::memset(reinterpret_cast<void*>(address), value, size);
+}
+
+CUresult ManagedBacking::allocate(Address& address, Bytes size, bool /*direct*/, pool::Tag /*asker*/) {
+  return driver_.managed_alloc(&address, size, CU_MEM_ATTACH_GLOBAL);
+}
+
+void ManagedBacking::free_chunks(std::span<const Address> chunks) {
+  for (const Address chunk : chunks) {
+    std::unique_lock lock(mutex_);
+    histories_.erase(chunk);
+    lock.unlock();
+    free(chunk);
+  }
+}
+
+// Its pages may lie on either side.
+Bytes ManagedBacking::room() { return std::min(host_room(), DeviceBacking::room()); }
+
+void ManagedBacking::note_change(Address block, Change change) {
+  const std::lock_guard lock(mutex_);
+  histories_[block].changes |= change;
+}
+
+void ManagedBacking::note_prefetch(Address block, Address start, Bytes size) {
+  const Bytes page = getpagesize();
+  Address end = round_up(start + size, page);
+  start -= start % page;
+  const std::lock_guard lock(mutex_);
+  std::map<Address, Address>& ranges = histories_[block].prefetched;
+  for (auto next = ranges.upper_bound(end); next != ranges.begin() && std::prev(next)->second >= start;) {
+    start = std::min(start, std::prev(next)->first);
+    end = std::max(end, std::prev(next)->second);
+    ranges.erase(std::prev(next));
+  }
+  ranges.emplace(start, end);
+}
+
+bool ManagedBacking::has_stale_prefetch(Address block, Address start, Bytes size) const {
+  const std::lock_guard lock(mutex_);
+  const auto entry = histories_.find(block);
+  if (entry == histories_.end() || !entry->second.prefetched_before) return false;
+  const std::map<Address, Address>& ranges = entry->second.prefetched;
+  const auto next = ranges.upper_bound(start);
+  return next == ranges.begin() || std::prev(next)->second < start + size;
+}
+
+bool ManagedBacking::renew(Address block, Bytes size) {
+  std::unique_lock lock(mutex_);
+  const auto entry = histories_.find(block);
+  if (entry == histories_.end()) return true;
+  History& history = entry->second;
+  const unsigned changes = std::exchange(history.changes, 0);
+  history.prefetched_before = history.prefetched_before || !history.prefetched.empty();
+  history.prefetched.clear();
+  lock.unlock();
+  if (changes == 0) return true;
+
+  const CurrentContext current(driver_, context_.handle);
+  const RelaxedCapture relaxed(driver_);
+  const unsigned on = 1;
+  if ((changes & flagged) != 0 &&
+      driver_.set_pointer_attribute(&on, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, block) != CUDA_SUCCESS)
+    return false;
+  if ((changes & advised) != 0 && !withdraw_advice(block, size)) return false;
+  return (changes & attached) == 0 ||
+         (make_stream() == CUDA_SUCCESS && driver_.attach(stream_, block, 0, CU_MEM_ATTACH_GLOBAL) == CUDA_SUCCESS &&
+          driver_.stream_synchronize(stream_) == CUDA_SUCCESS);
+}
+
+bool ManagedBacking::withdraw_advice(Address block, Bytes size) const {
+  const auto withdraw = [&](CUmem_advise advice, CUdevice device) {
+    return driver_.advise(block, size, advice, device) == CUDA_SUCCESS;
+  };
+  int devices = 0;
+  driver_.device_count(&devices);
+  for (CUdevice device = CU_DEVICE_CPU; device < devices; ++device) {
+    if (!withdraw(CU_MEM_ADVISE_UNSET_ACCESSED_BY, device)) return false;
+  }
+  return withdraw(CU_MEM_ADVISE_UNSET_READ_MOSTLY, CU_DEVICE_CPU) &&
+         withdraw(CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION, CU_DEVICE_CPU);
+}
+
+}  // namespace corral

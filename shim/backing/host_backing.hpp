@@ -1,0 +1,64 @@
+// Chunks of pinned and of managed memory. Both take the host's memory, and their release waits for the GPU.
+#pragma once
+
+#include <map>
+
+#include "shim/backing/backing.hpp"
+
+namespace corral {
+
+/// What the host can spare, within its cgroups' limits.
+Bytes host_room();
+
+class PinnedBacking final : public Backing {
+ public:
+  /// `flags` are cuMemHostAlloc's.
+  PinnedBacking(const Driver& driver, Context& context, unsigned flags) : Backing(driver, context), flags_(flags) {}
+
+  Bytes room() override;
+  CUresult free(Address address) override { return driver_.host_free(reinterpret_cast<void*>(address)); }
+  bool is_used_by(const Context& other) const override;
+  void fill(Address address, Bytes size, unsigned char value) override;
+
+ private:
+  CUresult allocate(Address& address, Bytes size, bool direct, pool::Tag asker) override;
+  void free_chunks(std::span<const Address> chunks) override;
+
+  const unsigned flags_;
+};
+
+/// Attached globally. A chunk is one block, so the driver's checks of a range hold as they are.
+class ManagedBacking final : public DeviceBacking {
+ public:
+  using DeviceBacking::DeviceBacking;
+
+  Bytes room() override;
+  bool is_used_by(const Context& /*other*/) const override { return true; }
+
+  // What the program does to a pooled block, which its next owner must not inherit.
+  enum Change : std::uint8_t { advised = 1, attached = 2, flagged = 4 };
+  void note_change(Address block, Change change);
+  void note_prefetch(Address block, Address start, Bytes size);
+
+  /// Undoes the changes, once the GPU is done with the block. False if that failed.
+  bool renew(Address block, Bytes size);
+
+  /// No call makes the driver forget a prefetch. This says whether its answer for a range may be an earlier owner's.
+  bool has_stale_prefetch(Address block, Address start, Bytes size) const;
+
+ private:
+  struct History {
+    unsigned changes = 0;
+    bool prefetched_before = false;
+    std::map<Address, Address> prefetched;  ///< By this owner, in whole pages: from start to end, and never touching.
+  };
+
+  CUresult allocate(Address& address, Bytes size, bool direct, pool::Tag asker) override;
+  void free_chunks(std::span<const Address> chunks) override;
+  bool withdraw_advice(Address block, Bytes size) const;
+
+  mutable Mutex<> mutex_;
+  std::map<Address, History> histories_;
+};
+
+}  // namespace corral

@@ -1,0 +1,86 @@
+// cudaMallocAsync, and the driver's pools that serve it.
+#include "shim/hooks/hooks.hpp"
+
+namespace corral::hooks {
+namespace {
+
+/// The GPU of the allocation, where that may not be the thread's; else null.
+Device* device_for(CallBase& call, CUmemoryPool pool, CUstream stream) {
+  const Contexts& contexts = call.process.contexts;
+  if (contexts.live().size() < 2) return nullptr;
+  for (const Context& context : contexts.live()) {
+    if (pool != nullptr && context.device.meter.has_pool(pool)) return &context.device;
+  }
+  CUcontext handle = nullptr;
+  call.process.driver.stream_context(call.explicit_stream(stream), &handle);
+  const Context* context = contexts.find(handle);
+  return context != nullptr ? &context->device : nullptr;
+}
+
+/// `pool` is null for the device's current one.
+CUresult allocate_in_order(CallBase& call, const CUdeviceptr* result, Bytes size, CUmemoryPool pool, CUstream stream,
+                           auto driver_call) {
+  Context* context = call.thread.binder.latest_context();
+  std::optional<Meter::Change> change;
+  if (context != nullptr && !context->device.meter.asks_pools()) change.emplace(context->device.meter);
+  const Time start = precise_now();
+  if (driver_call() != CUDA_SUCCESS && call.outcome != CUDA_ERROR_OUT_OF_MEMORY) return call.outcome;
+  const Time took = precise_now() - start;
+  Device* device = device_for(call, pool, stream);
+  if (call.outcome != CUDA_SUCCESS) return change.reset(), call.failed(size, device);
+  if (call.is_capturing(stream))
+    return record_creation(call, ApiCall::malloc_async, Kind::graph_memory, *result, size, device);
+
+  if (device == nullptr && context != nullptr && call.process.contexts.live().size() == 1) device = &context->device;
+  const bool is_followed = device != nullptr && size > 0 && call.process.allocator.keeps_other_kinds();
+  return record_creation(call, ApiCall::malloc_async, Kind::stream_ordered, *result, size, device,
+                         is_followed ? call.process.stream_pools.note_allocation(pool, *device, size, took) : nullptr);
+}
+
+}  // namespace
+
+CUresult mem_alloc_async(Call<CUdeviceptr*, size_t, CUstream>& call, CUdeviceptr* result, size_t size,
+                         CUstream stream) {
+  return allocate_in_order(call, result, size, nullptr, stream,
+                           [&] { return call.real_with_room(result, size, stream); });
+}
+
+CUresult mem_alloc_from_pool(Call<CUdeviceptr*, size_t, CUmemoryPool, CUstream>& call, CUdeviceptr* result, size_t size,
+                             CUmemoryPool pool, CUstream stream) {
+  return allocate_in_order(call, result, size, pool, stream,
+                           [&] { return call.real_with_room(result, size, pool, stream); });
+}
+
+CUresult mem_pool_create(Call<CUmemoryPool*, const CUmemPoolProps*>& call, CUmemoryPool* pool,
+                         const CUmemPoolProps* properties) {
+  if (call.real(pool, properties) != CUDA_SUCCESS || properties->allocType != CU_MEM_ALLOCATION_TYPE_PINNED ||
+      properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE) {
+    return call.outcome;
+  }
+  call.process.ledger.device(properties->location.id).meter.add_pool(*pool);
+  return CUDA_SUCCESS;
+}
+
+CUresult mem_pool_destroy(Call<CUmemoryPool>& call, CUmemoryPool pool) {
+  call.process.stream_pools.forget(pool);
+  for (Device* device : call.process.ledger.devices()) device->meter.remove_pool(pool);
+  return call.real(pool);
+}
+
+CUresult mem_pool_set_attribute(Call<CUmemoryPool, CUmemPool_attribute, void*>& call, CUmemoryPool pool,
+                                CUmemPool_attribute attribute, void* value) {
+  const auto set = [&] { return call.real(pool, attribute, value); };
+  return attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD ? call.process.stream_pools.leave_to_program(pool, set) : set();
+}
+
+CUresult mem_pool_get_attribute(Call<CUmemoryPool, CUmemPool_attribute, void*>& call, CUmemoryPool pool,
+                                CUmemPool_attribute attribute, void* value) {
+  StreamPools& pools = call.process.stream_pools;
+  const auto ask = [&] { return call.real(pool, attribute, value); };
+  if (attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT) pools.release_idle(pool);
+  return attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+             ? pools.ask_threshold(pool, static_cast<cuuint64_t*>(value), ask)
+             : ask();
+}
+
+}  // namespace corral::hooks
