@@ -104,6 +104,28 @@ void define_summary(const Grammar& grammar) {
   command.add_flag("--all", options.all, "Show every row, notes in full, and the detail of every process");
 }
 
+void define_top(const Grammar& grammar) {
+  const auto [command, options] =
+      grammar.add("top", top, "Watch a running job's processes, GPUs, ledger and findings",
+                  "Keys: arrows select a process, Tab shows each part in full, s sorts, q quits.\n"
+                  "Into a pipe or a file it prints one frame, as with --once.\n"
+                  "Example: corral top reports/");
+  command.add_option("REPORTS", options.paths, "Report files, or directories of them (.)")->type_name("");
+  command.add_flag("--once", options.once, "Print one frame, with every row, and exit");
+  command.add_flag("--all", options.all, "Show a directory's reports from before the running job too");
+  const auto assign = [&interval = options.interval](const std::string& text) {
+    try {
+      interval = settings::parse_duration(trim(text));
+    } catch (const settings::BadValue&) {
+      interval = {};
+    }
+    if (interval < std::chrono::milliseconds(50))
+      throw Unusable("--interval", '"' + text + "\" is not a time of 50 ms or more, such as 2, 0.5 or 200ms");
+  };
+  command.add_option_function<std::string>("-n,--interval", assign, "How often the reports are read (1)")
+      ->type_name("SECONDS");
+}
+
 void define_check(const Grammar& grammar) {
   const auto [command, options] =
       grammar.add("check", check, "Fail on findings, or on memory above a budget",
@@ -185,8 +207,8 @@ void define_command_line(CLI::App& app, int& status) {
   app.set_version_flag("--version", "corral " CORRAL_VERSION, "Print the version and exit");
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(32);
-  for (const auto define : {define_run, define_summary, define_check, define_diff, define_html, define_export,
-                            define_replay, define_doctor, define_hidden}) {
+  for (const auto define : {define_run, define_summary, define_top, define_check, define_diff, define_html,
+                            define_export, define_replay, define_doctor, define_hidden}) {
     define({app, status});
   }
   app.footer("Start with: corral run -- ./app\nFor the options of a verb: corral VERB --help");

@@ -62,15 +62,4 @@ std::string shell_quoted(std::string_view word) {
   return quoted + '\'';
 }
 
-Progress::~Progress() {
-  if (line_is_open_) host::write_all(STDERR_FILENO, "\r\033[K");
-}
-
-void Progress::show(std::string_view step) {
-  if (Clock::now() < next_) return;
-  line_is_open_ = isatty(STDERR_FILENO) != 0;
-  next_ = Clock::now() + std::chrono::milliseconds(line_is_open_ ? 100 : 5000);
-  host::write_all(STDERR_FILENO, line_is_open_ ? fmt::format("\r\033[K{}", step) : fmt::format("corral: {}\n", step));
-}
-
 }  // namespace corral::cli

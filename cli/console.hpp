@@ -1,7 +1,6 @@
-// How the command speaks: results, complaints, progress and exit statuses.
+// How the command speaks: results, complaints and exit statuses.
 #pragma once
 
-#include <chrono>
 #include <functional>
 #include <iosfwd>
 #include <stdexcept>
@@ -34,19 +33,5 @@ void refuse_to_overwrite(const std::string& input, const std::string& output);
 
 /// `word` as it must be typed in a shell.
 std::string shell_quoted(std::string_view word);
-
-/// Says on stderr how far a job is, once it has taken a second: in place on a terminal, else in occasional lines.
-class Progress {
- public:
-  ~Progress();
-
-  void show(std::string_view step);
-
- private:
-  using Clock = std::chrono::steady_clock;
-
-  Clock::time_point next_ = Clock::now() + std::chrono::seconds(1);
-  bool line_is_open_ = false;
-};
 
 }  // namespace corral::cli

@@ -123,8 +123,8 @@ std::string ledger_bar(std::string_view label, const report::Ledger& ledger, rep
                          100 * std::min(share(sums[group], full), 1.0), report::format_bytes(sums[group]));
   }
   return fmt::format(
-      "<div class=ledger><span>{}</span><span class=bar role=img aria-label='{}'>{}</span><b>{}</b></div>\n",
-      escaped(label), escaped(report::describe_groups(ledger, moment)), parts,
+      "<div class=ledger><span>{}</span><span class=bar role=img aria-label='{}'>{}</span><b>{}</b></div>\n", label,
+      escaped(report::describe_groups(ledger, moment)), parts,
       report::format_bytes(moment == report::Moment::peak ? ledger.peak_total_bytes : ledger.total_bytes));
 }
 
@@ -142,7 +142,7 @@ std::string timeline_chart(const report::Report& report, const report::Device& d
 }
 
 std::string chunk_chart(const report::Report& report, const report::Device& device) {
-  constexpr std::size_t most = 200;
+  constexpr std::size_t most = 200, most_in_sight = 24;
   constexpr double row_height = 16;
   if (device.chunks.empty()) return "<p class=faint>The pool held no chunk at the end.</p>";
   std::multimap<Bytes, const pool::ChunkView*, std::greater<>> by_size;
@@ -154,8 +154,8 @@ std::string chunk_chart(const report::Report& report, const report::Device& devi
     body += chunk_bar(report, *entry->second, row_height * static_cast<double>(rows++), by_size.begin()->first);
   }
   const bool whole = rows == by_size.size() && report.omitted.chunks == 0 && report.omitted.blocks == 0;
-  return fmt::format("<div class=scroll>{}</div>{}", svg(row_height * static_cast<double>(rows), "Chunk map", body),
-                     whole ? "" : "<p class=faint>Some chunks or blocks are left out.</p>");
+  return scrolling(svg(row_height * static_cast<double>(rows), "Chunk map", body), rows > most_in_sight) +
+         (whole ? "" : "<p class=faint>Some chunks or blocks are left out.</p>");
 }
 
 }  // namespace corral::cli

@@ -10,6 +10,8 @@
 namespace corral::cli {
 
 // job_text.cpp: a job as text for a terminal.
+/// Its severity, kind, processes, message and place.
+std::string cause_line(const Cause& cause, const Job& job);
 /// The first finding of this cause in full, and how far it has spread over the first `most` GPUs.
 std::string cause_text(const Cause& cause, const Job& job, std::size_t most);
 /// The ledger first, then findings, threads and the pools' health. Without `all`, notes and long lists are cut short.
@@ -20,7 +22,7 @@ std::string job_text(const Job& job, bool all);
 std::string job_page(const Job& job, const std::vector<std::string>& unusable);
 
 // charts.cpp: a device's memory as pictures.
-/// A labelled bar, divided by group, that `full` would make as wide as the page.
+/// A labelled bar, divided by group, that `full` would make as wide as the page. `label` is markup.
 std::string ledger_bar(std::string_view label, const report::Ledger& ledger, report::Moment moment, Bytes full);
 /// Requested and reserved bytes over the run, with its phases and the moments when memory ran out.
 std::string timeline_chart(const report::Report& report, const report::Device& device);

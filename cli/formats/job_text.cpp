@@ -82,6 +82,8 @@ std::string process_text(const ReportFile& report, const std::string& whose, std
   return text;
 }
 
+}  // namespace
+
 std::string cause_line(const Cause& cause, const Job& job) {
   const report::Finding& finding = *cause.example;
   const std::string site = report::place_of({0, finding.stack, finding.python_stack});
@@ -91,8 +93,6 @@ std::string cause_line(const Cause& cause, const Job& job) {
   return report::printable(fmt::format("{} [{}]: {}{}{}{}", name_of(finding.severity), finding.kind, who,
                                        finding.message, site.empty() ? "" : " At ", site));
 }
-
-}  // namespace
 
 std::string cause_text(const Cause& cause, const Job& job, std::size_t most) {
   const report::Finding& finding = *cause.example;

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "cli/job/job.hpp"
+#include "cli/progress.hpp"
 #include "report/text.hpp"
 
 namespace corral::cli {
@@ -48,7 +49,9 @@ std::string folded_stacks(const report::Report& report, bool at_peak) {
 
 std::string rmm_log(const Trace& trace) {
   std::string text = "Thread,Time,Action,Pointer,Size,Stream\n";
-  for (const TracedCall& call : trace.calls) {
+  Progress progress("converting");
+  for (std::size_t done = 0; const TracedCall& call : trace.calls) {
+    progress.advance(++done, trace.calls.size());
     if (call.effect == Effect::none) continue;
     const std::chrono::hh_mm_ss clock(std::chrono::floor<std::chrono::microseconds>(call.time));
     text += fmt::format("{},{:02}:{:02}:{:02}.{:06},{},{:#x},{},0x0\n", call.tid, clock.hours().count() % 24,

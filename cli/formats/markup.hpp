@@ -17,4 +17,7 @@ std::string to_html(const Table& table);
 /// A paragraph for each.
 std::string paragraphs(const std::vector<std::string>& sentences, std::string_view css_class);
 
+/// A box of limited size. One that `is_long` can be scrolled from the keyboard in any browser.
+std::string scrolling(const std::string& html, bool is_long);
+
 }  // namespace corral::cli

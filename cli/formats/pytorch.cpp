@@ -5,6 +5,7 @@
 #include "cli/console.hpp"
 #include "cli/formats/pickle.hpp"
 #include "cli/job/job.hpp"
+#include "cli/progress.hpp"
 #include "cli/replay/replay.hpp"
 
 namespace corral::cli {
@@ -133,8 +134,10 @@ class SnapshotWriter {
 
   void add_trace(const PoolHistory& history) {
     constexpr std::array actions{"segment_alloc", "segment_free", "alloc", "free_requested"};
+    Progress progress("converting");
     pickle_.list([&] {
-      for (const PoolHistory::Step& step : history.steps) {
+      for (std::size_t done = 0; const PoolHistory::Step& step : history.steps) {
+        progress.advance(++done, history.steps.size());
         add_entry(actions[static_cast<std::size_t>(step.change)], step);
         if (step.change == PoolHistory::Change::block_freed) add_entry("free_completed", step);
       }

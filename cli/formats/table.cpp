@@ -7,13 +7,10 @@
 #include "report/text.hpp"
 
 namespace corral::cli {
-namespace {
 
 std::size_t characters_in(std::string_view text) {
   return std::count_if(text.begin(), text.end(), [](char byte) { return (byte & 0xC0) != 0x80; });
 }
-
-}  // namespace
 
 std::string to_text(const Table& table, std::size_t most) {
   const std::size_t columns = table.headings.size();

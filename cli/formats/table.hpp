@@ -12,10 +12,14 @@ struct Table {
   /// A heading that starts with '>' is that of a column of figures, set flush right.
   Row headings;
   std::vector<Row> rows;
+  std::vector<std::string_view> colours;  ///< For a page: empty, or for each row the class of its mark.
 
   bool is_figure(std::size_t column) const { return headings[column].starts_with('>'); }
   std::string heading(std::size_t column) const { return headings[column].substr(is_figure(column) ? 1 : 0); }
 };
+
+/// Of UTF-8.
+std::size_t characters_in(std::string_view text);
 
 /// Indented lines with every cell made safe for a terminal. Rows past `most` are only counted.
 std::string to_text(const Table& table, std::size_t most = -1);

@@ -1,6 +1,7 @@
 #include "cli/input/report_files.hpp"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <atomic>
@@ -11,21 +12,33 @@
 
 #include "base/typed_text.hpp"
 #include "cli/console.hpp"
+#include "cli/progress.hpp"
 #include "host/files.hpp"
 #include "report/trace_format.hpp"
 
 namespace corral::cli {
-namespace {
 
-namespace fs = std::filesystem;
-
-struct Attempt {
+struct ReportReader::Attempt {
   std::string path;
   bool may_be_foreign = false;  ///< It was only found in a directory, and is not named like a report.
   std::string problem;
   bool passed_over = false;
   report::Report report;
+  std::array<std::int64_t, 4> version{};
 };
+
+namespace {
+
+namespace fs = std::filesystem;
+using Attempt = ReportReader::Attempt;
+
+/// Differs once the file is replaced or written to. A pipe's does not, so it is read only once.
+std::array<std::int64_t, 4> version_of(const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return {};
+  if (!S_ISREG(status.st_mode)) return {-1};
+  return {static_cast<std::int64_t>(status.st_ino), status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
+}
 
 /// Unlike host::read_file, waits for the writer of a named pipe.
 std::string report_bytes(const std::string& path) {
@@ -71,17 +84,34 @@ void add_directory(const std::string& path, std::vector<Attempt>& attempts) {
   if (files.empty()) attempts.push_back({.path = path, .problem = error ? error.message() : "holds no .json file"});
 }
 
-void read_all(std::vector<Attempt>& attempts, report::Detail detail) {
-  std::atomic<std::size_t> next = 0;
+std::vector<Attempt> attempts_for(const std::vector<std::string>& paths) {
+  std::vector<Attempt> attempts;
+  for (const std::string& path : paths) {
+    if (std::error_code missing; fs::is_directory(path, missing)) {
+      add_directory(path, attempts);
+    } else {
+      attempts.push_back({path});
+    }
+  }
+  return attempts;
+}
+
+void read_all(const std::vector<Attempt*>& attempts, report::Detail detail) {
+  std::atomic<std::size_t> next = 0, done = 0;
   const auto work = [&] {
-    for (std::size_t index = next++; index < attempts.size(); index = next++) {
-      if (attempts[index].problem.empty()) try_to_read(attempts[index], detail);
+    for (std::size_t index = next++; index < attempts.size(); index = next++, ++done) {
+      if (attempts[index]->problem.empty()) try_to_read(*attempts[index], detail);
     }
   };
-  std::vector<std::future<void>> workers(std::min<std::size_t>(std::thread::hardware_concurrency(), 8));
+  const std::size_t threads = std::clamp(std::thread::hardware_concurrency(), 2U, 8U);
+  std::vector<std::future<void>> workers(std::min(threads, attempts.size()));
   for (auto& worker : workers) worker = std::async(work);
-  work();
-  for (auto& worker : workers) worker.get();
+  Progress progress("reading reports");
+  for (auto& worker : workers) {
+    while (worker.wait_for(std::chrono::milliseconds(100)) == std::future_status::timeout)
+      progress.count(done, attempts.size());
+    worker.get();
+  }
 }
 
 /// Of two copies of one process's report, the later is kept.
@@ -99,6 +129,21 @@ void sort_by_process(std::vector<ReportFile>& reports) {
   reports.erase(std::unique(reports.begin(), reports.end(), same), reports.end());
 }
 
+ReportFiles outcome_of(std::vector<Attempt> attempts) {
+  ReportFiles files;
+  for (Attempt& attempt : attempts) {
+    if (attempt.problem.empty()) {
+      files.reports.push_back({std::move(attempt.report), attempt.path});
+      continue;
+    }
+    files.problems.push_back(
+        fmt::format("{}: {}{}", attempt.path, attempt.problem, attempt.passed_over ? "; passed over" : ""));
+    if (!attempt.passed_over) files.unusable.push_back(attempt.path);
+  }
+  sort_by_process(files.reports);
+  return files;
+}
+
 }  // namespace
 
 int ReportFiles::exit_status() const { return unusable.empty() && !reports.empty() ? status_ok : status_unusable; }
@@ -111,27 +156,34 @@ ReportFile read_report(const std::string& path, report::Detail detail) {
 }
 
 ReportFiles read_reports(const std::vector<std::string>& paths, report::Detail detail) {
-  std::vector<Attempt> attempts;
-  for (const std::string& path : paths) {
-    if (std::error_code missing; fs::is_directory(path, missing)) {
-      add_directory(path, attempts);
-    } else {
-      attempts.push_back({path});
-    }
-  }
-  read_all(attempts, detail);
-
-  ReportFiles files;
-  for (Attempt& attempt : attempts) {
-    if (attempt.problem.empty()) {
-      files.reports.push_back({std::move(attempt.report), attempt.path});
-      continue;
-    }
-    complain(fmt::format("{}: {}{}", attempt.path, attempt.problem, attempt.passed_over ? "; passed over" : ""));
-    if (!attempt.passed_over) files.unusable.push_back(attempt.path);
-  }
-  sort_by_process(files.reports);
+  std::vector<Attempt> attempts = attempts_for(paths);
+  std::vector<Attempt*> all;
+  all.reserve(attempts.size());
+  for (Attempt& attempt : attempts) all.push_back(&attempt);
+  read_all(all, detail);
+  ReportFiles files = outcome_of(std::move(attempts));
+  for (const std::string& problem : files.problems) complain(problem);
   return files;
+}
+
+ReportFiles ReportReader::read(const std::vector<std::string>& paths) {
+  std::vector<Attempt> attempts = attempts_for(paths);
+  std::vector<Attempt*> changed;
+  decltype(latest_) kept;
+  for (Attempt& attempt : attempts) {
+    attempt.version = version_of(attempt.path);
+    const auto known = latest_.find(attempt.path);
+    if (attempt.problem.empty() && known != latest_.end() && known->second->version == attempt.version) {
+      attempt = *known->second;
+      kept.insert(*known);
+    } else {
+      changed.push_back(&attempt);
+    }
+  }
+  read_all(changed, report::Detail::brief);
+  for (const Attempt* attempt : changed) kept[attempt->path] = std::make_shared<Attempt>(*attempt);
+  latest_ = std::move(kept);
+  return outcome_of(std::move(attempts));
 }
 
 }  // namespace corral::cli

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <fstream>
 #include <unordered_map>
 
@@ -10,6 +11,7 @@
 #include "cli/console.hpp"
 #include "cli/input/csv.hpp"
 #include "cli/input/trace_rows.hpp"
+#include "cli/progress.hpp"
 #include "host/files.hpp"
 #include "report/text.hpp"
 #include "report/trace_format.hpp"
@@ -163,11 +165,12 @@ void add_unterminated(std::string_view line, RowReader& rows, TraceBuilder& buil
 
 }  // namespace
 
-Trace parse_trace(std::istream& stream, TraceSink* sink) {
+Trace parse_trace(std::istream& stream, TraceSink* sink, Bytes size) {
   LineReader lines(stream);
   TraceBuilder builder(sink);
   RowReader rows = find_header(lines, builder);
-  Progress progress;
+  Progress progress("reading the trace");
+  Bytes bytes_read = 0;
   while (const auto line = lines.next()) {
     try {
       if (is_comment(*line)) {
@@ -180,7 +183,7 @@ Trace parse_trace(std::istream& stream, TraceSink* sink) {
     } catch (const Unusable& problem) {
       throw Unusable(fmt::format("line {}: {}", lines.number(), problem.what()));
     }
-    if (lines.number() % 100'000 == 0) progress.show(fmt::format("reading line {}", lines.number()));
+    progress.advance(bytes_read += line->size() + 1, size);
   }
   return std::move(builder).finish();
 }
@@ -189,7 +192,9 @@ Trace read_trace(const std::string& path, TraceSink* sink) {
   std::ifstream file(path, std::ios::binary);
   if (!file) throw Unusable(path, "cannot be read: " + host::error_text(errno));
   try {
-    Trace trace = parse_trace(file, sink);
+    std::error_code unknown;
+    const std::uintmax_t size = std::filesystem::file_size(path, unknown);
+    Trace trace = parse_trace(file, sink, unknown ? 0 : size);
     for (const std::string& caveat : trace.caveats) complain(fmt::format("{}: {}", path, caveat));
     return trace;
   } catch (const Unusable& problem) {

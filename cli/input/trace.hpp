@@ -46,8 +46,8 @@ class TraceSink {
   ~TraceSink() = default;
 };
 
-/// Throws Unusable, with a phrase to follow the file's name.
-Trace parse_trace(std::istream& stream, TraceSink* sink = nullptr);
+/// Throws Unusable, with a phrase to follow the file's name. `size`, if it is known, is for showing progress.
+Trace parse_trace(std::istream& stream, TraceSink* sink = nullptr, Bytes size = 0);
 
 /// Prints the caveats. Throws Unusable.
 Trace read_trace(const std::string& path, TraceSink* sink = nullptr);

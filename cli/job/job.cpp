@@ -10,13 +10,6 @@
 namespace corral::cli {
 namespace {
 
-GpuKey gpu_key(const report::Report& report, int ordinal, std::string uuid) {
-  for (const report::Device& device : report.devices) {
-    if (uuid.empty() && device.ordinal == ordinal) uuid = device.uuid;
-  }
-  return {report.process.host, uuid.empty() ? fmt::format("GPU {}", ordinal) : uuid};
-}
-
 bool runs_work(const report::Device& device) {
   return std::any_of(device.contexts.begin(), device.contexts.end(),
                      [](const report::Context& context) { return context.activity == "work"; });
@@ -72,6 +65,13 @@ void add_findings(const ReportFile& report, std::map<std::string, Cause>& causes
 }
 
 }  // namespace
+
+GpuKey gpu_key(const report::Report& report, int ordinal, std::string uuid) {
+  for (const report::Device& device : report.devices) {
+    if (uuid.empty() && device.ordinal == ordinal) uuid = device.uuid;
+  }
+  return {report.process.host, uuid.empty() ? fmt::format("GPU {}", ordinal) : uuid};
+}
 
 Job::Job(std::span<const ReportFile> files) : reports(files) {
   std::map<std::string, Cause> by_key;

@@ -19,6 +19,9 @@ struct GpuKey {
   bool operator<(const GpuKey& other) const { return std::tie(host, uuid) < std::tie(other.host, other.uuid); }
 };
 
+/// With an empty `uuid`, that of the report's device.
+GpuKey gpu_key(const report::Report& report, int ordinal, std::string uuid);
+
 struct Gpu {
   const report::Device* device = nullptr;  ///< As its first holder sees it.
   Processes holders;                       ///< Those with a context on it.

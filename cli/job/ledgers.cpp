@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/typed_text.hpp"
 #include "cli/job/sentences.hpp"
 #include "report/text.hpp"
 
@@ -43,7 +44,7 @@ const DeviceLedger& largest_of(const std::vector<DeviceLedger>& ledgers) {
 std::string ledger_headline(const DeviceLedger& one) {
   const report::Ledger& ledger = one.ledger();
   return fmt::format("{} at the peak and {} {}, {}", format_bytes(ledger.peak_total_bytes),
-                     format_bytes(ledger.total_bytes), one.report->complete ? "at exit" : "now",
+                     format_bytes(ledger.total_bytes), lower_case(one.end_label()),
                      ledger.measured ? "as nvidia-smi counts it" : "an estimate");
 }
 
@@ -65,16 +66,18 @@ Table ledger_table(const DeviceLedger& one, bool bars, bool all) {
 
   Table table{{"What", "Library", ">At the peak", "", std::string(">") + one.end_label(), "", ">Most ever"}};
   const auto add = [&](std::string what, std::string library, std::int64_t at_peak, std::int64_t at_end,
-                       std::string most) {
+                       std::string most, std::string_view colour) {
     const auto bar = [&](std::int64_t bytes) {
       return bars ? text_bar(std::max<std::int64_t>(bytes, 0), longest, bar_width) : "";
     };
     table.rows.push_back({std::move(what), std::move(library), report::format_signed_bytes(at_peak), bar(at_peak),
                           report::format_signed_bytes(at_end), bar(at_end), std::move(most)});
+    table.colours.push_back(colour);
   };
   const auto add_entry = [&](const report::LedgerEntry& entry) {
     add(label_of(entry), entry.library, static_cast<std::int64_t>(entry.bytes_at_peak),
-        static_cast<std::int64_t>(entry.bytes), format_bytes(entry.peak_bytes));
+        static_cast<std::int64_t>(entry.bytes), format_bytes(entry.peak_bytes),
+        report::group_names[static_cast<std::size_t>(report::entry_kind_named(entry.kind).group)]);
   };
   std::vector<report::LedgerEntry> small;
   for (const report::LedgerEntry& entry : ledger.entries) {
@@ -89,10 +92,10 @@ Table ledger_table(const DeviceLedger& one, bool bars, bool all) {
       rest.bytes_at_peak += entry.bytes_at_peak;
     }
     add(fmt::format("{} small entries", small.size()), "", static_cast<std::int64_t>(rest.bytes_at_peak),
-        static_cast<std::int64_t>(rest.bytes), "");
+        static_cast<std::int64_t>(rest.bytes), "", "");
   }
   if (ledger.measured || ledger.unexplained_bytes != 0)
-    add("unexplained", "", ledger.unexplained_at_peak, ledger.unexplained_bytes, "");
+    add("unexplained", "", ledger.unexplained_at_peak, ledger.unexplained_bytes, "", report::group_names.back());
   return table;
 }
 

@@ -10,9 +10,10 @@ namespace corral::cli {
 struct DeviceLedger {
   const ReportFile* report;
   const report::Device* device;
+  bool is_gone = false;  ///< The process is known to have ended without a final report.
   const report::Ledger& ledger() const { return *device->ledger; }
-  /// "At exit", or "Now" for a process that did not finish.
-  const char* end_label() const { return report->complete ? "At exit" : "Now"; }
+  /// "At exit"; or for a process that did not finish, "Now" or "Last seen".
+  const char* end_label() const { return report->complete ? "At exit" : is_gone ? "Last seen" : "Now"; }
 };
 
 /// In the order of the reports.

@@ -17,7 +17,7 @@ struct Ending {
 };
 
 /// The program inherits the environment, descriptors and signal dispositions, and is sent the signals that this
-/// process is sent. Those signals stay blocked afterwards.
+/// process is sent, but for those that it gets anyway. Those signals stay blocked afterwards.
 Ending run_child(const std::vector<std::string>& command);
 
 /// Ends this process by `signal`, without a core file to be mistaken for the program's.

@@ -18,6 +18,9 @@ class Descendants {
   /// Finds new descendants and reads every living one's peak. One that lives only between two calls is missed.
   void sample();
 
+  /// For a child that is no part of the program.
+  void leave_out(int pid) { living_[pid] = false; }
+
   /// For a child that has been waited for.
   void note_exit(int pid, Bytes peak_resident);
 

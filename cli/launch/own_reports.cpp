@@ -9,6 +9,7 @@
 #include <span>
 
 #include "cli/console.hpp"
+#include "cli/progress.hpp"
 #include "settings/settings.hpp"
 
 namespace corral::cli {
@@ -36,7 +37,9 @@ std::vector<ReportFile> reports_since(const std::string& pattern, double start, 
   std::vector<ReportFile> reports;
   glob_t matches{};
   glob(wildcard_for(pattern).c_str(), 0, nullptr, &matches);
-  for (const char* path : std::span(matches.gl_pathv, matches.gl_pathc)) {
+  Progress progress("reading reports");
+  for (std::size_t done = 0; const char* path : std::span(matches.gl_pathv, matches.gl_pathc)) {
+    progress.count(done++, matches.gl_pathc);
     struct stat status {};
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode)) continue;
     if (static_cast<double>(status.st_mtime) < start - clock_skew) continue;

@@ -90,12 +90,14 @@ class ReplayedDevice final : pool::Upstream {
   std::multimap<Bytes, Address> spare_ranges_;
 };
 
-ReplayResult replay_into(const Trace& trace, const settings::Settings& settings, std::vector<PoolHistory>* histories) {
+ReplayResult replay_into(const Trace& trace, const settings::Settings& settings, std::vector<PoolHistory>* histories,
+                         Progress* progress) {
   constexpr Time expiry_interval = std::chrono::milliseconds(10);
   std::map<int, ReplayedDevice> devices;
   std::vector<Address> blocks(trace.slots);
   Time next_expiry{};
-  for (const TracedCall& call : trace.calls) {
+  for (std::size_t done = 0; const TracedCall& call : trace.calls) {
+    if (progress != nullptr) progress->advance(++done, trace.calls.size());
     if (call.effect == Effect::none) continue;
     if (call.time >= next_expiry) {
       for (auto& [ordinal, device] : devices) device.expire(call.time);
@@ -127,13 +129,14 @@ Bytes driver_peak(const Trace& trace) {
   return peak;
 }
 
-ReplayResult replay(const Trace& trace, const settings::Settings& settings) {
-  return replay_into(trace, settings, nullptr);
+ReplayResult replay(const Trace& trace, const settings::Settings& settings, Progress* progress) {
+  return replay_into(trace, settings, nullptr, progress);
 }
 
 std::vector<PoolHistory> replay_history(const Trace& trace) {
   std::vector<PoolHistory> histories(trace.devices);
-  replay_into(trace, {}, &histories);
+  Progress progress("placing the blocks");
+  replay_into(trace, {}, &histories, &progress);
   return histories;
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cli/input/trace.hpp"
+#include "cli/progress.hpp"
 #include "pool/snapshot.hpp"
 #include "settings/settings.hpp"
 
@@ -37,7 +38,7 @@ struct PoolHistory {
 Bytes driver_peak(const Trace& trace);
 
 /// Devices are of unlimited size, so a limit must be in bytes.
-ReplayResult replay(const Trace& trace, const settings::Settings& settings);
+ReplayResult replay(const Trace& trace, const settings::Settings& settings, Progress* progress = nullptr);
 
 /// By device, under the default settings.
 std::vector<PoolHistory> replay_history(const Trace& trace);

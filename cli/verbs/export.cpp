@@ -9,6 +9,7 @@
 #include "cli/console.hpp"
 #include "cli/formats/formats.hpp"
 #include "cli/input/report_files.hpp"
+#include "cli/progress.hpp"
 #include "cli/verbs/verbs.hpp"
 #include "host/files.hpp"
 
@@ -69,6 +70,7 @@ int export_file(const ExportOptions& options) {
         [&](std::ostream& out) { write_perfetto_events(read_report(options.path, report::Detail::full), out); },
         options.output);
   } else {
+    if (options.output == "-" && isatty(STDOUT_FILENO) != 0) Progress::silence();
     const auto read = [&](TraceSink& sink) { read_trace(options.path, &sink); };
     stream_output([&](std::ostream& out) { write_perfetto_events(read, out); }, options.output);
   }

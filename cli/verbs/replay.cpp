@@ -137,9 +137,9 @@ int compare_replays(const ReplayOptions& options) {
   std::vector<Trial> trials = plan_trials(options.settings);
   const Trace trace = read_trace(options.path);
   if (trace.allocations == 0) throw Unusable(options.path, "holds no allocation that the pool would serve");
-  for (Progress progress; Trial & trial : trials) {
-    progress.show(fmt::format("replaying {} of {}", &trial - trials.data() + 1, trials.size()));
-    trial.result = replay(trace, trial.settings);
+  for (std::size_t number = 0; Trial & trial : trials) {
+    Progress progress(fmt::format("replaying setting {} of {}", ++number, trials.size()));
+    trial.result = replay(trace, trial.settings, &progress);
   }
 
   const Bytes unpooled = driver_peak(trace);

@@ -136,8 +136,13 @@ void tell_of_job(const Job& job) {
     if (++told > most) continue;
     const std::vector<std::string> spread = spread_of(cause, job);
     const std::string site = report::place_of({0, finding.stack, finding.python_stack});
-    complain(fmt::format("  {}: {}{}", name_of(finding.severity), spread.empty() ? finding.message : spread.front(),
-                         site.empty() || !spread.empty() ? "" : " At " + site));
+    // Only for a stray does the spread say what was found.
+    const bool is_stray = finding.context && finding.severity > report::Severity::note;
+    const std::string what = finding.message + (site.empty() ? "" : " At " + site);
+    complain(fmt::format("  {}: {}", name_of(finding.severity),
+                         spread.empty() ? what
+                         : is_stray     ? spread.front()
+                                        : process_list(cause.processes) + ": " + what));
   }
   if (told > most) complain(fmt::format("  and {} more", told - most));
   const std::vector<DeviceLedger> ledgers = ledgers_of(job);
@@ -149,7 +154,10 @@ void tell_of_job(const Job& job) {
                          one.device->ordinal, ledger.measured ? "" : "an estimated ",
                          report::format_bytes(ledger.peak_total_bytes),
                          report::describe_groups(ledger, report::Moment::peak)));
-    if (is_alone && one.device->stats.requested_bytes.all.peak > 0) complain("    " + one.device->health.summary);
+    const report::PoolHealth& health = one.device->health;
+    if (is_alone && (one.device->stats.requested_bytes.all.peak > 0 || !health.other_kinds.empty()))
+      complain("    " + health.summary);
+    if (!health.advice.empty()) complain("    " + health.advice);
   }
   for (const std::string& caveat : caveats(job)) complain("  " + caveat);
 }

@@ -32,6 +32,14 @@ struct SummaryOptions {
 };
 int summary(const SummaryOptions& options);
 
+struct TopOptions {
+  Paths paths;
+  Time interval = std::chrono::seconds(1);
+  bool once = false;
+  bool all = false;
+};
+int top(const TopOptions& options);
+
 struct CheckOptions {
   Paths paths;
   report::Severity severity = report::Severity::warning;

@@ -105,6 +105,19 @@ Report sample_report(int rank, bool strays) {
   return report;
 }
 
+Report with_ledger(Report report, corral::Bytes tensors, bool measured) {
+  report.devices[0].ledger = {.total_bytes = 1502 * MiB,
+                              .measured = measured,
+                              .unexplained_bytes = 2 * MiB,
+                              .peak_total_bytes = tensors + 600 * MiB,
+                              .unseen = {"<CuPy>"},
+                              .entries = {{"tensor", "PyTorch", 100 * MiB, tensors, tensors},
+                                          {"framework-cache", "PyTorch", 900 * MiB, 100 * MiB, 900 * MiB},
+                                          {"context", "PyTorch", 500 * MiB, 500 * MiB, 500 * MiB}}};
+  report.devices[0].sites = {{"tensor", "PyTorch", 1, 1, 100 * MiB, 9, tensors}};
+  return report;
+}
+
 std::string trace_of(const std::string& lines) {
   return "# corral-trace 1 {\"pid\": 1, \"host\": \"h\", \"run\": \"r\"}\ntime_ns,tid,device,call,address,bytes\n" +
          lines;

@@ -38,6 +38,9 @@ bool cannot_preload_into_other_programs();
 /// A rank on "node7" that works on the GPU of its number. With `strays`, a thread has made a context on GPU 0 too.
 Report sample_report(int rank, bool strays);
 
+/// The same with a ledger on its first device, which has this much in tensors at its peak.
+Report with_ledger(Report report, corral::Bytes tensors, bool measured = true);
+
 /// A corral trace of these lines.
 std::string trace_of(const std::string& lines);
 

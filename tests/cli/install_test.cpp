@@ -39,7 +39,7 @@ TEST_CASE("a moved install finds its own library, and has the schema and the man
   INFO(outcome.err);
   CHECK(outcome.out.starts_with("corral " CORRAL_VERSION "\n"));
   for (const char* part :
-       {"/new place/lib", "Interception works", "report.schema.json", ".SS corral replay", "CORRAL_MAX_IDLE"}) {
+       {"/new place/lib", "Interception works", "report.schema.json", ".SS corral top", "CORRAL_MAX_IDLE"}) {
     CHECK(Text{outcome.out} == Containing{part});
   }
 }
@@ -59,8 +59,8 @@ TEST_CASE("bash completes verbs, flags and their values") {
   const Outcome outcome = after_install(Workspace(), support::in_build(""), R"(set +e
       . "$ROOT/share/bash-completion/completions/corral"
       try() { COMP_WORDS=(corral "$@"); COMP_CWORD=$#; _corral; echo "${COMPREPLY[*]}"; }
-      try su; try run --max; try run --stray f; try export --format p; try summary '')");
-  CHECK(outcome.out == "summary\n--max-split --max-waste --max-idle\nfix\npytorch perfetto prometheus\n\n");
+      try su; try top --o; try run --max; try run --stray f; try export --format p; try summary '')");
+  CHECK(outcome.out == "summary\n--once\n--max-split --max-waste --max-idle\nfix\npytorch perfetto prometheus\n\n");
 }
 
 TEST_CASE("a clone builds, installs and works outside the checkout", "[.slow]") {

@@ -6,23 +6,10 @@ namespace {
 
 using corral::GiB;
 
-Report with_ledger(int rank, corral::Bytes tensors, bool measured = true) {
-  Report report = sample_report(rank, false);
-  report.devices[0].ledger = {.total_bytes = 1502 * MiB,
-                              .measured = measured,
-                              .unexplained_bytes = 2 * MiB,
-                              .peak_total_bytes = tensors + 600 * MiB,
-                              .unseen = {"<CuPy>"},
-                              .entries = {{"tensor", "PyTorch", 100 * MiB, tensors, tensors},
-                                          {"framework-cache", "PyTorch", 900 * MiB, 100 * MiB, 900 * MiB},
-                                          {"context", "PyTorch", 500 * MiB, 500 * MiB, 500 * MiB}}};
-  report.devices[0].sites = {{"tensor", "PyTorch", 1, 1, 100 * MiB, 9, tensors}};
-  return report;
-}
-
 TEST_CASE("a summary begins with the ledger, at the peak and at the end, and says what it cannot know") {
   const Workspace space;
-  const std::string text = space.corral({"summary", space.save("r.json", with_ledger(0, 1000 * MiB))}).out;
+  const std::string text =
+      space.corral({"summary", space.save("r.json", with_ledger(sample_report(0, false), 1000 * MiB))}).out;
   std::size_t at = 0;
   for (const char* part :
        {"1.6 GiB at the peak and 1.5 GiB at exit, as nvidia-smi", "1000 MiB  ████████████  100 MiB  █▎", "unexplained",
@@ -30,26 +17,27 @@ TEST_CASE("a summary begins with the ledger, at the peak and at the end, and say
     INFO(part << " in " << text);
     REQUIRE((at = text.find(part, at)) != std::string::npos);
   }
-  CHECK(Text{space.corral({"summary", space.save("r.json", with_ledger(0, GiB, false))}).out} ==
+  CHECK(Text{space.corral({"summary", space.save("r.json", with_ledger(sample_report(0, false), GiB, false))}).out} ==
         Containing{"an estimate"});
 }
 
 TEST_CASE("a job's ranks are side by side, in the summary and on the page") {
   const Workspace space;
   for (const int rank : {0, 1})
-    space.save(std::to_string(rank) + ".json", with_ledger(rank, (rank + 1) * (1000 * MiB)));
+    space.save(std::to_string(rank) + ".json", with_ledger(sample_report(rank, false), (rank + 1) * (1000 * MiB)));
   const Text text{space.corral({"summary", "."}).out};
   CHECK(text == Containing{"rank 0     0  1.6 GiB  █████████▉        1000 MiB  100 MiB  500 MiB"});
   CHECK(text == Containing{"The largest, rank 1, GPU 1"});
 
   const std::string page = space.corral({"html", ".", "-o", "-"}).out;
-  CHECK(page.find("<i class=tensors style='width:38.46%'") < page.find("No findings"));
+  CHECK(page.find("<i class=tensors style='width:38.46%'") < page.find("<h2 id=findings>No findings"));
   CHECK(Text{page} == Containing{"&#60;CuPy&#62;"});
 }
 
 TEST_CASE("diff compares ledgers and tensors' lines, but not with a report that has none") {
   const Workspace space;
-  Report before = with_ledger(0, 1000 * MiB), after = with_ledger(0, 700 * MiB);
+  Report before = with_ledger(sample_report(0, false), 1000 * MiB),
+         after = with_ledger(sample_report(0, false), 700 * MiB);
   before.stacks_sampled = after.stacks_sampled = false;
   const Text text{space.corral({"diff", space.save("a.json", before), space.save("b.json", after)}).out};
   CHECK(text == Containing{"GPU 0 live tensors, PyTorch  1000 MiB  700 MiB  -300 MiB"});
@@ -60,7 +48,7 @@ TEST_CASE("diff compares ledgers and tensors' lines, but not with a report that 
 
 TEST_CASE("check bounds the ledger's peak, and gives no verdict where there is no ledger") {
   const Workspace space;
-  space.save("r.json", with_ledger(0, 1000 * MiB));
+  space.save("r.json", with_ledger(sample_report(0, false), 1000 * MiB));
   CHECK(space.corral({"check", "--max-total", "1600M", "r.json"}).status == 0);
   const Outcome over = space.corral({"check", "--max-total", "1.5G", "r.json"});
   CHECK(over.status == 1);

@@ -3,13 +3,17 @@ trainer = executable('trainer', 'trainer.cpp', '../programs/kernels_sim.cpp',
   cpp_args: '-g', include_directories: root, dependencies: [sim_runtime_static, sim_driver, threads, dl],
   override_options: ['optimization=0', 'unity=off'])
 
+signal_counter = executable('signal-counter', 'signal_counter.cpp', override_options: quick_to_build)
+
 command_tests = executable('command-tests',
   'command.cpp', 'export_test.cpp', 'fuzz_test.cpp', 'install_test.cpp', 'job_test.cpp', 'ledger_test.cpp', 'page_test.cpp',
-  'reading_test.cpp', 'released_test.cpp', 'replay_test.cpp', 'run_test.cpp', 'views_test.cpp',
+  'progress_test.cpp', 'reading_test.cpp', 'released_test.cpp', 'replay_test.cpp', 'run_test.cpp', 'signals_test.cpp',
+  'terminal.cpp', 'top_test.cpp', 'views_test.cpp',
+  cpp_args: has_ncurses,
   dependencies: [support, verbs], override_options: quick_to_build)
 on_simulator = {'LD_LIBRARY_PATH': sim_dir, 'ASAN_OPTIONS': 'verify_asan_link_order=0', 'TSAN_OPTIONS': tsan_options}
 test('command', command_tests, protocol: 'tap', suite: 'cli', timeout: 600, env: on_simulator,
-  depends: [corral, installed_texts, shim, trainer, sim_nvml_library])
+  depends: [corral, installed_texts, shim, trainer, signal_counter, sim_nvml_library])
 test('command-from-source', command_tests, args: '[slow]', protocol: 'tap', suite: 'slow', timeout: 3000,
   env: on_simulator, depends: sim_driver_library)
 

@@ -40,7 +40,46 @@ std::string measured_in_chromium(const Workspace& space, const std::string& page
   return document.substr(std::min(document.find("<body>"), document.size()));
 }
 
+bool cannot_drive_a_browser() {
+  if (lacks("chromium") || lacks("chromedriver")) return true;
+  if (support::run({{"/usr/bin/python3", "-c", "import selenium"}}).status == 0) return false;
+  support::skip("Selenium is not installed");
+  return true;
+}
+
+/// A ledger as long as a framework's, with long names.
+Report framework_report(int rank) {
+  Report report = with_ledger(sample_report(rank, rank > 0), (1000 + 10 * rank) * MiB);
+  for (const char* kind : {"cudaMalloc", "stream-ordered", "cuMemCreate", "array", "stream-ordered-cache", "code",
+                           "local-memory", "stream", "graph", "pool-idle", "pool-waste"})
+    report.devices[0].ledger->entries.push_back({kind, "cuSOLVER", 1013 * KiB, 17 * MiB / 2, 17 * MiB / 2});
+  report.stacks[0].frames[0].function = "transformers::models::llama::LlamaForCausalLM::load_pretrained_weights()";
+  return report;
+}
+
+void check_in_browser(const Workspace& space, const char* kind) {
+  REQUIRE(space.corral({"html", "."}).status == 0);
+  const Outcome outcome =
+      space.run({"/usr/bin/python3", support::in_source("tests/cli/use_page.py"), kind, "corral.html"});
+  INFO(outcome.err);
+  CHECK(outcome.status == 0);
+}
+
 }  // namespace
+
+TEST_CASE("in Chromium a ledger is readable on a laptop and in a narrow window, and the keys work", "[browser]") {
+  if (cannot_drive_a_browser()) return;
+  const Workspace space;
+  space.save("1.json", framework_report(1));
+  check_in_browser(space, "process");
+}
+
+TEST_CASE("in Chromium 64 ranks can be seen at once, and each can be reached by the keys", "[browser]") {
+  if (cannot_drive_a_browser()) return;
+  const Workspace space;
+  for (int rank = 0; rank < 64; ++rank) space.save(std::to_string(rank) + ".json", framework_report(rank));
+  check_in_browser(space, "job");
+}
 
 TEST_CASE("the page has every part, fetches nothing, and keeps names as text") {
   const Workspace space;

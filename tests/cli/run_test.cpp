@@ -100,6 +100,12 @@ TEST_CASE("children are followed into other directories") {
   CHECK(space.files(".json").size() == 2);
 }
 
+TEST_CASE("a job's run says what a finding is, and not only who has it") {
+  if (cannot_preload_into_other_programs()) return;
+  const Outcome outcome = Workspace().shell("$CORRAL run sh -c 'RANK=0 $TRAINER leaky 40; RANK=1 $TRAINER leaky 40'");
+  CHECK(Text{outcome.err} == Containing{"ranks 0-1: a leak on GPU 1"});
+}
+
 TEST_CASE("under mpirun the ranks become one job, with corral outside it or inside") {
   if (lacks("mpirun") || cannot_preload_into_other_programs()) return;
   const Workspace space;

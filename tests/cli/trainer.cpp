@@ -1,6 +1,6 @@
 // A small CUDA program shaped like a training job. It works on the GPU of its local rank, or else on GPU 1.
 //
-//   trainer clean|stray|killed [STEPS]
+//   trainer clean|stray|leaky|killed [STEPS]
 
 #include <unistd.h>
 
@@ -71,6 +71,11 @@ void run_loader(int device, bool forgets_device) {
   }).join();
 }
 
+void log_loss() {
+  void* kept = nullptr;
+  must(cudaMalloc(&kept, 2 * MiB));
+}
+
 int main(int count, char** arguments) {
   const std::string_view mode = count > 1 ? arguments[1] : "clean";
   const int steps = count > 2 ? std::atoi(arguments[2]) : 2;
@@ -81,9 +86,11 @@ int main(int count, char** arguments) {
   Model model;
   model.load_weights();
   corral_mark("train");
+  if (mode == "leaky") run_loader(device, true);
   for (int step = 0; step < steps; ++step) {
     model.forward(4 + step * 5 % 9);
     model.backward();
+    if (mode == "leaky") log_loss();
   }
   run_loader(device, mode != "clean");
   if (mode == "killed") {

@@ -1,0 +1,126 @@
+"""Uses a page of page_test.cpp in Chromium as a person would: `use_page.py process|job PAGE`."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from selenium import webdriver
+from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.common.by import By
+from selenium.webdriver.common.keys import Keys
+from selenium.webdriver.support.wait import WebDriverWait
+
+LAPTOP = (1280, 720)
+NARROW = (360, 740)
+
+# The text of each element that is cut off by the window or by a box around it, or that is too small to read.
+UNREADABLE = """
+return [...document.querySelectorAll(arguments[0])].filter(element => {
+  if (!element.checkVisibility()) return false;
+  const own = element.getBoundingClientRect();
+  const box = (element.closest('.scroll') ?? document.body).getBoundingClientRect();
+  return own.right > Math.min(box.right, innerWidth) + 1 || own.bottom > box.bottom + 1 ||
+         element.scrollWidth > element.clientWidth + 1 || parseFloat(getComputedStyle(element).fontSize) < 11;
+}).map(element => element.textContent);
+"""
+
+
+def open_browser():
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    for flag in ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync",
+                 "disable-background-networking", "disable-component-update"] + ["no-sandbox"] * (os.geteuid() == 0):
+        options.add_argument("--" + flag)
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    return webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
+
+
+def load(browser, page, size):
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
+                            {"width": size[0], "height": size[1], "deviceScaleFactor": 1, "mobile": False})
+    browser.get(page.as_uri())
+
+
+def find_all(browser, selector):
+    return browser.find_elements(By.CSS_SELECTOR, selector)
+
+
+def in_sight(browser, element):
+    return browser.execute_script("""const box = arguments[0].getBoundingClientRect();
+        return arguments[0].checkVisibility() && box.top >= 0 && box.bottom <= innerHeight""", element)
+
+
+def press(browser, *keys):
+    webdriver.ActionChains(browser).send_keys(*keys).perform()
+    return browser.switch_to.active_element
+
+
+def tab_to(browser, text):
+    for _ in range(200):
+        if (focused := press(browser, Keys.TAB)).text.startswith(text):
+            assert focused.value_of_css_property("outline-style") != "none", f"the focus on {text} does not show"
+            return focused
+    raise AssertionError(f"Tab never reached {text}")
+
+
+def check_readable(browser, selector):
+    assert find_all(browser, selector), f"the page has no {selector}"
+    assert not (cut := browser.execute_script(UNREADABLE, selector)), f"cut off or tiny: {cut}"
+    assert browser.execute_script("const root = document.documentElement; return root.scrollWidth <= root.clientWidth")
+
+
+def use_process_page(browser, page):
+    for size in NARROW, LAPTOP:
+        load(browser, page, size)
+        check_readable(browser, ".owners :is(td, th, .ledger > *), .finding :is(summary, pre span), .matrix td")
+        assert min(bar.size["width"] for bar in find_all(browser, ".bar")) > size[0] / 5
+    assert all(in_sight(browser, row) for row in find_all(browser, ".owners tr")), "the ledger needs scrolling"
+
+    finding, stack = find_all(browser, ".finding summary")[0], find_all(browser, ".finding pre")[0]
+    assert not in_sight(browser, stack)
+    assert in_sight(browser, tab_to(browser, "1 error"))
+    press(browser, Keys.ENTER)
+    assert in_sight(browser, stack), "the link did not lead to the finding"
+    assert press(browser, Keys.TAB) == finding
+    press(browser, Keys.ENTER)
+    assert not stack.is_displayed(), "Enter did not fold the finding"
+    press(browser, Keys.SPACE)
+    assert stack.is_displayed(), "Space did not unfold the finding"
+
+
+def use_job_page(browser, page):
+    for size in NARROW, LAPTOP:
+        load(browser, page, size)
+        check_readable(browser, ".many .ledger > *, .owners :is(td, th)")
+    bars = find_all(browser, ".many .ledger")
+    assert len(bars) == 64 and all(in_sight(browser, bar) for bar in bars), "the ranks need scrolling"
+
+    tab_to(browser, "rank 41,")
+    press(browser, Keys.ENTER)
+    assert in_sight(browser, browser.find_element(By.XPATH, "//h2[starts-with(., 'GPU 41:')]"))
+
+    load(browser, page, LAPTOP)
+    tab_to(browser, "In figures")
+    table = press(browser, Keys.ENTER, Keys.TAB)
+    last_row = table.find_elements(By.TAG_NAME, "tr")[-1]
+
+    def shows_last_row(_):
+        return last_row.rect["y"] < table.rect["y"] + table.rect["height"]
+
+    assert last_row.get_property("textContent").startswith("rank 63") and not shows_last_row(browser)
+    press(browser, Keys.END)
+    WebDriverWait(browser, 30).until(shows_last_row, "End did not scroll the table")
+
+
+def main():
+    with open_browser() as browser:
+        {"process": use_process_page, "job": use_job_page}[sys.argv[1]](browser, Path(sys.argv[2]).resolve())
+        assert not (messages := browser.get_log("browser")), messages
+        # The console does speak when it has reason to: the page's policy refuses a script.
+        browser.execute_script("document.body.appendChild(document.createElement('script')).text = '0'")
+        WebDriverWait(browser, 60).until(lambda _: browser.get_log("browser"), "the console is not being heard")
+
+
+if __name__ == "__main__":
+    main()
