@@ -35,6 +35,9 @@ if cuda_root == ''
   nvcc_on_path = find_program('nvcc', required: false)
   cuda_root = nvcc_on_path.found() ? fs.parent(fs.parent(nvcc_on_path.full_path())) : '/usr/local/cuda'
 endif
+if for_wheel
+  subdir('python')
+endif
 if not fs.exists(cuda_root / 'include/cuda.h')
   error('no include/cuda.h under @0@: run scripts/setup, or pass -Dtoolkit=DIR'.format(cuda_root))
 endif
@@ -92,4 +95,5 @@ endif
 subdir('examples')
 if catch2.found()
   subdir('tests/gpu')
+  subdir('tests/python')
 endif

@@ -6,6 +6,8 @@ foreach name, how : {
   'trainer-mended': ['trainer.cpp', ['-DMENDED'], ['-lcuda']],
   'allocation-loop': ['allocation_loop.cpp', [], []],
   'allocation-loop-shared': ['allocation_loop.cpp', [], ['-cudart', 'shared', '-Xlinker', '-rpath,' + cuda_root / 'lib64']],
+  'mistakes': ['mistakes.cpp', [], []],
+  'staging-loop': ['staging_loop.cpp', [], []],
   'driver-api': ['driver_api.cpp', [], ['-cudart', 'none', '-x', 'c++', '-lcuda']],
 }
   if catch2.found()

@@ -1,0 +1,1 @@
+"""The pytest plugin. docs/pytest.md says how it is used."""

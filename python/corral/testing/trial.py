@@ -1,0 +1,109 @@
+"""Watching one marked test, and judging it."""
+
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Optional
+
+from corral.report import Report
+from corral.sizes import format_size
+from corral.span import Allocations, Span
+from corral.testing import failures, frameworks
+from corral.testing.markers import Demands
+from corral.testing.strays import read_findings, strays_between
+
+
+def _total(allocations: Sequence[Allocations]) -> int:
+    return sum(each.bytes for each in allocations)
+
+
+def _own(allocations: Sequence[Allocations]) -> list[Allocations]:
+    """unittest's setUp and tearDown are fixtures, though pytest runs them as part of the test."""
+    return [each for each in allocations
+            if not any(frame.function in ("_callSetUp", "_callTearDown") for frame in each.stack.python_frames)]
+
+
+def _fullest_device(allocations: Sequence[Allocations]) -> list[Allocations]:
+    devices = {each.device for each in allocations}
+    return max(([each for each in allocations if each.device == device] for device in devices), key=_total, default=[])
+
+
+class Trial:
+    def __init__(self, demands: Demands, span: Span) -> None:
+        self.demands = demands
+        self.span = span
+        self.weighs_memory = demands.limit is not None or demands.allowed_leak is not None
+        self._before: Optional[Report] = None
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Around the test's function."""
+        if self.demands.no_strays:
+            self._before = read_findings()
+        with ExitStack() as stack:
+            if self.weighs_memory:
+                stack.enter_context(frameworks.arrays_in_sight())
+            yield
+
+    def faults(self) -> list[str]:
+        """Once the test's fixtures are gone, with whatever it left in them."""
+        now = read_findings()
+        if now is None:
+            return []
+        found = []
+        if self.weighs_memory and now.config.get("CORRAL_STACKS") == "off":
+            found.append("the test's memory cannot be checked with CORRAL_STACKS=off")
+        elif self.weighs_memory:
+            found += self._faults_of_memory()
+        if self.demands.no_strays and now.config.get("CORRAL_STRAY") == "off":
+            found.append("the test cannot be checked for strays with CORRAL_STRAY=off")
+        elif self.demands.no_strays:
+            found += map(failures.describe_stray, strays_between(self._before, now))
+        return found
+
+    def doubts(self) -> list[str]:
+        """What the markers could not see."""
+        return [f"{format_size(each.bytes)} went to " +
+                ("allocations without a stack" if each.library == "unknown" else f"{each.library}'s own pool") +
+                ", which corral's markers cannot check" for each in (self.span.unseen() if self.weighs_memory else [])]
+
+    def _faults_of_memory(self) -> list[str]:
+        limit, allowed = self.demands.limit, self.demands.allowed_leak
+        exceeds = limit is not None and self.span.peak_bytes > limit
+        if not exceeds and (allowed is None or _total(_own(self.span.alive())) <= allowed):
+            return []
+
+        # Only now, since these take time, and change what later tests find.
+        gc.collect()
+        suspects = _own(self.span.alive())
+        if any(each.library == "PyTorch" for each in suspects):
+            frameworks.free_workspaces()
+        if any(each.library == "CuPy" for each in suspects):
+            frameworks.free_plans()
+        leaked = _own(self.span.alive())
+
+        found = []
+        if limit is not None:
+            held = _fullest_device(self._without_workspaces(_own(self.span.at_peak()), suspects, leaked))
+            found += [failures.describe_excess(held, limit)] if _total(held) > limit else []
+        if allowed is not None and _total(leaked) > allowed:
+            found.append(failures.describe_leak(leaked, allowed))
+        return found
+
+    @staticmethod
+    def _without_workspaces(held: Sequence[Allocations], with_them: Sequence[Allocations],
+                            without: Sequence[Allocations]) -> list[Allocations]:
+        """Or else a limit would depend on which test was the first to multiply."""
+        def at_place_of(place: Allocations, allocations: Sequence[Allocations]) -> tuple[int, int]:
+            same = [each for each in allocations
+                    if (each.device, each.kind, each.stack.id) == (place.device, place.kind, place.stack.id)]
+            return sum(each.count for each in same), _total(same)
+
+        rest = []
+        for each in held:
+            (count, size), (count_left, size_left) = at_place_of(each, with_them), at_place_of(each, without)
+            if each.bytes >= size - size_left:
+                each = replace(each, count=each.count - count + count_left, bytes=each.bytes - size + size_left)
+            rest += [each] if each.bytes > 0 else []
+        return rest

@@ -1,0 +1,14 @@
+python_needs = [corral, shim, examples, scenario_programs, sim_driver_library, sim_runtime_library, sim_nvml_library]
+python_env = {'TEST_BUILD': meson.project_build_root(), 'TEST_TOOLKIT': cuda_root,
+              'TEST_SANITIZED': sanitized ? '1' : ''}
+run_pytest = [files('run_pytest.py')]
+
+test('python', find_program('python3'), args: run_pytest + files('package_test.py', 'reading_test.py', 'plugin_test.py',
+                                                                 'deepbind_test.py', 'manual_test.py'),
+  suite: 'sim', protocol: 'tap', timeout: 600, depends: python_needs, env: python_env)
+# It compiles corral twice, so it starts first.
+test('pip', find_program('python3'), args: run_pytest + files('pip_test.py'),
+  suite: 'cli', protocol: 'tap', timeout: 1800, priority: 1, depends: [python_needs, preload_tests], env: python_env)
+test('pytest-on-gpu', find_program('python3'), args: run_pytest + files('../gpu/pytest_test.py', 'manual_test.py'),
+  suite: 'gpu', protocol: 'tap', timeout: 600, is_parallel: false, depends: [corral, shim, examples],
+  env: python_env + {'TEST_PLATFORM': 'gpu'})

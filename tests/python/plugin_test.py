@@ -1,0 +1,292 @@
+"""The pytest plugin, in whole runs of pytest."""
+
+import importlib.metadata
+import importlib.util
+import textwrap
+from xml.etree import ElementTree
+
+import pytest
+
+PRELUDE = "import pytest, torch\nfrom cudart import *\nkept = []\n"
+LEAKING_AND_SOUND = """
+    @pytest.mark.no_gpu_leaks
+    def test_leaks():
+        print("printed by the test")
+        malloc(4)
+
+    @pytest.mark.no_gpu_leaks
+    def test_sound():
+        free(malloc(6))
+"""
+
+
+class Suite:
+    def __init__(self, user):
+        self.user = user
+        if not any(each.name == "corral" for each in importlib.metadata.distributions()):
+            user.environment["PYTEST_PLUGINS"] = "corral.testing.plugin"
+
+    def run(self, tests, *arguments, status=1, before=(), **environment):
+        """Returns each test's outcome, and keeps its failure in `texts` and all that was printed in `output`."""
+        self.user.write("test_it.py", PRELUDE + textwrap.dedent(tests))
+        self.output = self.user.run(*before, self.user.python, "-m", "pytest", "--strict-markers", "--junitxml=run.xml",
+                                    *arguments, status=status, **environment)
+        cases = list(ElementTree.parse(self.user.directory / "run.xml").iter("testcase"))
+        self.texts = {case.get("name"): "".join(case.itertext()) for case in cases}
+        return {case.get("name"): case[0].tag if len(case) else "passed" for case in cases}
+
+
+@pytest.fixture
+def suite(user):
+    return Suite(user)
+
+
+def test_a_leak_fails_its_test_with_the_line_and_a_sound_test_passes(suite):
+    assert suite.run(LEAKING_AND_SOUND, "--corral") == {"test_leaks": "failure", "test_sound": "passed"}
+    assert suite.texts["test_leaks"] == ("the test leaked 4 MiB\n\n4 MiB in 1 cudaMalloc block on GPU 0, allocated at\n"
+                                         "  test_it.py:8: in test_leaks\n    malloc(4)")
+    for part in "Captured stdout call", "printed by the test", "6 MiB  test_it.py::test_sound", "1 failed, 1 passed":
+        assert part in suite.output
+    assert not list(suite.user.directory.glob("*.json"))
+
+
+def test_without_the_flag_markers_are_known_and_said_to_be_unchecked(suite):
+    assert set(suite.run(LEAKING_AND_SOUND, status=0).values()) == {"passed"}
+    assert "the GPU markers of 2 tests were not checked. Run pytest with --corral." in suite.output
+
+
+def test_markers_are_said_to_be_unchecked_if_another_plugin_runs_the_tests(suite):
+    suite.user.write("conftest.py", """
+        import pytest, _pytest.runner
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_runtest_protocol(item, nextitem):
+            return _pytest.runner.pytest_runtest_protocol(item, nextitem)
+    """)
+    suite.run(LEAKING_AND_SOUND, "--corral", status=0)
+    assert "2 tests were not checked. Another plugin" in suite.output
+
+
+def test_under_corral_run_no_flag_is_needed(suite):
+    assert suite.run(LEAKING_AND_SOUND, before=["corral", "run", "--"])["test_leaks"] == "failure"
+
+
+def test_the_flag_may_come_from_the_configuration_and_conftest_is_read_once(suite):
+    suite.user.write("pytest.ini", "[pytest]\naddopts = --corral\n")
+    suite.user.write("conftest.py", "import corral\nopen('read', 'a').write(str(corral.is_active()))\n")
+    assert suite.run(LEAKING_AND_SOUND, "-k", "sound", status=0) == {"test_sound": "passed"}
+    assert (suite.user.directory / "read").read_text() == "True"
+
+
+def test_the_interpreter_keeps_its_options_and_pytest_its_exit_code(user):
+    Suite(user)
+    user.write("test_it.py", "import sys\ndef test_it(): assert sys._xoptions == {'kept': True}\n")
+    user.run(user.python, "-X", "kept", "-m", "pytest", "--corral")
+    user.run(user.python, "-m", "pytest", "--corral", "-k", "nothing", status=5)
+
+
+def test_a_program_that_calls_pytest_is_not_started_again(user):
+    Suite(user)
+    user.write("host.py", "import pytest, sys\nprint('began')\nsys.exit(pytest.main(sys.argv[1:]))\n")
+    output = user.run(user.python, "host.py", "--corral", status=4)
+    assert output.count("began") == 1 and "corral run -- python" in output
+
+
+def test_a_report_is_kept_on_request_with_a_phase_for_each_test_and_the_true_peak(suite):
+    import corral
+    suite.run(LEAKING_AND_SOUND + "\n    def test_last(): pass", "--corral-report", "kept.json")
+    report = corral.load_report(suite.user.directory / "kept.json")
+    assert [phase.name for phase in report.phases] == ["test_it.py::test_sound", "test_it.py::test_last"]
+    assert report.device().stats["requested_bytes.all.peak"] == 10 << 20
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("xdist"), reason="no pytest-xdist")
+def test_xdist_workers_check_their_tests(suite):
+    assert suite.run(LEAKING_AND_SOUND, "--corral", "-n", "2") == {"test_leaks": "failure", "test_sound": "passed"}
+    assert "test_it.py:8: in test_leaks" in suite.output and "6 MiB  test_it.py::test_sound" in suite.output
+
+
+def test_caches_fixtures_and_garbage_are_no_leak_but_a_kept_tensor_is(suite):
+    outcomes = suite.run("""
+        pytestmark = pytest.mark.no_gpu_leaks
+
+        def test_first_use():
+            torch.Tensor(1) @ torch.Tensor(1)
+
+        @pytest.fixture(scope="module")
+        def shared():
+            return [torch.Tensor(8)]
+
+        @pytest.fixture
+        def own():
+            blocks = []
+            yield blocks
+            kept.append(torch.Tensor(1))
+            for block in blocks:
+                free(block)
+
+        def test_fixtures(shared, own):
+            own.append(malloc(2))
+
+        def test_cycle():
+            cycle = [torch.Tensor(2)]
+            cycle.append(cycle)
+
+        def test_kept(shared):
+            shared.clear()
+            for step in range(3):
+                shared.append(torch.Tensor(1) @ torch.Tensor(1))
+
+        @pytest.mark.no_gpu_leaks(allow="2 MiB")
+        def test_allowed():
+            kept.append(torch.Tensor(2))
+
+        def test_raises():
+            tensor = torch.Tensor(2)
+            assert tensor is None
+    """, "--corral")
+    assert {name for name, outcome in outcomes.items() if outcome != "passed"} == {"test_kept", "test_raises"}
+    assert suite.texts["test_kept"].startswith("the test leaked 3 MiB\n\n3 MiB in 3 tensors on GPU 0")
+    assert "shared.append(torch.Tensor(1) @ torch.Tensor(1))" in suite.texts["test_kept"]
+    assert "leaked" not in suite.texts["test_raises"]
+
+
+def test_unittest_cases_are_checked_too(suite):
+    assert suite.run("""
+        import unittest
+
+        @pytest.mark.no_gpu_leaks
+        class Case(unittest.TestCase):
+            def setUp(self):
+                self.tensor = torch.Tensor(2)
+
+            def test_sound(self):
+                with self.subTest():
+                    torch.Tensor(1)
+
+            def test_leaks(self):
+                malloc(1)
+    """, "--corral", "--tb=line") == {"test_sound": "passed", "test_leaks": "failure"}
+    assert "test_it.py:16: Failed: the test leaked 1 MiB" in suite.output and "not checked" not in suite.output
+
+
+def test_a_limit_holds_what_the_test_itself_has_at_once(suite):
+    outcomes = suite.run("""
+        pytestmark = pytest.mark.gpu_memory_limit("10 MiB")
+
+        def test_first_use():
+            torch.Tensor(3) @ torch.Tensor(4)
+
+        def test_one_after_another():
+            torch.Tensor(10)
+            free(malloc(10))
+
+        def test_together():
+            tensor = torch.Tensor(8)
+            free(malloc(3))
+
+        @pytest.mark.gpu_memory_limit(limit=11 << 20)
+        def test_own_limit():
+            torch.Tensor(11)
+    """, "--corral")
+    assert {name for name, outcome in outcomes.items() if outcome != "passed"} == {"test_together"}
+    for part in "held 11 MiB on GPU 0, above its limit of 10 MiB", "tensor = torch.Tensor(8)", "free(malloc(3))":
+        assert part in suite.texts["test_together"]
+
+
+def test_cupys_arrays_are_seen_and_its_pool_is_put_back(suite):
+    assert suite.run("""
+        import cupy
+
+        @pytest.mark.no_gpu_leaks
+        def test_sound():
+            cupy.Array(4)
+
+        @pytest.mark.no_gpu_leaks
+        def test_leaks():
+            kept.append(cupy.Array(4))
+
+        def test_unmarked():
+            assert cupy.cuda.get_allocator() == cupy.get_default_memory_pool().malloc
+    """, "--corral") == {"test_sound": "passed", "test_leaks": "failure", "test_unmarked": "passed"}
+
+
+def test_a_pool_that_cannot_be_seen_into_is_warned_of(suite):
+    tests = "@pytest.mark.no_gpu_leaks\ndef test_it(): torch.Tensor(1)"
+    assert suite.run(tests, "--corral", status=0, C10_SILENT="1") == {"test_it": "passed"}
+    assert "64 MiB went to PyTorch's own pool, which corral's markers cannot check" in suite.output
+
+
+STRAYS = """
+    pytestmark = pytest.mark.no_gpu_strays
+
+    def prefetch():
+        make_event()
+
+    def test_chooses():
+        set_device(1)
+        free(malloc(1))
+        in_thread(lambda: (set_device(1), make_event()))
+
+    @pytest.mark.parametrize("time", [1, 2])
+    def test_strays(time):
+        in_thread(prefetch)
+
+    def test_afterwards():
+        free(malloc(1))
+"""
+
+
+def test_a_stray_fails_each_test_that_makes_it_and_no_other(suite):
+    assert suite.run(STRAYS, "--corral") == {"test_chooses": "passed", "test_strays[1]": "failure",
+                                             "test_strays[2]": "failure", "test_afterwards": "passed"}
+    for part in "[unset-device]", "test_it.py:8: in prefetch\n    make_event()", "in test_strays", "cudaSetDevice(1)":
+        assert part in suite.texts["test_strays[1]"]
+
+
+def test_an_accepted_stray_passes(suite):
+    suite.user.write("accepted", "unset-device:^prefetch$\n")
+    suite.run(STRAYS, "--corral", status=0, CORRAL_SUPPRESS="accepted")
+
+
+@pytest.mark.parametrize("tests, setting", [(STRAYS, "CORRAL_STRAY"), (LEAKING_AND_SOUND, "CORRAL_STACKS")],
+                         ids=["strays", "stacks"])
+def test_a_setting_that_blinds_a_marker_fails_the_test(suite, tests, setting):
+    assert set(suite.run(tests, "--corral", **{setting: "off"}).values()) == {"failure"}
+    assert all(f"{setting}=off" in text for text in suite.texts.values())
+
+
+def test_a_known_leak_can_be_expected_to_fail(suite):
+    assert suite.run("""
+        pytestmark = pytest.mark.no_gpu_leaks
+
+        @pytest.mark.xfail(reason="known")
+        def test_loosely(): malloc(1)
+
+        @pytest.mark.xfail(strict=True)
+        def test_strictly(): malloc(1)
+
+        @pytest.mark.xfail(strict=True)
+        def test_mended(): pass
+
+        @pytest.mark.skip
+        def test_skipped(): malloc(1)
+    """, "--corral") == {"test_loosely": "skipped", "test_strictly": "skipped", "test_mended": "failure",
+                         "test_skipped": "skipped"}
+    assert "2 xfailed" in suite.output
+
+
+def test_a_bad_marker_is_an_error_of_its_test_even_without_the_flag(suite):
+    assert suite.run("""
+        @pytest.mark.gpu_memory_limit("lots")
+        def test_word(): pass
+
+        @pytest.mark.gpu_memory_limit
+        def test_none(): pass
+
+        @pytest.mark.no_gpu_leaks(-1)
+        def test_negative(): pass
+
+        @pytest.mark.gpu_memory_limit("1.5 gb")
+        def test_sound(): pass
+    """) == {"test_word": "error", "test_none": "error", "test_negative": "error", "test_sound": "passed"}
+    assert "gpu_memory_limit(limit): 'lots' is not a size" in suite.texts["test_word"]

@@ -1,0 +1,66 @@
+"""Loading saved reports, sound and unsound."""
+
+import json
+
+import pytest
+from conftest import SOURCE
+
+import corral
+
+RELEASED = SOURCE / "tests/cli/released/report-1.json"
+TEXT = RELEASED.read_text()
+
+
+def changed(change):
+    report = json.loads(TEXT)
+    change(report)
+    return json.dumps(report).encode()
+
+
+def test_a_released_report_loads():
+    report, raw = corral.load_report(RELEASED), json.loads(TEXT)
+    assert (report.complete, report.process.pid, report.raw) == (True, 30552, raw)
+    assert (report.findings[0].kind, report.findings[0].thread_name) == ("unset-device", "prefetch")
+    assert report.findings[0].place.line > 0
+    assert report.device(1).ledger is None
+    peak = next(each for each in raw["devices"] if each["ordinal"] == 1)["stats"]["requested_bytes"]["all"]["peak"]
+    assert report.device(1).stats["requested_bytes.all.peak"] == peak > 0
+
+
+@pytest.mark.parametrize("text", [
+    TEXT.encode("utf-8-sig"), TEXT.replace("\n", "\r\n").encode("utf-16"),
+    json.dumps(json.loads(TEXT, parse_int=float)).encode(), changed(lambda report: report["process"].update(new=[1])),
+], ids=["a byte order mark", "UTF-16", "doubles", "an unknown key"])
+def test_a_report_that_another_tool_saved_loads_alike(tmp_path, text):
+    (tmp_path / "saved.json").write_bytes(text)
+    assert corral.load_report(tmp_path / "saved.json") == corral.load_report(RELEASED)
+
+
+BAD = {
+    "is empty": b" \n",
+    "is not JSON": b"time_ns,tid\n",
+    "is not Unicode text": b"\x1f\x8b\x08\xff\xfe\xfd",
+    "is truncated": TEXT[:2000].encode(),
+    "is not valid JSON at line 3": TEXT.replace("true", "yes", 1).encode(),
+    "is JSON, but not a corral report": b'{"name": "x"}',
+    "nests too deeply": b"[" * 200_000 + b"]" * 200_000,
+    "nests too deeply, or holds NaN": changed(lambda report: report["process"].update(elapsed=float("nan"))),
+    "has schema version 2": changed(lambda report: report.update(schema_version=2)),
+    "is damaged: findings is missing": changed(lambda report: report.pop("findings")),
+    "is damaged: process.pid is not a whole number": changed(lambda report: report["process"].update(pid=True)),
+    "is damaged: devices[0] is not an object": changed(lambda report: report.update(devices=[3])),
+    "is damaged: findings[0].severity is none of": changed(lambda report: report["findings"][0].update(severity=[])),
+}
+
+
+@pytest.mark.parametrize("cause", BAD)
+def test_a_bad_file_is_named_with_the_cause(tmp_path, cause):
+    (tmp_path / "bad.json").write_bytes(BAD[cause])
+    with pytest.raises(corral.BadReportError) as raised:
+        corral.load_report(tmp_path / "bad.json")
+    assert str(raised.value).startswith(f"{tmp_path}/bad.json {cause}")
+
+
+def test_a_directory_is_not_a_report(tmp_path):
+    with pytest.raises(corral.BadReportError, match="is a directory"):
+        corral.load_report(tmp_path)
