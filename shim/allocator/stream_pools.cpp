@@ -94,13 +94,20 @@ void StreamPools::forget(CUmemoryPool pool) {
 }
 
 void StreamPools::review(Device& device, const std::function<bool()>& has_room) {
-  const std::lock_guard lock(lock_);
+  const auto is_minded = [&](const Record& record) {
+    return record.device == &device && !record.is_programs && (record.highest > 0 || record.crowded);
+  };
+  std::unique_lock lock(lock_);
+  if (std::none_of(records_.begin(), records_.end(), [&](const auto& entry) { return is_minded(entry.second); }))
+    return;
+  lock.unlock();
+  const bool is_full = !has_room();  // Slow, and each of the program's calls takes the lock.
+  lock.lock();
   for (auto& [pool, record] : records_) {
-    if (record.device != &device || record.is_programs || (record.highest == 0 && !record.crowded)) continue;
+    if (!is_minded(record)) continue;
     record.wanted.pass_time(now());
-    record.crowded = record.wanted.bytes() > 0 && !has_room();
-    const Bytes wanted = record.crowded ? 0 : record.wanted.bytes();
-    release(pool, record, std::min(record.threshold, wanted));
+    record.crowded = is_full && record.wanted.bytes() > 0;
+    release(pool, record, record.crowded ? 0 : std::min(record.threshold, record.wanted.bytes()));
   }
 }
 
