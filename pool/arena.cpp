@@ -135,9 +135,8 @@ void Arena::make_free(Block& block, Time now) {
   if (chunk.active == 0) list_idle(chunk, now);
 }
 
-void Arena::renew(Block& block, std::uint64_t times) {
+void Arena::renew(const Block& block, std::uint64_t times) {
   const SizeClass size_class = block.chunk->size_class;
-  block.serial = ++serial_;
   statistics_.requested_bytes.fall_and_rise(size_class, times * block.requested);
   statistics_.allocated_bytes.fall_and_rise(size_class, times * block.size);
   statistics_.active_bytes.fall_and_rise(size_class, times * block.size);

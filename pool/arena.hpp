@@ -62,7 +62,7 @@ class Arena {
   void make_free(Block& block, Time now);
 
   /// Counts a live block as freed and taken again, that many times.
-  void renew(Block& block, std::uint64_t times);
+  void renew(const Block& block, std::uint64_t times);
 
   /// The chunk of ours that contains `address`. Direct chunks are the driver's to describe, unless they are padded.
   const Chunk* chunk_at(Address address) const;

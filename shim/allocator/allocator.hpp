@@ -33,8 +33,8 @@ struct Allocator {
   /// Does so if the host is short of memory, or would be with `wanted` more.
   void make_room_on_host(Bytes wanted) const;
 
-  /// Whether memory other than cudaMalloc's is kept by default. Under the guard, its use after a free should fault.
-  bool keeps_other_kinds() const { return pooling && guard == nullptr; }
+  /// Under the guard, a use after a free should fault.
+  bool pools_by_default() const { return pooling && guard == nullptr; }
 
   const settings::Settings& settings;
   const bool pooling;

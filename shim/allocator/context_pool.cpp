@@ -32,22 +32,22 @@ std::unique_ptr<Backing> device_backing(const Allocator& allocator, Context& con
 }  // namespace
 
 ContextPools::ContextPools(const Allocator& allocator, Context& context)
-    : device(allocator, context, Kind::device, 0, allocator.settings.device_policy(),
-             allocator.pooling && allocator.guard == nullptr, device_backing(allocator, context)),
+    : device(allocator, context, Kind::device, 0, allocator.settings.device_policy(), allocator.pools_by_default(),
+             device_backing(allocator, context)),
       managed(allocator, context, Kind::managed, 1, allocator.settings.managed_policy(),
-              allocator.keeps_other_kinds() && context.device.pages_on_demand,
+              allocator.pools_by_default() && context.device.pages_on_demand,
               std::make_unique<ManagedBacking>(allocator.contexts.driver, context)) {
   const settings::Settings& settings = allocator.settings;
   const bool pools_pinned = settings.pool_host == settings::HostPool::on
                                 ? allocator.pooling
-                                : settings.pool_host == settings::HostPool::automatic && allocator.keeps_other_kinds();
+                                : settings.pool_host == settings::HostPool::automatic && allocator.pools_by_default();
   for (unsigned flags = 0; flags <= pooled_flags; ++flags) {
     pinned_.emplace_back(allocator, context, Kind::pinned, flags + 2, settings.pinned_policy(), pools_pinned,
                          std::make_unique<PinnedBacking>(allocator.contexts.driver, context, flags));
   }
   for_each([&](ContextPool& pool) { allocator.addresses.add(pool); });
   // A fill is made on a stream of corral's.
-  if (allocator.keeps_other_kinds() && settings.free == settings::FreeMode::fence &&
+  if (allocator.pools_by_default() && settings.free == settings::FreeMode::fence &&
       settings.fill == settings::Fill::off)
     allocator.contexts.assume_single_stream(context);
 }
@@ -98,7 +98,7 @@ pool::Grant ContextPool::allocate(Bytes size, Thread& thread, ApiCall call, bool
     grant = blocks.retry(size, caller, attempt);
   }
   change.reset();
-  if (kind != Kind::device && blocks.may_have_blocks()) allocator_.contexts.mind_work();
+  if (kind != Kind::device && blocks.may_have_blocks()) allocator_.contexts.use_gate();
   guarded([&] {
     if (pooled && grant.error == 0) listener.pool_grows(*this, size, true);
     if (kind != Kind::device) return;
@@ -208,8 +208,7 @@ CUresult ContextPool::free(const pool::Freeing& freeing, Thread& thread, ApiCall
     return result;
   }
   publish_free(freeing, thread.tid, call);
-  if (kind == Kind::managed && !static_cast<ManagedBacking&>(*backing).renew(freeing.address, freeing.requested))
-    blocks.withhold(freeing);
+  if (!backing->renew(freeing.address, freeing.requested)) blocks.withhold(freeing);
   const bool is_clear = !fenced || (freeing.requested >= most_deferred && context.waiter.pass_fence(fence_for_reuse()));
   const pool::Caller caller = caller_of(thread);
   const bool surplus = is_clear

@@ -23,6 +23,9 @@ class Backing : public pool::Upstream {
   /// Waits for none of the program's work.
   virtual void fill(Address address, Bytes size, unsigned char value) = 0;
 
+  /// Makes a freed block as a new one is, once the GPU is done with it. False if it cannot be reused.
+  virtual bool renew(Address /*block*/, Bytes /*size*/) { return true; }
+
   Time acquire_time() const { return Time(acquire_time_.load()); }
   Time release_time() const { return Time(release_time_.load()); }
 

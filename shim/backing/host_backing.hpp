@@ -39,9 +39,7 @@ class ManagedBacking final : public DeviceBacking {
   enum Change : std::uint8_t { advised = 1, attached = 2, flagged = 4 };
   void note_change(Address block, Change change);
   void note_prefetch(Address block, Address start, Bytes size);
-
-  /// Undoes the changes, once the GPU is done with the block. False if that failed.
-  bool renew(Address block, Bytes size);
+  bool renew(Address block, Bytes size) override;
 
   /// No call makes the driver forget a prefetch. This says whether its answer for a range may be an earlier owner's.
   bool has_stale_prefetch(Address block, Address start, Bytes size) const;

@@ -94,6 +94,7 @@ void Contexts::assume_single_stream(Context& context) {
 
 std::shared_lock<std::shared_mutex> Contexts::before_work() {
   if (Context* context = single_stream_.load(std::memory_order_acquire)) context->waiter.set_owed_fence();
+  if (!uses_gate_.load(std::memory_order_relaxed)) return {};
   return std::shared_lock(gate_);
 }
 

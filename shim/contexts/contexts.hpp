@@ -62,13 +62,14 @@ class Contexts {
   /// Whether `before_work` has anything to do.
   bool minds_work() const { return minds_work_.load(std::memory_order_relaxed); }
   void mind_work() { minds_work_ = true; }
+  void use_gate() { minds_work_ = uses_gate_ = true; }
 
   /// Keep the result through any call that queues what may wait for a later one, as a kernel may.
   [[nodiscard]] std::shared_lock<std::shared_mutex> before_work();
 
   /// The driver's free of pinned or managed memory waits for the GPU, and holds launches up meanwhile: unasked, it
   /// could deadlock. So this runs `action` only if all contexts come to rest within `patience`, and lets no such work
-  /// start until it is done. Requires `mind_work` from some time before.
+  /// start until it is done. Requires `use_gate` from some time before.
   void while_at_rest(Time patience, const std::function<void()>& action);
 
   /// After a call has given a sticky error.
@@ -95,6 +96,7 @@ class Contexts {
   std::map<void*, Context*> greens_;
   std::atomic<Context*> single_stream_{nullptr};
   std::atomic<bool> minds_work_{false};
+  std::atomic<bool> uses_gate_{false};
   alignas(64) std::shared_mutex gate_;
 };
 

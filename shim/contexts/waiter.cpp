@@ -177,11 +177,7 @@ bool Waiter::stand_aside(const std::function<bool()>& driver_call) {
   const RelaxedCapture relaxed(driver_);
   const Time start = precise_now();
   const CUresult result = driver_.event_synchronize(event);
-  const Time::rep end = precise_now().count(), waited = end - start.count(), ahead = ahead_;
-  const Time::rep gained = std::clamp<Time::rep>(start.count() - latest_end_.exchange(end), 0, ahead);
-  ahead_ = ahead - gained + waited;
-  to_gain_ += gained;
-  waited_ += waited;
+  times.note_wait(start, precise_now());
   --synchronizing_;
   return result;
 }

@@ -5,9 +5,9 @@
 #include <functional>
 #include <vector>
 
-#include "base/units.hpp"
 #include "shim/contexts/captures.hpp"
 #include "shim/contexts/combiner.hpp"
+#include "shim/contexts/wait_times.hpp"
 #include "shim/driver/driver.hpp"
 
 namespace corral {
@@ -80,13 +80,7 @@ class Waiter {
   /// Runs `driver_call`, which returns whether it ended the context, while no thread uses an event of ours in it.
   bool stand_aside(const std::function<bool()>& driver_call);
 
-  /// The program itself waits, so the host could be no further ahead than this.
-  void note_own_wait() { ahead_.store(0, std::memory_order_relaxed); }
-
-  Time time_waited() const { return Time(waited_.load(std::memory_order_relaxed)); }
-
-  /// The host's time between waits that could have been spent during them instead.
-  Time time_to_gain() const { return Time(to_gain_.load(std::memory_order_relaxed)); }
+  WaitTimes times;
 
  private:
   enum class Order : std::uint8_t { many_streams, fenced, owing };
@@ -116,8 +110,6 @@ class Waiter {
   std::atomic<Order> order_{Order::many_streams};
   std::atomic<bool> ended_{false};  // Or perhaps ending.
   std::atomic<int> synchronizing_{0};
-  std::atomic<Time::rep> waited_{0}, to_gain_{0};
-  std::atomic<Time::rep> ahead_{0}, latest_end_{0};  // An estimate, which threads may spoil for each other.
 };
 
 }  // namespace corral

@@ -144,7 +144,7 @@ CUresult may_block(Call<Arguments...>& call, Arguments... arguments) {
 template <class... Arguments>
 CUresult synchronize(Call<Arguments...>& call, Arguments... arguments) {
   Context* context = call.thread.binder.latest_context();
-  if (context != nullptr) context->waiter.note_own_wait();
+  if (context != nullptr) context->waiter.times.note_own_wait();
   const char* name = (std::is_same_v<Arguments, CUevent> || ...)    ? "cudaEventSynchronize"
                      : (std::is_same_v<Arguments, CUstream> || ...) ? "cudaStreamSynchronize"
                                                                     : "cudaDeviceSynchronize";

@@ -32,7 +32,7 @@ CUresult allocate_in_order(CallBase& call, const CUdeviceptr* result, Bytes size
     return record_creation(call, ApiCall::malloc_async, Kind::graph_memory, *result, size, device);
 
   if (device == nullptr && context != nullptr && call.process.contexts.live().size() == 1) device = &context->device;
-  const bool is_followed = device != nullptr && size > 0 && call.process.allocator.keeps_other_kinds();
+  const bool is_followed = device != nullptr && size > 0 && call.process.allocator.pools_by_default();
   return record_creation(call, ApiCall::malloc_async, Kind::stream_ordered, *result, size, device,
                          is_followed ? call.process.stream_pools.note_allocation(pool, *device, size, took) : nullptr);
 }

@@ -22,8 +22,8 @@ void add_context(const Context& context, report::Device& copy) {
   health.acquire_time += memory.backing->acquire_time();
   health.release_time += memory.backing->release_time();
   if (memory.guard != nullptr) memory.guard->add_counts(copy.guard ? *copy.guard : copy.guard.emplace());
-  health.wait_time += context.waiter.time_waited();
-  health.fence_gain += context.waiter.time_to_gain();
+  health.wait_time += context.waiter.times.waited();
+  health.fence_gain += context.waiter.times.to_gain();
 }
 
 /// Of pinned or managed memory, whose cost goes by the byte.

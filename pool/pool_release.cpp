@@ -1,0 +1,70 @@
+// Which idle chunks a pool gives back, and when.
+#include "pool/pool.hpp"
+
+namespace corral::pool {
+
+[[gnu::noinline]] void Pool::trim(Time now) {
+  release_while(now, [&](const Chunk& oldest) { return is_surplus(oldest) || is_overdue(oldest, now); });
+}
+
+bool Pool::review(Time now) {
+  std::unique_lock lock(account_.lock);
+  if (!arena_) return false;
+  const Bytes may_turn_idle = policy_.release_waits ? arena_->earned_bytes() : 0;
+  if (arena_->idle().bytes() == 0 && account_.trappable() == 0 && may_turn_idle == 0) return false;
+  lock.unlock();
+  const Bytes room = upstream_.room();
+  lock.lock();
+  note_room(room);
+  const Chunk* oldest = arena_ ? arena_->idle().oldest() : nullptr;
+  return oldest != nullptr && (is_surplus(*oldest) || is_overdue(*oldest, now));
+}
+
+void Pool::release_idle(Time now) {
+  release_while(now, [](const Chunk&) { return true; });
+}
+
+// A few at a time, so that no caller waits long for the lock.
+void Pool::release_while(Time now, const std::function<bool(const Chunk&)>& unwanted) {
+  std::array<Address, 32> batch{};
+  for (std::size_t count = batch.size(); count == batch.size();) {
+    Bytes bytes = 0;
+    std::unique_lock lock(account_.lock);
+    for (count = 0; count < batch.size(); ++count) {
+      Chunk* chunk = arena_ ? arena_->idle().oldest() : nullptr;
+      if (chunk == nullptr || !unwanted(*chunk)) break;
+      batch[count] = chunk->address;
+      bytes += chunk->size;
+      churn_.note_release(chunk->size, now);
+      arena_->remove_chunk(*chunk);
+      note_room(room_);
+    }
+    if (count == 0) return;
+    account_.health.evictions += count;
+    account_.note_levels(now);
+    ++account_.releases_begun;
+    lock.unlock();
+    upstream_.release({batch.data(), count}, bytes);
+    ++account_.releases_ended;
+  }
+}
+
+bool Pool::is_surplus(const Chunk& oldest) const { return oldest.was_exported || arena_->idle().bytes() > idle_kept_; }
+
+// An upstream that waits could release nothing before the pool grew, so that is made up for here.
+bool Pool::is_overdue(const Chunk& oldest, Time now) const {
+  return now - oldest.idle_since >= policy_.idle_time || (policy_.release_waits && leeway(0) == 0);
+}
+
+bool Pool::has_unwanted(Time now) const {
+  const Chunk* oldest = arena_->idle().oldest();
+  return oldest != nullptr && (is_surplus(*oldest) || (policy_.release_waits && is_overdue(*oldest, now)));
+}
+
+void Pool::note_room(Bytes room) {
+  room_ = room;
+  idle_kept_ = room > 0 && arena_ ? idle_limit() : 0;
+  if (policy_.release_waits) idle_kept_ = std::min(idle_kept_, room / 4);
+}
+
+}  // namespace corral::pool
