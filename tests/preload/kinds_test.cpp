@@ -84,6 +84,16 @@ TEST_CASE("idle pinned and managed memory goes back with no call, but only once 
   }
 }
 
+TEST_CASE("no kernel gets in between the look at an idle GPU and the release", "[kinds]") {
+  for (const char* mode : {"sync", "fence"}) {
+    const Environment slow{{"CORRAL_POOL_HOST", "on"}, {"CORRAL_FREE", mode}, {"CUDA_SIM_UNPIN_MS", "500"}};
+    const Run run =
+        succeed(steps("work pinned=100 free-pinned await=stderr:unpinning busy=legacy { await-release waited _exit }",
+                      logged + slow));
+    CHECK(run.out == "waited: no\n");
+  }
+}
+
 TEST_CASE("idle pinned memory gives way to a cgroup's limit", "[kinds]") {
   if (skipped(sanitized, "a sanitizer must be the first preload")) return;
   const Environment in_cgroup = in_made_up_cgroup();

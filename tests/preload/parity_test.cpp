@@ -93,7 +93,7 @@ TEST_CASE("no scenario can tell that the pool is there", "[parity][gpu]") {
     INFO(name);
     CHECK(total_of(runs.at(name).report(), "health/hits") > 0);
   }
-  for (const char* name : {"pinned", "managed", "managed-history", "stream-ordered"}) {
+  for (const char* name : {"pinned", "managed", "managed-history", "batch-prefetch", "stream-ordered", "own-pool"}) {
     INFO(name);
     CHECK(runs.at(std::string("parity/churned-") + name).report().number("devices/0/health/other_kinds/0/served") > 4);
   }

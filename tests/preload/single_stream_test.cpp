@@ -72,9 +72,16 @@ TEST_CASE("a malloc waits for a chunk that another thread is releasing behind a 
   CHECK(run.printed("malloc") == Strings{"0"});
 }
 
-TEST_CASE("once a stream has been made, frees are fenced, even if no hook sees work there", "[single_stream]") {
-  const Run looped = succeed(fenced("stream repeat=6000 { malloc=4M free }"));
-  CHECK(looped.report().number("devices/0/stats/reserved_bytes/all/peak") > 4 * MiB);
+TEST_CASE("frees are fenced once work could pass the legacy stream's, even if no hook sees any", "[single_stream]") {
+  const auto peak_after = [](const std::string& step) {
+    return succeed(fenced("work " + step + " repeat=6000 { malloc=4M free }"))
+        .report()
+        .number("devices/0/stats/reserved_bytes/all/peak");
+  };
+  CHECK(peak_after("stream") > 4 * MiB);
+  CHECK(peak_after("green-context") > 4 * MiB);
+  CHECK(peak_after("may-overlap=1") > 4 * MiB);
+  CHECK(peak_after("may-overlap=0") == 4 * MiB);
 }
 
 TEST_CASE("once there is a second context, the legacy stream's order is not enough", "[single_stream]") {

@@ -68,6 +68,14 @@ cudaError_t launch_with_stack() {
   return cudaLaunchKernel(use_stack, 1, 1, arguments);
 }
 
+cudaError_t launch_configured(bool may_overlap) {
+  cudaLaunchAttribute overlap{};
+  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  overlap.val.programmaticStreamSerializationAllowed = may_overlap ? 1 : 0;
+  const cudaLaunchConfig_t config{1, 1, 0, nullptr, &overlap, 1};
+  return cudaLaunchKernelEx(&config, wait_then_fill, 0, nullptr, nullptr, 0, 0);
+}
+
 cudaError_t launch_fault(cudaStream_t stream) { return launch(0, nullptr, nullptr, 1, 0, stream); }
 
 }  // namespace scenario

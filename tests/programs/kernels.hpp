@@ -21,6 +21,9 @@ cudaError_t launch_touch(void* block, std::ptrdiff_t offset, bool writes, int de
 /// Runs a kernel that spins until `*flag`, in pinned host memory, is not zero.
 cudaError_t launch_until(const volatile int* flag, cudaStream_t stream = nullptr);
 
+/// Runs a kernel that does nothing, and says whether it may start before the one ahead of it has ended.
+cudaError_t launch_configured(bool may_overlap);
+
 /// Runs a kernel whose threads each need 4 KiB of local memory.
 cudaError_t launch_with_stack();
 

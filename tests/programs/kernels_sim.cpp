@@ -41,6 +41,15 @@ cudaError_t launch_with_stack() {
                                                  sim::effect_follows, nullptr, arguments, nullptr));
 }
 
+cudaError_t launch_configured(bool may_overlap) {
+  static sim::KernelEffect effect;
+  void* arguments[] = {&effect};
+  CUlaunchAttribute overlap{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+  overlap.value.programmaticStreamSerializationAllowed = may_overlap ? 1 : 0;
+  const CUlaunchConfig config{1, 1, 1, 1, 1, 1, sim::effect_follows, nullptr, &overlap, 1};
+  return static_cast<cudaError_t>(cuLaunchKernelEx(&config, reinterpret_cast<CUfunction>(&effect), arguments, nullptr));
+}
+
 // Late, as on a GPU: a call that does not wait must not meet the fault.
 cudaError_t launch_fault(cudaStream_t stream) {
   return launch_effect({.delay_ms = 50, .target = nullptr, .bytes = 1}, stream);

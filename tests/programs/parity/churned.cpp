@@ -151,6 +151,21 @@ void managed_history() {
   }
 }
 
+void batch_prefetch() {
+  churn_managed();
+  cudaStream_t stream = independent_stream();
+  for (std::size_t round = 0; round < 3; ++round) {
+    char* block = allocate_managed();
+    CUdeviceptr parts[] = {address_of(block) + round * mib, address_of(block) + 3 * mib};
+    std::size_t sizes[] = {mib, mib}, first = 0;
+    CUmemLocation to = gpu;
+    show("batch", cuMemPrefetchBatchAsync(parts, sizes, 2, &to, &first, 1, 0, stream));
+    must(cudaStreamSynchronize(stream));
+    for (std::size_t part = 0; part < 4; ++part) show_advice("part " + std::to_string(part), block + part * mib, mib);
+    must(cudaFree(block));
+  }
+}
+
 void in_capture() {
   churn_managed();
   churn([](void** block) { return cudaMallocHost(block, bytes); }, cudaFreeHost, bytes);
@@ -182,27 +197,28 @@ void beside_spinning_kernel() {
   tell("a launch was held up", busy.finished());
 }
 
-void churn_in_order(std::size_t size) {
+void churn_in_order(std::size_t size, cudaMemPool_t pool = nullptr) {
   for (int round = 0; round < rounds; ++round) {
     void* block = nullptr;
-    must(cudaMallocAsync(&block, size, nullptr));
+    must(pool ? cudaMallocFromPoolAsync(&block, size, pool, nullptr) : cudaMallocAsync(&block, size, nullptr));
     must(cudaFreeAsync(block, nullptr));
     must(cudaStreamSynchronize(nullptr));
+  }
+}
+
+void show_pool(const std::string& when, cudaMemPool_t pool) {
+  for (const auto attribute : {CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT}) {
+    cuuint64_t value = 1;
+    must(cuMemPoolGetAttribute(pool, attribute, &value));
+    show(when + ", attribute " + std::to_string(attribute), static_cast<long long>(value));
   }
 }
 
 void stream_ordered() {
   cudaMemPool_t pool = nullptr;
   must(cudaDeviceGetDefaultMemPool(&pool, 0));
-  const auto show_pool = [&](const std::string& when) {
-    for (const auto attribute : {CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT}) {
-      cuuint64_t value = 1;
-      must(cuMemPoolGetAttribute(pool, attribute, &value));
-      show(when + ", attribute " + std::to_string(attribute), static_cast<long long>(value));
-    }
-  };
   churn_in_order(64 * mib);
-  show_pool("as it comes");
+  show_pool("as it comes", pool);
 
   // What was kept is due back during a capture.
   churn_in_order(64 * mib);
@@ -219,7 +235,29 @@ void stream_ordered() {
     churn_in_order(64 * mib);
     must(cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &threshold));
     churn_in_order(64 * mib);
-    show_pool("as it was set");
+    show_pool("as it was set", pool);
+  }
+}
+
+void own_pool() {
+  must(launch_nothing());
+  const CUmemPoolProps properties{.allocType = CU_MEM_ALLOCATION_TYPE_PINNED, .location = gpu};
+  for (int life = 0; life < 2; ++life) {
+    cudaMemPool_t pool = nullptr;
+    must(cuMemPoolCreate(&pool, &properties));
+    churn_in_order(64 * mib, pool);
+    show_pool("as it comes", pool);
+    churn_in_order(64 * mib, pool);
+
+    void* survivor = nullptr;
+    must(cudaMallocFromPoolAsync(&survivor, bytes, pool, nullptr));
+    must(launch_fill(survivor, bytes, 1));
+    show("destroy", cuMemPoolDestroy(pool));
+    // Long enough for what was kept to be due back.
+    std::this_thread::sleep_for(std::chrono::milliseconds(life * 700));
+    tell("its block outlives it", holds(survivor, bytes, 1));
+    show("free", cudaFreeAsync(survivor, nullptr));
+    show("wait", cudaStreamSynchronize(nullptr));
   }
 }
 
@@ -239,9 +277,11 @@ const Registration registrations[] = {
     {"parity/churned-pinned", pinned},
     {"parity/churned-managed", managed},
     {"parity/churned-managed-history", managed_history},
+    {"parity/churned-batch-prefetch", batch_prefetch},
     {"parity/churned-in-capture", in_capture},
     {"parity/churned-beside-spinning-kernel", beside_spinning_kernel},
     {"parity/churned-stream-ordered", stream_ordered},
+    {"parity/churned-own-pool", own_pool},
     {"parity/free-memory-after-other-kinds", free_memory_returns},
 };
 

@@ -113,20 +113,6 @@ void last_release() {
   show("free of the block from before the reset", cuMemFree(block));
 }
 
-CUgreenCtx create_green_context() {
-  CUdevResource whole{};
-  CUdevResource part{};
-  CUdevResource rest{};
-  unsigned parts = 1;
-  CUdevResourceDesc description = nullptr;
-  CUgreenCtx green = nullptr;
-  must(cuDeviceGetDevResource(0, &whole, CU_DEV_RESOURCE_TYPE_SM));
-  must(cuDevSmResourceSplitByCount(&part, &parts, &whole, &rest, 0, 16));
-  must(cuDevResourceGenerateDesc(&description, &part, 1));
-  must(cuGreenCtxCreate(&green, description, 0, CU_GREEN_CTX_DEFAULT_STREAM));
-  return green;
-}
-
 void green_context() {
   must(launch_nothing());
   CUcontext primary = current_context();

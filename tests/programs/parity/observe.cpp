@@ -78,6 +78,20 @@ void on_another_thread(const std::function<void()>& body) {
   }).join();
 }
 
+CUgreenCtx create_green_context() {
+  CUdevResource whole{};
+  CUdevResource part{};
+  CUdevResource rest{};
+  unsigned parts = 1;
+  CUdevResourceDesc description = nullptr;
+  CUgreenCtx green = nullptr;
+  must(cuDeviceGetDevResource(0, &whole, CU_DEV_RESOURCE_TYPE_SM));
+  must(cuDevSmResourceSplitByCount(&part, &parts, &whole, &rest, 0, 16));
+  must(cuDevResourceGenerateDesc(&description, &part, 1));
+  must(cuGreenCtxCreate(&green, description, 0, CU_GREEN_CTX_DEFAULT_STREAM));
+  return green;
+}
+
 BusyStream::BusyStream(cudaStream_t stream) : stream_(stream) {
   must(cudaHostAlloc(reinterpret_cast<void**>(&signals_), sizeof *signals_, cudaHostAllocPortable));
   *signals_ = {};

@@ -47,6 +47,9 @@ bool has_range(const void* inside, const void* base, std::size_t bytes);
 /// A stream that does not synchronise with the legacy one.
 cudaStream_t independent_stream();
 
+/// On device 0.
+CUgreenCtx create_green_context();
+
 /// Runs `body` to its end on a new thread that has chosen device 0.
 void on_another_thread(const std::function<void()>& body);
 

@@ -77,6 +77,7 @@ const Vocabulary device_verbs{
     {"flags", [](const Step&) { must(cudaSetDeviceFlags(cudaDeviceScheduleAuto)); }},
     {"reset", [](const Step&) { must(cudaDeviceReset()); }},
     {"enable-peer", [](const Step& step) { must(cudaDeviceEnablePeerAccess(step.integer(), 0)); }},
+    {"green-context", [](const Step&) { parity::create_green_context(); }},
     {"primary-contexts", show_primary_contexts},
 
     // The context of the latest `create-context` or `retain` is the one that the others mean.

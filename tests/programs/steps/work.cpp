@@ -99,6 +99,7 @@ void while_recapturing(const Step& step) {
 const Vocabulary work_verbs{
     {"work", [](const Step&) { must(launch_nothing()); }},
     {"work-ms", [](const Step& step) { must(launch_fill(nullptr, 0, 0, step.integer())); }},
+    {"may-overlap", [](const Step& step) { must(launch_configured(step.number != 0)); }},
     {"endless-work", work_for_ever},
     {"sync", [](const Step&) { must(cudaDeviceSynchronize()); }},
     {"sync-stream", [](const Step&) { must(cudaStreamSynchronize(own_stream)); }},

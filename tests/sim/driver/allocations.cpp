@@ -1,13 +1,17 @@
 // The calls that allocate and free memory with an address: device, pitched, managed, pinned and stream-ordered.
 
+#include <cstdio>
+#include <thread>
+
 #include "tests/sim/driver/calls.hpp"
 
 namespace sim {
 namespace {
 
-CUresult allocate(CUdeviceptr* address, const Context& context, MemoryKind kind, std::size_t bytes) {
+CUresult allocate(CUdeviceptr* address, const Context& context, MemoryKind kind, std::size_t bytes,
+                  StreamPool* pool = nullptr) {
   if (!address || bytes == 0) return CUDA_ERROR_INVALID_VALUE;
-  const Allocation* allocation = driver().memory.allocate(*context.owner, kind, bytes);
+  const Allocation* allocation = driver().memory.allocate(*context.owner, kind, bytes, pool);
   *address = allocation ? allocation->base : 0;
   return allocation ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
@@ -86,11 +90,13 @@ CUresult free_memory(CUdeviceptr address) {
   });
 }
 
-CUresult allocate_async(CUdeviceptr* address, std::size_t bytes, CUstream handle) {
+CUresult allocate_async(CUdeviceptr* address, std::size_t bytes, CUmemoryPool from, CUstream handle) {
   return enter_stream(handle, [&](const Stream& stream) {
     if (const CUresult error = capture_of(stream) ? CUDA_SUCCESS : refuse_if_unsafe()) return error;
     if (bytes == 0) return answer(address, 0);
-    if (const CUresult error = allocate(address, *stream.context, MemoryKind::stream_ordered, bytes)) return error;
+    auto* pool = reinterpret_cast<StreamPool*>(from);
+    if (const CUresult error = allocate(address, *stream.context, MemoryKind::stream_ordered, bytes, pool))
+      return error;
     driver().memory.starting_at(*address)->mapping->of_graph = capture_of(stream) != nullptr;
     return CUDA_SUCCESS;
   });
@@ -151,13 +157,17 @@ CUresult cuMemHostAlloc(void** pointer, std::size_t bytes, unsigned flags) {
 }
 
 CUresult cuMemFreeHost(void* pointer) {
+  static const std::chrono::milliseconds lateness(setting("CUDA_SIM_UNPIN_MS", 0));
+  if (lateness.count() > 0) std::fputs("unpinning\n", stderr);
+  std::this_thread::sleep_for(lateness);
   return free_now(address_of(pointer), [](MemoryKind kind) { return kind == MemoryKind::pinned; });
 }
 
 CUresult cuDeviceGetGraphMemAttribute(CUdevice device, CUgraphMem_attribute attribute, void* value) {
   if (attribute != CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT) return CUDA_ERROR_INVALID_VALUE;
   return enter_device(device, [&] {
-    return answer(static_cast<cuuint64_t*>(value), driver().memory.stream_ordered_pages(device, true));
+    return answer(static_cast<cuuint64_t*>(value),
+                  driver().memory.stream_ordered_pages(driver().memory.stream_pools[device], true));
   });
 }
 

@@ -45,12 +45,15 @@ CUresult release_primary(CUdevice device, bool lenient);
 CUresult reset_primary(CUdevice device, bool lenient);
 
 CUresult free_memory(CUdeviceptr address);
-CUresult allocate_async(CUdeviceptr* address, std::size_t bytes, CUstream handle);
+CUresult allocate_async(CUdeviceptr* address, std::size_t bytes, CUmemoryPool from, CUstream handle);
 CUresult free_async(CUdeviceptr address, CUstream handle);
 
 CUdevice device_at(CUmemLocation location);
 CUresult advise(CUdeviceptr address, std::size_t bytes, CUmem_advise advice, CUdevice device);
 CUresult prefetch(CUdeviceptr address, std::size_t bytes, CUdevice device, CUstream handle);
+/// All go to the batch's first location.
+CUresult prefetch_batch(const CUdeviceptr* addresses, const std::size_t* sizes, std::size_t count, CUdevice device,
+                        CUstream handle);
 CUresult attach(CUdeviceptr address, std::size_t bytes, CUstream handle);
 
 /// One side of a copy, in rows `pitch` apart.

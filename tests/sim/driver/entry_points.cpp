@@ -159,7 +159,7 @@ const auto& entry_points() {
       SIM_LIST(cuGraphCreate, 10000), SIM_LIST(cuGraphAddMemcpyNode, 10000), SIM_LIST(cuGraphAddMemsetNode, 10000),
       SIM_LIST(cuMemPoolGetAttribute, 11020), SIM_LIST(cuDeviceGetGraphMemAttribute, 11040),
       SIM_LIST(cuMemPoolSetAttribute, 11020), SIM_LIST(cuMemPoolTrimTo, 11020), SIM_LIST(cuDeviceGetMemPool, 11020),
-      SIM_LIST(cuMemRangeGetAttribute, 8000),
+      SIM_LIST(cuMemPoolCreate, 11020), SIM_LIST(cuMemPoolDestroy, 11020), SIM_LIST(cuMemRangeGetAttribute, 8000),
       SIM_LIST(cuCtxGetLimit, 3010), SIM_LIST(cuMemRetainAllocationHandle, 11000),
       SIM_LIST(cuGraphDestroy, 10000), SIM_LIST(cuGraphExecDestroy, 10000),
   };

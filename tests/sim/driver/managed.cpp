@@ -56,6 +56,14 @@ CUresult prefetch(CUdeviceptr address, std::size_t bytes, CUdevice device, CUstr
   });
 }
 
+CUresult prefetch_batch(const CUdeviceptr* addresses, const std::size_t* sizes, std::size_t count, CUdevice device,
+                        CUstream handle) {
+  for (std::size_t index = 0; index < count; ++index) {
+    if (const CUresult error = prefetch(addresses[index], sizes[index], device, handle)) return error;
+  }
+  return CUDA_SUCCESS;
+}
+
 CUresult attach(CUdeviceptr address, std::size_t bytes, CUstream handle) {
   return enter_stream(handle, [&](const Stream&) {
     const Allocation* allocation = driver().memory.starting_at(address);

@@ -39,6 +39,7 @@ Memory::Memory(int devices, std::size_t bytes_per_device)
       used_(devices),
       // Twice the devices' memory, so that holes in the address space are not what makes an allocation fail.
       arena_size_(std::min(round_up(2 * bytes_per_device * devices, page_size) + room_for_host_memory, largest_arena)) {
+  for (CUdevice device = 0; device < devices; ++device) stream_pools.push_back({device});
   if (void* memory = map_untouched(nullptr, arena_size_ + page_size)) {
     arena_ = round_up(address_of(memory), page_size);
     free_pages_.give(arena_, arena_size_);
@@ -47,9 +48,9 @@ Memory::Memory(int devices, std::size_t bytes_per_device)
   }
 }
 
-Allocation* Memory::allocate(Context& context, MemoryKind kind, std::size_t bytes) {
-  if (bytes <= largest_small_allocation) return allocate_small(context, kind, bytes);
-  Mapping* mapping = map(context, kind, bytes);
+Allocation* Memory::allocate(Context& context, MemoryKind kind, std::size_t bytes, StreamPool* pool) {
+  if (bytes <= largest_small_allocation && !pool) return allocate_small(context, kind, bytes);
+  Mapping* mapping = map(context, kind, bytes, pool);
   return mapping ? &place(*mapping, mapping->base, bytes) : nullptr;
 }
 
@@ -81,19 +82,21 @@ void Memory::release_all(const Context& context) {
   }
 }
 
-Mapping* Memory::map(Context& context, MemoryKind kind, std::size_t bytes) {
+Mapping* Memory::map(Context& context, MemoryKind kind, std::size_t bytes, StreamPool* pool) {
   if (bytes > arena_size_) return nullptr;
   const std::size_t size = round_up(bytes, page_size);
   const CUdeviceptr base = free_pages_.take(size);
   if (!base) return nullptr;
-  std::size_t& kept = stream_pool(context.device).kept;
-  const std::size_t reused = kind == MemoryKind::stream_ordered ? std::min(kept, size) : 0;
+  if (kind == MemoryKind::stream_ordered && !pool) pool = &stream_pools[context.device];
+  const std::size_t reused = pool ? std::min(pool->kept, size) : 0;
   if (takes_device_memory(kind) && !charge(context.device, size - reused)) {
     free_pages_.give(base, size);
     return nullptr;
   }
-  kept -= reused;
-  return &(mappings_[base] = {base, size, &context, kind, next_id_++});
+  if (pool) pool->kept -= reused;
+  Mapping& mapping = mappings_[base] = {base, size, &context, kind, next_id_++};
+  mapping.pool = pool;
+  return &mapping;
 }
 
 void Memory::unmap(const Mapping& mapping) {
@@ -109,9 +112,8 @@ void Memory::unmap(const Mapping& mapping) {
   } else {
     madvise(host_view(base), mapping.size, MADV_DONTNEED);
   }
-  if (StreamPool& pool = stream_pool(mapping.context->device);
-      mapping.kind == MemoryKind::stream_ordered && pool.threshold > 0) {
-    pool.kept += mapping.size;
+  if (mapping.pool && mapping.pool->threshold > 0) {
+    mapping.pool->kept += mapping.size;
   } else if (takes_device_memory(mapping.kind)) {
     refund(mapping.context->device, mapping.size);
   }
@@ -151,21 +153,18 @@ bool Memory::can_reach(CUdevice device, CUdeviceptr address, std::size_t bytes) 
   return bytes <= room || (mapping->kind == MemoryKind::mapped && can_reach(device, address + room, bytes - room));
 }
 
-std::size_t Memory::stream_ordered_pages(CUdevice device, bool of_graphs) const {
+std::size_t Memory::stream_ordered_pages(const StreamPool& pool, bool of_graphs) const {
   std::size_t bytes = 0;
   for (const auto& [base, mapping] : mappings_) {
-    if (mapping.kind == MemoryKind::stream_ordered && mapping.context->device == device &&
-        mapping.of_graph == of_graphs)
-      bytes += mapping.size;
+    if (mapping.pool == &pool && mapping.of_graph == of_graphs) bytes += mapping.size;
   }
   return bytes;
 }
 
-void Memory::trim_stream_pool(CUdevice device, std::size_t most) {
-  std::size_t& kept = stream_pool(device).kept;
-  if (kept == 0) return;
-  const std::size_t left = std::min(kept, most - std::min(most, stream_ordered_pages(device, false)));
-  refund(device, std::exchange(kept, left) - left);
+void Memory::trim(StreamPool& pool, std::size_t most) {
+  if (pool.kept == 0) return;
+  const std::size_t left = std::min(pool.kept, most - std::min(most, stream_ordered_pages(pool, false)));
+  refund(pool.device, std::exchange(pool.kept, left) - left);
 }
 
 bool Memory::charge(CUdevice device, std::size_t bytes) {

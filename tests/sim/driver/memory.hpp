@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <utility>
 #include <vector>
@@ -29,6 +30,13 @@ struct ReservedRange {
   void* start;  ///< Of the host's mapping, which is not aligned.
 };
 
+/// A pool for cudaMallocAsync.
+struct StreamPool {
+  CUdevice device;
+  std::size_t threshold = 0;
+  std::size_t kept = 0;
+};
+
 struct Mapping {
   CUdeviceptr base;
   std::size_t size;
@@ -37,6 +45,7 @@ struct Mapping {
   std::uint64_t id;
   bool holds_small_allocations = false;
   bool of_graph = false;
+  StreamPool* pool = nullptr;
   int allocations = 0;
   /// The memory file behind it, once it is shared with another process.
   int file = -1;
@@ -51,12 +60,6 @@ struct Advice {
   CUdevice preferred = CU_DEVICE_INVALID;
   CUdevice accessed_by = CU_DEVICE_INVALID;
   CUdevice prefetched_to = CU_DEVICE_INVALID;
-};
-
-/// A device's pool for cudaMallocAsync.
-struct StreamPool {
-  std::size_t threshold = 0;
-  std::size_t kept = 0;
 };
 
 struct Allocation {
@@ -80,13 +83,13 @@ class Memory {
  public:
   Memory(int devices, std::size_t bytes_per_device);
 
-  /// Null when memory has run out.
-  Allocation* allocate(Context& context, MemoryKind kind, std::size_t bytes);
+  /// Null when memory has run out. Stream-ordered memory is from the device's default pool, unless another is given.
+  Allocation* allocate(Context& context, MemoryKind kind, std::size_t bytes, StreamPool* pool = nullptr);
   void release(const Allocation& allocation);
   void release_all(const Context& context);
 
   /// The two halves of `allocate`, for memory laid out by another process. A mapping goes with its last allocation.
-  Mapping* map(Context& context, MemoryKind kind, std::size_t bytes);
+  Mapping* map(Context& context, MemoryKind kind, std::size_t bytes, StreamPool* pool = nullptr);
   Allocation& place(Mapping& mapping, CUdeviceptr base, std::size_t bytes);
   Mapping* imported_from(std::uint64_t inode);
 
@@ -106,11 +109,12 @@ class Memory {
   bool charge(CUdevice device, std::size_t bytes);
   void refund(CUdevice device, std::size_t bytes) { used_[device] -= bytes; }
   std::size_t used(CUdevice device) const { return used_[device]; }
-  /// The bytes in them: graphs', or the default pool's.
-  std::size_t stream_ordered_pages(CUdevice device, bool of_graphs) const;
-  StreamPool& stream_pool(CUdevice device) { return stream_pools_[device]; }
+  /// The bytes in stream-ordered pages: graphs', or the others'.
+  std::size_t stream_ordered_pages(const StreamPool& pool, bool of_graphs) const;
   /// Gives back what the pool keeps, until it has no more than `most` in all.
-  void trim_stream_pool(CUdevice device, std::size_t most);
+  void trim(StreamPool& pool, std::size_t most);
+  /// Each device's default pool by its ordinal, and then those that were created.
+  std::deque<StreamPool> stream_pools;
   std::size_t capacity() const { return capacity_; }
 
  private:
@@ -120,7 +124,6 @@ class Memory {
 
   std::size_t capacity_;
   std::vector<std::size_t> used_;
-  std::map<CUdevice, StreamPool> stream_pools_;
   std::size_t arena_size_;
   CUdeviceptr arena_ = 0;
   FreeRanges free_pages_;

@@ -120,7 +120,9 @@ void deactivate(Context& context) {
 
 CUresult after_wait(Context& context) {
   driver().memory.refund(context.device, std::exchange(context.owner->unreturned, 0));
-  driver().memory.trim_stream_pool(context.device, driver().memory.stream_pool(context.device).threshold);
+  for (StreamPool& pool : driver().memory.stream_pools) {
+    if (pool.device == context.device) driver().memory.trim(pool, pool.threshold);
+  }
   return health(&context);
 }
 

@@ -17,12 +17,16 @@
 
 #define SIM_STREAM_ENTRY_POINTS(X) \
   X(cuMemAllocAsync, , _ptsz, 11020, (CUdeviceptr* address, size_t bytes, CUstream on), \
-    allocate_async(address, bytes, stream(on))) \
-  X(cuMemAllocFromPoolAsync, , _ptsz, 11020, (CUdeviceptr* address, size_t bytes, CUmemoryPool, CUstream on), \
-    allocate_async(address, bytes, stream(on))) \
+    allocate_async(address, bytes, nullptr, stream(on))) \
+  X(cuMemAllocFromPoolAsync, , _ptsz, 11020, (CUdeviceptr* address, size_t bytes, CUmemoryPool pool, CUstream on), \
+    allocate_async(address, bytes, pool, stream(on))) \
   X(cuMemFreeAsync, , _ptsz, 11020, (CUdeviceptr address, CUstream on), free_async(address, stream(on))) \
   X(cuMemPrefetchAsync, _v2, _ptsz, 12020, (CUdeviceptr address, size_t bytes, CUmemLocation to, unsigned, CUstream on), \
     prefetch(address, bytes, device_at(to), stream(on))) \
+  X(cuMemPrefetchBatchAsync, , _ptsz, 13000, \
+    (CUdeviceptr* addresses, size_t* sizes, size_t count, CUmemLocation* to, size_t*, size_t, unsigned long long, \
+     CUstream on), \
+    prefetch_batch(addresses, sizes, count, device_at(*to), stream(on))) \
   X(cuStreamAttachMemAsync, , _ptsz, 6000, (CUstream on, CUdeviceptr address, size_t bytes, unsigned), \
     attach(address, bytes, stream(on))) \
   \

@@ -1,17 +1,21 @@
-// The pools behind cudaMallocAsync. A device has one, for which its primary context's handle stands.
+// The pools behind cudaMallocAsync. A pool's handle is its address, and is never used for another.
 
 #include "tests/sim/driver/calls.hpp"
 
 namespace sim {
 namespace {
 
+CUmemoryPool handle_of(StreamPool& pool) { return reinterpret_cast<CUmemoryPool>(&pool); }
+
 template <class Body>
-CUresult enter_pool(CUmemoryPool pool, Body body) {
+CUresult enter_pool(CUmemoryPool handle, Body body) {
   return enter([&] {
-    const auto* primary = reinterpret_cast<const Context*>(pool);
-    if (!driver().knows(primary)) return CUDA_ERROR_INVALID_VALUE;
-    if (const CUresult error = refuse_if_unsafe()) return error;
-    return body(primary->device, driver().memory.stream_pool(primary->device));
+    for (StreamPool& pool : driver().memory.stream_pools) {
+      if (handle_of(pool) != handle) continue;
+      if (const CUresult error = refuse_if_unsafe()) return error;
+      return body(pool);
+    }
+    return CUDA_ERROR_INVALID_VALUE;
   });
 }
 
@@ -20,30 +24,44 @@ CUresult enter_pool(CUmemoryPool pool, Body body) {
 extern "C" {
 
 CUresult cuDeviceGetDefaultMemPool(CUmemoryPool* pool, CUdevice device) {
-  return enter_device(device, [&] { return answer(pool, reinterpret_cast<CUmemoryPool>(&driver().primary(device))); });
+  return enter_device(device, [&] { return answer(pool, handle_of(driver().memory.stream_pools[device])); });
 }
 
 CUresult cuDeviceGetMemPool(CUmemoryPool* pool, CUdevice device) { return cuDeviceGetDefaultMemPool(pool, device); }
 
-CUresult cuMemPoolGetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute, void* value) {
-  return enter_pool(pool, [&](CUdevice device, const StreamPool& state) {
+CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* properties) {
+  const CUdevice device = properties->location.id;
+  return enter_device(
+      device, [&] { return answer(pool, handle_of(driver().memory.stream_pools.emplace_back(StreamPool{device}))); });
+}
+
+CUresult cuMemPoolDestroy(CUmemoryPool handle) {
+  return enter_pool(handle, [](StreamPool& pool) {
+    if (&pool == &driver().memory.stream_pools[pool.device]) return CUDA_ERROR_INVALID_VALUE;
+    driver().memory.trim(pool, pool.threshold = 0);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuMemPoolGetAttribute(CUmemoryPool handle, CUmemPool_attribute attribute, void* value) {
+  return enter_pool(handle, [&](const StreamPool& pool) {
     auto* bytes = static_cast<cuuint64_t*>(value);
-    if (attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) return answer(bytes, state.threshold);
+    if (attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) return answer(bytes, pool.threshold);
     if (attribute != CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT) return CUDA_ERROR_INVALID_VALUE;
-    return answer(bytes, driver().memory.stream_ordered_pages(device, false) + state.kept);
+    return answer(bytes, driver().memory.stream_ordered_pages(pool, false) + pool.kept);
   });
 }
 
-CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute, void* value) {
-  return enter_pool(pool, [&](CUdevice, StreamPool& state) {
+CUresult cuMemPoolSetAttribute(CUmemoryPool handle, CUmemPool_attribute attribute, void* value) {
+  return enter_pool(handle, [&](StreamPool& pool) {
     if (attribute != CU_MEMPOOL_ATTR_RELEASE_THRESHOLD || !value) return CUDA_ERROR_INVALID_VALUE;
-    return answer(&state.threshold, *static_cast<const cuuint64_t*>(value));
+    return answer(&pool.threshold, *static_cast<const cuuint64_t*>(value));
   });
 }
 
-CUresult cuMemPoolTrimTo(CUmemoryPool pool, std::size_t most) {
-  return enter_pool(pool, [&](CUdevice device, StreamPool&) {
-    driver().memory.trim_stream_pool(device, most);
+CUresult cuMemPoolTrimTo(CUmemoryPool handle, std::size_t most) {
+  return enter_pool(handle, [&](StreamPool& pool) {
+    driver().memory.trim(pool, most);
     return CUDA_SUCCESS;
   });
 }
