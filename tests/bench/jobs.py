@@ -1,4 +1,8 @@
-"""Framework jobs, timed in the turns that turns.py gives: `jobs.py NAME TURNS [uncached]`."""
+"""Framework jobs, timed in the turns that turns.py gives: `jobs.py NAME TURNS [uncached] [stretches]`.
+
+Between turns a job lies still, perhaps until its idle chunks have gone back. With `stretches`, each turn is long enough
+for it to settle again, as in a job that never pauses.
+"""
 
 import os
 import random
@@ -64,6 +68,13 @@ def end_turn(line: str) -> None:
     sys.stdin.readline()
 
 
+def time_steps(step: Step, count: int) -> float:
+    start = time.perf_counter_ns()
+    for _ in range(count):
+        step()
+    return (time.perf_counter_ns() - start) / count
+
+
 def main() -> None:
     if "uncached" in sys.argv:
         os.environ["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
@@ -73,11 +84,10 @@ def main() -> None:
     for _ in range(4):
         step()
     end_turn("ready")
+    name, count = (f"{name}, in a stretch", 8) if "stretches" in sys.argv else (name, 1)
     for _ in range(int(sys.argv[2])):
-        step()  # Another process has had the GPU and the caches.
-        start = time.perf_counter_ns()
-        step()
-        end_turn(f"{name}\t{time.perf_counter_ns() - start}")
+        time_steps(step, count)  # Another process has had the GPU and the caches.
+        end_turn(f"{name}\t{time_steps(step, count)}")
 
 
 if __name__ == "__main__":

@@ -58,6 +58,22 @@ void rounds_of(std::size_t size, bool keeps) {
   time_rounds("managed, written by the host first" + of, keeps, managed, from_host, cudaFree);
 }
 
+/// As a solver's iteration: temporaries of several sizes, and perhaps a wait while some are live.
+void time_temporaries(const std::string& name, bool waits) {
+  bench::time_calls(name, [&] {
+    constexpr std::size_t sizes[] = {64 * MiB, 4096, 16 * MiB, 64 * MiB};
+    void* blocks[4];
+    for (int index = 0; index < 4; ++index) {
+      check(cudaMallocAsync(&blocks[index], sizes[index], nullptr));
+      launch_on(blocks[index], 4096);
+    }
+    for (void* block : blocks) {
+      check(cudaFreeAsync(block, nullptr));
+      if (waits && block == blocks[1]) check(cudaStreamSynchronize(nullptr));
+    }
+  });
+}
+
 }  // namespace
 
 int main(int count, char**) {
@@ -70,5 +86,7 @@ int main(int count, char**) {
   bench::end_turn("ready");
   time_pinned_pairs("pinned pair, 4 MiB", keeps);
   for (const std::size_t size : {4 * MiB, 64 * MiB}) rounds_of(size, keeps);
+  time_temporaries("cudaMallocAsync, four temporaries and a wait", true);
+  time_temporaries("cudaMallocAsync, four temporaries and no wait", false);
   time_pinned_pairs("pinned pair, 4 MiB, after those", keeps);
 }

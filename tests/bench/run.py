@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from planted import print_planted_bugs
-from tables import Samples, new_samples, print_differences, print_ratios, print_times
+from tables import Samples, new_samples, print_differences, print_ratios, print_times, show_time
 from turns import Contender, take_turns
 
 MIB = 1 << 20
@@ -67,7 +67,10 @@ class Benchmark:
         for work in ("growing", "full"):
             self.measure(samples, [self.caller(name, work) for name in (DRIVER, DRIVER_AGAIN, SYNC, FENCE)])
         print_times("Without reuse", samples)
-        print_ratios(samples, [(SYNC, DRIVER), (FENCE, DRIVER), (DRIVER_AGAIN, DRIVER)])
+        parts = {work: samples.pop(work) for work in list(samples) if work.endswith("the preload's part")}
+        pairs = [(SYNC, DRIVER), (FENCE, DRIVER), (DRIVER_AGAIN, DRIVER)]
+        print_ratios(samples, pairs)
+        print_differences(parts, pairs)
 
     def holes(self) -> None:
         samples = new_samples()
@@ -123,6 +126,8 @@ class Benchmark:
         contenders = self.framework_contenders("transformer", 48)
         left_out = (BARE, BARE_BY_EVENT, OWN_AGAIN)
         take_turns([one for one in contenders if one.name not in left_out], samples, one_core=True)
+        take_turns([Contender(FENCE, self.job("transformer", 12, "stretches", "uncached"), self.fence),
+                    Contender(OWN, self.job("transformer", 12, "stretches"), {})], samples, one_core=True)
         self.measure(samples, [Contender(name, self.job("thrust", 0), variables)
                                for name, variables in self.preloads.items()])
         print_times("Jobs", samples)
@@ -177,6 +182,21 @@ class Benchmark:
         self.measure(samples, [Contender(name, [*self.job("thrust", 0), "profile"], self.preloads[name])
                                for name in (BARE, SYNC, FENCE)])
         print_times("Profile", samples)
+        self.profile_transformer()
+
+    def profile_transformer(self) -> None:
+        """What a step asks of the driver once the job has settled: a long run's totals, less a short one's."""
+        def health(turns: int) -> dict[str, float]:
+            subprocess.run(self.job("transformer", turns, "uncached"), check=True, stdin=subprocess.DEVNULL,
+                           stdout=subprocess.DEVNULL, env=os.environ | self.fence | {"CORRAL_REPORT": "steps.json"})
+            totals: dict[str, float] = json.loads(Path("steps.json").read_text())["devices"][0]["health"]
+            return totals
+
+        short, long, steps_between = health(10), health(50), 80
+        print(f"\n| In each transformer step | {FENCE} |\n|---|---:|")
+        for key in ("gets", "misses", "evictions", "acquire_time", "release_time", "wait_time"):
+            each = (long[key] - short[key]) / steps_between
+            print(f"| `{key}` | {show_time(each * 1e9) if key.endswith('time') else f'{each:.1f}'} |", flush=True)
 
     def memory(self) -> None:
         running = {}
