@@ -22,6 +22,7 @@ namespace {
 using report::Finding;
 using report::Severity;
 
+constexpr std::size_t most_told = 10;
 constexpr std::array<std::string_view, 2> codec_libraries{"libnvcuvid", "libnvidia-encode"};
 constexpr std::array<std::string_view, 5> gpu_opening_libraries{"libnvidia-opencl", "libEGL_nvidia", "libGLX_nvidia",
                                                                 "libnvidia-eglcore", "libnvidia-glcore"};
@@ -182,24 +183,25 @@ void Review::run(const report::DefaultBinding* binding) {
 
 void Review::announce(bool final) {
   const NoCancel no_cancel;
-  std::vector<Finding> news = findings(final);
-  std::unique_lock lock(mutex_);
-  std::erase_if(news, [&](const Finding& finding) { return !is_untold(finding, final); });
+  std::vector<Finding> found = findings(final);
   ++tellers_;
-  lock.unlock();
-  guarded([&] { tell(news, final); });
+  guarded([&] { tell(found, final); });
   --tellers_;
 
   // Another thread may be telling this one's finding, and this one must not go on to end the process meanwhile. The
   // wait is bounded, since the other may need a lock of the loader's that this one holds.
   wait_until([&] { return tellers_ == 0; }, std::chrono::seconds(2));
+  if (final && told_ > most_told)
+    with_.log.warn("{} not printed.",
+                   told_ == most_told + 1 ? "1 finding was" : fmt::format("{} findings were", told_ - most_told));
 }
 
-void Review::tell(std::vector<Finding>& news, bool final) {
-  constexpr std::size_t most_told = 10;
+// Each is claimed only when its turn comes, so that the review at exit takes over what another thread has not reached.
+void Review::tell(std::vector<Finding>& found, bool final) {
   bool is_news = false;
   bool is_fatal = false;
-  for (Finding& finding : news) {
+  for (Finding& finding : found) {
+    if (!claim(finding, final)) continue;
     note_change();
     // Symbols take time to read, and a note may yet go away.
     if (finding.severity == Severity::note && !with_.log.should_log(spdlog::level::info)) continue;
@@ -214,9 +216,6 @@ void Review::tell(std::vector<Finding>& news, bool final) {
                             (!finding.access || finding.kind == report::kind::stale_device) &&
                             with_.settings.stray == settings::StrayMode::abort);
   }
-  if (final && told_ > most_told)
-    with_.log.warn("{} not printed.",
-                   told_ == most_told + 1 ? "1 finding was" : fmt::format("{} findings were", told_ - most_told));
   if (is_fatal) {
     with_.save_report(final);
     with_.log.error("stopping here, as CORRAL_STRAY=abort asks.");
@@ -226,10 +225,11 @@ void Review::tell(std::vector<Finding>& news, bool final) {
 }
 
 // A stray's kind may change as more becomes known. It is told again only if it has become worse.
-bool Review::is_untold(const Finding& finding, bool final) {
+bool Review::claim(const Finding& finding, bool final) {
   const report::Culprit& culprit = finding.culprit;
   const bool being_named = culprit.call == unnamed_call && precise_now() - culprit.time < std::chrono::seconds(1);
   if (being_named && !final) return false;
+  const std::lock_guard lock(mutex_);
   const auto [worst, is_first] =
       seen_.try_emplace({finding.context ? "" : finding.kind, finding.device, culprit.stack}, finding.severity);
   return is_first || std::exchange(worst->second, std::max(worst->second, finding.severity)) < finding.severity;

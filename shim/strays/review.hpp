@@ -64,10 +64,11 @@ class Review {
   using Place = std::tuple<std::string, int, report::StackId>;
 
   report::Facts facts(bool final);
-  bool is_untold(const report::Finding& finding, bool final);  // Under the mutex.
+  /// Whether it is for the caller to tell.
+  bool claim(const report::Finding& finding, bool final);
   void add_waits(std::vector<report::Finding>& findings) const;
   void keep_bad_free(const report::Finding& finding);
-  void tell(std::vector<report::Finding>& news, bool final);
+  void tell(std::vector<report::Finding>& found, bool final);
 
   const Parts with_;
   std::atomic<int> device_count_{0};

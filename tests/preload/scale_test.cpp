@@ -67,5 +67,15 @@ TEST_CASE("of strays from many places ten are printed, and the report has or cou
   CHECK(report_size(run) < 5'000'000);
 }
 
+TEST_CASE("that count is right though another thread is still printing at the exit", "[scale]") {
+  if (skipped(sanitized, "a sanitizer must be the first preload")) return;
+  const Run run =
+      succeed(steps("places=30 { event destroy-event } background { try-set=1 try-malloc=1K } await=stderr:never",
+                    {{"LD_PRELOAD", shim() + " " + test_program("libslow-stderr.so")}}));
+  INFO(run.description);
+  CHECK(run.times_said("never chose a device") == 10);
+  CHECK(run.times_said("20 findings were not printed") == 1);
+}
+
 }  // namespace
 }  // namespace preload

@@ -32,6 +32,7 @@ scenario_programs += [
   shared_module('interrupting-malloc', 'libraries/interrupting_malloc.cpp'),
   shared_module('made-up-cgroup', 'libraries/made_up_cgroup.cpp'),
   shared_module('slow-module-walk', 'libraries/slow_module_walk.cpp', dependencies: dl),
+  shared_module('slow-stderr', 'libraries/slow_stderr.cpp'),
   shared_module('unwinding-counter', 'libraries/unwinding_counter.cpp', dependencies: dl),
   executable('twin-sites', 'twin_sites.cpp', cpp_args: scenario_args + '-fomit-frame-pointer',
     dependencies: sim_runtime_static),
