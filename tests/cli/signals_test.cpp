@@ -16,7 +16,7 @@ std::string signals_seen(const std::string& script, const std::string& argument 
       await() { for _ in {1..3000}; do [ "$(grep -c $1 seen)" -ge $2 ] && return; sleep 0.01; done; }
       settle() { kill -RTMAX $!; await RTMAX $((++settled)); }
       await listening 1
-      )sh" + script + "\nsettle; kill -TERM $!; wait -f $!",
+      )sh" + script + "\nsettle; kill -TERM $!; while kill -0 $!; do sleep 0.01; done; wait $!",
                                       {{"COUNTER", counter_path()}, {"ARGUMENT", argument}});
   CHECK(outcome.status == 42);
   return replaced(replaced(replaced(space.read("seen"), "listening\n", ""), "RTMAX\n", "| "), "\n", " ");

@@ -23,12 +23,16 @@ void check_pooled_and_watched(const Run& run) {
   CHECK(findings_in(run.report()) == Strings{"error unset-device 0"});
 }
 
-constexpr const char* forks_are_slow = "qemu is too slow at forking a busy process";
+bool cannot_fork_while_busy() {
+  return skipped(emulated(), "qemu is too slow at forking a busy process") ||
+         skipped(sanitized, "a sanitizer's own locks do not survive the fork of a busy process");
+}
+
 const std::string loop_and_stray = "create-context repeat=10 { malloc=4M work free } thread { event }";
 
 TEST_CASE("a fork while other threads are in the pool does not hang the parent, nor add to the parent's report",
           "[hosts][gpu]") {
-  if (skipped_without_gpu() || skipped(emulated(), forks_are_slow)) return;
+  if (skipped_without_gpu() || cannot_fork_while_busy()) return;
   const Run run =
       succeed(steps("set=0 work background=4 { set=0 churn } repeat=30 { fork { say=child } } write-report _exit",
                     {{"CORRAL_REPORT_SECONDS", "0.001"}}));
@@ -38,7 +42,7 @@ TEST_CASE("a fork while other threads are in the pool does not hang the parent, 
 
 TEST_CASE("a forked child gets the driver's error for its parent's block, and has none of its parent's records",
           "[hosts]") {
-  if (skipped(emulated(), forks_are_slow)) return;
+  if (cannot_fork_while_busy()) return;
   const Run run =
       succeed(steps("set=0 background=4 { set=0 churn } malloc=1K repeat=30 { fork { alarm=10 try-driver-free "
                     "stat=allocation.all.current } } _exit"));

@@ -11,6 +11,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <sstream>
 
@@ -67,10 +68,19 @@ void await_success(pid_t child) {
   must(status);
 }
 
+[[maybe_unused]] bool others_sleep() {
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+    if (task.path().filename() != std::to_string(gettid()) && !file_holds(task.path() / "status", "State:\tS"))
+      return false;
+  }
+  return true;
+}
+
 void in_fork(const Step& step) {
-#ifdef __SANITIZE_THREAD__
-  // Its own locks do not survive a fork, and a thread takes them when it has stacks that are new.
-  usleep(100'000);
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  // A sanitizer's own locks do not survive a fork, and any thread that runs may have one.
+  do usleep(20'000);
+  while (!others_sleep());
 #endif
   const pid_t child = fork();
   if (child != 0) return await_success(child);
