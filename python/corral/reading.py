@@ -5,6 +5,7 @@ import functools
 import json
 import math
 import os
+import re
 import typing
 from pathlib import Path
 from typing import Any, Literal, Union
@@ -14,6 +15,8 @@ from corral.report import Report
 
 SCHEMA_VERSION = 1
 _LARGEST = 256 << 20  # Far above any report, however it has been indented or encoded since.
+_TRUNCATED = "is truncated: it ends in the middle of its JSON"
+_PART_OF_A_VALUE = re.compile(r"[\w.+\\-]*\s*")
 _EXPECTED = {int: "a whole number", float: "a number", bool: "true or false", str: "a string", list: "an array",
              dict: "an object"}
 
@@ -44,8 +47,14 @@ def parse_report(text: bytes, name: str = "the report") -> Report:
 
 def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
-        raise ValueError(text)
+        raise BadReportError(f"holds {text[:20]}, which is not a finite number")
     return number
+
+
+def _whole(text: str) -> int:
+    if len(text) > 100:
+        raise BadReportError("holds a number that is too large")
+    return int(text)
 
 
 def _parse_json(text: bytes) -> Any:
@@ -54,17 +63,19 @@ def _parse_json(text: bytes) -> Any:
     if len(text) > _LARGEST:
         raise BadReportError("is too large to be a corral report")
     try:
-        return json.loads(text, parse_float=_finite, parse_constant=_finite)
+        return json.loads(text, parse_int=_whole, parse_float=_finite, parse_constant=_finite)
     except json.JSONDecodeError as error:
         if not error.doc.lstrip().startswith(("{", "[")):
             raise BadReportError("is not JSON, so not a corral report") from None
-        if error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated"):
-            raise BadReportError("is truncated: it ends in the middle of its JSON") from None
+        if error.msg.startswith("Unterminated") or _PART_OF_A_VALUE.fullmatch(error.doc, error.pos) and \
+                error.msg != "Extra data":
+            raise BadReportError(_TRUNCATED) from None
         raise BadReportError(f"is not valid JSON at line {error.lineno}") from None
-    except UnicodeDecodeError:
-        raise BadReportError("is not Unicode text, so not a corral report") from None
-    except (RecursionError, ValueError):
-        raise BadReportError("nests too deeply, or holds NaN or too large a number") from None
+    except UnicodeDecodeError as error:
+        is_cut = error.reason in ("unexpected end of data", "truncated data")
+        raise BadReportError(_TRUNCATED if is_cut else "is not Unicode text, so not a corral report") from None
+    except RecursionError:
+        raise BadReportError("nests too deeply") from None
 
 
 def _damaged(path: str, problem: str) -> BadReportError:

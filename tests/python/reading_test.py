@@ -40,11 +40,12 @@ BAD = {
     "is empty": b" \n",
     "is not JSON": b"time_ns,tid\n",
     "is not Unicode text": b"\x1f\x8b\x08\xff\xfe\xfd",
-    "is truncated": TEXT[:2000].encode(),
+    "is not valid JSON at line 2": b"{}\nend",
     "is not valid JSON at line 3": TEXT.replace("true", "yes", 1).encode(),
     "is JSON, but not a corral report": b'{"name": "x"}',
     "nests too deeply": b"[" * 200_000 + b"]" * 200_000,
-    "nests too deeply, or holds NaN": changed(lambda report: report["process"].update(elapsed=float("nan"))),
+    "holds NaN": changed(lambda report: report["process"].update(elapsed=float("nan"))),
+    "holds a number that is too large": b"[" + b"9" * 5000 + b"]",
     "has schema version 2": changed(lambda report: report.update(schema_version=2)),
     "is damaged: findings is missing": changed(lambda report: report.pop("findings")),
     "is damaged: process.pid is not a whole number": changed(lambda report: report["process"].update(pid=True)),
@@ -59,6 +60,15 @@ def test_a_bad_file_is_named_with_the_cause(tmp_path, cause):
     with pytest.raises(corral.BadReportError) as raised:
         corral.load_report(tmp_path / "bad.json")
     assert str(raised.value).startswith(f"{tmp_path}/bad.json {cause}")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_file_is_called_truncated_wherever_it_was_cut(tmp_path, encoding):
+    text = '{"größe": [true, null, -1.5e-3, "\\u00e9\\n"], "process": {}}'.encode(encoding)
+    for length in range(4, len(text)):
+        (tmp_path / "cut.json").write_bytes(text[:length])
+        with pytest.raises(corral.BadReportError, match="is truncated"):
+            corral.load_report(tmp_path / "cut.json")
 
 
 def test_a_directory_is_not_a_report(tmp_path):
