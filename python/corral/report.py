@@ -90,7 +90,8 @@ class Finding:
         return best_frame(self.python_stack, self.stack)
 
     def __str__(self) -> str:
-        return f"{self.severity} [{self.kind}]: {self.message}" + (f" At {self.place}" if self.place else "")
+        severity = f"suppressed {self.severity}" if self.suppressed else self.severity
+        return f"{severity} [{self.kind}]: {self.message}" + (f" At {self.place}" if self.place else "")
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,12 @@ def test_a_released_report_loads():
     assert report.device(1).stats["requested_bytes.all.peak"] == peak > 0
 
 
+def test_a_suppressed_finding_does_not_read_as_an_error(tmp_path):
+    (tmp_path / "saved.json").write_bytes(changed(lambda report: report["findings"][0].update(suppressed=True)))
+    assert str(corral.load_report(RELEASED).findings[0]).startswith("error [unset-device]: thread")
+    assert str(corral.load_report(tmp_path / "saved.json").findings[0]).startswith("suppressed error [unset-device]")
+
+
 @pytest.mark.parametrize("text", [
     TEXT.encode("utf-8-sig"), TEXT.replace("\n", "\r\n").encode("utf-16"),
     json.dumps(json.loads(TEXT, parse_int=float)).encode(), changed(lambda report: report["process"].update(new=[1])),
