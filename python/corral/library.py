@@ -2,8 +2,9 @@
 
 import ctypes
 import functools
+import os
+import shlex
 import sys
-from pathlib import Path
 from typing import Any, Optional
 
 from corral.errors import CorralError, NotActiveError
@@ -17,16 +18,18 @@ def is_active() -> bool:
     return hasattr(_loaded, "corral_write_report")
 
 
-def require_active() -> None:
-    if not is_active():
-        script = Path(sys.argv[0]).name if sys.argv and sys.argv[0].endswith(".py") else "PROGRAM.py"
-        raise NotActiveError("corral is not active in this process, and cannot be loaded once it has begun. "
-                             f"Start it with: corral run -- python {script}")
+def _program() -> str:
+    """As it follows `python` on a command line."""
+    if module := getattr(sys.modules["__main__"], "__spec__", None):
+        return f"-m {module.name.removesuffix('.__main__')}"
+    return shlex.quote(sys.argv[0]) if sys.argv and os.path.isfile(sys.argv[0]) else "PROGRAM.py"
 
 
 def call(name: str, *arguments: Any) -> bool:
     """Returns whether the function succeeded."""
-    require_active()
+    if not is_active():
+        raise NotActiveError("corral is not active in this process, and cannot be loaded once it has begun. "
+                             f"Start it with: corral run -- python {_program()}")
     function = getattr(_loaded, name, None)
     if function is None:
         raise CorralError(f"the preloaded libcorral.so is older than this package, and has no {name}. "

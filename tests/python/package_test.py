@@ -34,6 +34,14 @@ def test_without_corral_marks_are_harmless_and_questions_say_how_to_start(user):
     assert [each.name for each in user.directory.iterdir()] == ["train.py"]
 
 
+@pytest.mark.parametrize("start", ["jobs/train.py", "-m jobs.train", "-m jobs"])
+def test_the_advice_starts_the_program_as_it_was_started(user, start):
+    (user.directory / "jobs").mkdir()
+    for name in "jobs/train.py", "jobs/__main__.py":
+        user.write(name, "import corral; corral.ledger()")
+    assert user.run(user.python, *start.split(), status=1).endswith(f"corral run -- python {start}\n")
+
+
 def test_before_the_first_cuda_call_there_is_nothing_to_tell(under_corral):
     under_corral("""
         assert corral.is_active() and corral.findings() == [] and not corral.mark("early")
