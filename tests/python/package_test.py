@@ -118,6 +118,21 @@ def test_phases_nest_and_reach_the_report(under_corral, user):
     assert [phase["name"] for phase in phases] == ["load", "after load", "größer", "step", "größer"]
 
 
+def test_a_phase_that_has_ended_does_not_resume_when_blocks_overlap(under_corral):
+    under_corral("""
+        import asyncio
+        async def work(name):
+            with corral.phase(name):
+                await asyncio.sleep(0)
+        async def both():
+            await asyncio.gather(work("load"), work("save"))
+        malloc(1)
+        corral.mark("epoch")
+        asyncio.run(both())
+        assert [phase.name for phase in corral.snapshot().phases] == ["epoch", "load", "save", "save", "epoch"]
+    """)
+
+
 def test_the_report_is_written_on_demand_and_the_command_reads_it(under_corral, user):
     under_corral("""
         malloc(3)
