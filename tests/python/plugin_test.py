@@ -91,6 +91,13 @@ def test_a_program_that_calls_pytest_is_not_started_again(user):
     assert output.count("began") == 1 and "corral run -- python" in output
 
 
+def test_a_pytest_that_is_too_old_runs_as_ever_and_refuses_the_flag(suite):
+    suite.user.write("aged.py", "import pytest\ndel pytest.version_tuple, pytest.StashKey, pytest.TestReport\n")
+    suite.run("def test_it(): pass", "-p", "aged", status=0)
+    suite.run("def test_it(): pass", "-p", "aged", "--corral", status=4)
+    assert "--corral needs pytest 7 or later" in suite.output
+
+
 def test_a_report_is_kept_on_request_with_a_phase_for_each_test_and_the_true_peak(suite):
     import corral
     suite.run(LEAKING_AND_SOUND + "\n    def test_last(): pass", "--corral-report", "kept.json")

@@ -1,0 +1,107 @@
+"""pytest's hooks around each test: measuring it, and failing it for its markers."""
+
+# pytest.hookimpl has types only from pluggy 1.3 on.
+# mypy: allow-untyped-decorators
+
+import warnings
+from collections.abc import Generator
+from contextlib import nullcontext
+from functools import partial
+from typing import Any, Optional
+
+import pytest
+from _pytest._code.code import ExceptionRepr, ReprFileLocation
+from _pytest.runner import runtestprotocol
+
+import corral
+from corral.testing import markers, summary
+from corral.testing.trial import Trial
+
+_SPAN = pytest.StashKey[corral.Span]()
+_TRIAL = pytest.StashKey[Trial]()
+_WILL_BE_JUDGED = pytest.StashKey[bool]()
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    for marker in markers.MARKERS:
+        config.addinivalue_line("markers", f"{markers.usage_of(marker)}: under --corral, {marker.__doc__}")
+    config.pluginmanager.register(summary.Summary(), "corral-summary")
+
+
+def pytest_report_header() -> Optional[str]:
+    return "corral: active" if corral.is_active() else None
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    try:
+        markers.demands_of(item)
+    except ValueError as error:
+        raise pytest.fail.Exception(str(error), pytrace=False) from None
+
+
+@pytest.hookimpl(hookwrapper=True, trylast=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
+    if not corral.is_active():
+        yield
+        return
+    corral.mark(item.nodeid)
+    span = item.stash[_SPAN] = corral.Span()
+    trial = None
+    if _WILL_BE_JUDGED in item.stash:
+        trial = item.stash[_TRIAL] = Trial(markers.demands_of(item), span)
+    with trial.watching() if trial else nullcontext(), span:
+        yield
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: pytest.Item, call: "pytest.CallInfo[None]") -> Generator[None, Any, None]:
+    report = (yield).get_result()
+    if call.when == "teardown" and _SPAN in item.stash:
+        setattr(report, summary.PEAK, item.stash[_SPAN].peak_bytes)
+        del item.stash[_SPAN]
+    if call.when == "call" and report.passed and _WILL_BE_JUDGED not in item.stash and markers.is_marked(item):
+        setattr(report, summary.UNCHECKED, True)
+
+
+# A leak is known only after the teardown, when pytest has told of a pass already. So the reports are held back.
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item: pytest.Item, nextitem: Optional[pytest.Item]) -> Optional[bool]:
+    if not corral.is_active() or not markers.is_marked(item):
+        return None
+    item.stash[_WILL_BE_JUDGED] = True
+    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    reports = runtestprotocol(item, log=False, nextitem=nextitem)
+    if trial := item.stash.get(_TRIAL, None):
+        del item.stash[_TRIAL]
+        _judge(item, trial, next(report for report in reports if report.when == "call"))
+    for report in reports:
+        item.ihook.pytest_runtest_logreport(report=report)
+    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+    return True
+
+
+def _judge(item: pytest.Item, trial: Trial, report: pytest.TestReport) -> None:
+    passed_strict_xfail = isinstance(report.longrepr, str) and report.longrepr.startswith("[XPASS(strict)]")
+    # A test that raised is not judged: its traceback holds on to its variables.
+    if not report.passed and not passed_strict_xfail:
+        return
+    try:
+        faults = trial.faults()
+        for doubt in trial.doubts():
+            warnings.warn_explicit(doubt, pytest.PytestWarning, *_start_of(item))
+    except Exception as error:  # From a framework whose GPU has failed, or a warning that is set to be an error.
+        faults = [f"the test could not be checked: {error}"]
+    if not faults:
+        return
+    if passed_strict_xfail:
+        setattr(report, "wasxfail", str(report.longrepr).removeprefix("[XPASS(strict)]").strip())
+    report.outcome = "skipped" if hasattr(report, "wasxfail") else "failed"
+    failure = pytest.CallInfo.from_call(partial(pytest.fail, "\n\n".join(faults), pytrace=False), "call").excinfo
+    assert failure is not None
+    report.longrepr = item.repr_failure(failure)
+    if isinstance(report.longrepr, ExceptionRepr):
+        report.longrepr.reprcrash = ReprFileLocation(*_start_of(item), f"Failed: {failure.value}")
+
+
+def _start_of(item: pytest.Item) -> tuple[str, int]:
+    return str(item.path), (item.location[1] or 0) + 1
