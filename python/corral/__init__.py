@@ -2,6 +2,8 @@
 
 corral watches a process only if it was started under it: `corral run -- python train.py`. Importing this package
 loads nothing.
+
+PYTEST_DONT_REWRITE: or else pytest warns any program that imports this package before it calls pytest.main.
 """
 
 from corral.errors import BadReportError, CorralError, NotActiveError

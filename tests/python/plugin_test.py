@@ -24,7 +24,11 @@ class Suite:
     def __init__(self, user):
         self.user = user
         if not any(each.name == "corral" for each in importlib.metadata.distributions()):
-            user.environment["PYTEST_PLUGINS"] = "corral.testing.plugin"
+            # As pip installs it, in a directory that is on the path of each program here.
+            (user.directory / "corral-0.dist-info").mkdir()
+            user.write("corral-0.dist-info/METADATA", "Name: corral\nVersion: 0\n")
+            user.write("corral-0.dist-info/RECORD", "corral/__init__.py,,\n")
+            user.write("corral-0.dist-info/entry_points.txt", "[pytest11]\ncorral = corral.testing.plugin\n")
 
     def run(self, tests, *arguments, status=1, before=(), **environment):
         """Returns each test's outcome, and keeps its failure in `texts` and all that was printed in `output`."""
@@ -89,6 +93,12 @@ def test_a_program_that_calls_pytest_is_not_started_again(user):
     user.write("host.py", "import pytest, sys\nprint('began')\nsys.exit(pytest.main(sys.argv[1:]))\n")
     output = user.run(user.python, "host.py", "--corral", status=4)
     assert output.count("began") == 1 and "corral run -- python" in output
+
+
+def test_a_program_may_import_corral_before_it_calls_pytest(suite):
+    suite.user.write("host.py", "import corral, pytest\nraise SystemExit(pytest.main(['-W', 'error']))\n")
+    suite.user.write("test_it.py", "def test_it(): pass\n")
+    suite.user.run("corral", "run", "--", suite.user.python, "host.py")
 
 
 def test_a_pytest_that_is_too_old_runs_as_ever_and_refuses_the_flag(suite):
