@@ -35,6 +35,8 @@ class Suite:
         self.user.write("test_it.py", PRELUDE + textwrap.dedent(tests))
         self.output = self.user.run(*before, self.user.python, "-m", "pytest", "--strict-markers", "--junitxml=run.xml",
                                     *arguments, status=status, **environment)
+        if status == pytest.ExitCode.USAGE_ERROR:
+            return {}
         cases = list(ElementTree.parse(self.user.directory / "run.xml").iter("testcase"))
         self.texts = {case.get("name"): "".join(case.itertext()) for case in cases}
         return {case.get("name"): case[0].tag if len(case) else "passed" for case in cases}
@@ -114,6 +116,16 @@ def test_a_report_is_kept_on_request_with_a_phase_for_each_test_and_the_true_pea
     report = corral.load_report(suite.user.directory / "kept.json")
     assert [phase.name for phase in report.phases] == ["test_it.py::test_sound", "test_it.py::test_last"]
     assert report.device().stats["requested_bytes.all.peak"] == 10 << 20
+
+
+def test_a_forgotten_path_does_not_put_the_report_in_place_of_the_tests(suite):
+    suite.run(LEAKING_AND_SOUND, "--corral-report", "test_it.py", status=4)
+    assert "would write it over test_it.py" in suite.output
+
+
+def test_a_report_cannot_be_moved_under_corral_run(suite):
+    suite.run(LEAKING_AND_SOUND, "--corral-report", "kept.json", before=["corral", "run", "--"], status=4)
+    assert "Give --report to corral run" in suite.output
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("xdist"), reason="no pytest-xdist")

@@ -34,6 +34,8 @@ def restart_under_corral(arguments: Sequence[str], report: Optional[str]) -> NoR
     if not _is_the_program(arguments):
         raise pytest.UsageError("--corral cannot start pytest again from inside another program. "
                                 "Start that program with: corral run -- python ...")
+    if report and report.partition("::")[0].endswith(".py"):
+        raise pytest.UsageError(f"--corral-report needs a path for the report, and would write it over {report}")
     os.environ[RESTARTED] = "1"
     # `corral run` tells what was found even where no report is kept.
     report = report or os.environ.get("CORRAL_REPORT") or "off"
