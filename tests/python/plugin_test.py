@@ -83,6 +83,12 @@ def test_the_flag_may_come_from_the_configuration_and_conftest_is_read_once(suit
     assert (suite.user.directory / "read").read_text() == "True"
 
 
+@pytest.mark.parametrize("listing", ["--collect-only", "--markers", "--fixtures"])
+def test_a_listing_is_not_run_under_corral(suite, listing):
+    suite.user.write("test_it.py", "def test_it(): pass\n")
+    assert "INTERCEPTED" not in suite.user.run(suite.user.python, "-m", "pytest", "--corral-report=kept.json", listing)
+
+
 def test_the_interpreter_keeps_its_options_and_pytest_its_exit_code(user):
     Suite(user)
     user.write("test_it.py", "import sys\ndef test_it(): assert sys._xoptions == {'kept': True}\n")
