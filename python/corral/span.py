@@ -2,6 +2,7 @@
 
 import ctypes
 import weakref
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Optional
 
@@ -34,6 +35,10 @@ class Allocations:
 
     def __str__(self) -> str:
         return self.amount + (f", from {self.stack.place}" if self.stack.place else "")
+
+
+def total_of(allocations: Iterable[Allocations]) -> int:
+    return sum(each.bytes for each in allocations)
 
 
 class Span:

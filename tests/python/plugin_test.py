@@ -228,6 +228,16 @@ def test_a_limit_holds_what_the_test_itself_has_at_once(suite):
         assert part in suite.texts["test_together"]
 
 
+def test_a_size_just_above_its_bound_does_not_read_as_equal_to_it(suite):
+    suite.run("""
+        @pytest.mark.no_gpu_leaks(allow="1 MiB")
+        @pytest.mark.gpu_memory_limit("1 MiB")
+        def test_it(): malloc(1 + 1 / MiB)
+    """, "--corral")
+    for part in "held 1048577 B on GPU 0, above its limit of 1048576 B", "leaked 1048577 B, and may leak 1048576 B":
+        assert part in suite.texts["test_it"]
+
+
 def test_cupys_arrays_are_seen_and_its_pool_is_put_back(suite):
     assert suite.run("""
         import cupy

@@ -9,7 +9,7 @@ from itertools import takewhile
 
 from corral.report import Finding, Frame, best_frame
 from corral.sizes import format_size
-from corral.span import Allocations
+from corral.span import Allocations, total_of
 
 MOST_PLACES = 5
 MOST_FRAMES = 4
@@ -58,20 +58,22 @@ def _places(allocations: Sequence[Allocations]) -> list[str]:
     return lines
 
 
+def _total_and_bound(allocations: Sequence[Allocations], bound: int) -> tuple[str, str]:
+    """In bytes, where they would be rounded to the same."""
+    total = total_of(allocations)
+    sizes = format_size(total), format_size(bound)
+    return sizes if sizes[0] != sizes[1] else (f"{total} B", f"{bound} B")
+
+
 def describe_leak(leaked: Sequence[Allocations], allowed: int) -> str:
-    total = format_size(sum(each.bytes for each in leaked))
-    return "\n".join([f"the test leaked {total}" + (f", and may leak {format_size(allowed)}" if allowed else ""),
-                      *_places(leaked)])
+    total, bound = _total_and_bound(leaked, allowed)
+    return "\n".join([f"the test leaked {total}" + (f", and may leak {bound}" if allowed else ""), *_places(leaked)])
 
 
 def describe_excess(held: Sequence[Allocations], limit: int) -> str:
     """`held` is what one GPU had at its peak."""
-    peak = sum(each.bytes for each in held)
-    sizes = (format_size(peak), format_size(limit))
-    if sizes[0] == sizes[1]:
-        sizes = (f"{peak} B", f"{limit} B")
-    return "\n".join([f"the test held {sizes[0]} on GPU {held[0].device}, above its limit of {sizes[1]}",
-                      *_places(held)])
+    peak, bound = _total_and_bound(held, limit)
+    return "\n".join([f"the test held {peak} on GPU {held[0].device}, above its limit of {bound}", *_places(held)])
 
 
 def describe_stray(finding: Finding) -> str:

@@ -8,14 +8,10 @@ from typing import Optional
 
 from corral.report import Report
 from corral.sizes import format_size
-from corral.span import Allocations, Span
+from corral.span import Allocations, Span, total_of
 from corral.testing import failures, frameworks
 from corral.testing.markers import Demands
 from corral.testing.strays import read_findings, strays_between
-
-
-def _total(allocations: Sequence[Allocations]) -> int:
-    return sum(each.bytes for each in allocations)
 
 
 def _own(allocations: Sequence[Allocations]) -> list[Allocations]:
@@ -25,8 +21,9 @@ def _own(allocations: Sequence[Allocations]) -> list[Allocations]:
 
 
 def _fullest_device(allocations: Sequence[Allocations]) -> list[Allocations]:
-    devices = {each.device for each in allocations}
-    return max(([each for each in allocations if each.device == device] for device in devices), key=_total, default=[])
+    devices = sorted({each.device for each in allocations})
+    by_device = [[each for each in allocations if each.device == device] for device in devices]
+    return max(by_device, key=total_of, default=[])
 
 
 class Trial:
@@ -71,7 +68,7 @@ class Trial:
     def _faults_of_memory(self) -> list[str]:
         limit, allowed = self.demands.limit, self.demands.allowed_leak
         exceeds = limit is not None and self.span.peak_bytes > limit
-        if not exceeds and (allowed is None or _total(_own(self.span.alive())) <= allowed):
+        if not exceeds and (allowed is None or total_of(_own(self.span.alive())) <= allowed):
             return []
 
         # Only now, since these take time, and change what later tests find.
@@ -86,8 +83,8 @@ class Trial:
         found = []
         if limit is not None:
             held = _fullest_device(self._without_workspaces(_own(self.span.at_peak()), suspects, leaked))
-            found += [failures.describe_excess(held, limit)] if _total(held) > limit else []
-        if allowed is not None and _total(leaked) > allowed:
+            found += [failures.describe_excess(held, limit)] if total_of(held) > limit else []
+        if allowed is not None and total_of(leaked) > allowed:
             found.append(failures.describe_leak(leaked, allowed))
         return found
 
@@ -98,7 +95,7 @@ class Trial:
         def at_place_of(place: Allocations, allocations: Sequence[Allocations]) -> tuple[int, int]:
             same = [each for each in allocations
                     if (each.device, each.kind, each.stack.id) == (place.device, place.kind, place.stack.id)]
-            return sum(each.count for each in same), _total(same)
+            return sum(each.count for each in same), total_of(same)
 
         rest = []
         for each in held:
