@@ -204,6 +204,29 @@ def test_unittest_cases_are_checked_too(suite):
     assert "test_it.py:16: Failed: the test leaked 1 MiB" in suite.output and "not checked" not in suite.output
 
 
+def test_a_peak_in_unittests_set_up_neither_counts_nor_hides_the_tests_own(suite):
+    assert suite.run("""
+        import unittest
+
+        @pytest.mark.gpu_memory_limit("10 MiB")
+        class Case(unittest.TestCase):
+            def setUp(self): torch.Tensor(60)
+            def test_within(self): torch.Tensor(5)
+            def test_above(self): torch.Tensor(50)
+    """, "--corral") == {"test_within": "passed", "test_above": "failure"}
+    assert "5 MiB  test_it.py::Case::test_within" in suite.output and "60 MiB" not in suite.output
+
+
+def test_a_fixture_that_is_asked_for_inside_the_test_is_no_leak(suite):
+    suite.run("""
+        @pytest.fixture(scope="session")
+        def model(): return malloc(8)
+
+        @pytest.mark.no_gpu_leaks
+        def test_it(request): request.getfixturevalue("model")
+    """, "--corral", status=0)
+
+
 def test_a_limit_holds_what_the_test_itself_has_at_once(suite):
     outcomes = suite.run("""
         pytestmark = pytest.mark.gpu_memory_limit("10 MiB")

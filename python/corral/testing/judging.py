@@ -4,8 +4,8 @@
 # mypy: allow-untyped-decorators
 
 import warnings
-from collections.abc import Generator
-from contextlib import nullcontext
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any, Optional
 
@@ -45,12 +45,31 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
         yield
         return
     corral.mark(item.nodeid)
-    span = item.stash[_SPAN] = corral.Span()
     trial = None
     if _WILL_BE_JUDGED in item.stash:
-        trial = item.stash[_TRIAL] = Trial(markers.demands_of(item), span)
-    with trial.watching() if trial else nullcontext(), span:
+        trial = item.stash[_TRIAL] = Trial(markers.demands_of(item))
+    with trial.watching() if trial else nullcontext(), _measuring_the_test_method(item), _measuring(item):
         yield
+
+
+@contextmanager
+def _measuring(item: pytest.Item) -> Iterator[None]:
+    with corral.Span() as item.stash[_SPAN]:
+        yield
+
+
+@contextmanager
+def _measuring_the_test_method(item: pytest.Item) -> Iterator[None]:
+    """pytest runs unittest's setUp and tearDown as part of the test. A span around the method alone takes over."""
+    case: Any = getattr(item, "instance", None)
+    if not hasattr(case, "_callTestMethod"):
+        yield
+        return
+    case._callTestMethod = _measuring(item)(case._callTestMethod)
+    try:
+        yield
+    finally:
+        del case._callTestMethod
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -58,7 +77,8 @@ def pytest_runtest_makereport(item: pytest.Item, call: "pytest.CallInfo[None]") 
     report = (yield).get_result()
     if call.when == "teardown" and _SPAN in item.stash:
         setattr(report, summary.PEAK, item.stash[_SPAN].peak_bytes)
-        del item.stash[_SPAN]
+        if _TRIAL not in item.stash:
+            del item.stash[_SPAN]
     if call.when == "call" and report.passed and _WILL_BE_JUDGED not in item.stash and markers.is_marked(item):
         setattr(report, summary.UNCHECKED, True)
 
@@ -72,22 +92,22 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: Optional[pytest.Item]) 
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     reports = runtestprotocol(item, log=False, nextitem=nextitem)
     if trial := item.stash.get(_TRIAL, None):
-        del item.stash[_TRIAL]
-        _judge(item, trial, next(report for report in reports if report.when == "call"))
+        _judge(item, trial, item.stash[_SPAN], next(report for report in reports if report.when == "call"))
+        del item.stash[_TRIAL], item.stash[_SPAN]
     for report in reports:
         item.ihook.pytest_runtest_logreport(report=report)
     item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
     return True
 
 
-def _judge(item: pytest.Item, trial: Trial, report: pytest.TestReport) -> None:
+def _judge(item: pytest.Item, trial: Trial, span: corral.Span, report: pytest.TestReport) -> None:
     passed_strict_xfail = isinstance(report.longrepr, str) and report.longrepr.startswith("[XPASS(strict)]")
     # A test that raised is not judged: its traceback holds on to its variables.
     if not report.passed and not passed_strict_xfail:
         return
     try:
-        faults = trial.faults()
-        for doubt in trial.doubts():
+        faults = trial.faults(span)
+        for doubt in trial.doubts(span):
             warnings.warn_explicit(doubt, pytest.PytestWarning, *_start_of(item))
     except Exception as error:  # From a framework whose GPU has failed, or a warning that is set to be an error.
         faults = [f"the test could not be checked: {error}"]

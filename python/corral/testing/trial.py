@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Optional
 
@@ -15,9 +15,9 @@ from corral.testing.strays import read_findings, strays_between
 
 
 def _own(allocations: Sequence[Allocations]) -> list[Allocations]:
-    """unittest's setUp and tearDown are fixtures, though pytest runs them as part of the test."""
+    """A fixture that the test asks for with `getfixturevalue` is set up in the middle of it."""
     return [each for each in allocations
-            if not any(frame.function in ("_callSetUp", "_callTearDown") for frame in each.stack.python_frames)]
+            if not any(frame.function == "call_fixture_func" for frame in each.stack.python_frames)]
 
 
 def _fullest_device(allocations: Sequence[Allocations]) -> list[Allocations]:
@@ -27,9 +27,8 @@ def _fullest_device(allocations: Sequence[Allocations]) -> list[Allocations]:
 
 
 class Trial:
-    def __init__(self, demands: Demands, span: Span) -> None:
+    def __init__(self, demands: Demands) -> None:
         self.demands = demands
-        self.span = span
         self.weighs_memory = demands.limit is not None or demands.allowed_leak is not None
         self._before: Optional[Report] = None
 
@@ -38,12 +37,10 @@ class Trial:
         """Around the test's function."""
         if self.demands.no_strays:
             self._before = read_findings()
-        with ExitStack() as stack:
-            if self.weighs_memory:
-                stack.enter_context(frameworks.arrays_in_sight())
+        with frameworks.arrays_in_sight() if self.weighs_memory else nullcontext():
             yield
 
-    def faults(self) -> list[str]:
+    def faults(self, span: Span) -> list[str]:
         """Once the test's fixtures are gone, with whatever it left in them."""
         now = read_findings()
         if now is None:
@@ -52,37 +49,37 @@ class Trial:
         if self.weighs_memory and now.config.get("CORRAL_STACKS") == "off":
             found.append("the test's memory cannot be checked with CORRAL_STACKS=off")
         elif self.weighs_memory:
-            found += self._faults_of_memory()
+            found += self._faults_of_memory(span)
         if self.demands.no_strays and now.config.get("CORRAL_STRAY") == "off":
             found.append("the test cannot be checked for strays with CORRAL_STRAY=off")
         elif self.demands.no_strays:
             found += map(failures.describe_stray, strays_between(self._before, now))
         return found
 
-    def doubts(self) -> list[str]:
+    def doubts(self, span: Span) -> list[str]:
         """What the markers could not see."""
         return [f"{format_size(each.bytes)} went to " +
                 ("allocations without a stack" if each.library == "unknown" else f"{each.library}'s own pool") +
-                ", which corral's markers cannot check" for each in (self.span.unseen() if self.weighs_memory else [])]
+                ", which corral's markers cannot check" for each in (span.unseen() if self.weighs_memory else [])]
 
-    def _faults_of_memory(self) -> list[str]:
+    def _faults_of_memory(self, span: Span) -> list[str]:
         limit, allowed = self.demands.limit, self.demands.allowed_leak
-        exceeds = limit is not None and self.span.peak_bytes > limit
-        if not exceeds and (allowed is None or total_of(_own(self.span.alive())) <= allowed):
+        exceeds = limit is not None and span.peak_bytes > limit
+        if not exceeds and (allowed is None or total_of(_own(span.alive())) <= allowed):
             return []
 
         # Only now, since these take time, and change what later tests find.
         gc.collect()
-        suspects = _own(self.span.alive())
+        suspects = _own(span.alive())
         if any(each.library == "PyTorch" for each in suspects):
             frameworks.free_workspaces()
         if any(each.library == "CuPy" for each in suspects):
             frameworks.free_plans()
-        leaked = _own(self.span.alive())
+        leaked = _own(span.alive())
 
         found = []
         if limit is not None:
-            held = _fullest_device(self._without_workspaces(_own(self.span.at_peak()), suspects, leaked))
+            held = _fullest_device(self._without_workspaces(_own(span.at_peak()), suspects, leaked))
             found += [failures.describe_excess(held, limit)] if total_of(held) > limit else []
         if allowed is not None and total_of(leaked) > allowed:
             found.append(failures.describe_leak(leaked, allowed))
