@@ -185,6 +185,22 @@ def test_caches_fixtures_and_garbage_are_no_leak_but_a_kept_tensor_is(suite):
     assert "leaked" not in suite.texts["test_raises"]
 
 
+def test_what_is_left_in_a_wider_fixture_is_a_leak_of_its_last_test_too(suite):
+    assert suite.run("""
+        pytestmark = pytest.mark.no_gpu_leaks
+
+        @pytest.fixture
+        def own(): return []
+
+        @pytest.fixture(scope="session")
+        def shared(): return []
+
+        def test_own(own): own.append(torch.Tensor(2))
+        def test_last(own, shared): own.append(torch.Tensor(2)), shared.append(torch.Tensor(3))
+    """, "--corral") == {"test_own": "passed", "test_last": "failure"}
+    assert suite.texts["test_last"].startswith("the test leaked 3 MiB")
+
+
 def test_unittest_cases_are_checked_too(suite):
     assert suite.run("""
         import unittest

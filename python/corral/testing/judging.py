@@ -19,7 +19,7 @@ from corral.testing.trial import Trial
 
 _SPAN = pytest.StashKey[corral.Span]()
 _TRIAL = pytest.StashKey[Trial]()
-_WILL_BE_JUDGED = pytest.StashKey[bool]()
+_ON_TRIAL = pytest.StashKey[pytest.Item]()  # In the session: the latest test that this plugin ran itself.
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -46,7 +46,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
         return
     corral.mark(item.nodeid)
     trial = None
-    if _WILL_BE_JUDGED in item.stash:
+    if item.session.stash.get(_ON_TRIAL, None) is item:
         trial = item.stash[_TRIAL] = Trial(markers.demands_of(item))
     with trial.watching() if trial else nullcontext(), _measuring_the_test_method(item), _measuring(item):
         yield
@@ -79,8 +79,15 @@ def pytest_runtest_makereport(item: pytest.Item, call: "pytest.CallInfo[None]") 
         setattr(report, summary.PEAK, item.stash[_SPAN].peak_bytes)
         if _TRIAL not in item.stash:
             del item.stash[_SPAN]
-    if call.when == "call" and report.passed and _WILL_BE_JUDGED not in item.stash and markers.is_marked(item):
+    if call.when == "call" and report.passed and _TRIAL not in item.stash and markers.is_marked(item):
         setattr(report, summary.UNCHECKED, True)
+
+
+def pytest_fixture_post_finalizer(fixturedef: Any, request: pytest.FixtureRequest) -> None:
+    """A wider fixture ends with its last test. What that test left in it is a leak as for any other, so it is kept."""
+    item = request.session.stash.get(_ON_TRIAL, None)
+    if item is not None and _TRIAL in item.stash and request.node is not item:
+        item.stash[_TRIAL].wider_fixtures.append(fixturedef.cached_result)
 
 
 # A leak is known only after the teardown, when pytest has told of a pass already. So the reports are held back.
@@ -88,7 +95,7 @@ def pytest_runtest_makereport(item: pytest.Item, call: "pytest.CallInfo[None]") 
 def pytest_runtest_protocol(item: pytest.Item, nextitem: Optional[pytest.Item]) -> Optional[bool]:
     if not corral.is_active() or not markers.is_marked(item):
         return None
-    item.stash[_WILL_BE_JUDGED] = True
+    item.session.stash[_ON_TRIAL] = item
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     reports = runtestprotocol(item, log=False, nextitem=nextitem)
     if trial := item.stash.get(_TRIAL, None):

@@ -30,6 +30,7 @@ class Trial:
     def __init__(self, demands: Demands) -> None:
         self.demands = demands
         self.weighs_memory = demands.limit is not None or demands.allowed_leak is not None
+        self.wider_fixtures: list[object] = []  # Those that ended with the test, kept until it is judged.
         self._before: Optional[Report] = None
 
     @contextmanager
