@@ -124,6 +124,20 @@ def test_a_report_is_kept_on_request_with_a_phase_for_each_test_and_the_true_pea
     assert report.device().stats["requested_bytes.all.peak"] == 10 << 20
 
 
+def test_a_tests_phase_begins_before_its_fixtures_once_cuda_has_begun(suite):
+    suite.run("""
+        import corral
+
+        @pytest.fixture
+        def phases():
+            malloc(1)
+            return [phase.name for phase in corral.snapshot().phases]
+
+        def test_first(phases): assert phases == []
+        def test_second(phases): assert phases == ["test_it.py::test_first", "test_it.py::test_second"]
+    """, "--corral", status=0)
+
+
 def test_a_forgotten_path_does_not_put_the_report_in_place_of_the_tests(suite):
     suite.run(LEAKING_AND_SOUND, "--corral-report", "test_it.py", status=4)
     assert "would write it over test_it.py" in suite.output

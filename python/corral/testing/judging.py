@@ -17,6 +17,7 @@ import corral
 from corral.testing import markers, summary
 from corral.testing.trial import Trial
 
+_HAS_PHASE = pytest.StashKey[bool]()
 _SPAN = pytest.StashKey[corral.Span]()
 _TRIAL = pytest.StashKey[Trial]()
 _ON_TRIAL = pytest.StashKey[pytest.Item]()  # In the session: the latest test that this plugin ran itself.
@@ -33,6 +34,7 @@ def pytest_report_header() -> Optional[str]:
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
+    item.stash[_HAS_PHASE] = corral.mark(item.nodeid)
     try:
         markers.demands_of(item)
     except ValueError as error:
@@ -44,7 +46,8 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
     if not corral.is_active():
         yield
         return
-    corral.mark(item.nodeid)
+    if not item.stash.get(_HAS_PHASE, False):  # A fixture may have made the first CUDA call since.
+        corral.mark(item.nodeid)
     trial = None
     if item.session.stash.get(_ON_TRIAL, None) is item:
         trial = item.stash[_TRIAL] = Trial(markers.demands_of(item))
