@@ -72,6 +72,11 @@ def test_markers_are_said_to_be_unchecked_if_another_plugin_runs_the_tests(suite
     assert "2 tests were not checked. Another plugin" in suite.output
 
 
+def test_a_marker_that_is_added_too_late_is_said_to_be_unchecked(suite):
+    suite.run("def test_it(request): request.applymarker(pytest.mark.no_gpu_leaks)", "--corral", status=0)
+    assert "1 test were not checked" in suite.output and "marked after they began" in suite.output
+
+
 def test_under_corral_run_no_flag_is_needed(suite):
     assert suite.run(LEAKING_AND_SOUND, before=["corral", "run", "--"])["test_leaks"] == "failure"
 

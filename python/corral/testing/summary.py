@@ -29,6 +29,7 @@ class Summary:
         for test, peak in sorted(self._peaks.items(), key=lambda item: -item[1])[:MOST_TESTS]:
             terminalreporter.line(f"{format_size(peak):>9}  {test}")
         if count := len(self._unchecked):
-            why = "Another plugin took over running them." if is_active() else "Run pytest with --corral."
+            why = "Another plugin ran them, or they were marked after they began." if is_active() else \
+                "Run pytest with --corral."
             terminalreporter.line(f"corral: the GPU markers of {count} test{'' if count == 1 else 's'} were not "
                                   f"checked. {why}", yellow=True)
