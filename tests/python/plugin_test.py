@@ -116,8 +116,9 @@ def test_a_program_may_import_corral_before_it_calls_pytest(suite):
 
 def test_a_pytest_that_is_too_old_runs_as_ever_and_refuses_the_flag(suite):
     suite.user.write("aged.py", "import pytest\ndel pytest.version_tuple, pytest.StashKey, pytest.TestReport\n")
-    suite.run("def test_it(): pass", "-p", "aged", status=0)
-    suite.run("def test_it(): pass", "-p", "aged", "--corral", status=4)
+    suite.user.environment.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_PLUGINS="aged,corral.testing.plugin")
+    suite.run("def test_it(): pass", status=0)
+    suite.run("def test_it(): pass", "--corral", status=4)
     assert "--corral needs pytest 7 or later" in suite.output
 
 
