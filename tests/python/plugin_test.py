@@ -379,6 +379,21 @@ def test_a_known_leak_can_be_expected_to_fail(suite):
     assert "2 xfailed" in suite.output
 
 
+def test_x_stops_at_a_leak_and_tells_of_an_error_in_the_last_teardown(suite):
+    assert "test_next" not in suite.run("""
+        @pytest.fixture(scope="session")
+        def wide():
+            yield
+            raise KeyError("at the end")
+
+        @pytest.mark.no_gpu_leaks
+        def test_leaks(wide): malloc(1)
+
+        def test_next(): pass
+    """, "--corral", "-x")
+    assert "KeyError: 'at the end'" in suite.output and "1 failed, 1 error" in suite.output
+
+
 def test_a_bad_marker_is_an_error_of_its_test_even_without_the_flag(suite):
     assert suite.run("""
         @pytest.mark.gpu_memory_limit("lots")

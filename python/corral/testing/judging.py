@@ -105,9 +105,17 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: Optional[pytest.Item]) 
         _judge(item, trial, item.stash[_SPAN], next(report for report in reports if report.when == "call"))
         del item.stash[_TRIAL], item.stash[_SPAN]
     for report in reports:
+        if report.when == "teardown" and (item.session.shouldfail or item.session.shouldstop):
+            report = _tear_down_the_rest(item) or report
         item.ihook.pytest_runtest_logreport(report=report)
     item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
     return True
+
+
+def _tear_down_the_rest(item: pytest.Item) -> Optional[pytest.TestReport]:
+    """As pytest would have under -x, had it known of the failure. At the session's end, an error would crash it."""
+    call = pytest.CallInfo.from_call(partial(item.session._setupstate.teardown_exact, None), "teardown")
+    return pytest.TestReport.from_item_and_call(item, call) if call.excinfo else None
 
 
 def _judge(item: pytest.Item, trial: Trial, span: corral.Span, report: pytest.TestReport) -> None:
