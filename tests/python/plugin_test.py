@@ -405,7 +405,12 @@ def test_a_bad_marker_is_an_error_of_its_test_even_without_the_flag(suite):
         @pytest.mark.no_gpu_leaks(-1)
         def test_negative(): pass
 
+        @pytest.mark.gpu_memory_limit(1.5)
+        def test_no_unit(): pass
+
         @pytest.mark.gpu_memory_limit("1.5 gb")
+        @pytest.mark.no_gpu_leaks(1e6)
         def test_sound(): pass
-    """) == {"test_word": "error", "test_none": "error", "test_negative": "error", "test_sound": "passed"}
+    """) == {"test_word": "error", "test_none": "error", "test_negative": "error", "test_no_unit": "error",
+             "test_sound": "passed"}
     assert "gpu_memory_limit(limit): 'lots' is not a size" in suite.texts["test_word"]
