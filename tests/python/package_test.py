@@ -144,6 +144,26 @@ def test_the_report_is_written_on_demand_and_the_command_reads_it(under_corral, 
     assert "GPU 0" in user.run("corral", "summary", "copy.json")
 
 
+def test_a_report_that_has_nowhere_to_go_is_an_error(user):
+    user.write("program.py", PRELUDE + "malloc(1)\ncorral.write_report()")
+    assert "CorralError: the report cannot be written to CORRAL_REPORT=" in user.run(
+        "corral", "run", "--report", "missing/report.json", "--", user.python, "program.py", status=1)
+
+
+def test_texts_and_spans_are_given_back(under_corral):
+    under_corral("""
+        malloc(1)
+        given_back, real_free = [], corral.library._loaded.free
+        corral.library._loaded.free = lambda text: given_back.append(real_free(text))
+        corral.snapshot()
+        assert len(given_back) == 1
+        with corral.Span() as span:
+            number = span._id
+        del span
+        assert not corral.library.call("corral_span_end", number)
+    """)
+
+
 def test_a_span_counts_its_own_allocations_of_every_kind_at_one_moment(under_corral):
     under_corral("""
         older = malloc(100)

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import importlib.util
+import re
 import textwrap
 from xml.etree import ElementTree
 
@@ -142,6 +143,11 @@ def test_a_tests_phase_begins_before_its_fixtures_once_cuda_has_begun(suite):
         def test_first(phases): assert phases == []
         def test_second(phases): assert phases == ["test_it.py::test_first", "test_it.py::test_second"]
     """, "--corral", status=0)
+
+
+def test_a_report_is_kept_where_the_variable_says(suite):
+    suite.run(LEAKING_AND_SOUND, "--corral", CORRAL_REPORT="kept.json")
+    assert (suite.user.directory / "kept.json").exists()
 
 
 def test_a_forgotten_path_does_not_put_the_report_in_place_of_the_tests(suite):
@@ -287,6 +293,56 @@ def test_a_limit_holds_what_the_test_itself_has_at_once(suite):
         assert part in suite.texts["test_together"]
 
 
+def test_a_limit_is_for_each_gpu(suite):
+    assert suite.run("""
+        @pytest.mark.gpu_memory_limit("10 MiB")
+        @pytest.mark.parametrize("size", [8, 12])
+        def test_both(size):
+            set_device(0)
+            first = malloc(8)
+            set_device(1)
+            free(malloc(size))
+            free(first)
+    """, "--corral") == {"test_both[8]": "passed", "test_both[12]": "failure"}
+    assert suite.texts["test_both[12]"].startswith("the test held 12 MiB on GPU 1")
+
+
+def test_a_long_failure_keeps_the_largest_places_and_the_tests_own_line(suite):
+    suite.run("""
+        def deep(depth, size):
+            return deep(depth - 1, size) if depth else malloc(size)
+
+        @pytest.mark.no_gpu_leaks
+        def test_it():
+            malloc(1)
+            malloc(2)
+            malloc(3)
+            malloc(4)
+            malloc(5)
+            malloc(6)
+            deep(10, 7)
+    """, "--corral")
+    _, *places, rest = suite.texts["test_it"].split("\n\n")
+    assert [place.split()[0] for place in places] == list("76543") and rest == "and 3 MiB more, from other lines"
+    assert "deep(10, 7)" in places[0] and places[0].count("in deep") == 3
+
+
+def test_the_summary_has_the_five_highest_peaks_of_any_tests(suite):
+    suite.run("@pytest.mark.parametrize('size', [3, 1, 6, 2, 5, 4])\ndef test_it(size): free(malloc(size))",
+              "--corral", status=0)
+    assert re.findall(r"(\d) MiB  test_it.py::test_it\[\1]", suite.output) == list("65432")
+
+
+def test_a_test_whose_framework_has_failed_does_not_pass(suite):
+    suite.run("""
+        @pytest.mark.no_gpu_leaks
+        def test_it():
+            kept.append(torch.Tensor(1))
+            torch.cuda.synchronize = lambda: 1 / 0
+    """, "--corral")
+    assert suite.texts["test_it"] == "the test could not be checked: division by zero"
+
+
 def test_a_size_just_above_its_bound_does_not_read_as_equal_to_it(suite):
     suite.run("""
         @pytest.mark.no_gpu_leaks(allow="1 MiB")
@@ -345,6 +401,31 @@ def test_a_stray_fails_each_test_that_makes_it_and_no_other(suite):
                                              "test_strays[2]": "failure", "test_afterwards": "passed"}
     for part in "[unset-device]", "test_it.py:8: in prefetch\n    make_event()", "in test_strays", "cudaSetDevice(1)":
         assert part in suite.texts["test_strays[1]"]
+
+
+def test_a_note_a_bad_free_and_an_earlier_tests_stray_are_not_a_tests_strays(suite):
+    suite.run("""
+        pytestmark = pytest.mark.no_gpu_strays
+
+        def test_right_by_luck():
+            in_thread(make_event)
+
+        def test_bad_free():
+            set_device(0)
+            runtime.cudaFree(ctypes.c_void_p(4096))
+    """, "--corral", status=0)
+    assert "where no live allocation" in suite.output
+    suite.run("""
+        def test_makes_a_context():
+            set_device(0)
+            make_event()
+
+        @pytest.mark.no_gpu_strays
+        def test_shows_it_to_be_idle():
+            set_device(1)
+            runtime.cudaMemset(malloc(1), 0, ctypes.c_size_t(MiB))
+    """, "--corral", status=0)
+    assert "made a context on GPU 0" in suite.output
 
 
 def test_an_accepted_stray_passes(suite):

@@ -77,6 +77,15 @@ def test_a_file_is_called_truncated_wherever_it_was_cut(tmp_path, encoding):
             corral.load_report(tmp_path / "cut.json")
 
 
+def test_an_endless_file_is_not_read_to_its_end():
+    with pytest.raises(corral.BadReportError, match="is too large"):
+        corral.load_report("/dev/zero")
+
+
+def test_a_ledger_that_was_not_measured_says_so():
+    assert str(corral.Ledger(1 << 20, [])).endswith("1 MiB  in all (an estimate)")
+
+
 def test_a_directory_is_not_a_report(tmp_path):
     with pytest.raises(corral.BadReportError, match="is a directory"):
         corral.load_report(tmp_path)
