@@ -408,7 +408,11 @@ def test_a_note_a_bad_free_and_an_earlier_tests_stray_are_not_a_tests_strays(sui
         pytestmark = pytest.mark.no_gpu_strays
 
         def test_right_by_luck():
-            in_thread(make_event)
+            import corral
+            set_device(0)
+            malloc(1)
+            in_thread(lambda: free(malloc(1)))
+            assert ("unset-device", "note") in [(each.kind, each.severity) for each in corral.findings()]
 
         def test_bad_free():
             set_device(0)
