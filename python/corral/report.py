@@ -4,12 +4,16 @@ A field without a default is one that a report must have. Sizes are bytes, and t
 """
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Optional
 
 from corral.errors import CorralError
 from corral.sizes import format_size
+
+# Not all of /usr: a container often has its program in /usr/src/app or /usr/local/app.
+_INSTALLED = re.compile(r"^<|^/usr/(local/)?(bin|lib|include|cuda)|/(site|dist)-packages/|/lib/python3")
 
 
 @dataclass(frozen=True)
@@ -24,8 +28,7 @@ class Frame:
     @property
     def is_own(self) -> bool:
         """Whether it lies in the program's source, and not in an installed library's."""
-        return bool(self.file) and not (self.file.startswith(("/usr/lib", "/usr/include", "/usr/local/", "<")) or any(
-            part in self.file for part in ("/site-packages/", "/dist-packages/", "/lib/python3")))
+        return bool(self.file) and not _INSTALLED.search(self.file)
 
     def __str__(self) -> str:
         where = f"{self.file}:{self.line}" if self.file else f"{os.path.basename(self.module)}+{self.offset:#x}"
