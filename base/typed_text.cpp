@@ -41,6 +41,11 @@ std::string_view trim(std::string_view text) {
   return text;
 }
 
+std::string_view first_bytes(std::string_view text, std::size_t most) {
+  for (int left = 3; left > 0 && most > 0 && most < text.size() && (text[most] & 0xC0) == 0x80; --left) --most;
+  return text.substr(0, most);
+}
+
 std::string lower_case(std::string_view text) {
   std::string lower(text);
   for (char& letter : lower) {

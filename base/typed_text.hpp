@@ -18,6 +18,9 @@ std::string plain_text(std::string_view bytes);
 /// Without the spaces, tabs, line ends and no-break spaces around it.
 std::string_view trim(std::string_view text);
 
+/// No more than `most` bytes, and no part of a character.
+std::string_view first_bytes(std::string_view text, std::size_t most);
+
 /// Of the ASCII letters, whatever the locale.
 std::string lower_case(std::string_view text);
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/typed_text.hpp"
 #include "report/text.hpp"
 
 namespace corral::report {
@@ -171,7 +172,7 @@ std::string describe(const Access& access) {
   for (const SuspectLaunch& launch : access.launches) {
     const std::string name = launch.kernel.empty() ? "a graph" : launch.kernel;
     text += fmt::format("\n  {}: {}{}", access.certain ? "The launch" : "A candidate",
-                        printable(name.substr(0, widest)), name.size() > widest ? "..." : "");
+                        printable(first_bytes(name, widest)), name.size() > widest ? "..." : "");
     if (!launch.launched_at.text.empty()) text += "\n    launched at " + printable(launch.launched_at.text);
     for (const AccessedBlock& block : launch.blocks) {
       text += fmt::format("\n    argument {}: {}{}", block.argument.value_or(0),

@@ -16,7 +16,7 @@ std::string gpu_at(const std::optional<std::string>& visible, int ordinal) {
 }
 
 std::string spelt(const std::optional<std::string>& visible) {
-  return visible ? fmt::format("\"{}\"", printable(visible->substr(0, 200))) : "unset";
+  return visible ? fmt::format("\"{}\"", printable(first_bytes(*visible, 200))) : "unset";
 }
 
 }  // namespace

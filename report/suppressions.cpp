@@ -40,10 +40,10 @@ Suppressions Suppressions::parse(std::string_view text, std::vector<std::string>
     const std::string kind = lower_case(trim(line.substr(0, colon)));
     const std::string_view pattern = colon == std::string_view::npos ? "" : trim(line.substr(colon + 1));
     if (pattern.empty()) {
-      problems.push_back(fmt::format("line {}: \"{}\" is not kind:pattern", number, printable(line.substr(0, 80))));
+      problems.push_back(fmt::format("line {}: \"{}\" is not kind:pattern", number, printable(first_bytes(line, 80))));
     } else if (kind != "*" && std::find(kind::all.begin(), kind::all.end(), kind) == kind::all.end()) {
       problems.push_back(fmt::format("line {}: \"{}\" is no kind of finding; the kinds are {} and *", number,
-                                     printable(kind.substr(0, 80)), fmt::join(kind::all, ", ")));
+                                     printable(first_bytes(kind, 80)), fmt::join(kind::all, ", ")));
     } else {
       suppressions.rules_.push_back({kind, std::string(pattern)});
     }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/typed_text.hpp"
 #include "report/access.hpp"
 
 namespace corral::report {
@@ -30,10 +31,12 @@ std::size_t printable_length(std::string_view text) {
 
 std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
+// Not all of /usr: a container often has its program in /usr/src/app.
 bool is_library_source(const Frame& frame) {
-  return frame.file.starts_with("/usr/") || frame.file.starts_with('<') ||
-         frame.file.find("/site-packages/") != std::string::npos ||
-         frame.file.find("/lib/python3") != std::string::npos;
+  const auto has = [&](std::string_view part) { return frame.file.find(part) != std::string::npos; };
+  constexpr std::array installed{"/include/", "/lib/", "/lib64/", "/bin/", "/src/debug/", "/local/cuda"};
+  return frame.file.starts_with('<') || has("/site-packages/") || has("/lib/python3") ||
+         (frame.file.starts_with("/usr/") && !has("/app/") && std::any_of(installed.begin(), installed.end(), has));
 }
 
 bool is_own_source(const Frame& frame) { return !frame.file.empty() && !is_library_source(frame); }
@@ -41,7 +44,8 @@ bool is_own_source(const Frame& frame) { return !frame.file.empty() && !is_libra
 std::string function_of(const Frame& frame) {
   constexpr std::size_t widest = 72;
   if (frame.function.empty()) return "?";
-  return printable(frame.function.size() > widest ? frame.function.substr(0, widest - 3) + "..." : frame.function);
+  return frame.function.size() > widest ? printable(first_bytes(frame.function, widest - 3)) + "..."
+                                        : printable(frame.function);
 }
 
 std::string frame_lines(std::vector<Frame> frames, std::size_t most) {

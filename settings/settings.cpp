@@ -17,7 +17,7 @@ std::string unknown_name(std::string_view name) {
   std::vector<std::string_view> known;
   for (const Setting& setting : table()) known.push_back(setting.name.substr(prefix.size()));
   const auto meant = nearest(name.substr(prefix.size()), known);
-  return fmt::format("{} is not a setting, and is ignored. {}", report::printable(name.substr(0, 200)),
+  return fmt::format("{} is not a setting, and is ignored. {}", report::printable(first_bytes(name, 200)),
                      meant ? fmt::format("Did you mean {}{}?", prefix, *meant)
                            : fmt::format("The settings are {} followed by {}.", prefix, fmt::join(known, ", ")));
 }

@@ -214,7 +214,7 @@ std::optional<std::string> apply(const Setting& setting, std::string_view text, 
     const std::string_view cause = bad.what();
     const auto meant = nearest(text, setting.words);
     return fmt::format("{}={} cannot be used{}{}{} Allowed: {}.{}", setting.name,
-                       report::printable(text.substr(0, 200)), cause.empty() ? "" : ": ", cause,
+                       report::printable(first_bytes(text, 200)), cause.empty() ? "" : ": ", cause,
                        cause.ends_with('?') ? "" : ".", setting.allowed,
                        meant ? fmt::format(" Did you mean {}?", *meant) : "");
   }

@@ -83,7 +83,7 @@ bool RowReader::find_columns() {
 
 [[gnu::noinline]] void RowReader::refuse(Column column, std::string_view wanted) const {
   throw Unusable(fmt::format("{} is \"{}\", which is not {}", (*names_)[column],
-                             report::printable(cell(column).substr(0, 40)), wanted));
+                             report::printable(first_bytes(cell(column), 40)), wanted));
 }
 
 std::int64_t RowReader::number(Column column, std::int64_t least, std::int64_t most) const {

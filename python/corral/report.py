@@ -13,7 +13,8 @@ from corral.errors import CorralError
 from corral.sizes import format_size
 
 # Not all of /usr: a container often has its program in /usr/src/app or /usr/local/app.
-_INSTALLED = re.compile(r"^<|^/usr/(local/)?(bin|lib|include|cuda)|/(site|dist)-packages/|/lib/python3")
+_INSTALLED = re.compile(r"^<|/site-packages/|/lib/python3|"
+                        r"^/usr(?!.*/app/).*/(include/|lib/|lib64/|bin/|src/debug/|local/cuda)")
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/no_cancel.hpp"
+#include "base/typed_text.hpp"
 #include "host/files.hpp"
 #include "host/startup.hpp"
 #include "report/json.hpp"
@@ -129,7 +130,7 @@ void Reporter::finish(int exit_status) {
 
 void Reporter::note_phase(std::string_view name) {
   constexpr std::size_t most = 1000;
-  name = name.substr(0, 200);
+  name = first_bytes(name, 200);
   with_.trace.note_phase(name);
   with_.review.note_change();
   const std::lock_guard lock(notes_mutex_);

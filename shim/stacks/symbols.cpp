@@ -1,3 +1,4 @@
+#include "base/typed_text.hpp"
 #include "shim/stacks/modules.hpp"
 
 #include <backtrace.h>
@@ -29,7 +30,7 @@ std::string demangled(const char* symbol, std::size_t longest) {
   const bool mangled = std::string_view(symbol).starts_with("_Z");
   const std::unique_ptr<char, void (*)(void*)> name(
       mangled ? abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr) : nullptr, free);
-  return std::string(std::string_view(name ? name.get() : symbol).substr(0, longest));
+  return std::string(first_bytes(name ? name.get() : symbol, longest));
 }
 
 const std::vector<report::Frame>& Symbols::at(const report::Frame& place) {

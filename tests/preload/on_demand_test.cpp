@@ -58,6 +58,11 @@ TEST_CASE("a mark is one cell of the trace, whatever its text", "[on_demand]") {
   CHECK(Text{run.files.at("t.csv")} == Containing{" a,\"\"b\"\"\"\n"});
 }
 
+TEST_CASE("a long mark ends with a whole character", "[on_demand]") {
+  const std::string kept(199, 'x');
+  CHECK(succeed(steps("work mark=" + kept + "é")).report().text("phases/0/name") == kept);
+}
+
 TEST_CASE("a killed program's trace is readable up to its last whole record", "[on_demand]") {
   const Run run = launch(
       steps("malloc=777 background=2 { churn } await=calls:,777 signal=9 sleep-ms=60000", {{"CORRAL_TRACE", "calls"}}));

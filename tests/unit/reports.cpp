@@ -1,4 +1,5 @@
 // Text, suppressions and the size of the report.
+#include "base/typed_text.hpp"
 #include "report/json.hpp"
 #include "report/runtime_frames.hpp"
 #include "report/suppressions.hpp"
@@ -24,6 +25,26 @@ TEST_CASE("Sizes read as people say them") {
 TEST_CASE("Text from outside cannot control a terminal") {
   CHECK(printable("a\x1b[2J\xff\xc2\x9b") == "a\\x1b[2J\\xff\\xc2\\x9b");
   CHECK(printable("größe 日本") == "größe 日本");
+}
+
+TEST_CASE("Long text is not cut inside a character") {
+  CHECK(first_bytes("xé€", 9) == "xé€");
+  CHECK(first_bytes("xé€", 5) == "xé");
+  CHECK(first_bytes("xé€", 3) == "xé");
+  CHECK(first_bytes("xé€", 2) == "x");
+  CHECK(first_bytes("\x80\x80\x80\x80\x80\x80", 5).size() == 2);
+}
+
+TEST_CASE("The program's own line is chosen over an installed library's, wherever the program lies") {
+  for (const char* library : {"/usr/include/c++/12/thread", "/usr/local/cuda-13.0/targets/x86_64-linux/include/cub.cuh",
+                              "/usr/lib/python3/dist-packages/a.py", "/opt/env/site-packages/torch/a.py",
+                              "/usr/src/debug/glibc/start.c", "<frozen runpy>"}) {
+    for (const char* own :
+         {"/home/user/train.py", "/usr/src/app/train.py", "/usr/src/app/lib/a.py", "/usr/local/src/a.cu"}) {
+      const std::vector<Frame> frames{{"inner", library}, {"outer", own}};
+      CHECK(best_frame(frames, {})->file == own);
+    }
+  }
 }
 
 TEST_CASE("Patterns match as the sanitizers' do") {
