@@ -19,10 +19,13 @@ Clock::time_point silent_until() {
 }
 bool silenced = false;
 
+bool is_in_foreground() { return tcgetpgrp(STDERR_FILENO) == getpgrp(); }
+
 }  // namespace
 
 Progress::~Progress() {
-  if (columns_used_ > 0) host::write_all(STDERR_FILENO, fmt::format("\r{:{}}\r", "", columns_used_));
+  if (columns_used_ > 0 && is_in_foreground())
+    host::write_all(STDERR_FILENO, fmt::format("\r{:{}}\r", "", columns_used_));
 }
 
 void Progress::silence() { silenced = true; }
@@ -40,7 +43,7 @@ bool Progress::is_due() {
   const Clock::time_point time = Clock::now();
   if (silenced || time < std::max(next_, silent_until())) return false;
   next_ = time + std::chrono::milliseconds(100);
-  return tcgetpgrp(STDERR_FILENO) == getpgrp();
+  return is_in_foreground();
 }
 
 void Progress::show(const std::string& figure) {

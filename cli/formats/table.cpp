@@ -8,8 +8,9 @@
 
 namespace corral::cli {
 
-std::size_t characters_in(std::string_view text) {
-  return std::count_if(text.begin(), text.end(), [](char byte) { return (byte & 0xC0) != 0x80; });
+std::size_t columns_of(std::string_view text) {
+  // fmt knows which characters are wide, whatever the locale, but tells only by how it pads. None is wider than long.
+  return text.size() - (fmt::formatted_size("{:{}}", text, text.size() + 1) - text.size() - 1);
 }
 
 std::string to_text(const Table& table, std::size_t most) {
@@ -20,14 +21,14 @@ std::string to_text(const Table& table, std::size_t most) {
   for (std::size_t line = 0; line < lines.size(); ++line) {
     for (std::size_t column = 0; column < columns; ++column) {
       lines[line].push_back(report::printable(line == 0 ? table.heading(column) : table.rows[line - 1][column]));
-      widths[column] = std::max(widths[column], characters_in(lines[line].back()));
+      widths[column] = std::max(widths[column], columns_of(lines[line].back()));
     }
   }
 
   std::string text;
   for (const Table::Row& line : lines) {
     for (std::size_t column = 0; column < columns; ++column) {
-      const std::string padding(widths[column] - characters_in(line[column]), ' ');
+      const std::string padding(widths[column] - columns_of(line[column]), ' ');
       text += "  " + (table.is_figure(column) ? padding + line[column] : line[column] + padding);
     }
     text.erase(text.find_last_not_of(' ') + 1);

@@ -18,8 +18,8 @@ struct Table {
   std::string heading(std::size_t column) const { return headings[column].substr(is_figure(column) ? 1 : 0); }
 };
 
-/// Of UTF-8.
-std::size_t characters_in(std::string_view text);
+/// On a terminal, where East Asian characters and emoji take two. Requires well-formed UTF-8.
+std::size_t columns_of(std::string_view text);
 
 /// Indented lines with every cell made safe for a terminal. Rows past `most` are only counted.
 std::string to_text(const Table& table, std::size_t most = -1);

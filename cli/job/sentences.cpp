@@ -152,14 +152,12 @@ std::vector<std::string> health_sentences(const Job& job) {
   return sentences;
 }
 
-std::vector<std::string> caveats(const Job& job) {
+std::vector<std::string> standing_caveats(const Job& job) {
   std::vector<std::string> sentences;
   const auto add = [&](auto test, std::string_view what) {
     const Processes found = processes_where(job, test);
     if (!found.empty()) sentences.push_back(fmt::format("{}: {}", process_list(found), what));
   };
-  add([](const auto& report) { return !report.complete; },
-      "left by _exit, killed, or still running. This is the last report saved, and its findings are provisional.");
   add(has_strays_off, "ran with CORRAL_STRAY=off, so strays were not looked for.");
   add([](const auto& report) { return report.omitted.findings > 0; }, "had more findings than a report can hold.");
   add([](const auto& report) { return report.host_memory.near_limit; },
@@ -168,14 +166,25 @@ std::vector<std::string> caveats(const Job& job) {
       "in a cgroup where the kernel's OOM killer has struck.");
 
   std::set<std::string> runs;
-  bool simulated = false;
   for (const ReportFile& report : job.reports) runs.insert(report.process.run);
-  for (const auto& [key, gpu] : job.gpus)
-    simulated = simulated || gpu.device->name.find("simulated") != std::string::npos;
   if (runs.size() > job.processes_by_host.size()) {
     sentences.push_back(fmt::format("These reports come from {} separate runs, and are added up as one.", runs.size()));
   }
-  if (simulated) sentences.emplace_back("Recorded on simulated GPUs: no figure here was measured on a real one.");
+  return sentences;
+}
+
+std::vector<std::string> caveats(const Job& job) {
+  std::vector<std::string> sentences = standing_caveats(job);
+  if (const Processes open = processes_where(job, [](const auto& report) { return !report.complete; }); !open.empty()) {
+    sentences.insert(sentences.begin(), process_list(open) +
+                                            ": left by _exit, killed, or still running. This is the last report saved, "
+                                            "and its findings are provisional.");
+  }
+  const auto is_simulated = [](const auto& gpu) {
+    return gpu.second.device->name.find("simulated") != std::string::npos;
+  };
+  if (std::any_of(job.gpus.begin(), job.gpus.end(), is_simulated))
+    sentences.emplace_back("Recorded on simulated GPUs: no figure here was measured on a real one.");
   return sentences;
 }
 

@@ -35,4 +35,7 @@ std::vector<std::string> health_sentences(const Job& job);
 /// Why the reports may not be the whole truth.
 std::vector<std::string> caveats(const Job& job);
 
+/// The same for a reader who sees which processes run, and on what GPUs.
+std::vector<std::string> standing_caveats(const Job& job);
+
 }  // namespace corral::cli

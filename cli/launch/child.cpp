@@ -67,7 +67,7 @@ bool is_from_terminal(const siginfo_t& received) {
 
 /// `timeout` signals this process and then the group. If the witness has told of the second while the first was being
 /// looked into, the second is still pending here, and must not pass for a new one.
-void drop_pending_twin(int signal, const GroupWitness& witness) {
+void drop_pending_twin(int signal, GroupWitness& witness) {
   sigset_t only;
   sigemptyset(&only);
   sigaddset(&only, signal);
@@ -76,7 +76,7 @@ void drop_pending_twin(int signal, const GroupWitness& witness) {
 }
 
 /// Unless the program has had it already, as a member of the same process group.
-void relay(const siginfo_t& received, int child, const GroupWitness& witness) {
+void relay(const siginfo_t& received, int child, GroupWitness& witness) {
   if (received.si_signo == SIGCHLD) return;
   if (received.si_code == SI_QUEUE) {
     if (received.si_pid != child) sigqueue(child, received.si_signo, received.si_value);
@@ -113,8 +113,11 @@ Ending run_child(const std::vector<std::string>& command) {
   const sigset_t relayed = relayed_signals();
   const timespec sampling_interval{.tv_nsec = 100'000'000};
   do {
-    siginfo_t received{};
-    if (sigtimedwait(&relayed, &received, &sampling_interval) > 0) relay(received, ending.pid, *witness);
+    if (siginfo_t received{}; sigtimedwait(&relayed, &received, &sampling_interval) > 0) {
+      relay(received, ending.pid, *witness);
+    } else if (errno == EAGAIN) {
+      witness->forget_unshared();
+    }
     ending.descendants.sample();
   } while (!reap(ending));
   return ending;

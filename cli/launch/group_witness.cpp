@@ -1,5 +1,6 @@
 #include "cli/launch/group_witness.hpp"
 
+#include <fmt/format.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -8,27 +9,21 @@
 
 #include <array>
 #include <cerrno>
-#include <cstring>
-#include <span>
 #include <string_view>
+
+#include "base/typed_text.hpp"
+#include "cli/launch/process_title.hpp"
+#include "host/files.hpp"
 
 namespace corral::cli {
 namespace {
-
-constinit std::span<char> command_line;
-
-/// glibc gives constructors the arguments of main.
-[[gnu::constructor]] void find_command_line(int count, char** arguments) {
-  if (count > 0) command_line = {arguments[0], arguments[count - 1] + std::strlen(arguments[count - 1])};
-}
 
 /// `pkill corral` must not hit the witness as well, or it would pass for a signal to the group.
 void take_another_name() {
   constexpr std::string_view name = "signal-witness";
   prctl(PR_SET_NAME, name.data());
   prctl(PR_SET_DUMPABLE, 0);  // Hides /proc/PID/exe, which some kinds of pidof go by.
-  std::fill(command_line.begin(), command_line.end(), '\0');
-  name.copy(command_line.data(), command_line.size());
+  set_process_title(name);
 }
 
 /// Answers each signal's number with the pid that sent it one, or -1. Ends when the socket closes.
@@ -58,6 +53,15 @@ int await_answer(int socket, int witness) {
   return read(socket, &sender, sizeof sender) > 0 ? sender : -1;
 }
 
+/// Signal N is bit N - 1.
+std::uint64_t pending_signals(int pid) {
+  constexpr std::string_view key = "\nShdPnd:\t";
+  const std::string status = host::read_file(fmt::format("/proc/{}/status", pid)).value_or("");
+  const std::size_t at = status.find(key);
+  if (at == std::string::npos) return 0;
+  return parse_integer<std::uint64_t>(status.substr(at + key.size(), 16), 16).value_or(0);
+}
+
 }  // namespace
 
 GroupWitness::GroupWitness() {
@@ -83,9 +87,22 @@ GroupWitness::~GroupWitness() {
   if (socket_ >= 0) close(socket_);
 }
 
-bool GroupWitness::saw(const siginfo_t& received) const {
-  return pid_ > 0 && send(socket_, &received.si_signo, sizeof received.si_signo, MSG_NOSIGNAL) > 0 &&
-         await_answer(socket_, pid_) == received.si_pid;
+bool GroupWitness::saw(const siginfo_t& received) {
+  held_before_wait_ = 0;
+  return take(received.si_signo) == received.si_pid;
+}
+
+void GroupWitness::forget_unshared() {
+  const std::uint64_t held = pending_signals(pid_);
+  const std::uint64_t unshared = held & held_before_wait_;
+  held_before_wait_ = held & ~unshared;
+  for (int bit = 0; bit < 64; ++bit) {
+    if ((unshared >> bit & 1) != 0) take(bit + 1);
+  }
+}
+
+int GroupWitness::take(int signal) const {
+  return pid_ > 0 && send(socket_, &signal, sizeof signal, MSG_NOSIGNAL) > 0 ? await_answer(socket_, pid_) : -1;
 }
 
 }  // namespace corral::cli

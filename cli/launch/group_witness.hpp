@@ -4,6 +4,7 @@
 #pragma once
 
 #include <csignal>
+#include <cstdint>
 
 namespace corral::cli {
 
@@ -17,13 +18,21 @@ class GroupWitness {
 
   /// Whether the same sender has sent it this signal too. The witness then forgets it. Where it has not, the answer
   /// takes a moment: `timeout` signals its child before the group, and Slurm and systemd one process after another.
-  bool saw(const siginfo_t& received) const;
+  bool saw(const siginfo_t& received);
+
+  /// To be called after each wait in which this process got no signal. What the witness has held through a whole such
+  /// wait did not go to the group, as with `pkill -P`. It forgets that, lest it pass for part of a later signal.
+  void forget_unshared();
 
   int pid() const { return pid_; }
 
  private:
+  /// Takes one such signal from the witness. Returns its sender, or -1.
+  int take(int signal) const;
+
   int pid_ = -1;
   int socket_ = -1;
+  std::uint64_t held_before_wait_ = 0;
 };
 
 }  // namespace corral::cli

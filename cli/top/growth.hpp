@@ -1,6 +1,8 @@
 // What grows in a job: the leaks that the library has found, and the sites that rose while they were watched.
 #pragma once
 
+#include <cmath>
+
 #include "cli/top/watch.hpp"
 
 namespace corral::cli {
@@ -13,8 +15,8 @@ struct Growth {
   std::optional<report::Severity> severity;  ///< None where there is no finding.
   double bytes_per_second = 0;
   std::string holds;
-  std::string rate;  ///< For a minute.
-  std::string full_in;
+  std::string rate;                ///< For a minute.
+  double seconds_left = HUGE_VAL;  ///< Until the job's leaks together have filled the first of its GPUs.
 };
 
 /// The gravest first, and then the fastest.

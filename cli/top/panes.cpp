@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/typed_text.hpp"
 #include "cli/formats/formats.hpp"
@@ -55,6 +56,12 @@ Bytes peak_total(const report::Device& device) {
   return device.ledger ? device.ledger->peak_total_bytes : device.stats.reserved_bytes.all.peak;
 }
 
+bool is_exact(const Seat& seat) {
+  return seat.device != nullptr && seat.device->ledger && seat.device->ledger->measured;
+}
+
+std::string figure(Bytes bytes, bool exact) { return (exact ? "" : "~") + format_bytes(bytes); }
+
 /// What it holds now, and then what it once held.
 std::pair<Bytes, Bytes> weight_of(const JobWatch& watch, const Seat& seat) {
   if (seat.device == nullptr) return {};
@@ -67,6 +74,12 @@ std::string age_of(const ReportFile& report) {
   if (age < 2 * minute) return fmt::format("{:.0f} s", age);
   if (age < 2 * hour) return fmt::format("{:.0f} min", age / minute);
   return age < 2 * day ? fmt::format("{:.0f} h", age / hour) : fmt::format("{:.0f} d", age / day);
+}
+
+std::string full_in(const Growth& growth) {
+  constexpr double a_year = 365 * 24 * 3600;
+  if (growth.seconds_left >= a_year) return "";
+  return report::format_time(std::chrono::duration_cast<Time>(std::chrono::duration<double>(growth.seconds_left)));
 }
 
 /// The gravest on this seat's GPU, or on one that has no seat.
@@ -124,17 +137,20 @@ Lines job_header(const JobWatch& watch) {
 
 Pane gpu_pane(const JobWatch& watch) {
   std::map<GpuKey, Bytes> in_use;
+  std::set<GpuKey> estimated;
   for (const Seat& seat : seats_of(watch, false)) {
-    if (seat.device != nullptr)
-      in_use[gpu_key(*seat.report, seat.device->ordinal, seat.device->uuid)] += weight_of(watch, seat).first;
+    if (seat.device == nullptr || has_ended(watch.state(*seat.report))) continue;
+    const GpuKey key = gpu_key(*seat.report, seat.device->ordinal, seat.device->uuid);
+    in_use[key] += last_total(*seat.device);
+    if (!is_exact(seat)) estimated.insert(key);
   }
   Table table{{"GPU", ">This job", ">Of", "", "Held by", "Name"}};
   for (const auto& [key, gpu] : watch.job().gpus) {
     Processes holders = gpu.holders;
     std::erase_if(holders, [&](const ReportFile* report) { return has_ended(watch.state(*report)); });
-    table.rows.push_back({gpu_label(key), format_bytes(in_use[key]), format_bytes(gpu.device->total_bytes),
-                          text_bar(in_use[key], gpu.device->total_bytes, gauge_width), process_list(holders),
-                          gpu.device->name});
+    table.rows.push_back(
+        {gpu_label(key), figure(in_use[key], !estimated.contains(key)), format_bytes(gpu.device->total_bytes),
+         text_bar(in_use[key], gpu.device->total_bytes, gauge_width), process_list(holders), gpu.device->name});
   }
   return table_pane("GPUs", table);
 }
@@ -146,14 +162,12 @@ Pane process_pane(const JobWatch& watch, const std::vector<Seat>& seats) {
     const ReportFile& report = *seat.report;
     const State state = watch.state(report);
     const report::Finding* finding = worst_finding(seat);
-    const bool is_exact = seat.device != nullptr && seat.device->ledger && seat.device->ledger->measured;
-    const auto figure = [&](Bytes bytes) { return (is_exact ? "" : "~") + format_bytes(bytes); };
     table.rows.push_back(
         {process_label(report.process), std::to_string(report.process.pid), std::string(name_of(state)), age_of(report),
          seat.device != nullptr ? std::to_string(seat.device->ordinal) : "-",
-         seat.device != nullptr && !has_ended(state) ? figure(last_total(*seat.device)) : "-",
-         seat.device != nullptr ? figure(peak_total(*seat.device)) : "-", finding != nullptr ? finding->kind : "",
-         report.phases.empty() ? "" : report.phases.back().name});
+         seat.device != nullptr && !has_ended(state) ? figure(last_total(*seat.device), is_exact(seat)) : "-",
+         seat.device != nullptr ? figure(peak_total(*seat.device), is_exact(seat)) : "-",
+         finding != nullptr ? finding->kind : "", report.phases.empty() ? "" : report.phases.back().name});
     tones.push_back(state == State::gone ? Tone::error : finding != nullptr ? tone_of(finding->severity) : Tone::plain);
   }
   Pane pane = table_pane("Processes", table);
@@ -180,7 +194,7 @@ Pane growth_pane(const JobWatch& watch, bool wide) {
   const std::vector<Growth> growths = growths_of(watch);
   Table table{{"Process", "What", ">Full in", ">Holds", ">A minute", "Verdict", "From"}};
   for (const Growth& growth : growths) {
-    table.rows.push_back({process_list(growth.processes), growth.what, growth.full_in, growth.holds, growth.rate,
+    table.rows.push_back({process_list(growth.processes), growth.what, full_in(growth), growth.holds, growth.rate,
                           !growth.severity                             ? "rising"
                           : *growth.severity == report::Severity::note ? "may leak"
                                                                        : "leaks",
@@ -191,7 +205,12 @@ Pane growth_pane(const JobWatch& watch, bool wide) {
     narrow(table.headings);
     std::for_each(table.rows.begin(), table.rows.end(), narrow);
   }
-  Pane pane = table_pane(growths.empty() ? "Growing: nothing" : "Growing", table);
+  const auto is_joined = [](const Growth& growth) { return growth.processes.size() > 1; };
+  const bool joins = std::any_of(growths.begin(), growths.end(), is_joined);
+  Pane pane = table_pane(growths.empty() ? "Growing: nothing"
+                         : joins         ? "Growing, in the worst process of each row"
+                                         : "Growing",
+                         table);
   for (std::size_t row = 0; row < growths.size(); ++row)
     pane.rows[row].tone = tone_of(growths[row].severity.value_or(report::Severity::note));
   return pane;
@@ -206,6 +225,8 @@ Pane findings_pane(const JobWatch& watch, bool whole, std::size_t width) {
     for (const std::string_view line : split(text, '\n'))
       add_folded(pane.rows, "  " + std::string(line), std::exchange(tone, Tone::plain), width);
   }
+  for (const std::string& caveat : standing_caveats(job))
+    add_folded(pane.rows, "  " + printable(caveat), Tone::faint, width);
   return pane;
 }
 

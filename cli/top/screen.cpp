@@ -11,6 +11,7 @@
 #include <cwchar>
 
 #include "cli/console.hpp"
+#include "cli/launch/child.hpp"
 
 #define NCURSES_NOMACROS
 #define NCURSES_WIDECHAR 1
@@ -21,13 +22,21 @@ namespace {
 
 volatile std::sig_atomic_t received_signal = 0;
 
+/// In the background, as after Ctrl-Z, the terminal is the shell's. Touching it would only stop this process again.
+void on_ending_signal(int signal) {
+  const int error = errno;
+  if (const int owner = tcgetpgrp(STDOUT_FILENO); owner > 0 && owner != getpgrp()) die_by(signal);
+  received_signal = signal;
+  errno = error;
+}
+
 /// Before ncurses starts, which would otherwise exit from a handler of its own with status 1.
 void catch_ending_signals() {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
     struct sigaction action {};
     sigaction(signal, nullptr, &action);
     if (action.sa_handler == SIG_IGN) continue;
-    action.sa_handler = [](int number) { received_signal = number; };
+    action.sa_handler = on_ending_signal;
     sigaction(signal, &action, nullptr);
   }
 }
@@ -153,6 +162,10 @@ void Screen::draw(const Lines& lines, std::size_t shift) const {
     wattrset(stdscr, attributes_of(line.tone));
     mvwaddwstr(stdscr, row++, 0, shown.c_str());
   }
+  // A job that was started from this terminal writes to it too, so neither the screen nor the cursor is as it was left.
+  redrawwin(stdscr);
+  mvcur(-1, -1, 0, 0);
+  std::fflush(stdout);  // mvcur writes through stdio, and the rest of ncurses does not.
   wrefresh(stdscr);
 }
 

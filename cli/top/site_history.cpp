@@ -8,7 +8,8 @@
 namespace corral::cli {
 namespace {
 
-constexpr std::size_t fewest_samples = 6, most_samples = 60;
+/// A few samples of memory that comes and goes often rise by chance, so a site that ever falls needs more of them.
+constexpr std::size_t fewest_samples = 6, fewest_with_a_fall = 24, most_samples = 60;
 
 }  // namespace
 
@@ -32,7 +33,8 @@ std::vector<GrowingSite> SiteHistory::growing() const {
   const auto is_less = [](const Sample& one, const Sample& other) { return one.bytes < other.bytes; };
   std::vector<GrowingSite> sites;
   for (const auto& [key, samples] : samples_) {
-    if (samples.size() < fewest_samples) continue;
+    const bool falls = !std::is_sorted(samples.begin(), samples.end(), is_less);
+    if (samples.size() < (falls ? fewest_with_a_fall : fewest_samples)) continue;
     const std::ptrdiff_t third = std::ssize(samples) / 3;
     const auto middle = samples.begin() + third, last = samples.end() - third;
     const Bytes early_ceiling = std::max_element(samples.begin(), middle, is_less)->bytes;

@@ -93,7 +93,7 @@ Lines View::frame(Extent extent) {
   lines.push_back(seats.empty() ? Line{"q quit", Tone::faint} : footer());
 
   std::size_t widest = 0;
-  for (const Line& line : lines) widest = std::max(widest, characters_in(line.text));
+  for (const Line& line : lines) widest = std::max(widest, columns_of(line.text));
   shift_ = std::min(shift_, widest - std::min(widest, extent.width));
   return lines;
 }

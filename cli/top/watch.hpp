@@ -35,10 +35,12 @@ class JobWatch {
   struct Watched {
     State state = State::running;
     Time elapsed{};
+    bool missing = false;  ///< At the last look, there was no such process.
     bool out_of_sight = false;
     SiteHistory history;
   };
 
+  void read_states();
   void follow(const ReportFile& report, Watched& process) const;
   void leave_out_earlier_runs();
 

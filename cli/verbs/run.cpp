@@ -12,6 +12,7 @@
 #include "cli/job/ledgers.hpp"
 #include "cli/job/sentences.hpp"
 #include "cli/launch/launch.hpp"
+#include "cli/launch/process_title.hpp"
 #include "cli/launch/scratch_directory.hpp"
 #include "cli/verbs/verbs.hpp"
 #include "host/memory.hpp"
@@ -173,6 +174,8 @@ Ending run_and_tell(const RunOptions& options) {
 
   const std::uint64_t kills_before = host::read_memory().cgroup_oom_kills.value_or(0);
   const auto start = std::chrono::system_clock::now();
+  // `pkill -f train.py` would otherwise signal both the program and this process, which would pass that on.
+  set_process_title("corral run");
   Ending ending = run_child(options.command);
   if (ending.start_error != 0) {
     complain(fmt::format("{}: {}", options.command.front(), host::error_text(ending.start_error)));

@@ -70,6 +70,13 @@ std::string Workspace::save(const std::string& name, const Report& report) const
 
 std::string Workspace::read(const std::string& name) const { return support::read_text(path() + '/' + name); }
 
+bool Workspace::sees_end_of(const std::string& pid_file) const {
+  const std::string script = R"(read -r pid < "$FILE" || exit
+      for _ in {1..3000}; do grep -q 'State:.[^Z]' /proc/$pid/status || exit 0; sleep 0.01; done
+      kill -KILL $pid; exit 1)";
+  return shell(script, {{"FILE", pid_file}}).status == 0;
+}
+
 bool lacks(const std::string& program) {
   if (support::on_path(program)) return false;
   support::skip(program + " is not installed");

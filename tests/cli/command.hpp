@@ -29,6 +29,9 @@ struct Workspace : support::Scratch {
 
   std::string save(const std::string& name, const Report& report) const;
   std::string read(const std::string& name) const;
+
+  /// Waits for the process whose pid is in this file, and kills it if it does not end.
+  bool sees_end_of(const std::string& pid_file) const;
 };
 
 // Each of these marks the test as skipped if it returns true.

@@ -40,19 +40,37 @@ TEST_CASE("a long merge counts the reports that it has read", "[progress]") {
   CHECK(terminal.await("status 0").find("reading") == std::string::npos);
 }
 
+TEST_CASE("progress is cut to fit a narrow window", "[progress]") {
+  if (lacks("tmux")) return;
+  const Workspace space;
+  const Terminal terminal(space, 20);
+  terminal.type("mkfifo slow; $CORRAL check slow");
+  terminal.await("\ncorral: reading rep\n\n");
+}
+
 TEST_CASE("there is no progress in a file, or from the background", "[progress]") {
   if (lacks("tmux")) return;
   const Workspace space;
-  write_endless_trace(space);
   const Terminal terminal(space);
-  // The last starts once the others are at work, so they are due by the time that it shows its own.
+  terminal.record("output");
+  // The last starts once the others are at work, so they are due a second before it shows its own.
   terminal.type(
-      "mkfifo a b c; $CORRAL check a & exec 3> a; $CORRAL export -f rmm -o out.csv <(touch begun; sh endless) 2> err "
-      "&");
-  terminal.type("until [ -e begun ]; do sleep 0.1; done; $CORRAL check b c; echo status $?");
-  CHECK(terminal.await("reading reports: 0 of 2").find("0 of 1") == std::string::npos);
+      "mkfifo a b c d; $CORRAL check a & exec 3> a; $CORRAL check b 2> err & exec 4> b; sleep 1; $CORRAL check c d");
+  CHECK(terminal.await_recorded("output", "reading reports: 0 of 2").find("0 of 1") == std::string::npos);
   CHECK(space.read("err").empty());
-  space.write("enough", "");
+}
+
+TEST_CASE("work that was sent to the background does not wipe the line that is being typed", "[progress]") {
+  if (lacks("tmux")) return;
+  const Workspace space;
+  space.save("r.json", sample_report(0, false));
+  const Terminal terminal(space);
+  terminal.type("mkfifo slow; $CORRAL check slow");
+  terminal.await("reading reports: 0 of 1");
+  terminal.press({"C-z"});
+  terminal.await("Stopped");
+  terminal.type("bg; printf 'half %s' typed; cat r.json > slow; wait");
+  terminal.await("half typedPassed");
 }
 
 }  // namespace cli_test

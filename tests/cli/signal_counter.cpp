@@ -24,6 +24,7 @@ int main(int count, char** /*arguments*/) {
     if (signalfd_siginfo got{}; sources[0].revents != 0 && read(sources[0].fd, &got, sizeof got) > 0) {
       const auto signal = static_cast<int>(got.ssi_signo);
       if (signal == SIGTERM) return 42;
+      if (got.ssi_code == SI_QUEUE) std::printf("%d with ", got.ssi_int);
       std::puts(signal == SIGINT ? "INT" : signal == SIGUSR1 ? "USR1" : signal == SIGRTMIN ? "RTMIN" : "RTMAX");
     } else if (std::array<char, 256> line{}; read(STDIN_FILENO, line.data(), line.size() - 1) > 0) {
       std::printf("read %s", line.data());

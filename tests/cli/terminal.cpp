@@ -4,6 +4,22 @@
 #include <thread>
 
 namespace cli_test {
+namespace {
+
+std::string await_in(auto read, const std::string& part, bool present) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(60);
+  for (;; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
+    std::string text = read();
+    if ((text.find(part) != std::string::npos) == present) {
+      SUCCEED();
+      return text;
+    }
+    if (std::chrono::steady_clock::now() > deadline)
+      FAIL('"' << part << (present ? "\" never came:\n" : "\" never went:\n") << text);
+  }
+}
+
+}  // namespace
 
 Terminal::Terminal(const Workspace& space, int width, int height) : space_(space) {
   tmux({"-f", server_.write("configuration", "set -g status off\nset -g default-terminal screen\n"), "new-session",
@@ -41,17 +57,18 @@ std::string Terminal::ask(const std::string& format) const {
   return replaced(tmux({"display-message", "-p", format}), "\n", "");
 }
 
-std::string Terminal::await(const std::string& part) const { return await(part, true); }
-std::string Terminal::await_absence(const std::string& part) const { return await(part, false); }
+std::string Terminal::await(const std::string& part) const {
+  return await_in([&] { return screen(); }, part, true);
+}
 
-std::string Terminal::await(const std::string& part, bool present) const {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(60);
-  for (;; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
-    std::string text = screen();
-    if ((text.find(part) != std::string::npos) == present) return text;
-    if (std::chrono::steady_clock::now() > deadline)
-      FAIL('"' << part << (present ? "\" never came:\n" : "\" never went:\n") << text);
-  }
+std::string Terminal::await_absence(const std::string& part) const {
+  return await_in([&] { return screen(); }, part, false);
+}
+
+void Terminal::record(const std::string& name) const { tmux({"pipe-pane", "cat > '" + space_.write(name, "") + "'"}); }
+
+std::string Terminal::await_recorded(const std::string& name, const std::string& part) const {
+  return await_in([&] { return space_.read(name); }, part, true);
 }
 
 }  // namespace cli_test

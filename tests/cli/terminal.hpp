@@ -26,12 +26,15 @@ class Terminal {
   std::string await(const std::string& part) const;
   std::string await_absence(const std::string& part) const;
 
+  /// From now on, all that is written to the terminal goes to this file of the workspace too.
+  void record(const std::string& name) const;
+  std::string await_recorded(const std::string& name, const std::string& part) const;
+
   /// One of tmux's formats, such as "#{alternate_on}".
   std::string ask(const std::string& format) const;
 
  private:
   std::string tmux(Strings arguments) const;
-  std::string await(const std::string& part, bool present) const;
 
   const Workspace& space_;
   support::Scratch server_;
