@@ -31,16 +31,6 @@ std::size_t printable_length(std::string_view text) {
 
 std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
-// Not all of /usr: a container often has its program in /usr/src/app.
-bool is_library_source(const Frame& frame) {
-  const auto has = [&](std::string_view part) { return frame.file.find(part) != std::string::npos; };
-  constexpr std::array installed{"/include/", "/lib/", "/lib64/", "/bin/", "/src/debug/", "/local/cuda"};
-  return frame.file.starts_with('<') || has("/site-packages/") || has("/lib/python3") ||
-         (frame.file.starts_with("/usr/") && !has("/app/") && std::any_of(installed.begin(), installed.end(), has));
-}
-
-bool is_own_source(const Frame& frame) { return !frame.file.empty() && !is_library_source(frame); }
-
 std::string function_of(const Frame& frame) {
   constexpr std::size_t widest = 72;
   if (frame.function.empty()) return "?";
@@ -93,6 +83,17 @@ std::string block_list(const pool::ChunkView& chunk, bool used) {
 }
 
 }  // namespace
+
+// A compiler or toolkit may lie anywhere, as conda's and Spack's do. And a container often has its program under /usr.
+bool is_own_source(const Frame& frame) {
+  constexpr std::array anywhere{"/site-packages/", "/lib/python3",     "/include/c++/",
+                                "-linux/include/", "/include/thrust/", "/include/cub/"};
+  constexpr std::array under_usr{"/include/", "/lib/", "/lib64/", "/bin/", "/src/debug/", "/local/cuda"};
+  const auto has = [&](std::string_view part) { return frame.file.find(part) != std::string::npos; };
+  if (frame.file.empty() || frame.file.starts_with('<') || std::any_of(anywhere.begin(), anywhere.end(), has))
+    return false;
+  return !frame.file.starts_with("/usr/") || has("/app/") || std::none_of(under_usr.begin(), under_usr.end(), has);
+}
 
 std::string format_bytes(Bytes bytes) {
   if (bytes < KiB) return fmt::format("{} B", bytes);

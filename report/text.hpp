@@ -27,6 +27,9 @@ inline std::string thread_label(const Culprit& culprit) { return thread_label(cu
 /// "timer.cpp:41", or "libtimer.so+0x1a2b" without debug information.
 std::string location_of(const Frame& frame);
 
+/// Whether it has a source file, and that is not an installed library's.
+bool is_own_source(const Frame& frame);
+
 /// The frame that tells a person most: the innermost in the program's own source, else the innermost.
 const Frame* best_frame(const std::vector<Frame>& native, const std::vector<Frame>& python);
 

@@ -36,13 +36,14 @@ std::string lasting_name(const report::Frame* frame) {
 std::string lasting_name(const report::Finding& finding) {
   constexpr std::size_t most_callers = 3;
   const report::Frame* site = site_of(finding);
+  const bool is_installed = site != nullptr && !report::is_own_source(*site);  // The whole program may be.
   std::string name = lasting_name(site);
   const std::vector<report::Frame>& frames = finding.python_stack.empty() ? finding.stack : finding.python_stack;
   const auto first =
       std::find_if(frames.begin(), frames.end(), [&](const report::Frame& frame) { return &frame == site; });
   for (std::size_t count = 0;
        const report::Frame& caller : std::span(first + (first != frames.end() ? 1 : 0), frames.end())) {
-    if (!caller.file.empty() && !caller.file.starts_with("/usr/") && ++count <= most_callers)
+    if ((is_installed ? !caller.file.empty() : report::is_own_source(caller)) && ++count <= most_callers)
       name += " < " + caller.function;
   }
   return name;

@@ -12,8 +12,8 @@ from typing import Any, Literal, Optional
 from corral.errors import CorralError
 from corral.sizes import format_size
 
-# Not all of /usr: a container often has its program in /usr/src/app or /usr/local/app.
-_INSTALLED = re.compile(r"^<|/site-packages/|/lib/python3|"
+# As in report/text.cpp.
+_INSTALLED = re.compile(r"^<|/site-packages/|/lib/python3|/include/(c\+\+|thrust|cub)/|-linux/include/|"
                         r"^/usr(?!.*/app/).*/(include/|lib/|lib64/|bin/|src/debug/|local/cuda)")
 
 

@@ -57,6 +57,18 @@ void check_views_of_a_job(std::mt19937& random) {
 
 }  // namespace
 
+TEST_CASE("diff names a finding by the program's callers, or by a library's if there are no others") {
+  const Workspace space;
+  Report after = sample_report(0, false);
+  after.findings = {fault_of(1), fault_of(2)};
+  after.findings[0].stack.push_back({"invoke()", "/opt/gcc/include/c++/13/thread", 1});
+  for (corral::report::Frame& frame : after.findings[1].stack) frame.file = "/env/site-packages/server.cpp";
+  const std::string out =
+      space.corral({"diff", space.save("before.json", sample_report(0, false)), space.save("after.json", after)}).out;
+  CHECK(support::Text{out} == support::Containing{"get(), wrapper.cpp < caller001()  "});
+  CHECK(support::Text{out} == support::Containing{"get(), server.cpp < caller002()  "});
+}
+
 TEST_CASE("every finding of every report is in summary, check, diff, the page and the export") {
   for (unsigned seed = 0; seed < 6; ++seed) {
     std::mt19937 random(seed);

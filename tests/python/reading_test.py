@@ -84,7 +84,7 @@ def test_an_endless_file_is_not_read_to_its_end():
 
 @pytest.mark.parametrize("own", ["/home/ada/train.py", "/usr/src/app/train.py", "/usr/local/app/train.py"])
 def test_the_place_is_the_innermost_line_that_is_not_a_librarys(own):
-    files = ["", "/usr/local/cuda-13.0/include/thrust/copy.h", "/usr/include/c++/12/thread", "<string>",
+    files = ["", "/usr/local/cuda-13.0/include/thrust/copy.h", "/opt/gcc/include/c++/12/thread", "<string>",
              "/env/lib/python3.12/threading.py", "/target/site-packages/torch/nn.py", own, "/home/ada/main.py"]
     assert corral.Stack(python_frames=[corral.Frame(file=file) for file in files]).place.file == own
 

@@ -36,11 +36,14 @@ TEST_CASE("Long text is not cut inside a character") {
 }
 
 TEST_CASE("The program's own line is chosen over an installed library's, wherever the program lies") {
-  for (const char* library : {"/usr/include/c++/12/thread", "/usr/local/cuda-13.0/targets/x86_64-linux/include/cub.cuh",
-                              "/usr/lib/python3/dist-packages/a.py", "/opt/env/site-packages/torch/a.py",
-                              "/usr/src/debug/glibc/start.c", "<frozen runpy>"}) {
-    for (const char* own :
-         {"/home/user/train.py", "/usr/src/app/train.py", "/usr/src/app/lib/a.py", "/usr/local/src/a.cu"}) {
+  for (const char* library :
+       {"/usr/include/c++/12/thread", "/usr/local/cuda-13.0/targets/x86_64-linux/include/cub.cuh",
+        "/usr/lib/python3/dist-packages/a.py", "/opt/env/site-packages/torch/a.py", "/usr/src/debug/glibc/start.c",
+        "/opt/rh/gcc-toolset-13/root/usr/include/c++/13/bits/invoke.h",
+        "/opt/conda/targets/x86_64-linux/include/cuda_runtime.h", "/sw/cuda/12.4/include/thrust/device_malloc.h",
+        "<frozen runpy>"}) {
+    for (const char* own : {"/home/user/solver/include/grid.hpp", "/usr/src/app/train.py", "/usr/src/app/lib/a.py",
+                            "/usr/local/src/a.cu"}) {
       const std::vector<Frame> frames{{"inner", library}, {"outer", own}};
       CHECK(best_frame(frames, {})->file == own);
     }
