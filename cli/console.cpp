@@ -4,6 +4,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <climits>
+#include <csignal>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
@@ -24,6 +27,20 @@ void write_to(const std::string& path, const std::string& name, const std::funct
     throw Unusable(path == "-" ? "standard output" : name, "cannot be written: " + host::error_text(errno));
 }
 
+/// From now on, a signal that ends the process removes this file first.
+void remove_on_signal(const std::string& path) {
+  static std::array<char, PATH_MAX> doomed{};
+  doomed[path.copy(doomed.data(), doomed.size() - 1)] = '\0';
+  const auto remove_and_die = [](int signal) {
+    unlink(doomed.data());
+    std::signal(signal, SIG_DFL);
+    std::raise(signal);
+  };
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    if (std::signal(signal, remove_and_die) == SIG_IGN) std::signal(signal, SIG_IGN);
+  }
+}
+
 }  // namespace
 
 void complain(std::string_view text) { host::write_all(STDERR_FILENO, "corral: " + report::printable(text) + '\n'); }
@@ -38,6 +55,7 @@ void stream_output(const std::function<void(std::ostream&)>& write, const std::s
   const fs::file_status status = fs::symlink_status(path, ignored);
   if (path == "-" || (fs::exists(status) && !fs::is_regular_file(status))) return write_to(path, path, write);
   const std::string partial = fmt::format("{}.{}.partial", path, getpid());
+  remove_on_signal(partial);
   try {
     write_to(partial, path, write);
     fs::rename(partial, path);

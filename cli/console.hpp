@@ -25,7 +25,8 @@ void complain(std::string_view text);
 /// To stdout where `path` is "-". Throws Unusable.
 void write_output(std::string_view text, const std::string& path = "-");
 
-/// The same for output that is made piece by piece. If `write` throws, a file that was there stays as it was.
+/// The same for output that is made piece by piece. If that fails or is interrupted, a file that was there stays as it
+/// was.
 void stream_output(const std::function<void(std::ostream&)>& write, const std::string& path);
 
 /// Throws Unusable if the two are one file.

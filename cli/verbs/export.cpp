@@ -23,8 +23,15 @@ bool holds_a_report(const ExportOptions& options) {
   return trim(start).starts_with('{');
 }
 
+ReportFile whole_report(const std::string& path) try {
+  return read_report(path, report::Detail::full);
+} catch (const Unusable& problem) {
+  if (std::error_code missing; !std::filesystem::is_fifo(path, missing)) throw;
+  throw Unusable(std::string(problem.what()) + ". For this format a pipe must hold a report: give a trace as a file");
+}
+
 std::string from_report(const ExportOptions& options) {
-  const ReportFile report = read_report(options.path, report::Detail::full);
+  const ReportFile report = whole_report(options.path);
   if (options.format == "rmm") throw Unusable(options.path, "is a report; rmm needs a trace, from corral run --trace");
   if (report.omitted.blocks > 0 || report.omitted.chunks > 0 || report.omitted.holders > 0) {
     complain(options.path + ": some chunks, blocks or holders did not fit in the report, and are missing here too");
@@ -66,9 +73,7 @@ int export_file(const ExportOptions& options) {
   if (options.format != "perfetto") {
     write_output(is_report ? from_report(options) : from_trace(options), options.output);
   } else if (is_report) {
-    stream_output(
-        [&](std::ostream& out) { write_perfetto_events(read_report(options.path, report::Detail::full), out); },
-        options.output);
+    stream_output([&](std::ostream& out) { write_perfetto_events(whole_report(options.path), out); }, options.output);
   } else {
     if (options.output == "-" && isatty(STDOUT_FILENO) != 0) Progress::silence();
     const auto read = [&](TraceSink& sink) { read_trace(options.path, &sink); };

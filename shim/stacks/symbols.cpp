@@ -1,4 +1,3 @@
-#include "base/typed_text.hpp"
 #include "shim/stacks/modules.hpp"
 
 #include <backtrace.h>
@@ -9,6 +8,8 @@
 #include <cstdlib>
 #include <memory>
 #include <span>
+
+#include "base/typed_text.hpp"
 
 // libbacktrace would read every loaded library, which under a framework is gigabytes, and miss those loaded later.
 // The link wraps its call to dl_iterate_phdr, so that each of its states sees one file, at address 0.

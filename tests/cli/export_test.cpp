@@ -1,5 +1,6 @@
 // export, in each format.
 
+#include <csignal>
 #include <filesystem>
 
 #include "tests/cli/command.hpp"
@@ -164,6 +165,23 @@ TEST_CASE("export refuses the wrong kind of input, and an output that it cannot 
   CHECK(Text{space.corral({"export", "-f", "perfetto", "r.json", "-o", "./r.json"}).err} == Containing{"is the input"});
   CHECK(Text{space.corral({"export", "-f", "perfetto", "r.json", "-o", "/dev/full"}).err} ==
         Containing{"No space left"});
+}
+
+TEST_CASE("an interrupted export leaves the old file, and nothing else") {
+  const Workspace space;
+  space.write("out.json", "old");
+  const Outcome outcome = space.shell(R"(mkfifo slow; $CORRAL export -f perfetto -o out.json slow &
+                                         until [ -e out.json.$!.partial ]; do sleep 0.01; done; kill $!; wait $!)");
+  CHECK(outcome.status == 128 + SIGTERM);
+  CHECK(space.files(".partial").empty());
+  CHECK(space.read("out.json") == "old");
+}
+
+TEST_CASE("a trace in a pipe is refused with the way out, where the format takes reports too") {
+  const Workspace space;
+  space.write("calls.csv", trace_of("1,1,0,cudaMalloc,0x1000,512\n"));
+  CHECK(support::Text{space.shell("$CORRAL export -f perfetto <(cat calls.csv)").err} ==
+        support::Containing{"give a trace as a file"});
 }
 
 }  // namespace cli_test
