@@ -47,12 +47,15 @@ TEST_CASE("the statistics are those that the chunks and blocks give", "[statisti
   const std::string script =
       "churn-until-shared repeat=30 { malloc=1000 malloc=300K malloc=3M } malloc=200M repeat=31 { hole } malloc=70M "
       "free pitched=700 "
-      "busy { malloc=5M free-async write-report _exit }";
-  for (const Environment& settings : std::vector<Environment>{{}, {{"CORRAL_FREE", "fence"}}}) {
+      "busy=legacy { malloc=5M free-async write-report _exit }";
+  for (const char* mode : {"sync", "fence"}) {
+    // The two are read one after the other, so nothing may move meanwhile.
+    const Environment settings{{"CORRAL_FREE", mode}, {"CORRAL_IDLE_SECONDS", "600"}};
     const Json device = succeed(steps(script, settings)).report().at("devices/0");
     const Figures figures = derived_from_chunks(device);
     CHECK(figures.size() == 27);
     CHECK(figures.at("inactive_split/all") > 0);
+    CHECK(figures.at("active/all") == figures.at("allocation/all") + 1);
     for (const auto& [name, value] : figures) {
       INFO(name);
       const Json gauge = device.at("stats/" + name);
