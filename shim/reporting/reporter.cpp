@@ -82,8 +82,7 @@ void Reporter::refresh() {
   const std::uint64_t state = with_.threads.calls() + with_.review.changes();
   const bool grew = memory.peak_resident > saved_resident_ + saved_resident_ / 20 + 32 * MiB;
   if (interval == Time{} || (state == saved_state_ && !grew)) return;
-  constexpr std::size_t most_blocks = 1024;  // Writing them out is most of the cost.
-  if (save(false, most_blocks)) {
+  if (save(false, most_periodic_blocks)) {
     saved_state_ = state;
     saved_resident_ = memory.peak_resident;
   }

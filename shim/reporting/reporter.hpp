@@ -31,7 +31,7 @@ class Reporter final : public Allocator::Listener {
   bool save(bool complete, std::size_t most_blocks = 8192);
 
   /// The report as a periodic save would write it now.
-  report::Report snapshot() { return assemble(false, 1024); }
+  report::Report snapshot() { return assemble(false, most_periodic_blocks); }
 
   /// A timer's round: watches for leaks and a lack of host memory, and saves a changed report when it is due.
   void refresh();
@@ -56,6 +56,8 @@ class Reporter final : public Allocator::Listener {
   }
 
  private:
+  static constexpr std::size_t most_periodic_blocks = 1024;  // Writing them out is most of the cost.
+
   /// A thread's latest lack of memory.
   struct Failure {
     report::OutOfMemory event;

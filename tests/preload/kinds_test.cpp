@@ -76,7 +76,7 @@ TEST_CASE("pinned memory is listed outside the device's pool, unless CORRAL_POOL
 TEST_CASE("idle pinned and managed memory goes back with no call, but only once the GPU is at rest", "[kinds][gpu]") {
   if (skipped_without_gpu()) return;
   for (const std::string round : {"pinned=64M free-pinned", "managed=64M free"}) {
-    const Run run = succeed(steps("repeat=5 { " + round + " } await-release", logged));
+    const Run run = succeed(steps("repeat=5 { " + round + " } await=log:released", logged));
     CHECK(pinned_at_end(run) == 0);
     const Run busy = succeed(steps("work repeat=5 { " + round + " } endless-work sleep-ms=900 dump _exit", logged));
     CHECK(Text{busy.files.at("log")} == Containing{round.substr(0, round.find('=')) + " chunk map"});
@@ -87,9 +87,9 @@ TEST_CASE("idle pinned and managed memory goes back with no call, but only once 
 TEST_CASE("no kernel gets in between the look at an idle GPU and the release", "[kinds]") {
   for (const char* mode : {"sync", "fence"}) {
     const Environment slow{{"CORRAL_POOL_HOST", "on"}, {"CORRAL_FREE", mode}, {"CUDA_SIM_UNPIN_MS", "500"}};
-    const Run run =
-        succeed(steps("work pinned=100 free-pinned await=stderr:unpinning busy=legacy { await-release waited _exit }",
-                      logged + slow));
+    const Run run = succeed(
+        steps("work pinned=100 free-pinned await=stderr:unpinning busy=legacy { await=log:released waited _exit }",
+              logged + slow));
     CHECK(run.out == "waited: no\n");
   }
 }
@@ -103,12 +103,12 @@ TEST_CASE("idle pinned memory gives way to a cgroup's limit", "[kinds]") {
   };
   CHECK(after("3G", "") == 256 * MiB);
   CHECK(after("2G", "") == 0);
-  CHECK(after("3G", "cgroup-has=1100M await-release") == 0);
+  CHECK(after("3G", "cgroup-has=1100M await=log:released") == 0);
   CHECK(after("3G", "pinned=1500M") == 1500 * MiB);
   // The GPU is never seen to be idle, unless launches are held up.
   CHECK(after("3G",
               "background { set=0 repeat=2 { work-ms=200 } touch=busy repeat=1000 { work-ms=200 sleep-ms=190 } } "
-              "await=busy cgroup-has=1100M await-release write-report _exit") == 0);
+              "await=busy cgroup-has=1100M await=log:released write-report _exit") == 0);
 }
 
 TEST_CASE("beside a kernel that never ends, a short host does not keep calls waiting", "[kinds]") {

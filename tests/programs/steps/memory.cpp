@@ -129,15 +129,6 @@ void leave_in_cgroup(const Step& step) {
   std::ofstream("cgroup") << "0::/\n";
 }
 
-/// Waits until the file `log` tells of a release.
-void await_release(const Step&) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
-  for (std::string log; log.find("released") == std::string::npos; std::getline(std::ifstream("log"), log, '\0')) {
-    must(std::chrono::steady_clock::now() > deadline);
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));
-  }
-}
-
 /// What the default pool has reserved. corral does not hook this way of asking, so it changes nothing.
 long long reserved_by_driver() {
   void* driver = dlopen("libcuda.so.1", RTLD_NOW);
@@ -207,7 +198,6 @@ const Vocabulary memory_verbs{
     {"free-async", [](const Step&) { must(cudaFreeAsync(take_block(), nullptr)); }},
     {"free-null", [](const Step&) { must(cudaFree(nullptr)); }},
     {"cgroup-has", leave_in_cgroup},
-    {"await-release", await_release},
     {"driver-pool", [](const Step&) { show("driver pool", reserved_by_driver()); }},
     {"await-driver-pool", await_driver_pool},
     {"threshold", set_threshold},
