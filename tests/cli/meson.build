@@ -8,7 +8,7 @@ signal_counter = executable('signal-counter', 'signal_counter.cpp', override_opt
 command_tests = executable('command-tests',
   'command.cpp', 'export_test.cpp', 'fuzz_test.cpp', 'install_test.cpp', 'job_test.cpp', 'ledger_test.cpp', 'page_test.cpp',
   'progress_test.cpp', 'reading_test.cpp', 'released_test.cpp', 'replay_test.cpp', 'run_test.cpp', 'signals_test.cpp',
-  'terminal.cpp', 'top_test.cpp', 'views_test.cpp',
+  'terminal.cpp', 'top_live_test.cpp', 'top_test.cpp', 'views_test.cpp',
   cpp_args: has_ncurses,
   dependencies: [support, verbs], override_options: quick_to_build)
 on_simulator = {'LD_LIBRARY_PATH': sim_dir, 'ASAN_OPTIONS': 'verify_asan_link_order=0', 'TSAN_OPTIONS': tsan_options}

@@ -7,6 +7,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from suite import Suite
 
 HERE = Path(__file__).resolve().parent
 SOURCE = HERE.parents[1]
@@ -38,3 +39,8 @@ class User:
 @pytest.fixture
 def user(tmp_path):
     return User(tmp_path)
+
+
+@pytest.fixture
+def suite(user):
+    return Suite(user)

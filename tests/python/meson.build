@@ -4,7 +4,8 @@ python_env = {'TEST_BUILD': meson.project_build_root(), 'TEST_TOOLKIT': cuda_roo
 run_pytest = [files('run_pytest.py')]
 
 test('python', find_program('python3'), args: run_pytest + files('package_test.py', 'reading_test.py', 'plugin_test.py',
-                                                                 'deepbind_test.py', 'manual_test.py'),
+                                                                 'markers_test.py', 'deepbind_test.py',
+                                                                 'manual_test.py'),
   suite: 'sim', protocol: 'tap', timeout: 600, depends: python_needs, env: python_env)
 # It compiles corral twice, so it starts first.
 test('pip', find_program('python3'), args: run_pytest + files('pip_test.py'),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from conftest import BUILD, HERE, SOURCE, STAND_INS, User
-from plugin_test import LEAKING_AND_SOUND, PRELUDE
+from suite import LEAKING_AND_SOUND, PRELUDE
 
 TOOLS = SOURCE / ".deps/python/bin"
 QUICKLY = "-Doptimization=0"
@@ -103,7 +103,8 @@ def test_the_wheels_library_is_sealed_and_its_doors_work(from_wheel):
 
 
 def test_the_plugins_tests_pass_with_a_recent_pytest_too(from_wheel):
-    from_wheel.run(from_wheel.python, "-m", "pytest", "-p", "no:cacheprovider", HERE / "plugin_test.py")
+    from_wheel.run(from_wheel.python, "-m", "pytest", "-p", "no:cacheprovider", HERE / "plugin_test.py",
+                   HERE / "markers_test.py")
 
 
 def test_a_build_that_lacks_things_names_them_all(tmp_path, wheel):
