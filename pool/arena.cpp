@@ -99,6 +99,7 @@ void Arena::make_free(Block& block, Time now) {
   statistics_.active_bytes.fall(chunk.size_class, block.size);
   statistics_.active.fall(chunk.size_class, 1);
   --chunk.active;
+  chunk.latest_free = std::max(chunk.latest_free, now);  // Threads read the clock before they queue for the lock.
   if (chunk.kind == ChunkKind::direct) return remove_chunk(chunk);
 
   const Bytes size = block.size;
@@ -132,7 +133,7 @@ void Arena::make_free(Block& block, Time now) {
     statistics_.inactive_split.fall(chunk.size_class, joined);
     note_holes_gone(chunk, chunk.size - size);
   }
-  if (chunk.active == 0) list_idle(chunk, now);
+  if (chunk.active == 0) list_idle(chunk);
 }
 
 void Arena::renew(const Block& block, std::uint64_t times) {
@@ -248,9 +249,9 @@ void Arena::absorb_next(Block& block) {
   recycle(next);
 }
 
-void Arena::list_idle(Chunk& chunk, Time now) {
+void Arena::list_idle(Chunk& chunk) {
   if (chunk.trappable > 0) statistics_.trappable_bytes.fall(std::exchange(chunk.trappable, 0));
-  idle_.insert(chunk, now);
+  idle_.insert(chunk);
   if (chunk.was_exported) {
     merge_withheld(chunk);
   } else if (chunk.shared()) {

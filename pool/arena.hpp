@@ -88,7 +88,7 @@ class Arena {
   static void mark_start(Block& block, bool live);
 
   void absorb_next(Block& block);
-  void list_idle(Chunk& chunk, Time now);
+  void list_idle(Chunk& chunk);
   void unlist_idle(Chunk& chunk);
   void merge_withheld(Chunk& chunk);
   void note_holes_gone(const Chunk& chunk, Bytes size);

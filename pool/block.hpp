@@ -64,7 +64,7 @@ struct Chunk {
   Block* first = nullptr;
   Chunk* older = nullptr;  ///< Links in the list of idle chunks.
   Chunk* newer = nullptr;
-  Time idle_since{};
+  Time latest_free{};                      ///< Of any of its blocks.
   std::vector<std::uint64_t> live_starts;  ///< Shared chunks: a bit for each step at which a live block begins.
   ChunksBySize::node_type entry;           ///< Whole chunks in use: kept ready, so that a free allocates nothing.
 

@@ -8,8 +8,7 @@ namespace corral::pool {
 /// Those that were exported come first, then the least recently used.
 class IdleChunks {
  public:
-  void insert(Chunk& chunk, Time now) {
-    chunk.idle_since = now;
+  void insert(Chunk& chunk) {
     chunk.older = chunk.was_exported ? nullptr : newest_;
     chunk.newer = chunk.was_exported ? oldest_ : nullptr;
     link_from_older(chunk) = &chunk;

@@ -29,12 +29,14 @@ void Pool::release_while(Time now, const std::function<bool(const Chunk&)>& unwa
   std::array<Address, 32> batch{};
   for (std::size_t count = batch.size(); count == batch.size();) {
     Bytes bytes = 0;
+    Time latest_free{};
     std::unique_lock lock(account_.lock);
     for (count = 0; count < batch.size(); ++count) {
       Chunk* chunk = arena_ ? arena_->idle().oldest() : nullptr;
       if (chunk == nullptr || !unwanted(*chunk)) break;
       batch[count] = chunk->address;
       bytes += chunk->size;
+      latest_free = std::max(latest_free, chunk->latest_free);
       churn_.note_release(chunk->size, now);
       arena_->remove_chunk(*chunk);
       note_room(room_);
@@ -44,7 +46,7 @@ void Pool::release_while(Time now, const std::function<bool(const Chunk&)>& unwa
     account_.note_levels(now);
     ++account_.releases_begun;
     lock.unlock();
-    upstream_.release({batch.data(), count}, bytes);
+    upstream_.release({{batch.data(), count}, bytes, latest_free});
     ++account_.releases_ended;
   }
 }
@@ -53,7 +55,7 @@ bool Pool::is_surplus(const Chunk& oldest) const { return oldest.was_exported ||
 
 // An upstream that waits could release nothing before the pool grew, so that is made up for here.
 bool Pool::is_overdue(const Chunk& oldest, Time now) const {
-  return now - oldest.idle_since >= policy_.idle_time || (policy_.release_waits && leeway(0) == 0);
+  return now - oldest.latest_free >= policy_.idle_time || (policy_.release_waits && leeway(0) == 0);
 }
 
 bool Pool::has_unwanted(Time now) const {

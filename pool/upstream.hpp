@@ -15,13 +15,20 @@ struct Grant {
   int error = 0;
 };
 
+/// Idle chunks on their way back.
+struct Release {
+  std::span<const Address> chunks;
+  Bytes bytes = 0;
+  Time latest_free = Time::max();  ///< No work that was queued after this has used them.
+};
+
 /// Never called under a pool's lock.
 class Upstream {
  public:
   /// A `direct` allocation is for the program to release, and any other for the pool.
   virtual Grant acquire(Bytes size, bool direct, Tag asker) = 0;
 
-  virtual void release(std::span<const Address> chunks, Bytes in_all) noexcept = 0;
+  virtual void release(const Release& idle) noexcept = 0;
 
   /// What can still be acquired without leaving too little for everyone else.
   virtual Bytes room() = 0;

@@ -38,7 +38,7 @@ class ReplayedDevice final : pool::Upstream {
     const pool::Caller caller{.now = now_ = call.time};
     note(Change::block_freed, address, call.bytes);
     const pool::Freeing freeing = pool_.begin_free(address);
-    if (freeing.direct) release({&address, 1}, call.bytes);
+    if (freeing.direct) release({{&address, 1}});
     if (pool_.finish_free(freeing, caller)) pool_.trim(now_);
   }
 
@@ -65,8 +65,8 @@ class ReplayedDevice final : pool::Upstream {
     return {address};
   }
 
-  void release(std::span<const Address> chunks, Bytes /*in_all*/) noexcept override {
-    for (const Address address : chunks) {
+  void release(const pool::Release& idle) noexcept override {
+    for (const Address address : idle.chunks) {
       const Bytes size = chunk_sizes_.extract(address).mapped();
       spare_ranges_.emplace(round_up(size, pool::page), address);
       reserved_.fall(driver_size(size));

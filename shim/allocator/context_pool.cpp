@@ -300,21 +300,14 @@ void ContextPool::review() {
   context.unless_ending([&] {
     const CurrentContext current(allocator_.contexts.driver, context.handle);
     settle_deferred(Waiter::Fence::if_finished);
+    const bool moves_on = fences_ && context.waiter.renew_milestone();
     if (!blocks.review(now())) return;
     if (kind != Kind::device) return allocator_.contexts.while_at_rest({}, [&] { blocks.trim(now()); });
-    if (!fences_ || captures_.any() || is_past_fences()) blocks.trim(now());
+    // A release may wait for the latest fence, and no one counts its chunks as free meanwhile. In a busy job that fence
+    // is never finished, so it is enough that the GPU moves on. During a capture, neither can be asked.
+    if (!fences_ || moves_on || captures_.any() || context.waiter.pass_fence(Waiter::Fence::if_finished))
+      blocks.trim(now());
   });
-}
-
-/// A chunk's release waits for the latest fence, and no one counts it as free meanwhile. In a busy job that fence is
-/// never finished, so it is enough that the GPU has got through all that it had at an earlier call. During a
-/// capture, neither can be asked.
-bool ContextPool::is_past_fences() {
-  Waiter& waiter = context.waiter;
-  const bool is_past =
-      waiter.pass_fence(Waiter::Fence::if_finished) || (marked_ && waiter.query_mark(mark_) == CUDA_SUCCESS);
-  marked_ = !is_past && (marked_ || waiter.set_mark(mark_) == CUDA_SUCCESS);
-  return is_past;
 }
 
 void ContextPool::drop() {

@@ -58,7 +58,6 @@ class ContextPool final : public Heap {
   CUresult wait_for_users(Thread& thread, CUevent* event);
   CUresult wait_long(Thread& thread, CUresult begun, CUevent* event);
   void wait_for_other_contexts();
-  bool is_past_fences();
   bool settle_deferred(Waiter::Fence how);
   Waiter::Fence fence_for_reuse() const;
 
@@ -72,10 +71,6 @@ class ContextPool final : public Heap {
   const bool fills_or_publishes_;
   const bool frees_at_once_;
   std::atomic<bool> expects_idle_{false};  // The latest free was of a pooled block, and had nothing to wait for.
-
-  // Only `review` touches these.
-  CUevent mark_ = nullptr;
-  bool marked_ = false;
 };
 
 /// A context's pools. Pinned memory has one for each combination of the portable and mapped flags.

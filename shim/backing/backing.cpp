@@ -15,17 +15,17 @@ pool::Grant Backing::acquire(Bytes size, bool direct, pool::Tag asker) {
   return {address, result};
 }
 
-void Backing::release(std::span<const Address> chunks, Bytes in_all) noexcept {
+void Backing::release(const pool::Release& idle) noexcept {
   const NoCancel no_cancel;
   const Time start = precise_now();
   // Once the context has ended, the driver may have given these addresses to someone else.
   context_.while_alive([&] {
     const CurrentContext current(driver_, context_.handle);
     const RelaxedCapture relaxed(driver_);
-    free_chunks(chunks);
+    free_chunks(idle);
   });
   release_time_ += (precise_now() - start).count();
-  guarded([&] { on_release(in_all); });
+  guarded([&] { on_release(idle.bytes); });
 }
 
 CUresult DeviceBacking::make_stream() {
@@ -44,9 +44,9 @@ CUresult DeviceBacking::allocate(Address& address, Bytes size, bool direct, pool
 
 // cuMemFree would wait for the GPU, and hold other threads' launches up meanwhile. A free on an idle stream does
 // neither, but takes effect only in a wait for that stream.
-void DeviceBacking::free_chunks(std::span<const Address> chunks) {
-  context_.waiter.share_single_stream();
-  for (const Address chunk : chunks) {
+void DeviceBacking::free_chunks(const pool::Release& idle) {
+  if (!context_.waiter.has_finished(idle.latest_free)) context_.waiter.share_single_stream();
+  for (const Address chunk : idle.chunks) {
     if (driver_.mem_free_async(chunk, stream_) != CUDA_SUCCESS) driver_.mem_free(chunk);
   }
   driver_.stream_synchronize(stream_);

@@ -12,7 +12,7 @@ class Backing : public pool::Upstream {
   virtual ~Backing() = default;
 
   pool::Grant acquire(Bytes size, bool direct, pool::Tag asker) final;
-  void release(std::span<const Address> chunks, Bytes in_all) noexcept final;
+  void release(const pool::Release& idle) noexcept final;
 
   /// The driver's own free, which waits.
   virtual CUresult free(Address address) = 0;
@@ -35,7 +35,7 @@ class Backing : public pool::Upstream {
   virtual CUresult allocate(Address& address, Bytes size, bool direct, pool::Tag asker) = 0;
 
   /// With the context current and kept from ending, in relaxed capture mode.
-  virtual void free_chunks(std::span<const Address> chunks) = 0;
+  virtual void free_chunks(const pool::Release& idle) = 0;
 
   const Driver& driver_;
   Context& context_;
@@ -56,7 +56,7 @@ class DeviceBacking : public Backing {
 
  protected:
   CUresult allocate(Address& address, Bytes size, bool direct, pool::Tag asker) override;
-  void free_chunks(std::span<const Address> chunks) override;
+  void free_chunks(const pool::Release& idle) override;
   CUresult make_stream();
 
   std::atomic<CUstream> stream_{nullptr};  ///< Always idle, but for short calls of corral's.

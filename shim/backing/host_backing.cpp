@@ -30,8 +30,8 @@ CUresult PinnedBacking::allocate(Address& address, Bytes size, bool /*direct*/, 
   return result;
 }
 
-void PinnedBacking::free_chunks(std::span<const Address> chunks) {
-  for (const Address chunk : chunks) free(chunk);
+void PinnedBacking::free_chunks(const pool::Release& idle) {
+  for (const Address chunk : idle.chunks) free(chunk);
 }
 
 Bytes PinnedBacking::room() { return host_room(); }
@@ -52,8 +52,8 @@ CUresult ManagedBacking::allocate(Address& address, Bytes size, bool /*direct*/,
   return driver_.managed_alloc(&address, size, CU_MEM_ATTACH_GLOBAL);
 }
 
-void ManagedBacking::free_chunks(std::span<const Address> chunks) {
-  for (const Address chunk : chunks) {
+void ManagedBacking::free_chunks(const pool::Release& idle) {
+  for (const Address chunk : idle.chunks) {
     std::unique_lock lock(mutex_);
     histories_.erase(chunk);
     lock.unlock();

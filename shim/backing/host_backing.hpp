@@ -22,7 +22,7 @@ class PinnedBacking final : public Backing {
 
  private:
   CUresult allocate(Address& address, Bytes size, bool direct, pool::Tag asker) override;
-  void free_chunks(std::span<const Address> chunks) override;
+  void free_chunks(const pool::Release& idle) override;
 
   const unsigned flags_;
 };
@@ -52,7 +52,7 @@ class ManagedBacking final : public DeviceBacking {
   };
 
   CUresult allocate(Address& address, Bytes size, bool direct, pool::Tag asker) override;
-  void free_chunks(std::span<const Address> chunks) override;
+  void free_chunks(const pool::Release& idle) override;
   bool withdraw_advice(Address block, Bytes size) const;
 
   mutable Mutex<> mutex_;

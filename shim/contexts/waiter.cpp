@@ -138,6 +138,30 @@ CUresult Waiter::query_mark(CUevent event) {
   return combiner_.run_alone([&] { return may_call() ? driver_.event_query(event) : CUDA_ERROR_NOT_SUPPORTED; });
 }
 
+/// Inside the combiner. Returns whether none is ahead.
+bool Waiter::reach_milestone() {
+  if (milestone_set_ && may_call() && driver_.event_query(milestone_) == CUDA_SUCCESS)
+    finished_before_ = *std::exchange(milestone_set_, std::nullopt);
+  return !milestone_set_;
+}
+
+bool Waiter::renew_milestone() {
+  return CUDA_SUCCESS == combiner_.run_alone([&] {
+    if (!reach_milestone()) return CUDA_ERROR_NOT_READY;
+    const Time time = now();
+    const CUresult result = record(milestone_);
+    if (result == CUDA_SUCCESS) milestone_set_ = time;
+    return result;
+  });
+}
+
+bool Waiter::has_finished(Time time) {
+  return CUDA_SUCCESS == combiner_.run_alone([&] {
+    if (time >= finished_before_) reach_milestone();
+    return time < finished_before_ ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+  });
+}
+
 void Waiter::drain() {
   combiner_.run_alone([] { return CUDA_SUCCESS; });
 }

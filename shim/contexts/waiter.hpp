@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "shim/contexts/captures.hpp"
@@ -74,6 +75,14 @@ class Waiter {
   CUresult set_mark(CUevent& event);
   CUresult query_mark(CUevent event);
 
+  /// For a timer: sets a milestone after the work so far, unless the GPU has yet to reach the one before. Returns
+  /// whether it has reached that.
+  bool renew_milestone();
+
+  /// Whether the milestones show that all work is done which was queued by `time`, as `now()` tells it. It never
+  /// blocks.
+  bool has_finished(Time time);
+
   /// Returns once no thread is in a call that it began before it could see the latest capture.
   void drain();
 
@@ -92,6 +101,7 @@ class Waiter {
     return recorded == CUDA_SUCCESS ? driver_.event_query(event) : recorded;
   }
   CUresult record_fence();
+  bool reach_milestone();
   CUevent take_event();
   CUresult synchronize(CUevent event);
   CUresult wait_through_driver();
@@ -107,6 +117,9 @@ class Waiter {
   std::vector<CUevent> spare_events_;
   std::atomic<CUdeviceptr> spare_dummy_{0};
   std::atomic<CUevent> fence_{nullptr};  // Set inside the combiner.
+  CUevent milestone_ = nullptr;          // These three are used inside the combiner.
+  std::optional<Time> milestone_set_;    // While it is ahead.
+  Time finished_before_{};
   std::atomic<Order> order_{Order::many_streams};
   std::atomic<bool> ended_{false};  // Or perhaps ending.
   std::atomic<int> synchronizing_{0};

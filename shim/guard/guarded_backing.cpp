@@ -147,7 +147,7 @@ bool GuardedBacking::place_in_margins(GuardedBlock& block) {
   block.address = block.low + Pattern::margin;
   block.high = block.low + span;
   if (pattern_.lay(block.low, block.address, block.address + block.size, block.high) != CUDA_SUCCESS) {
-    free_chunks({&block.low, 1});
+    free_chunks({{&block.low, 1}});
     return false;
   }
   count_overhead(taken_by(span) - taken_by(block.size));
@@ -246,7 +246,7 @@ void GuardedBacking::conclude(const GuardedBlock& block, std::optional<Address> 
   const Meter::Change changing(context_.device.meter);
   guard_.blocks.remove(block.low);
   ++account.releases_begun;
-  free_chunks({&block.low, 1});
+  free_chunks({{&block.low, 1}});
   ++account.releases_ended;
   count_overhead(-taken_by(block.high - block.low));
 }

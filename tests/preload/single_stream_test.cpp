@@ -60,6 +60,23 @@ TEST_CASE("another context, an export, a fill and a chunk's release all follow t
   }
 }
 
+TEST_CASE("a chunk that makes way waits for the work before its own frees, and no other", "[single_stream][gpu]") {
+  if (skipped_without_gpu()) return;
+  const auto making_way = [](const std::string& script) {
+    const Run run =
+        succeed(fenced("malloc=1K malloc=48M fill=1 " + script +
+                           " malloc=64M waited } stat=reserved_bytes.large_pool.current fill=1 sync check=1",
+                       {{"CORRAL_RELEASE_ON_MISS", "on"}, {"CORRAL_IDLE_SECONDS", "60"}}));
+    CHECK(run.numbers("stat").at(0) == 64 * MiB);
+    CHECK(run.printed("intact") == Strings{"yes"});
+    return run.printed("waited").at(0);
+  };
+  // In each sleep, the timer sets milestones.
+  CHECK(making_way("free malloc=1K sleep-ms=1000 busy=legacy { free") == "no");
+  CHECK(making_way("sleep-ms=200 busy=legacy { write-late free let-go-soon") == "yes");
+  CHECK(making_way("busy=legacy { write-late free sleep-ms=200 let-go-soon") == "yes");
+}
+
 TEST_CASE("a chunk that is due back behind a long kernel still counts as free", "[single_stream]") {
   const Run run =
       succeed(fenced("malloc=48M work-ms=3500 free sleep-ms=900 stat=reserved_bytes.all.current try-malloc=15840M"));

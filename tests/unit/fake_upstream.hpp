@@ -28,8 +28,9 @@ struct Rig final : pool::Upstream {
     held += size;
     return {address};
   }
-  void release(std::span<const Address> addresses, Bytes /*in_all*/) noexcept override {
-    for (const Address address : addresses) held -= chunks.extract(address).mapped();
+  void release(const pool::Release& idle) noexcept override {
+    for (const Address address : idle.chunks) held -= chunks.extract(address).mapped();
+    released_after = idle.latest_free;
   }
   Bytes room() override {
     ++looks;
@@ -61,7 +62,7 @@ struct Rig final : pool::Upstream {
     }
     const pool::Freeing freeing = pool.begin_free(address);
     REQUIRE(freeing.ownership == pool::Ownership::block);
-    if (freeing.direct) release({&address, 1}, 0);
+    if (freeing.direct) release({{&address, 1}});
     if (pool.finish_free(freeing, {.now = now})) pool.trim(now);
   }
 
@@ -86,6 +87,7 @@ struct Rig final : pool::Upstream {
   Bytes headroom = 0;
   std::function<int()> fail;
   Time now{};
+  Time released_after{};
   std::map<Address, Bytes> chunks;
   Bytes held = 0;
   int acquisitions = 0;

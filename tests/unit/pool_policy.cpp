@@ -277,6 +277,19 @@ TEST_CASE("A fixed idle limit evicts the least recently used chunk") {
   CHECK(rig.chunks == std::map<Address, Bytes>{{second, 4 * MiB}});
 }
 
+TEST_CASE("A release names the latest free in any of its chunks, in whichever order the frees were booked") {
+  using std::chrono::milliseconds;
+  Rig rig({.max_idle = GiB});
+  const Address first = rig.allocate(KiB), second = rig.allocate(KiB), large = rig.allocate(8 * MiB);
+  for (const auto& [address, time] : {std::pair{first, 30}, {second, 10}, {large, 20}}) {
+    rig.now = milliseconds(time);
+    rig.free(address);
+  }
+  rig.pool.release_idle(milliseconds(40));
+  CHECK(rig.held == 0);
+  CHECK(rig.released_after == milliseconds(30));
+}
+
 TEST_CASE("A small block never pins a huge chunk") {
   Rig rig({.max_idle = TiB});
   rig.use(1, rig.capacity / 10 * 6);
