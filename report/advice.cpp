@@ -105,7 +105,7 @@ void assess_health(Device& device, const Tuning& tuning, Time elapsed) {
              "little. " +
                  cost);
   } else {
-    conclude("warming-up", fmt::format("The pool is warming up: {}. {}", served, cost));
+    conclude("warming-up", fmt::format("It is too soon to judge the pool: {}. {}", served, cost));
   }
   for (const Reuse& reuse : health.other_kinds) health.summary += describe(reuse);
   health.advice = tuning.pooling ? advice_for(device, tuning, elapsed) : "";

@@ -56,6 +56,16 @@ std::string frame_lines(std::vector<Frame> frames, std::size_t most) {
   return text;
 }
 
+/// A stripped program's first frames are those of its static runtime, and the same for every call.
+std::string offsets_in_program(const std::vector<Frame>& frames) {
+  constexpr std::size_t most = 6;
+  std::string text = location_of(frames[0]);
+  for (std::size_t index = 1; index < std::min(frames.size(), most) && frames[index].module == frames[0].module;
+       ++index)
+    text += fmt::format(" < +{:#x}", frames[index].offset);
+  return text;
+}
+
 std::string call_line(const Finding& finding) {
   const std::string call = printable(finding.culprit.call);
   const bool has_frames = !finding.stack.empty() || !finding.python_stack.empty();
@@ -155,6 +165,9 @@ std::string place_of(const Stack& stack) {
   const Frame* best = best_frame(stack.frames, stack.python_frames);
   if (best == nullptr) return "";
   if (best->file.empty() && best->module.empty() && !best->function.empty()) return function_of(*best);
+  if (best->file.empty() && best->function.empty() && !stack.frames.empty() &&
+      best->module.find(".so") == std::string::npos)
+    return offsets_in_program(stack.frames);
   const auto name = [](const Frame& frame) {
     constexpr std::string_view unnamed = "(anonymous namespace)::";
     const std::size_t scope = frame.function.rfind(unnamed, frame.function.find('('));

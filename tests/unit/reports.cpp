@@ -89,6 +89,18 @@ TEST_CASE("The runtime's frames are hidden, and a function of the program's that
   CHECK(stripped.size() == 2);
 }
 
+TEST_CASE("A stripped program's places are told apart by their callers") {
+  const auto place_in = [](const std::string& module, std::size_t depth) {
+    Stack stack;
+    while (stack.frames.size() < depth) stack.frames.push_back({.module = module, .offset = stack.frames.size() + 10});
+    stack.frames.push_back({.module = "/lib/libother.so", .offset = 1});
+    return place_of(stack);
+  };
+  CHECK(place_in("/bin/job", 2) == "job+0xa < +0xb");
+  CHECK(place_in("/bin/job", 9) == "job+0xa < +0xb < +0xc < +0xd < +0xe < +0xf");
+  CHECK(place_in("/lib/libjob.so.1", 2) == "libjob.so.1+0xa");
+}
+
 TEST_CASE("Driver calls are given the runtime's names") {
   CHECK(runtime_name("cuMemAllocPitch") == "cudaMallocPitch");
   CHECK(runtime_name("cuMemcpyHtoDAsync_v2") == "cudaMemcpyAsync");
