@@ -12,7 +12,6 @@
 #include "tests/bench/launch_switch.hpp"
 #include "tests/bench/profile.hpp"
 #include "tests/bench/timing.hpp"
-#include "tests/bench/ways.hpp"
 
 #if __has_include(<rmm/mr/device/pool_memory_resource.hpp>)
 #define HAS_RMM
@@ -180,34 +179,6 @@ void driver_calls() {
     check(cuCtxRecordEvent(context, event));
     check(cuCtxWaitEvent(context, event));
   });
-  time_calls("cuCtxRecordEvent and a launch", [&] {
-    check(cuCtxRecordEvent(context, event));
-    nothing<<<1, 1>>>();
-  });
-  time_calls("cuEventRecord and a launch", [&] {
-    check(cuEventRecord(event, CU_STREAM_LEGACY));
-    nothing<<<1, 1>>>();
-  });
-}
-
-/// What the preload adds to a pair of the driver's own calls, each of the size that `next_size` gives.
-template <class NextSize>
-void sample_added(const std::string& name, NextSize next_size) {
-  const auto time_pairs = [&](bench::Way way) {
-    constexpr int pairs = 4;
-    const auto allocate = bench::driver_function<decltype(&cuMemAlloc)>("cuMemAlloc_v2", way);
-    const auto release = bench::driver_function<decltype(&cuMemFree)>("cuMemFree_v2", way);
-    double start = 0;
-    for (int pair = -1; pair < pairs; ++pair) {
-      if (pair == 0) start = nanoseconds();
-      CUdeviceptr block = 0;
-      check(allocate(&block, next_size()));
-      check(release(block));
-    }
-    return (nanoseconds() - start) / pairs;
-  };
-  sample(name + ": the preload's part",
-         [&] { return bench::time_added(time_pairs, bench::Way::through_preload, bench::Way::past_preload); });
 }
 
 /// No pool can gain here, and none should lose.
@@ -224,7 +195,6 @@ void without_reuse() {
         return (nanoseconds() - start) / pairs;
       },
       61);
-  sample_added("pair, of a size that only grows", [&] { return size += 2 * MiB; });
 }
 
 /// Whichever contender comes first fills it.
@@ -234,7 +204,6 @@ void nearly_full() {
   check(cudaMemGetInfo(&unused, &total));
   if (unused > 1024 * MiB) plain.allocate(unused - 768 * MiB);
   time_calls("pair, 64 MiB, on a device that is nearly full", pair_of(plain, 64 * MiB));
-  sample_added("pair, 64 MiB, on a device that is nearly full", [] { return 64 * MiB; });
 }
 
 double processor_time(clockid_t clock) {

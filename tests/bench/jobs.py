@@ -1,7 +1,6 @@
 """Framework jobs, timed in the turns that turns.py gives: `jobs.py NAME TURNS [uncached] [stretches]`.
 
-Between turns a job lies still, perhaps until its idle chunks have gone back. With `stretches`, each turn is long enough
-for it to settle again, as in a job that never pauses.
+A turn is one step, or with `stretches` eight: a median of single steps hides what only some steps pay.
 """
 
 import os

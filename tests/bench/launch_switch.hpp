@@ -1,14 +1,15 @@
-// What a hook adds to a launch. To switch hooks, this overwrites the static runtime's own pointers to cuLaunchKernel.
+// What a hook adds to a launch. Processes differ by as much, so this switches hooks within one: it overwrites the
+// static runtime's own pointers to cuLaunchKernel.
 #pragma once
 
 #include <cuda.h>
 #include <cuda_runtime.h>
+#include <dlfcn.h>
 
 #include <cstdlib>
 
 #include "examples/check.hpp"
 #include "tests/bench/timing.hpp"
-#include "tests/bench/ways.hpp"
 
 // The linker's names for the bounds of the program's data.
 extern "C" decltype(&cuLaunchKernel) __data_start[], _end[];
@@ -18,6 +19,10 @@ namespace bench {
 class LaunchSwitch {
   using Launch = decltype(&cuLaunchKernel);
 
+  static Launch find_with(decltype(&dlsym) lookup) {
+    return reinterpret_cast<Launch>(lookup(dlopen("libcuda.so.1", RTLD_NOW), "cuLaunchKernel"));
+  }
+
   /// The least that a hook can be, if it is to see the result.
   template <class... Arguments>
   [[gnu::noipa]] static CUresult least_hook(Arguments... arguments) {
@@ -26,7 +31,7 @@ class LaunchSwitch {
   }
 
  public:
-  const Launch preloaded = driver_function<Launch>("cuLaunchKernel", Way::through_preload);
+  const Launch preloaded = find_with(dlsym);
   const Launch empty_hook = least_hook;
 
   /// Requires the runtime to have started.
@@ -38,15 +43,20 @@ class LaunchSwitch {
       std::fputs("cannot find the runtime's pointer to cuLaunchKernel\n", stderr);
       std::exit(1);
     }
-    unhooked_ = driver_function<Launch>("cuLaunchKernel", Way::past_preload);
+    void* const libc = dlopen("libc.so.6", RTLD_NOW);
+    unhooked_ = find_with(reinterpret_cast<decltype(&dlsym)>(dlvsym(libc, "dlsym", "GLIBC_2.34")));
   }
 
-  /// In nanoseconds.
+  /// In nanoseconds. Each way goes first as often as it goes last.
   template <class Action>
   double time_added_by(Launch hook, Action launch) {
     std::vector<double> differences(16);
-    for (double& difference : differences)
-      difference = time_added([&](Launch way) { return time_through(way, launch); }, hook, unhooked_);
+    for (double& difference : differences) {
+      difference += time_through(hook, launch) / 2;
+      difference -= time_through(unhooked_, launch) / 2;
+      difference -= time_through(unhooked_, launch) / 2;
+      difference += time_through(hook, launch) / 2;
+    }
     return median(differences);
   }
 

@@ -7,7 +7,7 @@ if nvcc.found()
   bench_programs = [bare_cache]
   foreach name : ['calls', 'kinds', 'thrust_loop']
     bench_programs += custom_target(name, input: name + '.cu', output: name,
-      depend_files: ['launch_switch.hpp', 'profile.hpp', 'timing.hpp', 'ways.hpp'],
+      depend_files: ['launch_switch.hpp', 'profile.hpp', 'timing.hpp'],
       command: [nvcc, '-std=c++17', '-O2', '-w', '-arch=native', '-Wno-deprecated-gpu-targets', '-I' + meson.project_source_root(), '-I' + rmm,
                 '-I' + meson.current_source_dir() / 'rmm_support', '-DFMT_HEADER_ONLY', '@INPUT@', '-o', '@OUTPUT@',
                 '-L' + cuda_root / 'lib64/stubs', '-lcuda'])

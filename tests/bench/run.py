@@ -22,6 +22,7 @@ DRIVER, BARE, SYNC, FENCE = "driver", "bare cache", "corral", "corral, `fence`"
 BARE_BY_EVENT, DRIVER_AGAIN = "bare cache, by event", "driver again"
 ASYNC, WAIT, KEPT = "`cudaMallocAsync`", "`cuCtxSynchronize`", "kept"
 OWN, OWN_UNDER_CORRAL, OWN_AGAIN = "own cache", "own cache, corral", "own cache again"
+WIDE = "`fence`, `CORRAL_MAX_SPLIT=1GiB`"
 
 
 class Benchmark:
@@ -67,10 +68,7 @@ class Benchmark:
         for work in ("growing", "full"):
             self.measure(samples, [self.caller(name, work) for name in (DRIVER, DRIVER_AGAIN, SYNC, FENCE)])
         print_times("Without reuse", samples)
-        parts = {work: samples.pop(work) for work in list(samples) if work.endswith("the preload's part")}
-        pairs = [(SYNC, DRIVER), (FENCE, DRIVER), (DRIVER_AGAIN, DRIVER)]
-        print_ratios(samples, pairs)
-        print_differences(parts, pairs)
+        print_ratios(samples, [(SYNC, DRIVER), (FENCE, DRIVER), (DRIVER_AGAIN, DRIVER)])
 
     def holes(self) -> None:
         samples = new_samples()
@@ -126,12 +124,14 @@ class Benchmark:
         contenders = self.framework_contenders("transformer", 48)
         left_out = (BARE, BARE_BY_EVENT, OWN_AGAIN)
         take_turns([one for one in contenders if one.name not in left_out], samples, one_core=True)
-        take_turns([Contender(FENCE, self.job("transformer", 12, "stretches", "uncached"), self.fence),
-                    Contender(OWN, self.job("transformer", 12, "stretches"), {})], samples, one_core=True)
+        stretches = self.job("transformer", 12, "stretches")
+        take_turns([Contender(OWN, stretches, {}), Contender(FENCE, [*stretches, "uncached"], self.fence),
+                    Contender(WIDE, [*stretches, "uncached"], {**self.fence, "CORRAL_MAX_SPLIT": "1GiB"})],
+                   samples, one_core=True)
         self.measure(samples, [Contender(name, self.job("thrust", 0), variables)
                                for name, variables in self.preloads.items()])
         print_times("Jobs", samples)
-        print_ratios(samples, [(DRIVER, SYNC), (SYNC, BARE), (BARE_BY_EVENT, BARE), (FENCE, OWN),
+        print_ratios(samples, [(DRIVER, SYNC), (SYNC, BARE), (BARE_BY_EVENT, BARE), (FENCE, OWN), (WIDE, OWN),
                                (OWN_UNDER_CORRAL, OWN), (OWN_AGAIN, OWN)])
 
     def framework_contenders(self, job: str, turns: int) -> list[Contender]:
