@@ -16,6 +16,10 @@ from corral.sizes import format_size
 _INSTALLED = re.compile(r"^<|/site-packages/|/lib/python3|/include/(c\+\+|thrust|cub)/|-linux/include/|"
                         r"^/usr(?!.*/app/).*/(include/|lib/|lib64/|bin/|src/debug/|local/cuda)")
 
+LEDGER_KINDS = ("tensor", "cudaMalloc", "stream-ordered", "cuMemCreate", "array", "managed", "framework-cache",
+                "stream-ordered-cache", "context", "code", "local-memory", "stream", "graph", "pool-idle", "pool-waste",
+                "guard")
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -122,6 +126,8 @@ class Ledger:
 
     def bytes_of(self, kind: str) -> int:
         """Of one kind, such as "tensor", in all libraries."""
+        if kind not in LEDGER_KINDS and all(entry.kind != kind for entry in self.entries):
+            raise ValueError(f"a ledger has no kind {kind!r}; there are {', '.join(LEDGER_KINDS)}")
         return sum(entry.bytes for entry in self.entries if entry.kind == kind)
 
     def __str__(self) -> str:

@@ -27,6 +27,15 @@ def test_a_released_report_loads():
     assert report.device(1).stats["requested_bytes.all.peak"] == peak > 0
 
 
+def test_a_mistyped_kind_is_not_taken_for_an_empty_one():
+    schema = json.loads((SOURCE / "docs/report.schema.json").read_text())
+    kinds = schema["definitions"]["ledger_entry"]["properties"]["kind"]["enum"]
+    ledger = corral.Ledger(total_bytes=0, entries=[])
+    assert {ledger.bytes_of(kind) for kind in kinds} == {0}
+    with pytest.raises(ValueError, match="no kind 'tensors'; there are tensor, "):
+        ledger.bytes_of("tensors")
+
+
 def test_a_suppressed_finding_does_not_read_as_an_error(tmp_path):
     (tmp_path / "saved.json").write_bytes(changed(lambda report: report["findings"][0].update(suppressed=True)))
     assert str(corral.load_report(RELEASED).findings[0]).startswith("error [unset-device]: thread")
