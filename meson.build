@@ -13,7 +13,7 @@ if not add_languages('cpp', native: false, required: false)
 endif
 cpp = meson.get_compiler('cpp')
 fs = import('fs')
-add_project_arguments('-Wshadow', '-Wno-missing-field-initializers',
+add_project_arguments('-Wshadow', '-Woverloaded-virtual', '-Wno-missing-field-initializers',
                       '-DCORRAL_VERSION="@0@"'.format(meson.project_version()), language: 'cpp')
 # An unoptimised build asserts the pool's invariants and the order of locks.
 if get_option('optimization') not in ['0', 'g']

@@ -166,7 +166,7 @@ Address GuardedBacking::take_spare(GuardedBlock& block) {
 Address GuardedBacking::reuse(GuardedBlock& block) {
   quarantine_.advance();
   if (const Address base = take_spare(block)) return base;
-  return renew([&] { return at_old_addresses_.take(round_up(block.size, pool::page)); }) ? take_spare(block) : 0;
+  return move_spare([&] { return at_old_addresses_.take(round_up(block.size, pool::page)); }) ? take_spare(block) : 0;
 }
 
 /// Keeps what is held within its limit. Returns spare pages, if any came back meanwhile.
@@ -226,7 +226,7 @@ void GuardedBacking::unmap_soon(Address address) {
     advance_until([&] {
       const auto block = guard_.blocks.find(address);
       if (!block || !block->freed || !block->mapped) return true;
-      return renew([&] { return at_old_addresses_.take(block->high - block->low, block->low); });
+      return move_spare([&] { return at_old_addresses_.take(block->high - block->low, block->low); });
     });
   });
 }
@@ -239,7 +239,7 @@ void GuardedBacking::conclude(const GuardedBlock& block, std::optional<Address> 
     const Spares::Spare spare{block.low, block.high - block.low, now()};
     if (change) return release_pages(block.low);
     if (!block.must_rest) return at_old_addresses_.add(spare);
-    renew([&] { return spare; });
+    move_spare([&] { return spare; });
     return;
   }
   pool::Account& account = context_.device.account();
@@ -252,7 +252,7 @@ void GuardedBacking::conclude(const GuardedBlock& block, std::optional<Address> 
 }
 
 /// Moves the spare that `take` gives, if any, to new addresses.
-bool GuardedBacking::renew(const std::function<std::optional<Spares::Spare>()>& take) {
+bool GuardedBacking::move_spare(const std::function<std::optional<Spares::Spare>()>& take) {
   ++in_hand_;
   const std::optional<Spares::Spare> spare = take();
   guarded([&] {
@@ -298,7 +298,7 @@ bool GuardedBacking::tend() {
   work([&] {
     quarantine_.advance();
     for (int moves = 0; moves < moves_at_a_time; ++moves) {
-      renew([&] { return at_old_addresses_.take_oldest(); });
+      move_spare([&] { return at_old_addresses_.take_oldest(); });
     }
     if (now() - last_look_ < std::chrono::milliseconds(50)) return;
     last_look_ = now();

@@ -67,7 +67,7 @@ class GuardedBacking final : public DeviceBacking {
   Address reuse(GuardedBlock& block);
   Address make_way(GuardedBlock& block);
   void conclude(const GuardedBlock& block, std::optional<Address> change);
-  bool renew(const std::function<std::optional<Spares::Spare>()>& take);
+  bool move_spare(const std::function<std::optional<Spares::Spare>()>& take);
   void release_pages(Address base);
   bool release_oldest(Time latest = Time::max());
   Bytes held() const { return quarantine_.bytes() + at_old_addresses_.bytes() + at_new_addresses_.bytes(); }
