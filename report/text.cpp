@@ -166,7 +166,7 @@ std::string place_of(const Stack& stack) {
   if (best == nullptr) return "";
   if (best->file.empty() && best->module.empty() && !best->function.empty()) return function_of(*best);
   if (best->file.empty() && best->function.empty() && !stack.frames.empty() &&
-      best->module.find(".so") == std::string::npos)
+      base_name(best->module).find(".so") == std::string_view::npos)
     return offsets_in_program(stack.frames);
   const auto name = [](const Frame& frame) {
     constexpr std::string_view unnamed = "(anonymous namespace)::";

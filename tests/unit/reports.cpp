@@ -98,6 +98,7 @@ TEST_CASE("A stripped program's places are told apart by their callers") {
   };
   CHECK(place_in("/bin/job", 2) == "job+0xa < +0xb");
   CHECK(place_in("/bin/job", 9) == "job+0xa < +0xb < +0xc < +0xd < +0xe < +0xf");
+  CHECK(place_in("/home/a.sorensen/job", 2) == "job+0xa < +0xb");
   CHECK(place_in("/lib/libjob.so.1", 2) == "libjob.so.1+0xa");
 }
 
