@@ -47,11 +47,6 @@ if cuda_version < 13000
   error('the headers under @0@ are older than CUDA 13: run scripts/setup, or pass -Dtoolkit=DIR'.format(cuda_root))
 endif
 
-# Not every toolkit has nvml.h. scripts/setup fetches it where it can.
-nvml_fetched = meson.project_source_root() / '.deps/nvml/targets' / (
-  build_machine.cpu_family() == 'aarch64' ? 'sbsa-linux' : 'x86_64-linux') / 'include'
-nvml_headers = declare_dependency(compile_args: fs.is_dir(nvml_fetched) ? ['-idirafter' + nvml_fetched] : [])
-
 threads = dependency('threads')
 dl = cpp.find_library('dl')
 

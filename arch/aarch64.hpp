@@ -107,6 +107,30 @@ asm(R"(
 .endm
 )");
 
+// corral_call_on_stack(argument, function, top). An unwinder passes through it, back to the caller's stack.
+asm(R"(
+.macro corral_define_call_on_stack
+  .pushsection .text
+  .balign 4
+  .globl corral_call_on_stack
+  .hidden corral_call_on_stack
+  .type corral_call_on_stack, %function
+corral_call_on_stack:
+  .cfi_startproc
+  corral_enter 16
+  .cfi_def_cfa_register x29
+  mov sp, x2
+  blr x1
+  mov sp, x29
+  .cfi_def_cfa_register sp
+  corral_leave 16
+  ret
+  .cfi_endproc
+  .size corral_call_on_stack, . - corral_call_on_stack
+  .popsection
+.endm
+)");
+
 // dlsym calls corral_route_dlsym(handle, name, caller), which returns a function to jump to, or else null and the
 // answer.
 asm(R"(

@@ -39,6 +39,31 @@ inline constexpr std::size_t stand_in_size = 16;
 
 }  // namespace corral::arch
 
+// corral_call_on_stack(argument, function, top). An unwinder passes through it, back to the caller's stack.
+asm(R"(
+.macro corral_define_call_on_stack
+  .pushsection .text
+  .globl corral_call_on_stack
+  .hidden corral_call_on_stack
+  .type corral_call_on_stack, @function
+corral_call_on_stack:
+  .cfi_startproc
+  push %rbp
+  .cfi_def_cfa_offset 16
+  .cfi_offset %rbp, -16
+  mov %rsp, %rbp
+  .cfi_def_cfa_register %rbp
+  mov %rdx, %rsp
+  call *%rsi
+  leave
+  .cfi_def_cfa %rsp, 8
+  ret
+  .cfi_endproc
+  .size corral_call_on_stack, . - corral_call_on_stack
+  .popsection
+.endm
+)");
+
 // dlsym calls corral_route_dlsym(handle, name, caller), which returns a function to jump to, or else null and the
 // answer.
 asm(R"(

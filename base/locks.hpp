@@ -23,8 +23,32 @@ enum class Rank : unsigned char {
   threads,
   meter,
   combiner,
+  symbols,
   leaf,
   spans
+};
+
+/// Whether this thread is in the middle of something that a hook would need too. A call that it makes meanwhile comes
+/// from a signal handler, or from whatever wraps the driver. Every lock counts, from before it is taken.
+class Busy {
+ public:
+  Busy() { begin(); }
+  ~Busy() { end(); }
+  Busy(const Busy&) = delete;
+  Busy& operator=(const Busy&) = delete;
+
+  static bool now() { return depth_ != 0; }
+  static void begin() {
+    ++depth_;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+  static void end() {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    --depth_;
+  }
+
+ private:
+  static constinit inline thread_local int depth_ = 0;
 };
 
 /// Asserts that order, in a build without NDEBUG. Locks must be let go in reverse.
@@ -59,12 +83,14 @@ template <Rank rank = Rank::leaf>
 class Mutex {
  public:
   void lock() {
+    Busy::begin();
     mutex_.lock();
     order_.enter(rank);
   }
   void unlock() {
     order_.leave();
     mutex_.unlock();
+    Busy::end();
   }
 
  private:
@@ -77,8 +103,12 @@ template <Rank rank = Rank::leaf>
 class SpinLock {
  public:
   bool try_lock() {
-    void* nobody = nullptr;
-    if (!owner_.compare_exchange_strong(nobody, __builtin_thread_pointer(), std::memory_order_acquire)) return false;
+    Busy::begin();
+    if (void* nobody = nullptr;
+        !owner_.compare_exchange_strong(nobody, __builtin_thread_pointer(), std::memory_order_acquire)) {
+      Busy::end();
+      return false;
+    }
     order_.enter(rank);
     return true;
   }
@@ -88,6 +118,7 @@ class SpinLock {
   void unlock() {
     order_.leave();
     owner_.store(nullptr, std::memory_order_release);
+    Busy::end();
   }
 
   /// Waits for the lock, but gives up and returns false as soon as `needless()`.

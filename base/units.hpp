@@ -28,4 +28,10 @@ constexpr double share(std::uint64_t part, std::uint64_t whole) {
 
 constexpr double seconds(Time time) { return std::chrono::duration<double>(time).count(); }
 
+/// A range of addresses.
+struct Extent {
+  Address start = 0;
+  Bytes size = 0;
+};
+
 }  // namespace corral

@@ -1,8 +1,6 @@
 // How the command speaks: results, complaints and exit statuses.
 #pragma once
 
-#include <functional>
-#include <iosfwd>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -22,15 +20,8 @@ struct Unusable : std::runtime_error {
 /// One line on stderr, made safe for a terminal.
 void complain(std::string_view text);
 
-/// To stdout where `path` is "-". Throws Unusable.
-void write_output(std::string_view text, const std::string& path = "-");
-
-/// The same for output that is made piece by piece. If that fails or is interrupted, a file that was there stays as it
-/// was.
-void stream_output(const std::function<void(std::ostream&)>& write, const std::string& path);
-
-/// Throws Unusable if the two are one file.
-void refuse_to_overwrite(const std::string& input, const std::string& output);
+/// To stdout. Throws Unusable.
+void write_output(std::string_view text);
 
 /// `word` as it must be typed in a shell.
 std::string shell_quoted(std::string_view word);

@@ -6,15 +6,15 @@ screen = not ncurses.found() ? [] : declare_dependency(
 
 # Each of these two is built as one unit, so that the large headers under it are compiled once.
 verbs_library = static_library('verbs',
-  'console.cpp', 'progress.cpp',
+  'console.cpp', 'output.cpp', 'progress.cpp',
   'formats/charts.cpp', 'formats/job_text.cpp', 'formats/line_formats.cpp', 'formats/markup.cpp', 'formats/page.cpp',
   'formats/perfetto.cpp', 'formats/prometheus.cpp', 'formats/pytorch.cpp', 'formats/table.cpp',
   'input/csv.cpp', 'input/report_files.cpp', 'input/trace.cpp', 'input/trace_rows.cpp',
-  'job/job.cpp', 'job/ledgers.cpp', 'job/sentences.cpp', 'job/tables.cpp',
+  'job/job.cpp', 'job/ledgers.cpp', 'job/sentences.cpp', 'job/tables.cpp', 'job/vitals.cpp',
   'launch/child.cpp', 'launch/descendants.cpp', 'launch/group_witness.cpp', 'launch/own_reports.cpp',
   'launch/preload.cpp', 'launch/process_title.cpp',
   'replay/replay.cpp',
-  'top/growth.cpp', 'top/panes.cpp', 'top/site_history.cpp', 'top/view.cpp', 'top/vitals.cpp', 'top/watch.cpp',
+  'top/growth.cpp', 'top/panes.cpp', 'top/site_history.cpp', 'top/view.cpp', 'top/watch.cpp',
   'verbs/check.cpp', 'verbs/diff.cpp', 'verbs/doctor.cpp', 'verbs/export.cpp', 'verbs/html.cpp', 'verbs/probe.cpp',
   'verbs/replay.cpp', 'verbs/run.cpp', 'verbs/summary.cpp', 'verbs/top.cpp',
   cpp_args: library_args + [has_ncurses,

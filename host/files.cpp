@@ -8,7 +8,9 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <cstdio>
 #include <system_error>
+#include <tuple>
 
 namespace corral::host {
 namespace {
@@ -99,6 +101,22 @@ int write_all(int descriptor, std::string_view text) {
 int write_file(const std::string& path, std::string_view text) { return write_with(O_TRUNC, path, text); }
 
 int append_to_file(const std::string& path, std::string_view text) { return write_with(O_APPEND, path, text); }
+
+int overwrite_start(const std::string& path, std::string_view text) { return write_with(0, path, text); }
+
+int move_over(const std::string& from, const std::string& to) {
+  if (struct stat old{}; stat(to.c_str(), &old) == 0) {
+    if (chown(from.c_str(), old.st_uid, old.st_gid) != 0) std::ignore = chown(from.c_str(), -1, old.st_gid);
+    chmod(from.c_str(), old.st_mode & ACCESSPERMS);
+  }
+  return rename(from.c_str(), to.c_str()) == 0 ? 0 : errno;
+}
+
+bool holds_other_data(const std::string& path, const std::function<bool(std::string_view)>& is_ours) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0 &&
+         !is_ours(head_of(path).value_or(""));
+}
 
 std::string error_text(int error) { return std::generic_category().message(error); }
 

@@ -19,18 +19,16 @@ namespace {
 /// The innermost launcher comes first: torchrun may itself be started by mpirun or srun.
 std::optional<int> first_number(const Surroundings& surroundings, std::initializer_list<const char*> names) {
   for (const char* name : names) {
+    if (std::string_view(name).starts_with("SLURM_") && !surroundings.slurm_step()) continue;
     const std::string text = surroundings.variable(name).value_or("");
     if (const auto number = parse_integer<int>(trim(text)); number >= 0) return number;
   }
   return std::nullopt;
 }
 
-bool has_corral_preloaded(int pid) {
-  const std::string environment = read_file(fmt::format("/proc/{}/environ", pid)).value_or("");
-  const auto entries = split(environment, '\0');
-  return std::any_of(entries.begin(), entries.end(), [](std::string_view entry) {
-    return entry.starts_with("LD_PRELOAD=") && entry.find("libcorral") != std::string_view::npos;
-  });
+/// By its mappings, since setproctitle overwrites what /proc shows of a process's environment.
+bool has_corral_loaded(int pid) {
+  return read_file(fmt::format("/proc/{}/maps", pid), 64 * MiB).value_or("").find("/libcorral.so") != std::string::npos;
 }
 
 /// The launcher's name for the job; else the oldest preloaded ancestor, with its start time since pids come round.
@@ -40,12 +38,12 @@ std::string run_of(const Surroundings& surroundings) {
     return "flux-" + *job;
   if (const auto job = surroundings.variable("PALS_APID")) return "pals-" + *job;
   const auto job = surroundings.variable("SLURM_JOB_ID");
-  const auto step = surroundings.variable("SLURM_STEP_ID");
+  const auto step = surroundings.slurm_step();
   if (job && step) return fmt::format("slurm-{}.{}", *job, *step);
 
   constexpr std::size_t parent_field = 4, start_field = 22;
   int oldest = surroundings.pid;
-  for (int parent = getppid(); parent > 0 && has_corral_preloaded(parent);) {
+  for (int parent = getppid(); parent > 0 && has_corral_loaded(parent);) {
     oldest = std::exchange(parent, static_cast<int>(stat_field(parent, parent_field).value_or(0)));
   }
   return fmt::format("{}-{}-{}", surroundings.host, oldest, stat_field(oldest, start_field).value_or(0));
@@ -74,6 +72,12 @@ std::optional<std::string> Surroundings::variable(std::string_view name) const {
     if (entry.starts_with(name) && entry[name.size()] == '=') return entry.substr(name.size() + 1);
   }
   return std::nullopt;
+}
+
+// Slurm numbers the steps of its own, such as salloc's shell, from just under 2^32.
+std::optional<int> Surroundings::slurm_step() const {
+  const auto step = parse_integer<int>(variable("SLURM_STEP_ID").value_or(""));
+  return step >= 0 ? step : std::nullopt;
 }
 
 Identity identify(const Surroundings& surroundings, bool record_args) {

@@ -19,6 +19,9 @@ struct Surroundings {
 
   /// None where the variable is not set.
   std::optional<std::string> variable(std::string_view name) const;
+
+  /// The step, if srun started this process as a task. A batch script has none, though it has SLURM_PROCID.
+  std::optional<int> slurm_step() const;
 };
 
 struct Identity {

@@ -90,8 +90,13 @@ Memory read_memory(const std::string& root) {
   return memory;
 }
 
+std::optional<Bytes> memory_available(const std::string& root) {
+  const auto kibibytes = keyed_number(text_of(root + "/proc/meminfo"), "MemAvailable:");
+  return kibibytes ? std::optional(*kibibytes * KiB) : std::nullopt;
+}
+
 Bytes memory_left(const std::string& root) {
-  Bytes left = keyed_number(text_of(root + "/proc/meminfo"), "MemAvailable:").value_or(TiB / KiB) * KiB;
+  Bytes left = memory_available(root).value_or(TiB);
   for (const Cgroup& group : cgroups(root)) {
     if (group.limit) left = std::min(left, *group.limit - std::min(*group.limit, group.needed()));
   }

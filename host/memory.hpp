@@ -24,6 +24,9 @@ struct Memory {
 /// Of the calling process, but for `pinned`. `root` is put before /proc and /sys.
 Memory read_memory(const std::string& root = "");
 
+/// What the machine has left, if it drops its page cache.
+std::optional<Bytes> memory_available(const std::string& root = "");
+
 /// What the process can still take before the kernel would kill: the least that the machine or any cgroup has left.
 Bytes memory_left(const std::string& root = "");
 

@@ -1,5 +1,6 @@
 #include "host/output_file.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/file.h>
@@ -11,7 +12,9 @@
 #include <climits>
 #include <csignal>
 #include <cstdio>
+#include <memory>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "host/files.hpp"
 
@@ -83,15 +86,36 @@ int move_to_new(const std::string& from, const std::string& to) {
   return rename(from.c_str(), to.c_str()) == 0 ? 0 : errno;  // Not every file system has hard links.
 }
 
+bool is_open_here(const struct stat& file) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> descriptors(opendir("/proc/self/fd"), closedir);
+  while (const dirent* entry = descriptors ? readdir(descriptors.get()) : nullptr) {
+    struct stat open {};
+    if (fstatat(dirfd(descriptors.get()), entry->d_name, &open, 0) == 0 && open.st_dev == file.st_dev &&
+        open.st_ino == file.st_ino)
+      return true;
+  }
+  return false;
+}
+
+double written_at(const struct stat& file) {
+  return static_cast<double>(file.st_mtim.tv_sec) + static_cast<double>(file.st_mtim.tv_nsec) / 1e9;
+}
+
 }  // namespace
 
-OutputFile::OutputFile(std::string path, bool replace_earlier_run, Identity writer)
-    : path_(std::move(path)), replace_earlier_run_(replace_earlier_run), writer_(std::move(writer)) {
-  struct stat status {};
-  const bool names_descriptor =
-      path_.starts_with("/dev/std") || path_.starts_with("/dev/fd/") || path_.starts_with("/proc/");
-  stream_ = names_descriptor || (stat(path_.c_str(), &status) == 0 && !S_ISREG(status.st_mode));
+OutputFile::OutputFile(std::string path, IsOfKind is_of_kind, bool replace_earlier_run, Identity writer)
+    : path_(std::move(path)),
+      is_of_kind_(is_of_kind),
+      replace_earlier_run_(replace_earlier_run),
+      writer_(std::move(writer)),
+      stream_(names_stream(path_)) {
   if (!stream_) path_ = follow_links(path_);
+}
+
+bool OutputFile::names_stream(const std::string& path) {
+  struct stat status {};
+  return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") || path.starts_with("/proc/") ||
+         (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode));
 }
 
 int OutputFile::replace(std::string_view text) {
@@ -99,22 +123,33 @@ int OutputFile::replace(std::string_view text) {
   const std::string temporary = fmt::format("{}.corral-{}-{}-{:x}.tmp", directory_of(path_), writer_.host, writer_.pid,
                                             std::hash<std::string>{}(path_) ^ std::hash<double>{}(writer_.started));
   int error = write_file(temporary, text);
-  if (error == 0 && !claimed_) {
-    error = claim(temporary);
-    claimed_ = error == 0;
-  } else if (error == 0 && rename(temporary.c_str(), path_.c_str()) != 0) {
-    error = errno;
-  }
+  // The program may have written a file of that name since the last time.
+  if (error == 0) error = own_head() ? move_over(temporary, path_) : claim(temporary);
   if (error != 0) unlink(temporary.c_str());
+  claimed_ = claimed_ || error == 0;
   return error;
 }
+
+int OutputFile::append(std::string_view text) const {
+  if (stream_ || own_head()) return append_to_file(path_, text);
+  return access(path_.c_str(), F_OK) == 0 ? EEXIST : errno;
+}
+
+std::optional<std::string> OutputFile::own_head() const {
+  std::optional<std::string> head = claimed_ ? head_of(path_) : std::nullopt;
+  const std::optional<Identity> writer = head && is_of_kind_(*head) ? writer_of(*head) : std::nullopt;
+  return writer && writer->pid == writer_.pid ? head : std::nullopt;
+}
+
+std::optional<std::string> OutputFile::take_spared() { return std::exchange(spared_, std::nullopt); }
 
 int OutputFile::claim(const std::string& temporary) {
   const DirectoryLock lock(directory_of(path_) + '.');
   int error = move_to_new(temporary, path_);
-  if (error == EEXIST && replace_earlier_run_ && is_earlier_runs()) {
-    return rename(temporary.c_str(), path_.c_str()) == 0 ? 0 : errno;
-  }
+  if (error != EEXIST) return error;
+  const bool is_of_kind = is_of_kind_(head_of(path_).value_or(""));
+  if (replace_earlier_run_ && (is_of_kind ? is_earlier_runs() : is_placeholder())) return move_over(temporary, path_);
+  if (!is_of_kind) spared_ = path_;
 
   const std::string wanted = path_;
   const std::string pid = std::to_string(writer_.pid);
@@ -126,13 +161,20 @@ int OutputFile::claim(const std::string& temporary) {
   return error;
 }
 
+/// An empty file, as mktemp makes; but not one that the program may be about to fill.
+bool OutputFile::is_placeholder() const {
+  struct stat status {};
+  return stat(path_.c_str(), &status) == 0 && status.st_size == 0 && written_at(status) < writer_.started &&
+         !is_open_here(status);
+}
+
 bool OutputFile::is_earlier_runs() const {
   struct stat status {};
   if (stat(path_.c_str(), &status) != 0) return true;
-  const std::optional<Identity> other = writer_of(read_file(path_, KiB).value_or(""));
+  const std::optional<Identity> other = writer_of(head_of(path_).value_or(""));
   if (!other) return true;
 
-  const double written = static_cast<double>(status.st_mtim.tv_sec) + static_cast<double>(status.st_mtim.tv_nsec) / 1e9;
+  const double written = written_at(status);
   if (other->run == writer_.run || written >= writer_.started) return false;
   // Whether a process on another host still runs cannot be told, and its clock may differ from ours.
   if (other->host != writer_.host) return written < writer_.started - 60;

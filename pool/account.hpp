@@ -6,6 +6,7 @@
 #include "pool/account_lock.hpp"
 #include "pool/history.hpp"
 #include "pool/sites.hpp"
+#include "pool/small_pages.hpp"
 #include "pool/statistics.hpp"
 
 namespace corral::pool {
@@ -35,6 +36,8 @@ struct Account {
   Bytes most_allocated = 0;                             ///< Ever: unlike the peak in the statistics, it is never reset.
   Bytes paged = 0;                        ///< The reserved bytes, with each chunk rounded as the driver rounds.
   std::atomic<std::int64_t> overhead{0};  ///< What an upstream holds on the device beyond that.
+  SmallPages small_pages;
+  std::uint64_t blocks_made = 0;
 
   // While these differ, chunks are on their way back, and neither a pool nor the driver counts them as free.
   std::atomic<std::uint64_t> releases_begun{0};

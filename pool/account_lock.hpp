@@ -31,7 +31,6 @@ class AccountLock {
     catch_up();
   }
   void unlock() { spin.unlock(); }
-  bool owned_by_caller() const { return spin.owned_by_caller(); }
 
  private:
   friend Pool;

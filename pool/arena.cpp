@@ -19,15 +19,20 @@ Arena::~Arena() {
 
 Block* Arena::best_fit(Bytes size) const {
   const ChunkKind kind = kind_for(size);
-  if (kind == ChunkKind::small) return small_.best_fit(size);
-  if (kind == ChunkKind::whole) {
-    const Chunk* chunk = whole_.best_fit(size);
-    return chunk != nullptr && chunk->size <= policy_.loosest_fit(size) ? chunk->first : nullptr;
+  if (kind == ChunkKind::whole) return best_whole(size, policy_.loosest_fit(size));
+  if (kind == ChunkKind::small) {
+    Block* hole = small_.best_fit(size);
+    return hole != nullptr ? hole : best_whole(size, size);
   }
   Block* idle = idle_large_.best_fit(size);
   if (idle != nullptr && idle->size == size) return idle;
   Block* hole = large_.best_fit(size);
   return hole != nullptr ? hole : idle;
+}
+
+Block* Arena::best_whole(Bytes size, Bytes largest) const {
+  const Chunk* chunk = whole_.best_fit(size);
+  return chunk != nullptr && chunk->size <= largest ? chunk->first : nullptr;
 }
 
 Block& Arena::take(Block& free, const Request& request) {
@@ -48,6 +53,7 @@ Block& Arena::take(Block& free, const Request& request) {
 Block& Arena::add_chunk(Chunk fresh, const Request& request) {
   fresh.size_class = size_class_of(request.size);
   if (fresh.shared()) {
+    fresh.retired = !policy_.shares;  // It may have been ordered before that.
     free_list(fresh).prepare_for(fresh.size);
     idle_list(fresh).prepare_for(fresh.size);
     fresh.live_starts.resize(round_up(fresh.size >> fresh.step_bits(), 64) / 64);
@@ -56,15 +62,26 @@ Block& Arena::add_chunk(Chunk fresh, const Request& request) {
   }
   prepare_for(request);
   const Address address = fresh.address;
+  if (shares_drivers_page(fresh)) account_.small_pages.prepare_for(address);
   Chunk& chunk = chunks_.emplace(address, std::move(fresh))->second;
 
   chunk.first = &(new_block() = {.address = address, .size = chunk.size, .chunk = &chunk});
   statistics_.reserved_bytes.rise(chunk.size_class, chunk.size);
   account_.paged += driver_size(chunk.size);
+  if (shares_drivers_page(chunk)) account_.small_pages.add(address, driver_size(chunk.size));
   statistics_.segment.rise(chunk.size_class, 1);
   if (chunk.kind == ChunkKind::whole) statistics_.oversize_segments.rise(1);
   if (chunk.earned) earned_bytes_ += chunk.size;
   return occupy_start(chunk, request);
+}
+
+void Arena::retire_shared() {
+  for (auto& [address, chunk] : chunks_) {
+    if (!chunk.shared() || chunk.retired) continue;
+    if (chunk.active == 0) unlist_idle(chunk);
+    chunk.retired = true;
+    if (chunk.active == 0) idle_.insert(chunk);
+  }
 }
 
 [[gnu::noinline]] void Arena::remove_chunk(Chunk& chunk) {
@@ -105,9 +122,9 @@ void Arena::make_free(Block& block, Time now) {
   const Bytes size = block.size;
   Block* hole = &block;
   int joined = 0;  // Holes that have become part of this one.
-  if (block.exported != Export::none) {
+  if (block.exported) {
     block.state = BlockState::withheld;
-    chunk.was_exported = true;
+    chunk.retired = true;
   } else {
     block.state = BlockState::free;
     if (block.after != nullptr && block.after->state == BlockState::free) {
@@ -123,7 +140,7 @@ void Arena::make_free(Block& block, Time now) {
     }
   }
 
-  if (chunk.active > 0 || chunk.was_exported) {
+  if (chunk.active > 0 || chunk.retired) {
     if (hole->state == BlockState::free) free_list(chunk).insert(*hole);
     statistics_.inactive_split_bytes.rise(chunk.size_class, size);
     if (joined == 0) statistics_.inactive_split.rise(chunk.size_class, 1);
@@ -176,7 +193,7 @@ Bytes Arena::largest_free_block() const {
 }
 
 ChunkKind Arena::kind_for(Bytes block_size) const {
-  if (policy_.exact() || block_size > policy_.max_split) return ChunkKind::whole;
+  if (!policy_.may_share(block_size)) return ChunkKind::whole;
   return block_size <= largest_small ? ChunkKind::small : ChunkKind::large;
 }
 
@@ -198,7 +215,7 @@ bool Arena::cut(Block& block, Bytes size) {
 }
 
 Block& Arena::occupy_start(Chunk& chunk, const Request& request) {
-  if (chunk.size - request.requested >= page) {
+  if (chunk.kind == ChunkKind::small || chunk.size - request.requested >= page) {
     statistics_.trappable_bytes.rise(chunk.trappable = request.trappable_in(chunk.kind, chunk.size));
   }
   if (chunk.shared() && cut(*chunk.first, request.size)) {
@@ -212,9 +229,9 @@ Block& Arena::occupy_start(Chunk& chunk, const Request& request) {
 Block& Arena::occupy(Block& block, const Request& request) {
   Chunk& chunk = *block.chunk;
   block.requested = request.requested;
-  block.serial = ++serial_;
+  block.serial = ++account_.blocks_made;
   block.tag = request.tag;
-  block.exported = Export::none;
+  block.exported = false;
   block.sync_memops = false;
   make_live(block);
   ++chunk.active;
@@ -252,7 +269,7 @@ void Arena::absorb_next(Block& block) {
 void Arena::list_idle(Chunk& chunk) {
   if (chunk.trappable > 0) statistics_.trappable_bytes.fall(std::exchange(chunk.trappable, 0));
   idle_.insert(chunk);
-  if (chunk.was_exported) {
+  if (chunk.retired) {
     merge_withheld(chunk);
   } else if (chunk.shared()) {
     idle_list(chunk).insert(*chunk.first);
@@ -263,7 +280,7 @@ void Arena::list_idle(Chunk& chunk) {
 
 void Arena::unlist_idle(Chunk& chunk) {
   idle_.erase(chunk);
-  if (chunk.was_exported) return;
+  if (chunk.retired) return;
   if (chunk.shared()) {
     idle_list(chunk).erase(*chunk.first);
   } else {
@@ -289,6 +306,7 @@ void Arena::note_holes_gone(const Chunk& chunk, Bytes size) {
 void Arena::count_out(const Chunk& chunk) {
   statistics_.reserved_bytes.fall(chunk.size_class, chunk.size);
   account_.paged -= driver_size(chunk.size);
+  if (shares_drivers_page(chunk)) account_.small_pages.remove(chunk.address, driver_size(chunk.size));
   statistics_.segment.fall(chunk.size_class, 1);
   if (chunk.kind == ChunkKind::whole) statistics_.oversize_segments.fall(1);
   if (chunk.earned) earned_bytes_ -= chunk.size;

@@ -18,11 +18,11 @@ struct Request {
   Tag tag;
 
   /// What could be wasted in a chunk that this block is the first in. Once a chunk is split, any of its pages may be
-  /// the last in use. Small blocks share pages under the driver too.
+  /// the last in use; and an export can leave the rest withheld, or closed to new blocks.
   Bytes trappable_in(ChunkKind kind, Bytes chunk_size) const {
-    if (requested <= largest_small) return 0;
+    if (kind == ChunkKind::small) return chunk_size;
     if (kind == ChunkKind::large && size < chunk_size) return chunk_size - page;
-    return chunk_size - std::min(chunk_size, round_up(requested, page));
+    return chunk_size - std::min(chunk_size, driver_size(requested));
   }
 };
 
@@ -49,6 +49,9 @@ class Arena {
   Block& add_chunk(Chunk fresh, const Request& request);
 
   ChunkKind kind_for(Bytes block_size) const;
+
+  /// After the policy has stopped sharing: retires the shared chunks.
+  void retire_shared();
 
   /// Requires an idle chunk.
   void remove_chunk(Chunk& chunk);
@@ -82,6 +85,8 @@ class Arena {
  private:
   FreeList& free_list(const Chunk& chunk) { return chunk.kind == ChunkKind::small ? small_ : large_; }
   FreeList& idle_list(const Chunk& chunk) { return chunk.kind == ChunkKind::small ? small_ : idle_large_; }
+  Block* best_whole(Bytes size, Bytes largest) const;
+  bool shares_drivers_page(const Chunk& chunk) const { return chunk.size <= largest_small && !policy_.pads_direct; }
   bool cut(Block& block, Bytes size);
   Block& occupy_start(Chunk& chunk, const Request& request);
   Block& occupy(Block& block, const Request& request);
@@ -99,7 +104,7 @@ class Arena {
   Block& new_block();
   void recycle(Block& block);
 
-  const Policy policy_;
+  const Policy& policy_;
   Account& account_;
   Statistics& statistics_;
   Chunks chunks_;  // The driver may hand out a direct chunk's address again before its free has returned to us.
@@ -111,7 +116,6 @@ class Arena {
   IdleChunks idle_;
   Bytes earned_bytes_ = 0;
   Bytes offcuts_ = 0;
-  std::uint64_t serial_ = 0;
 
   std::deque<Block> storage_;
   Block* spare_blocks_ = nullptr;

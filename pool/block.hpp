@@ -22,9 +22,6 @@ enum class BlockState : std::uint8_t {
   withheld,  ///< Freed, but another process may still map it: unused until its chunk goes back.
 };
 
-/// How a block was given to another process.
-enum class Export : std::uint8_t { none, as_chunk, as_block };
-
 struct Block {
   Address address = 0;
   Bytes size = 0;
@@ -34,10 +31,10 @@ struct Block {
   Block* after = nullptr;
   Block* previous = nullptr;  ///< Links in whichever list or table holds a block in this state.
   Block* next = nullptr;
-  std::uint64_t serial = 0;  ///< Never repeats within a pool.
+  std::uint64_t serial = 0;  ///< Never repeats within an account.
   Tag tag;
   BlockState state = BlockState::free;
-  Export exported = Export::none;
+  bool exported = false;  ///< It was given to another process, or cannot be reused for another reason.
   bool sync_memops = false;
 };
 
@@ -56,11 +53,11 @@ struct Chunk {
   Bytes size = 0;
   ChunkKind kind = ChunkKind::whole;
   SizeClass size_class = SizeClass::large;
-  bool was_exported = false;  ///< Has had a withheld block, so it goes back as soon as it is idle.
-  bool earned = false;        ///< Churn has shown that it is worth keeping idle.
-  bool forwarded = false;     ///< Direct, because the pool was not allowed to serve it.
-  Bytes trappable = 0;        ///< What could be wasted in it before it is idle again.
-  std::size_t active = 0;     ///< Blocks that are live, freeing or pending. With none, the chunk is idle.
+  bool retired = false;    ///< It takes no more blocks once it is idle, and then goes back at once.
+  bool earned = false;     ///< Churn has shown that it is worth keeping idle.
+  bool forwarded = false;  ///< Direct, because the pool was not allowed to serve it.
+  Bytes trappable = 0;     ///< What could be wasted in it before it is idle again.
+  std::size_t active = 0;  ///< Blocks that are live, freeing or pending. With none, the chunk is idle.
   Block* first = nullptr;
   Chunk* older = nullptr;  ///< Links in the list of idle chunks.
   Chunk* newer = nullptr;

@@ -5,12 +5,12 @@
 
 namespace corral::pool {
 
-/// Those that were exported come first, then the least recently used.
+/// The retired ones come first, then the least recently used.
 class IdleChunks {
  public:
   void insert(Chunk& chunk) {
-    chunk.older = chunk.was_exported ? nullptr : newest_;
-    chunk.newer = chunk.was_exported ? oldest_ : nullptr;
+    chunk.older = chunk.retired ? nullptr : newest_;
+    chunk.newer = chunk.retired ? oldest_ : nullptr;
     link_from_older(chunk) = &chunk;
     link_from_newer(chunk) = &chunk;
     bytes_ += chunk.size;

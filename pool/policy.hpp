@@ -33,20 +33,29 @@ struct Policy {
   bool defers_frees = false;  ///< Frees must not wait, as the driver's would: so no block is left to it.
 
   /// The upstream's release waits for the GPU, and an unasked wait can deadlock. So it is for the pool's owner to say
-  /// when to `trim`; and since that may take a while, no more lies idle than a quarter of the upstream's room.
+  /// when to `trim`.
   bool release_waits = false;
 
-  /// Small blocks too are the driver's until churn has earned a chunk.
-  bool earns_all = false;
+  /// A host that runs out kills a process. So no more lies idle than a quarter of the upstream's room.
+  bool takes_host_memory = false;
+
+  /// Small blocks need no churn to earn a chunk.
+  bool pools_small = false;
+
+  /// False once the process has exported a block: every new one then has a chunk to itself.
+  bool shares = true;
 
   /// The upstream makes more than is asked for, so the driver does not know a direct block's bounds.
   bool pads_direct = false;
 
   /// The idle bytes that are kept with no evidence that they will be reused.
-  Bytes unearned_idle() const { return max_idle.value_or(defers_frees ? 128 * MiB : earns_all ? 0 : 2 * page); }
+  Bytes unearned_idle() const { return max_idle.value_or(defers_frees ? 128 * MiB : pools_small ? 2 * page : 0); }
 
   /// Whether every block is a driver allocation of exactly the size asked for.
   bool exact() const { return max_split < page; }
+
+  /// Whether a block of this size may lie beside others.
+  bool may_share(Bytes block) const { return shares && !exact() && block <= max_split; }
 
   /// Requires 0 < requested <= largest_request.
   Bytes block_size(Bytes requested) const {
@@ -56,18 +65,18 @@ struct Policy {
 
   /// The chunk to get for a block: no larger than `wanted`, unless the block needs more.
   Bytes chunk_size_for(Bytes block, Bytes wanted) const {
-    if (exact() || block <= largest_small) return least_chunk_for(block);
+    if (!may_share(block) || block <= largest_small) return least_chunk_for(block);
     // A whole number of such blocks, so that a run of equal requests leaves no useless tail in every chunk.
     return std::max<Bytes>(std::min({wanted, chunk_size, max_split}) / block, 1) * block;
   }
 
   /// The smallest chunk that holds a block.
-  Bytes least_chunk_for(Bytes block) const { return exact() ? block : round_up(block, page); }
+  Bytes least_chunk_for(Bytes block) const { return may_share(block) ? round_up(block, page) : block; }
 
   /// The largest chunk that a block may lie in.
   Bytes loosest_fit(Bytes block) const {
     if (exact() || block <= largest_small) return least_chunk_for(block);
-    return block <= max_split ? max_split : block + block / 16;
+    return may_share(block) ? max_split : block + block / 16;
   }
 
  private:

@@ -1,13 +1,18 @@
 #include "pool/pool.hpp"
 
 namespace corral::pool {
+namespace {
+
+Time memory_of_churn(const Policy& policy) { return std::max<Time>(policy.idle_time, std::chrono::seconds(5)); }
+
+}  // namespace
 
 Pool::Pool(const Policy& policy, Account& account, Upstream& upstream)
     : policy_(policy),
       account_(account),
       upstream_(upstream),
-      arena_(std::in_place, policy, account),
-      churn_(std::max<Time>(policy.idle_time, std::chrono::seconds(5))) {}
+      arena_(std::in_place, policy_, account),
+      churn_(memory_of_churn(policy)) {}
 
 Pool::~Pool() {
   const std::lock_guard lock(account_.lock);
@@ -30,8 +35,7 @@ Address Pool::reuse(Bytes size, Caller caller) {
   account_.lock.catch_up();
   const Request request = request_for(size, caller.tag);
   Block* free = arena_ ? arena_->best_fit(request.size) : nullptr;
-  if (free == nullptr || (size > largest_small && free->size > request.size && !may_use(*free->chunk, request)))
-    return 0;
+  if (free == nullptr || (free->size > request.size && !may_use(*free->chunk, request))) return 0;
   Block& block = arena_->take(*free, request);
   note_hits(size, 1);
   note_allocation(block, caller.now);
@@ -42,7 +46,7 @@ Address Pool::reuse(Bytes size, Caller caller) {
 bool Pool::is_reusable(Address address) {
   account_.lock.catch_up();
   const Block* block = arena_ ? arena_->live_block(address) : nullptr;
-  return block != nullptr && block->chunk->kind != ChunkKind::direct && block->exported == Export::none;
+  return block != nullptr && block->chunk->kind != ChunkKind::direct && !block->exported;
 }
 
 [[gnu::noinline, gnu::flatten]] Pool::Freed Pool::free_block(Address address, Caller caller) {
@@ -91,7 +95,7 @@ void Pool::note_hits(Bytes size, std::uint64_t count) {
   if (block == nullptr) return {.ownership = arena_->chunk_at(address) ? Ownership::invalid : Ownership::foreign};
   return {.ownership = Ownership::block,
           .direct = block->chunk->kind == ChunkKind::direct,
-          .exported = block->exported != Export::none,
+          .exported = block->exported,
           .tag = block->tag,
           .address = address,
           .requested = block->requested,
@@ -105,7 +109,7 @@ void Pool::cancel_free(const Freeing& freeing) {
 
 void Pool::withhold(const Freeing& freeing) {
   const std::lock_guard lock(account_.lock);
-  if (arena_) freeing.block->exported = Export::as_chunk;
+  if (arena_) freeing.block->exported = true;
 }
 
 [[gnu::flatten]] bool Pool::finish_free(const Freeing& freeing, Caller caller) {
@@ -147,11 +151,28 @@ void Pool::finish_async_free(const Freeing& freeing, Time now) {
   if (arena_) arena_->make_free(*freeing.block, now);
 }
 
+void Pool::stop_sharing() {
+  const std::lock_guard lock(account_.lock);
+  if (std::exchange(policy_.shares, false) && arena_) arena_->retire_shared();
+}
+
+bool Pool::shares() const {
+  const std::lock_guard lock(account_.lock);
+  return policy_.shares;
+}
+
+void Pool::reopen() {
+  const std::lock_guard lock(account_.lock);
+  if (arena_) return;
+  arena_.emplace(policy_, account_);
+  note_room(largest_request);
+}
+
 void Pool::drop(Time now) {
   const std::lock_guard lock(account_.lock);
   arena_.reset();
   deferred_ = {};
-  churn_ = Churn({});
+  churn_ = Churn(memory_of_churn(policy_));
   account_.note_levels(now);
 }
 
@@ -194,8 +215,12 @@ Request Pool::request_for(Bytes size, Tag tag) const {
 
 // A chunk that is in use has been charged for its worst case already.
 bool Pool::may_use(const Chunk& chunk, const Request& request) const {
-  return chunk.active > 0 || request.trappable_in(chunk.kind, chunk.size) <= may_trap();
+  if (chunk.active > 0) return true;
+  return chunk.kind == ChunkKind::small ? may_share_small()
+                                        : request.trappable_in(chunk.kind, chunk.size) <= may_trap();
 }
+
+bool Pool::may_share_small() const { return account_.trappable() + page <= account_.max_waste; }
 
 void Pool::note_allocation(const Block& block, Time now) {
   if (block.requested > largest_small) churn_.note_allocation(block.size);

@@ -102,7 +102,7 @@ class Pool {
   void begin_async_free(const Freeing& freeing, Caller caller);
   void finish_async_free(const Freeing& freeing, Time now);
 
-  /// Releases the idle chunks that were exported, are above the idle limit or have lain unused for the idle time; and
+  /// Releases the idle chunks that are retired, are above the idle limit or have lain unused for the idle time; and
   /// all of them while the upstream has no room.
   void trim(Time now);
 
@@ -112,8 +112,16 @@ class Pool {
   /// Releases every idle chunk.
   void release_idle(Time now);
 
+  /// From now on, no new block shares a chunk. An exported block is withheld when it is freed, so a program that goes
+  /// on exporting would fill every shared chunk with those.
+  void stop_sharing();
+  bool shares() const;
+
   /// Forgets everything, because the upstream has taken it all back. From then on every pointer is foreign.
   void drop(Time now = {});
+
+  /// After `drop`: serves again.
+  void reopen();
 
   /// Calls `visit(Block&)`, under the lock, on the live block that contains `address`.
   Ownership with_block(Address address, auto visit) {
@@ -167,6 +175,8 @@ class Pool {
   Bytes rounded_within_bound(Bytes size) const;
   Order direct_order(Bytes size, Tag tag, bool forwarded) const;
   Order pooled_order(Bytes size, Tag tag, bool earned, Bytes wanted) const;
+  bool may_share_small() const;
+  bool pools_small() const;
   bool note_miss(const Request& request, Time now);
   bool may_use(const Chunk& chunk, const Request& request) const;
   Bytes may_trap() const;
@@ -180,7 +190,7 @@ class Pool {
   void note_unearned_free(const Block& block, Time now);
   void note_free(Block& block, Caller caller);
 
-  const Policy policy_;
+  Policy policy_;
   Account& account_;
   Upstream& upstream_;
   std::optional<Arena> arena_;

@@ -10,15 +10,18 @@ Attempt Pool::grow(Bytes size, Caller caller) {
   if (!arena_) return acquire(lock, direct_order(size, caller.tag, true), caller.now);
   const Request request = request_for(size, caller.tag);
   const bool earned = note_miss(request, caller.now);
-  const bool must_pool =
-      policy_.defers_frees || (!policy_.earns_all && arena_->kind_for(request.size) == ChunkKind::small);
-  const bool pooled = must_pool || earned || request.size <= policy_.max_idle;
+  const bool is_small = size <= largest_small;
+  const bool must_pool = policy_.defers_frees;
+  // A small block that cannot share a chunk would gain little from one of its own.
+  const bool may_pool = !is_small || (policy_.may_share(request.size) && may_share_small());
+  const bool pooled =
+      must_pool || (may_pool && (earned || request.size <= policy_.max_idle || (is_small && pools_small())));
   const Bytes least = pooled ? policy_.least_chunk_for(request.size) : driver_size(size);
   const Bytes wanted = std::min(arena_->earned_bytes(), may_trap());  // Chunks double, as far as they may be shared.
   const bool has_idle = arena_->idle().oldest() != nullptr;
   // A look at the room is slow. On a full device nothing is kept, so there most misses go without.
   const bool is_known_full = room_ == 0 && ++misses_while_full_ % 32 != 0;
-  const bool minds_room = !is_known_full && (pooled || has_idle || arena_->earned_bytes() > 0);
+  const bool minds_room = !is_known_full && (pooled || (!is_small && (has_idle || arena_->earned_bytes() > 0)));
   lock.unlock();
 
   if (has_idle) make_way(request.size, pooled ? policy_.chunk_size_for(request.size, wanted) : least, caller.now);
@@ -26,6 +29,7 @@ Attempt Pool::grow(Bytes size, Caller caller) {
 
   lock.lock();
   if (minds_room) note_room(room - std::min(room, least));
+  account_.health.crowded += pooled && !must_pool && room_ == 0 ? 1 : 0;
   // Holes cannot be released. The new chunk then has room for fewer blocks.
   const Order order = arena_ && (must_pool || (pooled && room_ > 0))
                           ? pooled_order(size, caller.tag, earned, std::min(wanted, leeway(request.size)))
@@ -103,6 +107,12 @@ void Pool::add_chunk(Address address, const Order& order, Time now) {
   health.limit_rises.push_back({now, idle_limit()});
 }
 
+// So many take no more room in shared chunks than in the driver's pages, and far less time and host memory.
+bool Pool::pools_small() const {
+  constexpr std::uint64_t many = 1024;
+  return policy_.pools_small || account_.statistics.allocation.of(SizeClass::small).current >= many;
+}
+
 bool Pool::would_rather_grow(Bytes size) {
   constexpr Bytes long_list = 16;
   constexpr unsigned looks_worth_a_chunk = 128;
@@ -128,6 +138,7 @@ Pool::Order Pool::direct_order(Bytes size, Tag tag, bool forwarded) const {
 
 Pool::Order Pool::pooled_order(Bytes size, Tag tag, bool earned, Bytes wanted) const {
   const Request request = request_for(size, tag);
+  if (request.size <= largest_small && !may_share_small()) return {request, request.size, ChunkKind::whole, earned};
   return {request, policy_.chunk_size_for(request.size, std::min(wanted, may_trap())), arena_->kind_for(request.size),
           earned};
 }

@@ -109,6 +109,7 @@ struct Health {
   Bytes hit_bytes = 0;
   std::uint64_t large_hits = 0;
   std::uint64_t largest_yet = 0;  ///< Misses that were larger than any before.
+  std::uint64_t crowded = 0;      ///< Misses that had earned a chunk, and got none for want of room.
   std::uint64_t limit_rise_count = 0;
   std::vector<LimitRise> limit_rises;  ///< The latest.
 

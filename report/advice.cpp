@@ -23,7 +23,8 @@ std::string advice_for(const Device& device, const Tuning& tuning, Time elapsed)
   const pool::Policy& policy = tuning.policy;
   if (health.verdict == "thrashing") {
     const Bytes peak = stats.reserved_bytes.all.peak;
-    if (stats.num_alloc_retries > 0 || peak > device.total_bytes / 10 * 9) {
+    if (stats.num_alloc_retries > 0 || health.counts.crowded * 4 >= health.counts.misses ||
+        peak > device.total_bytes / 10 * 9) {
       return "The device is nearly full, so the pool cannot keep memory for reuse.";
     }
     if (policy.max_idle && *policy.max_idle < peak) return "Raise CORRAL_MAX_IDLE, or leave it at auto.";
@@ -61,6 +62,22 @@ std::string describe(const Reuse& reuse) {
                      reuse.saved_time >= std::chrono::microseconds(10) ? saving : "");
 }
 
+std::uint64_t contexts_made(const Device& device) {
+  std::uint64_t count = 0;
+  for (const Context& context : device.contexts) count += context.count;
+  return count;
+}
+
+std::string beyond_the_guard(const Device& device) {
+  std::string text;
+  for (const Outside& outside : device.outside_pool) {
+    const EntryKindRow kind = entry_kind_named(outside.kind);
+    if (kind.key == row_of(EntryKind::stream_ordered).key || kind.key == row_of(EntryKind::physical).key)
+      text += fmt::format(" It did not cover up to {} from {}.", format_bytes(outside.peak_bytes), kind.label);
+  }
+  return text;
+}
+
 }  // namespace
 
 void assess_health(Device& device, const Tuning& tuning, Time elapsed) {
@@ -82,13 +99,21 @@ void assess_health(Device& device, const Tuning& tuning, Time elapsed) {
   const Bytes extra = reserved.peak - std::min(reserved.peak, device.stats.allocated_bytes.all.peak);
   const std::string cost = fmt::format("Its peak was {} above the program's own.", format_bytes(extra));
   constexpr std::uint64_t enough = 32;
-  if (device.guard) return conclude("off", describe(*device.guard));
+  if (device.guard) return conclude("off", describe(*device.guard) + beyond_the_guard(device));
   if (!tuning.pooling) {
     conclude("off", "The pool is off: every allocation went to the driver.");
   } else if (counts.gets() == 0) {
     conclude("unused", health.other_kinds.empty()
                            ? "The pool was not used: the program made no cudaMalloc call that it could serve."
                            : "The program made no cudaMalloc call that the pool could serve.");
+  } else if (counts.evictions >= enough && contexts_made(device) * 8 >= counts.misses &&
+             counts.unsatisfied_rate() > 0.2) {
+    conclude("no-gain", "The program keeps ending its contexts, and what the pool could reuse goes with each. " + cost);
+  } else if (!tuning.policy.shares && counts.evictions >= enough && counts.unsatisfied_rate() > 0.2) {
+    conclude("no-gain",
+             "The program gives memory to other processes, so its blocks share no chunk, and an exported one is never "
+             "reused. " +
+                 cost);
   } else if (counts.evictions >= enough && counts.largest_yet * 4 >= counts.misses && counts.unsatisfied_rate() > 0.5) {
     conclude(
         "no-gain",
@@ -109,25 +134,6 @@ void assess_health(Device& device, const Tuning& tuning, Time elapsed) {
   }
   for (const Reuse& reuse : health.other_kinds) health.summary += describe(reuse);
   health.advice = tuning.pooling ? advice_for(device, tuning, elapsed) : "";
-}
-
-void advise_on_cache(Device& device) {
-  if (!device.ledger || !device.health.advice.empty() || device.health.verdict == "off") return;
-  Bytes held = 0, tensors = 0;
-  for (const LedgerEntry& entry : device.ledger->entries) {
-    // PyTorch captures a graph only with its cache.
-    if (entry.kind == row_of(EntryKind::graph).key) return;
-    if (entry.kind == row_of(EntryKind::tensor).key) tensors += entry.peak_bytes;
-    if (entry.kind == row_of(EntryKind::tensor).key || entry.kind == row_of(EntryKind::framework_cache).key)
-      held += entry.bytes_at_peak;
-  }
-  // Each tensor would then be rounded to pages, and the pool has holes of its own.
-  const Bytes needed = tensors + tensors / 6;
-  if (tensors == 0 || held < needed + std::max(GiB, held / 8)) return;
-  device.health.advice = fmt::format(
-      "PyTorch held {} for at most {} of tensors. With PYTORCH_NO_CUDA_MEMORY_CACHING=1 and CORRAL_FREE=fence, the job "
-      "would need an estimated {} less.",
-      format_bytes(held), format_bytes(tensors), format_bytes(held - needed));
 }
 
 }  // namespace corral::report

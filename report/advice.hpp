@@ -15,7 +15,4 @@ struct Tuning {
 /// Fills in the verdict, summary, share, time saved and advice of `device.health`.
 void assess_health(Device& device, const Tuning& tuning, Time elapsed);
 
-/// Where there is no other advice, says what turning PyTorch's cache off would gain, if that is much.
-void advise_on_cache(Device& device);
-
 }  // namespace corral::report

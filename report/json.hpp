@@ -13,6 +13,12 @@ inline constexpr Bytes largest_report = 5'000'000;
 /// smaller than `largest_report`.
 std::string to_json(Report report);
 
+/// Whether a file that starts with `head` is a report as corral wrote it.
+bool starts_report(std::string_view head);
+
+/// Sets `outdated` in the first bytes of a report, and leaves their length as it is.
+void mark_outdated(std::string& head);
+
 /// The statistic that PyTorch calls `name`, such as "requested_bytes.all.peak".
 std::optional<std::uint64_t> statistic(pool::Statistics statistics, std::string_view name);
 

@@ -219,6 +219,9 @@ void fields(auto& visit, OutOfMemory& event) {
   visit("device_total", event.device_total);
   visit("limit", event.limit);
   visit("leaked", event.leaked);
+  visit("library", event.library);
+  visit("releasable", event.releasable);
+  visit("page_cache", event.page_cache);
   visit("ledger", event.ledger);
   visit("sites", event.sites);
   visit("holders", event.holders);
@@ -239,6 +242,7 @@ void fields(auto& visit, Context& context) {
   visit("tid", context.tid);
   visit("created", context.created);
   visit("destroyed", context.destroyed);
+  visit("count", context.count);
 }
 
 void fields(auto& visit, pool::Timeline::Point& point) {
@@ -364,6 +368,7 @@ void fields(auto& visit, Report& report) {
   visit("schema_version", report.schema_version);
   visit("complete", report.complete);
   visit("corral_version", report.corral_version);
+  visit("outdated", report.outdated);
   visit("process", report.process);
   visit("config", report.config);
   visit("findings", report.findings);

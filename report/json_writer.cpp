@@ -1,5 +1,7 @@
 #include "report/json.hpp"
 
+#include <fnmatch.h>
+
 #include <nlohmann/json.hpp>
 #include <span>
 
@@ -113,6 +115,17 @@ std::string to_json(Report report) {
     if (text.size() < largest_report || round == most_rounds) return text;
     thin_out(report, round);
   }
+}
+
+bool starts_report(std::string_view head) {
+  std::string dense(head);
+  std::erase_if(dense, [](char letter) { return letter == ' ' || letter == '\n'; });
+  return fnmatch(R"({"schema_version":*,"complete":*,"corral_version":"*)", dense.c_str(), 0) == 0;
+}
+
+void mark_outdated(std::string& head) {
+  const std::size_t value = head.find_first_of("tf", std::min(head.find(':', head.find("\"outdated\"")), head.size()));
+  if (value != std::string::npos && head[value] == 'f') head.replace(value, 5, "true ");
 }
 
 std::optional<std::uint64_t> statistic(pool::Statistics statistics, std::string_view name) {

@@ -24,6 +24,7 @@ enum class EntryKind : std::uint8_t {
   local_memory,
   stream,
   graph,
+  page_slack,
   pool_idle,
   pool_waste,
   guard,
@@ -40,7 +41,7 @@ struct EntryKindRow {
   Group group;
 };
 
-inline constexpr std::array<EntryKindRow, 16> entry_kinds{{
+inline constexpr std::array<EntryKindRow, 17> entry_kinds{{
     {"tensor", "live tensors", Group::tensors},
     {"cudaMalloc", "cudaMalloc", Group::allocations},
     {"stream-ordered", "cudaMallocAsync", Group::allocations},
@@ -54,6 +55,7 @@ inline constexpr std::array<EntryKindRow, 16> entry_kinds{{
     {"local-memory", "kernels' local memory", Group::driver},
     {"stream", "streams", Group::driver},
     {"graph", "graphs", Group::driver},
+    {"page-slack", "pages around small blocks", Group::driver},
     {"pool-idle", "idle chunks", Group::corral},
     {"pool-waste", "unused parts of chunks", Group::corral},
     {"guard", "the guard's pages", Group::corral},

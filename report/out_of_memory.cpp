@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "report/libraries.hpp"
 #include "report/text.hpp"
 
 namespace corral::report {
@@ -39,28 +40,58 @@ Cause live_data(const Ledger& ledger) {
           "Keep less alive at once: a smaller batch, a narrower type, or freeing sooner."};
 }
 
+bool is_pytorchs_allocator(const OutOfMemory& event) { return event.call == pytorch_allocator; }
+
+/// PyTorch empties its cache only when its own allocator fails.
+Cause starved(const OutOfMemory& event, const Ledger& ledger) {
+  const bool has_graphs = bytes_of(ledger, EntryKind::graph) > 0;
+  return {"starved", "full",
+          fmt::format("PyTorch's cache holds {} unused, and gives that up only for its own tensors",
+                      format_bytes(event.releasable)),
+          fmt::format("Call torch.cuda.empty_cache() just before that call.{}",
+                      has_graphs ? " What belongs to a CUDA graph goes back only once the graph is deleted." : ""),
+          event.releasable};
+}
+
+Cause cache_in_pieces(const OutOfMemory& event, const Ledger& ledger, const PyTorchOptions& pytorch) {
+  const Bytes cached = bytes_of(ledger, EntryKind::framework_cache),
+              stuck = cached - std::min(cached, event.releasable);
+  return {"framework-cache", "full",
+          fmt::format("PyTorch's cache has {} unused, but in pieces that it can neither join nor release",
+                      format_bytes(stuck)),
+          pytorch.has("expandable_segments", "True")
+              ? "Look for CUDA graphs and streams, which each have a cache of their own."
+              : fmt::format(
+                    "Set {}{}.", pytorch.with("expandable_segments", "True"),
+                    is_pytorchs_allocator(event) ? "" : ", and call torch.cuda.empty_cache() just before that call"),
+          stuck};
+}
+
 /// What could have made room, had it not been there.
-std::vector<Cause> obstacles(const OutOfMemory& event, const Ledger& ledger) {
-  const Bytes cached = bytes_of(ledger, EntryKind::framework_cache);
+std::vector<Cause> obstacles(const OutOfMemory& event, const Ledger& ledger, const PyTorchOptions& pytorch) {
   const Bytes pooled = bytes_of(ledger, EntryKind::stream_ordered_cache);
+  const Bytes slack = bytes_of(ledger, EntryKind::page_slack);
   return {
       {"leak", "full", fmt::format("a leak has taken {}", format_bytes(event.leaked)),
        "Mend the leak: its steady-growth finding names the line.", event.leaked},
-      {"framework-cache", "full",
-       fmt::format("PyTorch's cache has {} unused, but in pieces that it can neither join nor release",
-                   format_bytes(cached)),
-       "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True. If it is set, look for CUDA graphs and streams, which "
-       "each have a cache of their own.",
-       cached},
+      cache_in_pieces(event, ledger, pytorch),
+      {"fragmentation", "fragmented",
+       fmt::format("{} lies unused in pages that small blocks keep", format_bytes(slack)),
+       "Allocate the small blocks that last together, or as parts of one large block.", slack},
       {"framework-cache", "full", fmt::format("the pools of cudaMallocAsync keep {} unused", format_bytes(pooled)),
-       "Synchronise and call cudaMemPoolTrimTo first, or lower the pool's release threshold.", pooled},
+       "Synchronise and call cudaMemPoolTrimTo first, or lower the pool's release threshold. For what graphs have "
+       "allocated, call cudaDeviceGraphMemTrim.",
+       pooled},
+      {"other-process", "other-processes",
+       fmt::format("the host's page cache holds {} of this GPU's memory", format_bytes(event.page_cache)),
+       "Drop it, as root: sync; echo 3 > /proc/sys/vm/drop_caches", event.page_cache},
       {"other-process", "other-processes",
        fmt::format("it would fit, but for the {} that other processes hold", format_bytes(event.other_processes)),
        "nvidia-smi lists them. Stop them, or choose another GPU with CUDA_VISIBLE_DEVICES.", event.other_processes},
   };
 }
 
-Cause cause_of(const OutOfMemory& event, const Ledger& ledger) {
+Cause cause_of(const OutOfMemory& event, const Ledger& ledger, const PyTorchOptions& pytorch) {
   // Where the driver does not say what it needed, it was more than is free.
   const Bytes needed = event.requested == 0 ? event.device_free + pool::page
                                             : round_up(std::min(event.requested, pool::largest_request), pool::page);
@@ -77,13 +108,14 @@ Cause cause_of(const OutOfMemory& event, const Ledger& ledger) {
   }
   if (needed + 64 * MiB <= event.device_free) {
     return {"limit", "limit", fmt::format("{} is free, so a limit refused it", format_bytes(event.device_free)),
-            "Look for PyTorch's set_per_process_memory_fraction, a memory pool's maxSize, or a limit set for MPS."};
+            "Look for PyTorch's set_per_process_memory_fraction, a memory pool's maxSize, or a quota from MPS or a "
+            "container."};
   }
 
   const Bytes lacking = needed - std::min(needed, event.device_free);
   if (event.holes > 0 && event.holes + event.idle >= lacking) {
     return {"fragmentation", "fragmented", "enough is unused, but it lies between live blocks",
-            "CORRAL_MAX_WASTE=0 leaves none between blocks above 1 MiB."};
+            "CORRAL_MAX_WASTE=0 leaves none."};
   }
   if (const Bytes guard = bytes_of(ledger, EntryKind::guard); guard >= lacking && guard > 0) {
     return {
@@ -91,10 +123,15 @@ Cause cause_of(const OutOfMemory& event, const Ledger& ledger) {
         "Lower CORRAL_GUARD_BUDGET. Or a capture, or a kernel that does not end, keeps freed blocks from going back."};
   }
   // Almost anything would have made room for a last small request. A cause has a tenth of the device.
-  const std::vector<Cause> causes = obstacles(event, ledger);
+  const std::vector<Cause> causes = obstacles(event, ledger, pytorch);
   const Cause& largest = *std::max_element(
       causes.begin(), causes.end(), [](const Cause& one, const Cause& other) { return one.bytes < other.bytes; });
-  return largest.bytes >= std::max(lacking, event.device_total / 10) ? largest : live_data(ledger);
+  const bool is_blamed = largest.bytes >= std::max(lacking, event.device_total / 10);
+  // But a cache that one call would release is worth naming well before that, unless a leak would only fill it again.
+  if (event.releasable >= std::max(lacking, event.device_total / 100) &&
+      !(is_blamed && event.leaked > event.releasable))
+    return starved(event, ledger);
+  return is_blamed ? largest : live_data(ledger);
 }
 
 std::string site_line(Bytes bytes, const std::string& what, StackId id, std::span<const Stack> stacks) {
@@ -105,19 +142,25 @@ std::string site_line(Bytes bytes, const std::string& what, StackId id, std::spa
 
 }  // namespace
 
-void assess(OutOfMemory& event, int device) {
-  Cause cause = cause_of(event, *event.ledger);
+void assess(OutOfMemory& event, int device, const PyTorchOptions& pytorch) {
+  Cause cause = cause_of(event, *event.ledger, pytorch);
   event.cause = cause.name;
   event.verdict = cause.verdict;
   event.advice = std::move(cause.advice);
+  const std::string thread = thread_label(event.tid, event.thread_name);
+  const bool names_library =
+      !is_pytorchs_allocator(event) && std::any_of(libraries.begin(), libraries.end(), [&](const LibraryRow& row) {
+        return row.name == event.library && !row.files.front().empty();
+      });
   event.message = fmt::format(
-      "out of memory on GPU {}: {} {}; {}.", device, thread_label(event.tid, event.thread_name),
+      "out of memory on GPU {}: {} {}; {}.", device,
+      names_library ? fmt::format("{}, on {},", event.library, thread) : thread,
       event.requested > 0 ? "asked for " + format_bytes(event.requested) : "called " + event.call, cause.reason);
 }
 
 std::string describe(const OutOfMemory& event, std::span<const Stack> stacks) {
   std::string text = printable(event.message);
-  if (!event.ledger || event.verdict == "fragmented" || event.limit) {
+  if (!event.ledger || (event.verdict == "fragmented" && event.holes > 0) || event.limit) {
     text += fmt::format("\n  In the pool: {} live, {} in holes between blocks, {} idle; the largest free block is {}.",
                         format_bytes(event.live), format_bytes(event.holes), format_bytes(event.idle),
                         format_bytes(event.largest_free_block));

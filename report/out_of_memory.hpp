@@ -3,12 +3,13 @@
 
 #include <span>
 
+#include "report/pytorch_options.hpp"
 #include "report/report.hpp"
 
 namespace corral::report {
 
 /// Fills in the cause, the verdict, the message and the advice. Requires the event's ledger.
-void assess(OutOfMemory& event, int device);
+void assess(OutOfMemory& event, int device, const PyTorchOptions& pytorch);
 
 /// The message, then indented lines for what held the device, the largest call sites, and the advice.
 std::string describe(const OutOfMemory& event, std::span<const Stack> stacks);

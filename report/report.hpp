@@ -100,6 +100,9 @@ struct OutOfMemory {
   Bytes leaked = 0;
   std::optional<Ledger> ledger;
   std::vector<Site> sites;
+  std::string library;   ///< That made the call.
+  Bytes releasable = 0;  ///< Of PyTorch's cache, where the call was not its allocator's.
+  Bytes page_cache = 0;  ///< On an integrated GPU: the host's, which the driver counts as used.
 };
 
 /// Allocations that the driver serves itself, or events.
@@ -118,6 +121,7 @@ struct Context {
   int tid = 0;
   Time created{};
   std::optional<Time> destroyed;
+  int count = 1;  ///< Above 1, this stands for that many contexts, one after another, and the times are the latest's.
 };
 
 struct Device {
@@ -187,6 +191,7 @@ struct Report {
   int schema_version = report::schema_version;
   bool complete = false;
   std::string corral_version;
+  bool outdated = false;  ///< A later report could not be saved.
   Process process;
   Config config;
   std::vector<Finding> findings;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "report/libraries.hpp"
+
 namespace corral::report {
 namespace {
 
@@ -16,8 +18,8 @@ bool is_runtime_entry(const Frame& frame) {
 
 bool is_runtime_internal(const Frame& frame) {
   const std::string_view name = frame.function;
-  return file_name(frame.module).starts_with("libcudart") || name.starts_with("libcudart_static_") ||
-         name.starts_with("__cuda") || name.find("cudart::") != std::string_view::npos;
+  return is_module(frame.module, "libcudart") || name.starts_with("libcudart_static_") || name.starts_with("__cuda") ||
+         name.find("cudart::") != std::string_view::npos;
 }
 
 /// The C++ overloads of cuda_runtime.h, and what nvcc writes for <<<>>>.
@@ -31,10 +33,9 @@ bool is_runtime_wrapper(const Frame& frame) {
 }  // namespace
 
 bool is_system_library(std::string_view module) {
-  constexpr std::array prefixes{"libc.so",  "libc-2",     "libpthread", "libstdc++",
-                                "ld-linux", "libcuda.so", "libasan",    "libtsan"};
-  return std::any_of(prefixes.begin(), prefixes.end(),
-                     [&](auto prefix) { return file_name(module).starts_with(prefix); });
+  constexpr std::array names{"libc",      "libc-2.*", "libpthread", "libpthread-2.*", "libstdc++",
+                             "ld-linux*", "libcuda",  "libasan",    "libtsan"};
+  return std::any_of(names.begin(), names.end(), [&](auto name) { return is_module(module, name); });
 }
 
 std::string drop_runtime_frames(std::vector<Frame>& frames, std::size_t unnamed) {

@@ -38,8 +38,13 @@ struct DumpOn {
 
 inline constexpr const char* default_report = "corral-%h-%p.json";
 
-/// Not a setting: a directory in which `corral run` would like a sign that a call was seen, and a context.
+/// Not a setting: a directory in which `corral run` would like these signs, as the names of empty files.
 inline constexpr const char* signs_variable = "_CORRAL_SIGNS";
+inline constexpr std::string_view sign_of_call = "call";
+inline constexpr std::string_view sign_of_context = "context";
+inline constexpr std::string_view sign_of_unsaved = "unsaved-";  ///< With the pid, while its latest save has failed.
+inline constexpr std::string_view sign_of_interposer =
+    "interposer-";  ///< With the library that corral stood aside for.
 
 struct Settings {
   std::string report = default_report;  ///< Paths keep their placeholders. Empty is off.
@@ -82,15 +87,15 @@ struct Settings {
 
   pool::Policy pinned_policy() const {
     pool::Policy whole = policy;
-    whole.release_waits = true;
-    whole.earns_all = pool_host != HostPool::on;
+    whole.takes_host_memory = true;
+    whole.pools_small = pool_host == HostPool::on;
     return whole;
   }
 
   /// Advice and attachment are an allocation's own, so a block is always a whole one.
   pool::Policy managed_policy() const {
     pool::Policy whole = policy;
-    whole.release_waits = whole.earns_all = true;
+    whole.release_waits = whole.takes_host_memory = true;
     whole.max_split = 0;
     return whole;
   }

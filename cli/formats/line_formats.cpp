@@ -47,6 +47,7 @@ std::string folded_stacks(const report::Report& report, bool at_peak) {
   return text;
 }
 
+// The pointers' leading zeros tell it from a log that RMM wrote, which must never be replaced.
 std::string rmm_log(const Trace& trace) {
   std::string text = "Thread,Time,Action,Pointer,Size,Stream\n";
   Progress progress("converting");
@@ -54,7 +55,7 @@ std::string rmm_log(const Trace& trace) {
     progress.advance(++done, trace.calls.size());
     if (call.effect == Effect::none) continue;
     const std::chrono::hh_mm_ss clock(std::chrono::floor<std::chrono::microseconds>(call.time));
-    text += fmt::format("{},{:02}:{:02}:{:02}.{:06},{},{:#x},{},0x0\n", call.tid, clock.hours().count() % 24,
+    text += fmt::format("{},{:02}:{:02}:{:02}.{:06},{},{:#018x},{},0x0\n", call.tid, clock.hours().count() % 24,
                         clock.minutes().count(), clock.seconds().count(), clock.subseconds().count(),
                         call.effect == Effect::allocate ? "allocate" : "free", call.address, call.bytes);
   }

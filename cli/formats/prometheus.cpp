@@ -6,6 +6,7 @@
 #include <map>
 
 #include "cli/formats/formats.hpp"
+#include "cli/job/vitals.hpp"
 #include "report/libraries.hpp"
 #include "report/text.hpp"
 
@@ -54,16 +55,17 @@ std::string labels_of(const report::LedgerEntry& entry) {
 }  // namespace
 
 std::string prometheus_metrics(std::span<const ReportFile> reports) {
-  Gauge processes("processes", "Processes with a report. One that was killed still counts as running.");
+  Gauge processes("processes", "Processes with a report. One that was killed on another host counts as running.");
   Gauge saved("report_timestamp_seconds", "When the latest report was saved, which is only after a change.");
   Gauge used("gpu_memory_bytes", "What nvidia-smi shows for the running processes.");
   Gauge peak("gpu_memory_peak_bytes", "The most that any one process had.");
   Gauge owned("gpu_memory_owned_bytes", "The running processes' memory, by its owner.");
   Gauge findings("findings", "Findings that are not suppressed.");
 
+  const std::string this_host = host::Surroundings::of_this_process().host;
   for (const ReportFile& report : reports) {
     const std::string rank = label("rank", report.process.rank ? std::to_string(*report.process.rank) : "");
-    const int runs = report.complete ? 0 : 1;
+    const int runs = has_ended(state_of(report, this_host)) ? 0 : 1;
     processes.add(rank + R"(,state="running")", runs);
     processes.add(rank + R"(,state="exited")", 1 - runs);
     saved.raise(rank, report.process.started + seconds(report.process.elapsed));

@@ -94,6 +94,10 @@ std::size_t Job::count_from(report::Severity least) const {
                        [&](const Cause& cause) { return cause.example->severity >= least; });
 }
 
+bool Job::is_outdated() const {
+  return std::any_of(reports.begin(), reports.end(), std::mem_fn(&ReportFile::outdated));
+}
+
 const report::Frame* site_of(const report::Finding& finding) {
   return report::best_frame(finding.stack, finding.python_stack);
 }

@@ -56,6 +56,9 @@ struct Job {
 
   /// The causes of at least this severity.
   std::size_t count_from(report::Severity least) const;
+
+  /// Whether any process went on to a report that it could not save. Finding nothing then proves nothing.
+  bool is_outdated() const;
 };
 
 /// The frame that a finding is known by; null without a stack.

@@ -94,7 +94,11 @@ std::string tally(const Job& job) {
   std::vector<std::string> pieces;
   pieces.reserve(counts.size());
   for (const auto& [severity, count] : counts) pieces.push_back(counted(count, name_of(severity)));
-  return fmt::format("{}{}{}", pieces.empty() ? "No findings" : "", fmt::join(pieces, ", "),
+  return fmt::format("{}{}{}",
+                     !pieces.empty()     ? ""
+                     : job.is_outdated() ? "No verdict"
+                                         : "No findings",
+                     fmt::join(pieces, ", "),
                      job.suppressed > 0 ? fmt::format(" ({} suppressed)", job.suppressed) : "");
 }
 
@@ -158,6 +162,8 @@ std::vector<std::string> standing_caveats(const Job& job) {
     const Processes found = processes_where(job, test);
     if (!found.empty()) sentences.push_back(fmt::format("{}: {}", process_list(found), what));
   };
+  add([](const auto& report) { return report.outdated; },
+      "could not save a later report, so whatever happened after this one is missing.");
   add(has_strays_off, "ran with CORRAL_STRAY=off, so strays were not looked for.");
   add([](const auto& report) { return report.omitted.findings > 0; }, "had more findings than a report can hold.");
   add([](const auto& report) { return report.host_memory.near_limit; },
@@ -175,7 +181,9 @@ std::vector<std::string> standing_caveats(const Job& job) {
 
 std::vector<std::string> caveats(const Job& job) {
   std::vector<std::string> sentences = standing_caveats(job);
-  if (const Processes open = processes_where(job, [](const auto& report) { return !report.complete; }); !open.empty()) {
+  if (const Processes open =
+          processes_where(job, [](const auto& report) { return !report.complete && !report.outdated; });
+      !open.empty()) {
     sentences.insert(sentences.begin(), process_list(open) +
                                             ": left by _exit, killed, or still running. This is the last report saved, "
                                             "and its findings are provisional.");

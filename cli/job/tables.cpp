@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cli/job/sentences.hpp"
+#include "report/calls.hpp"
 #include "report/text.hpp"
 
 namespace corral::cli {
@@ -103,7 +104,7 @@ std::vector<ThreadUse> thread_uses(const report::Report& report) {
       if (calls.device < 0) continue;
       DeviceUse& device = use.devices[calls.device];
       device.calls += calls.count;
-      device.bytes += calls.call.find("Free") == std::string::npos ? calls.bytes : 0;
+      device.bytes += allocates(calls.call) ? calls.bytes : 0;
       device.on_default = device.on_default || !calls.chosen;
     }
     for (const report::Device& device : report.devices) {

@@ -11,7 +11,7 @@ std::string own_executable();
 /// `given`, or else the library beside this executable, installed or in a build directory. Throws Unusable.
 std::string find_library(const std::string& given);
 
-/// Changes this process's environment. What LD_PRELOAD names already stays first, as a sanitizer must.
+/// Changes this process's environment. corral goes first in LD_PRELOAD, where no other library can lead calls past it.
 void preload(const std::string& library);
 
 /// The reports written to `pattern`, a value of CORRAL_REPORT, by the run that began at `start`.

@@ -70,8 +70,8 @@ std::vector<ReportFile> own_reports(const std::string& pattern, std::chrono::sys
 
   // A launcher's ranks may be on other hosts, or children of its daemon. But where this process is itself one of
   // the ranks, the others' reports are their own to tell.
-  const bool is_a_rank = here.variable("PMIX_NAMESPACE") || here.variable("SLURM_STEP_ID") ||
-                         here.variable("FLUX_TASK_RANK") || here.variable("PALS_APID");
+  const bool is_a_rank = here.variable("PMIX_NAMESPACE") || here.slurm_step() || here.variable("FLUX_TASK_RANK") ||
+                         here.variable("PALS_APID");
   const auto slurm_job = here.variable("SLURM_JOB_ID");
   std::set<std::string> runs;
   for (const ReportFile& report : reports) {

@@ -52,7 +52,7 @@ void preload(const std::string& library) {
     setenv("LD_LIBRARY_PATH", (searched + (searched.empty() ? "" : ":") + path.parent_path().string()).c_str(), 1);
     entry = path.filename();
   }
-  setenv("LD_PRELOAD", (others + (others.empty() ? "" : ":") + entry).c_str(), 1);
+  setenv("LD_PRELOAD", (entry + (others.empty() ? "" : ":") + others).c_str(), 1);
 }
 
 }  // namespace corral::cli

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/job/job.hpp"
+#include "cli/job/vitals.hpp"
 #include "cli/top/site_history.hpp"
-#include "cli/top/vitals.hpp"
 
 namespace corral::cli {
 

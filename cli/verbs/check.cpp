@@ -50,11 +50,13 @@ int check(const CheckOptions& options) {
     for (std::string& failure : failures_of(report, options)) failures.push_back(std::move(failure));
   }
 
-  const bool usable = files.unusable.empty();
+  const bool usable = files.unusable.empty() && !job.is_outdated();
   const char* verdict = !failures.empty() ? "Failed" : usable ? "Passed" : "No verdict";
   write_output(fmt::format("{}{}: {} in {}{}.\n", fmt::join(failures, ""), verdict,
                            report::counted(failures.size(), "problem"), report::counted(job.reports.size(), "report"),
-                           usable ? "" : fmt::format("; {} could not be used", files.unusable.size())));
+                           usable                   ? ""
+                           : files.unusable.empty() ? "; later ones could not be saved"
+                                                    : fmt::format("; {} could not be used", files.unusable.size())));
   if (!usable) return status_unusable;
   return failures.empty() ? status_ok : status_failed;
 }

@@ -9,6 +9,7 @@
 #include "cli/console.hpp"
 #include "cli/formats/formats.hpp"
 #include "cli/input/report_files.hpp"
+#include "cli/output.hpp"
 #include "cli/progress.hpp"
 #include "cli/verbs/verbs.hpp"
 #include "host/files.hpp"
@@ -50,34 +51,35 @@ std::string from_trace(const ExportOptions& options) {
 }
 
 /// The collector may read at any moment, so the file is replaced in one step. A directory that is empty has no jobs.
-int export_metrics(const ExportOptions& options) {
+int export_metrics(const ExportOptions& options, const Output& output) {
   std::error_code missing;
   const bool is_idle =
       std::filesystem::is_directory(options.path, missing) && std::filesystem::is_empty(options.path, missing);
   const ReportFiles files = is_idle ? ReportFiles{} : read_reports({options.path});
   if (files.reports.empty() && !is_idle) return status_unusable;
-  for (const ReportFile& report : files.reports) refuse_to_overwrite(report.path, options.output);
-  stream_output([&](std::ostream& out) { out << prometheus_metrics(files.reports); }, options.output);
+  output.write(prometheus_metrics(files.reports));
   return is_idle ? status_ok : files.exit_status();
 }
 
 }  // namespace
 
 int export_file(const ExportOptions& options) {
-  if (options.format == "prometheus") return export_metrics(options);
+  const Output output(options.output, options.format);
+  if (options.format == "prometheus") return export_metrics(options, output);
   if (options.format == "pytorch" && options.output == "-" && isatty(STDOUT_FILENO) != 0) {
     throw Unusable("a snapshot is binary; give -o snapshot.pickle");
   }
-  refuse_to_overwrite(options.path, options.output);
+  if (std::error_code missing; std::filesystem::equivalent(options.path, options.output, missing))
+    throw Unusable(options.output, "is the input; give another output");
   const bool is_report = holds_a_report(options);
   if (options.format != "perfetto") {
-    write_output(is_report ? from_report(options) : from_trace(options), options.output);
+    output.write(is_report ? from_report(options) : from_trace(options));
   } else if (is_report) {
-    stream_output([&](std::ostream& out) { write_perfetto_events(whole_report(options.path), out); }, options.output);
+    output.write([&](std::ostream& out) { write_perfetto_events(whole_report(options.path), out); });
   } else {
     if (options.output == "-" && isatty(STDOUT_FILENO) != 0) Progress::silence();
     const auto read = [&](TraceSink& sink) { read_trace(options.path, &sink); };
-    stream_output([&](std::ostream& out) { write_perfetto_events(read, out); }, options.output);
+    output.write([&](std::ostream& out) { write_perfetto_events(read, out); });
   }
   return status_ok;
 }

@@ -2,15 +2,16 @@
 
 #include "cli/console.hpp"
 #include "cli/formats/formats.hpp"
+#include "cli/output.hpp"
 #include "cli/verbs/verbs.hpp"
 
 namespace corral::cli {
 
 int html(const HtmlOptions& options) {
+  const Output output(options.output, "html");
   const ReportFiles files = read_reports(options.paths, report::Detail::full);
   if (files.reports.empty()) return status_unusable;
-  for (const ReportFile& report : files.reports) refuse_to_overwrite(report.path, options.output);
-  write_output(job_page(Job(files.reports), files.unusable), options.output);
+  output.write(job_page(Job(files.reports), files.unusable));
   if (options.output != "-") complain("wrote " + options.output);
   return files.exit_status();
 }

@@ -15,8 +15,12 @@
 #include "cli/launch/process_title.hpp"
 #include "cli/launch/scratch_directory.hpp"
 #include "cli/verbs/verbs.hpp"
+#include "host/files.hpp"
 #include "host/memory.hpp"
+#include "host/output_file.hpp"
+#include "report/json.hpp"
 #include "report/text.hpp"
+#include "report/trace_format.hpp"
 #include "settings/table.hpp"
 
 namespace corral::cli {
@@ -40,6 +44,13 @@ settings::Settings export_settings(const Assignments& flags) {
     if (problem && flags.contains(std::string(setting.name))) throw Unusable(*problem);
   }
   return settings;
+}
+
+/// A name with a placeholder is known only to the library, which then takes another.
+void refuse_to_replace(const std::string& path, const char* what, host::OutputFile::IsOfKind is_of_kind) {
+  if (!host::OutputFile::names_stream(path) && host::holds_other_data(path, is_of_kind))
+    throw Unusable(path,
+                   fmt::format("is not a {0} of corral's, and is left as it is; give the {0} another name", what));
 }
 
 /// Sets CORRAL_REPORT to an absolute path, since the program's children may start in other directories. Returns the
@@ -87,11 +98,23 @@ std::unique_ptr<ScratchDirectory> ask_for_signs() try {
   return nullptr;
 }
 
+/// What follows `prefix` in the name of each sign that starts with it.
+std::set<std::string> signs_of(const ScratchDirectory* signs, std::string_view prefix) {
+  std::set<std::string> found;
+  std::error_code gone;
+  for (const auto& entry : std::filesystem::directory_iterator(signs != nullptr ? signs->path() : "", gone)) {
+    if (const std::string name = entry.path().filename(); name.starts_with(prefix))
+      found.insert(name.substr(prefix.size()));
+  }
+  return found;
+}
+
 void tell_of_silence(const std::string& pattern, const ScratchDirectory* signs) {
-  const auto has_sign = [&](const char* name) {
-    return signs != nullptr && std::filesystem::exists(signs->path() + name);
-  };
-  if (has_sign("/context")) {
+  if (const std::set<std::string> others = signs_of(signs, settings::sign_of_interposer); !others.empty()) {
+    return complain(fmt::format("NOTHING WAS RECORDED. This is not a clean result: corral stood aside for {}.",
+                                fmt::join(others, ", ")));
+  }
+  if (!signs_of(signs, settings::sign_of_context).empty()) {
     complain(
         "THE REPORT IS MISSING. This is not a clean result: CUDA calls were intercepted, but there is nothing at " +
         pattern);
@@ -99,7 +122,7 @@ void tell_of_silence(const std::string& pattern, const ScratchDirectory* signs) 
         "Either the program could not write there; or it changed CORRAL_REPORT; or, with --report-seconds 0, it did "
         "not exit normally.");
   }
-  if (has_sign("/call"))
+  if (!signs_of(signs, settings::sign_of_call).empty())
     return complain("THERE IS NO REPORT: CUDA calls were intercepted, but the program made no context.");
   complain("NOTHING WAS INTERCEPTED. This is not a clean result: no process left a report at " + pattern);
   complain(
@@ -166,6 +189,8 @@ void tell_of_job(const Job& job) {
 /// Runs the program, and returns its ending with the status that this command should have.
 Ending run_and_tell(const RunOptions& options) {
   const settings::Settings settings = export_settings(options.settings);
+  refuse_to_replace(settings.report, "report", report::starts_report);
+  refuse_to_replace(settings.trace, "trace", report::starts_trace);
   // The verdict comes from the reports, so there must be some even where none is wanted.
   std::optional<ScratchDirectory> scratch;
   const std::string pattern = direct_reports(settings.report.empty() ? scratch.emplace().path() : settings.report);
@@ -184,7 +209,8 @@ Ending run_and_tell(const RunOptions& options) {
 
   const std::vector<ReportFile> reports = own_reports(pattern, start, ending);
   const Job job(reports);
-  const bool clean = !reports.empty() && job.count_from(options.severity) == 0;
+  const std::set<std::string> unsaved = signs_of(signs.get(), settings::sign_of_unsaved);
+  const bool clean = !reports.empty() && job.count_from(options.severity) == 0 && unsaved.empty() && !job.is_outdated();
   if (ending.signal != 0) complain(fmt::format("the program was ended by a signal: {}", strsignal(ending.signal)));
   if (reports.empty() && (pattern.starts_with("/dev/") && !pattern.starts_with("/dev/shm/"))) {
     complain(fmt::format("reports went to {}, so there is no telling here what was intercepted or found", pattern));
@@ -193,6 +219,10 @@ Ending run_and_tell(const RunOptions& options) {
   } else if (!clean || !options.quiet) {
     tell_of_job(job);
     if (!scratch) complain("Next: corral summary " + arguments_for(job));
+  }
+  if (!reports.empty() && !unsaved.empty()) {
+    complain(fmt::format("THE LAST REPORT COULD NOT BE SAVED, by pid {}. This is not a clean result.",
+                         fmt::join(unsaved, ", ")));
   }
   tell_of_oom_kills(kills_before, ending);
   if (ending.status == 0 && !clean) ending.status = options.error_exitcode;

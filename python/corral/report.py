@@ -17,7 +17,8 @@ _INSTALLED = re.compile(r"^<|/site-packages/|/lib/python3|/include/(c\+\+|thrust
                         r"^/usr(?!.*/app/).*/(include/|lib/|lib64/|bin/|src/debug/|local/cuda)")
 
 LEDGER_KINDS = ("tensor", "cudaMalloc", "stream-ordered", "cuMemCreate", "array", "managed", "framework-cache",
-                "stream-ordered-cache", "context", "code", "local-memory", "stream", "graph", "pool-idle", "pool-waste",
+                "stream-ordered-cache", "context", "code", "local-memory", "stream", "graph", "page-slack",
+                "pool-idle", "pool-waste",
                 "guard")
 
 
@@ -201,6 +202,7 @@ class Report:
     schema_version: int = 1
     corral_version: str = ""
     complete: bool = False
+    outdated: bool = False
     config: dict[str, Any] = field(default_factory=dict, repr=False)
     phases: list[Phase] = field(default_factory=list)
     stacks: list[Stack] = field(default_factory=list, repr=False)

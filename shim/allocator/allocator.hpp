@@ -24,13 +24,15 @@ struct Allocator {
   /// On one device, or all if null.
   void release_idle(Kind kind, const Device* device = nullptr) const;
 
-  // These are for pinned and managed memory.
-  Bytes idle_of(std::initializer_list<Kind> which) const;
+  /// Once the process has exported a block.
+  void stop_sharing() const;
 
-  /// Releases the idle chunks of those kinds, and returns true, if the GPUs come to rest within `patience`.
-  bool release_at_rest(std::initializer_list<Kind> which, Time patience) const;
+  Bytes idle_of(Kind kind) const;
 
-  /// Does so if the host is short of memory, or would be with `wanted` more.
+  /// Releases the idle managed chunks, and returns true, if the GPUs come to rest within `patience`.
+  bool release_managed(Time patience) const;
+
+  /// Releases idle pinned and managed chunks if the host is short of memory, or would be with `wanted` more.
   void make_room_on_host(Bytes wanted) const;
 
   /// Under the guard, a use after a free should fault.
@@ -44,6 +46,8 @@ struct Allocator {
   StreamPools& stream_pools;
   Listener& listener;
   Guard* const guard;  ///< Null while it is off.
+
+  mutable std::atomic<bool> has_exported{false};
 
   // For `make_room_on_host`.
   mutable std::atomic<Time> next_try{};

@@ -36,20 +36,25 @@ ContextPools::ContextPools(const Allocator& allocator, Context& context)
              device_backing(allocator, context)),
       managed(allocator, context, Kind::managed, 1, allocator.settings.managed_policy(),
               allocator.pools_by_default() && context.device.pages_on_demand,
-              std::make_unique<ManagedBacking>(allocator.contexts.driver, context)) {
+              std::make_unique<ManagedBacking>(allocator.contexts.driver, context)),
+      allocator_(allocator) {
   const settings::Settings& settings = allocator.settings;
   const bool pools_pinned = settings.pool_host == settings::HostPool::on
                                 ? allocator.pooling
                                 : settings.pool_host == settings::HostPool::automatic && allocator.pools_by_default();
   for (unsigned flags = 0; flags <= pooled_flags; ++flags) {
     pinned_.emplace_back(allocator, context, Kind::pinned, flags + 2, settings.pinned_policy(), pools_pinned,
-                         std::make_unique<PinnedBacking>(allocator.contexts.driver, context, flags));
+                         std::make_unique<PinnedBacking>(allocator.contexts, context, flags));
   }
-  for_each([&](ContextPool& pool) { allocator.addresses.add(pool); });
+}
+
+void ContextPools::begin_life() {
+  for_each([](ContextPool& pool) { pool.open(); });
   // A fill is made on a stream of corral's.
-  if (allocator.pools_by_default() && settings.free == settings::FreeMode::fence &&
+  const settings::Settings& settings = allocator_.settings;
+  if (allocator_.pools_by_default() && settings.free == settings::FreeMode::fence &&
       settings.fill == settings::Fill::off)
-    allocator.contexts.assume_single_stream(context);
+    allocator_.contexts.assume_single_stream(device.context);
 }
 
 ContextPool::ContextPool(const Allocator& allocator, Context& owner, Kind of, unsigned index,
@@ -98,7 +103,7 @@ pool::Grant ContextPool::allocate(Bytes size, Thread& thread, ApiCall call, bool
     grant = blocks.retry(size, caller, attempt);
   }
   change.reset();
-  if (kind != Kind::device && blocks.may_have_blocks()) allocator_.contexts.use_gate();
+  if (kind == Kind::managed && blocks.may_have_blocks()) allocator_.contexts.use_gate();
   guarded([&] {
     if (pooled && grant.error == 0) listener.pool_grows(*this, size, true);
     if (kind != Kind::device) return;
@@ -302,7 +307,7 @@ void ContextPool::review() {
     settle_deferred(Waiter::Fence::if_finished);
     const bool moves_on = fences_ && context.waiter.renew_milestone();
     if (!blocks.review(now())) return;
-    if (kind != Kind::device) return allocator_.contexts.while_at_rest({}, [&] { blocks.trim(now()); });
+    if (kind == Kind::managed) return allocator_.contexts.while_at_rest({}, [&] { blocks.trim(now()); });
     // A release may wait for the latest fence, and no one counts its chunks as free meanwhile. In a busy job that fence
     // is never finished, so it is enough that the GPU moves on. During a capture, neither can be asked.
     if (!fences_ || moves_on || captures_.any() || context.waiter.pass_fence(Waiter::Fence::if_finished))
@@ -321,8 +326,14 @@ void ContextPool::drop() {
     });
   }
   blocks.drop(now());
-  if (guard != nullptr) guard->stop();
+  backing->forget_context();
   allocator_.addresses.remove(*this);
+}
+
+void ContextPool::open() {
+  blocks.reopen();
+  allocator_.addresses.add(*this);
+  if (allocator_.has_exported && kind == Kind::device) blocks.stop_sharing();
 }
 
 }  // namespace corral

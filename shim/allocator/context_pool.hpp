@@ -3,7 +3,8 @@
 #pragma once
 
 #include "shim/allocator/allocator.hpp"
-#include "shim/backing/host_backing.hpp"
+#include "shim/backing/managed_backing.hpp"
+#include "shim/backing/pinned_backing.hpp"
 #include "shim/guard/guarded_backing.hpp"
 
 namespace corral {
@@ -42,6 +43,9 @@ class ContextPool final : public Heap {
   /// Forgets everything: the context has gone, and its memory with it.
   void drop();
 
+  /// Begins to serve, in the context's first life or after `drop`.
+  void open();
+
   Context& context;
   const std::unique_ptr<Backing> backing;
   GuardedBacking* const guard;  ///< The same, or null.
@@ -78,6 +82,8 @@ class ContextPools final : public Context::Attachment {
  public:
   ContextPools(const Allocator& allocator, Context& context);
 
+  void begin_life() override;
+
   static ContextPools& of(const Context& context) { return static_cast<ContextPools&>(*context.attachment); }
 
   static constexpr unsigned pooled_flags = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
@@ -95,6 +101,7 @@ class ContextPools final : public Context::Attachment {
   ContextPool managed;
 
  private:
+  const Allocator& allocator_;
   std::deque<ContextPool> pinned_;
 };
 

@@ -36,7 +36,6 @@ class StreamPools {
   void release_idle(CUmemoryPool pool);
 
   report::Reuse reuse_on(const Device& device) const;
-  bool locked_by_caller() const { return lock_.owned_by_caller(); }
 
  private:
   struct Record {

@@ -54,9 +54,9 @@ void DeviceBacking::free_chunks(const pool::Release& idle) {
 
 // The headroom is for other processes, and for what takes memory where no hook can release chunks and try again.
 Bytes DeviceBacking::room() {
-  Bytes unused = 0, total = 0;
-  if (driver_.mem_info(&unused, &total) != CUDA_SUCCESS) return pool::largest_request;
-  return unused - std::min({unused, GiB, total / 16});
+  const std::optional<DeviceMemory> memory = driver_.memory(context_.device.is_integrated);
+  if (!memory) return pool::largest_request;
+  return memory->available - std::min({memory->available, GiB, memory->total / 16});
 }
 
 void DeviceBacking::fill(Address address, Bytes size, unsigned char value) {

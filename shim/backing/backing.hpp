@@ -26,6 +26,15 @@ class Backing : public pool::Upstream {
   /// Makes a freed block as a new one is, once the GPU is done with it. False if it cannot be reused.
   virtual bool renew(Address /*block*/, Bytes /*size*/) { return true; }
 
+  /// Whether a block of the pool's lies in pages from cuMemCreate. Those belong to no context, and have no SYNC_MEMOPS.
+  virtual bool is_mapped(Address /*block*/) const { return false; }
+
+  /// A context has begun on `device`.
+  virtual void admit(const Device& /*device*/) {}
+
+  /// The context has ended, and all that belonged to it has gone.
+  virtual void forget_context() = 0;
+
   Time acquire_time() const { return Time(acquire_time_.load()); }
   Time release_time() const { return Time(release_time_.load()); }
 
@@ -53,6 +62,7 @@ class DeviceBacking : public Backing {
   CUresult free(Address address) override { return driver_.mem_free(address); }
   bool is_used_by(const Context& other) const override { return context_.has_peer(other); }
   void fill(Address address, Bytes size, unsigned char value) override;
+  void forget_context() override { stream_ = nullptr; }
 
  protected:
   CUresult allocate(Address& address, Bytes size, bool direct, pool::Tag asker) override;

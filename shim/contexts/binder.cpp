@@ -132,7 +132,7 @@ bool Binder::was_only_redirected_to(const Context* context) {
 Use* Binder::current_use() {
   CUcontext handle = nullptr;
   contexts_.driver.get_current(&handle);
-  if (use_ != nullptr && use_->handle == handle && use_->context.alive()) [[likely]] {
+  if (use_ != nullptr && use_->handle == handle && use_->is_current()) [[likely]] {
     return use_;
   }
   return use_through(handle);
@@ -159,7 +159,7 @@ Use* Binder::proven_use() {
   use_ = nullptr;
   if (handle == nullptr) return nullptr;
   for (Use& use : uses_) {
-    if (use.handle == handle && use.chosen == (handle != default_) && use.context.alive()) return use_ = &use;
+    if (use.handle == handle && use.chosen == (handle != default_) && use.is_current()) return use_ = &use;
   }
   Context* context = contexts_.find(handle);
   if (CUdevice device = 0; context == nullptr && contexts_.driver.current_device(&device) == CUDA_SUCCESS) {
@@ -170,7 +170,13 @@ Use* Binder::proven_use() {
 
   // A default other than device 0 is one that the program set, with cudaSetValidDevices.
   if (handle == default_ && !repaired_to_ && !(context->primary && context->device.ordinal == 0)) default_ = nullptr;
-  const bool is_first = uses_.empty() && ended_uses_.empty();
+  for (Use& use : uses_) {
+    if (&use.context != context || use.chosen != (handle != default_) || use.life == context->life()) continue;
+    use.begin_again(handle);
+    if (use.chosen) context->chosen_by_program = true;
+    return use_ = &use;
+  }
+  const bool is_first = uses_.empty();
   if (is_first && default_read_) contexts_.default_reads.withdraw(thread_.tid);
   use_ = &add_use(*context, handle, handle != default_);
   if (use_->chosen) {
@@ -195,9 +201,6 @@ Use* Binder::proven_use() {
 
 Use& Binder::add_use(Context& context, CUcontext handle, bool chosen) {
   const std::lock_guard lock(mutex_);
-  for (auto use = uses_.begin(); use != uses_.end();) {
-    if (const auto each = use++; each->context.gone()) ended_uses_.splice(ended_uses_.end(), uses_, each);
-  }
   return uses_.emplace_front(context, handle, chosen);
 }
 

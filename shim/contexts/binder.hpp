@@ -52,7 +52,7 @@ class Binder {
   Use* current_use();
 
   /// The same without asking, where a wrong answer would only be miscounted: no hook sees a private way to switch.
-  [[gnu::always_inline]] Use* latest_use() { return use_ != nullptr && use_->context.alive() ? use_ : current_use(); }
+  [[gnu::always_inline]] Use* latest_use() { return use_ != nullptr && use_->is_current() ? use_ : current_use(); }
 
   /// As far as the hooks have seen. It asks nothing, and records nothing.
   Context* latest_context() const { return use_ != nullptr ? &use_->context : nullptr; }
@@ -76,7 +76,6 @@ class Binder {
   void for_each_use(auto visit) {
     const std::lock_guard lock(mutex_);
     for (Use& use : uses_) visit(use);
-    for (Use& use : ended_uses_) visit(use);
   }
 
  private:
@@ -117,7 +116,6 @@ class Binder {
 
   mutable Mutex<> mutex_;  // Over changes to the lists, and other threads' reading of them.
   std::list<Use> uses_;
-  std::list<Use> ended_uses_;  // Of contexts that have gone.
   std::list<Binding> bindings_;
 };
 

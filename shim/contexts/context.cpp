@@ -13,6 +13,22 @@ Context::Context(const Driver& driver, const Captures& captures, int number, CUc
       waiter(driver, captures, context),
       facts_{.id = number, .device = owner.ordinal, .primary = is_primary, .maker = std::move(maker)} {}
 
+void Context::begin_again(CUcontext context, report::Culprit maker) {
+  handle = context;
+  attachments = green_contexts = retains_ = 0;
+  chosen_by_program = failed_ = has_peers_ = false;
+  stack_size = KiB;
+  waiter.begin_again(context);
+  amend([&](report::ContextFacts& facts) {
+    peers_.clear();
+    facts.maker = std::move(maker);
+    facts.destroyed.reset();
+  });
+  attachment->begin_life();
+  ++life_;
+  state_ = State::live;
+}
+
 [[gnu::noinline]] bool Context::alive_after_ending() {
   bool alive = false;
   while_alive([&] { alive = true; });
@@ -22,6 +38,7 @@ Context::Context(const Driver& driver, const Captures& captures, int number, CUc
 void Context::while_alive(const std::function<void()>& action) {
   // A tool's callback may call CUDA from inside the driver's destruction of the context.
   if (state_ == State::ending && ender_ == host::thread_id()) return action();
+  const Busy busy;
   const std::shared_lock lock(lifetime_);
   const LockOrder::Scope order(Rank::context_lifetime);
   if (state_ == State::live) action();

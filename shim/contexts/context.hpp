@@ -1,5 +1,5 @@
-// One life of a CUDA context, from its creation to its destruction or reset. The record itself is never freed, so a
-// thread may keep a pointer to it.
+// A CUDA context, from its creation to its destruction or reset. The record is never freed, so a thread may keep a
+// pointer to it. Where a program ends many contexts, a record serves one life after another.
 #pragma once
 
 #include <shared_mutex>
@@ -18,6 +18,9 @@ class Context {
   /// What a higher layer keeps for each context.
   struct Attachment {
     virtual ~Attachment() = default;
+
+    /// Before any other thread can find the context alive.
+    virtual void begin_life() = 0;
   };
 
   /// Whether it still exists. If another thread may be ending it just now, this waits to see.
@@ -25,11 +28,18 @@ class Context {
 
   bool gone() const { return state_ == State::gone; }
 
+  /// Counts from 1.
+  int life() const { return life_.load(std::memory_order_relaxed); }
+
+  /// Requires that it has ended. The facts of all its lives add up.
+  void begin_again(CUcontext context, report::Culprit maker);
+
   /// If it is `alive`, runs `action` and keeps it from ending meanwhile.
   void while_alive(const std::function<void()>& action);
 
   /// The same for what may be left undone: it does not wait to see, if another thread may be ending the context.
   void unless_ending(auto action) {
+    const Busy busy;
     const std::shared_lock lock(lifetime_, std::try_to_lock);
     const LockOrder::Scope order(Rank::context_lifetime);
     if (lock && state_ == State::live) action();
@@ -63,7 +73,7 @@ class Context {
   }
 
   const int id;
-  CUctx_st* const handle;
+  std::atomic<CUcontext> handle;
   Device& device;
   const bool primary;
   std::atomic<int> attachments{0};  ///< By cuCtxAttach.
@@ -80,6 +90,7 @@ class Context {
   bool alive_after_ending();
 
   std::atomic<State> state_{State::live};
+  std::atomic<int> life_{1};
   std::atomic<int> ender_{0};
   std::atomic<int> retains_{0};  // Those that hooks have seen: there may be more.
   std::shared_mutex lifetime_;

@@ -20,6 +20,23 @@ Context* Contexts::primary_of(CUdevice device) const {
   return nullptr;
 }
 
+Context& Contexts::record_for(CUcontext handle, CUdevice device, bool primary, const report::Culprit& maker) {
+  const auto spare = std::find_if(spare_.begin(), spare_.end(), [&](const Context* ended) {
+    return ended->device.ordinal == device && ended->primary == primary;
+  });
+  if (spare != spare_.end()) {
+    Context& context = **spare;
+    spare_.erase(spare);
+    context.begin_again(handle, maker);
+    return context;
+  }
+  Context& context = all_.emplace_back(driver, captures, static_cast<int>(all_.size()), handle, ledger_.device(device),
+                                       primary, maker);
+  context.attachment = listener.attach_to(context);
+  context.attachment->begin_life();
+  return context;
+}
+
 Context* Contexts::add(CUcontext handle, CUdevice device, bool primary, const report::Culprit& maker) {
   // The driver may reuse the handle of a context that is just ending; this waits for that to be over.
   if (find(handle) != nullptr) return nullptr;
@@ -28,9 +45,7 @@ Context* Contexts::add(CUcontext handle, CUdevice device, bool primary, const re
     if (other.handle == handle) return nullptr;
   }
   if (live_.full()) return nullptr;
-  Context& context = all_.emplace_back(driver, captures, static_cast<int>(all_.size()), handle, ledger_.device(device),
-                                       primary, maker);
-  context.attachment = listener.attach_to(context);
+  Context& context = record_for(handle, device, primary, maker);
   live_.add(context);
   lock.unlock();
 
@@ -63,6 +78,9 @@ void Contexts::maybe_end(Context& context, const std::function<bool()>& driver_c
       facts.destroyed_by_maker = facts.maker.tid == host::thread_id();
     });
     listener.context_ended(context);
+    constexpr int kept_apart = 32;
+    lock.lock();
+    if (reuses_records_ && context.id >= kept_apart) spare_.push_back(&context);
   });
 }
 

@@ -36,10 +36,13 @@ class Contexts {
   Context* find(CUcontext handle) const;
   Context* primary_of(CUdevice device) const;
 
-  /// Every context that there has been, by id.
+  /// Every record, by id.
   std::vector<Context*> all();
 
   Context& with_id(int id);
+
+  /// For whoever keeps more of a context than `begin_life` renews.
+  void keep_every_record() { reuses_records_ = false; }
 
   /// Records a context that the driver has made. Returns null if it is known already.
   Context* add(CUcontext handle, CUdevice device, bool primary, const report::Culprit& maker);
@@ -67,7 +70,7 @@ class Contexts {
   /// Keep the result through any call that queues what may wait for a later one, as a kernel may.
   [[nodiscard]] std::shared_lock<std::shared_mutex> before_work();
 
-  /// The driver's free of pinned or managed memory waits for the GPU, and holds launches up meanwhile: unasked, it
+  /// The driver's free of managed memory waits for the GPU, and holds launches up meanwhile: unasked, it
   /// could deadlock. So this runs `action` only if all contexts come to rest within `patience`, and lets no such work
   /// start until it is done. Requires `use_gate` from some time before.
   void while_at_rest(Time patience, const std::function<void()>& action);
@@ -89,10 +92,15 @@ class Contexts {
   std::atomic<bool> exiting{false};
 
  private:
+  /// A record for a new context. Requires the lock.
+  Context& record_for(CUcontext handle, CUdevice device, bool primary, const report::Culprit& maker);
+
   Ledger& ledger_;
   Mutex<Rank::contexts> mutex_;
   LiveList<Context, most_contexts> live_;
   std::deque<Context> all_;
+  std::vector<Context*> spare_;  // Records that can serve another life.
+  bool reuses_records_ = true;
   std::map<void*, Context*> greens_;
   std::atomic<Context*> single_stream_{nullptr};
   std::atomic<bool> minds_work_{false};

@@ -39,7 +39,11 @@ void ThreadList::on_thread_exit(void* list) {
   guarded([&] {
     std::vector<Use*> uses;
     ending->binder.for_each_use([&](Use& use) { uses.push_back(&use); });
-    for (Use* use : uses) use->context.waiter.hand_back(std::exchange(use->event, nullptr));
+    for (Use* use : uses) {
+      use->context.unless_ending([&] {
+        if (use->life == use->context.life()) use->context.waiter.hand_back(std::exchange(use->event, nullptr));
+      });
+    }
     static_cast<ThreadList*>(list)->retire(*ending);
   });
 }

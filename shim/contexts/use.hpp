@@ -6,11 +6,10 @@
 #include <atomic>
 
 #include "report/facts.hpp"
+#include "shim/contexts/context.hpp"
 #include "shim/ledger/kinds.hpp"
 
 namespace corral {
-
-class Context;
 
 /// Added to by one thread and read by any, so it needs no locked instruction.
 class Counter {
@@ -25,8 +24,18 @@ class Counter {
 struct Use {
   Use(Context& in, CUcontext through, bool by_choice) : context(in), handle(through), chosen(by_choice) {}
 
+  /// Whether the context is alive, and in the life that `handle` and `event` belong to.
+  bool is_current() { return context.alive() && life == context.life(); }
+
+  void begin_again(CUcontext through) {
+    life = context.life();
+    handle = through;
+    event = nullptr;
+  }
+
   Context& context;
-  CUctx_st* const handle;  ///< The context's own, or a green context's.
+  int life = context.life();
+  CUcontext handle;  ///< The context's own, or a green context's.
   const bool chosen;
   std::atomic<report::Activity> activity{report::Activity::none};
   CUevent event = nullptr;  ///< For waiting in this context.

@@ -177,6 +177,20 @@ bool Waiter::stand_aside(const std::function<bool()>& driver_call) {
   return ended_;
 }
 
+void Waiter::begin_again(CUcontext context) {
+  combiner_.run_alone([&] {
+    const std::lock_guard lock(mutex_);
+    context_ = context;
+    spare_events_.clear();
+    spare_dummy_ = 0;
+    fence_ = milestone_ = nullptr;
+    milestone_set_.reset();
+    order_ = Order::many_streams;
+    ended_ = false;
+    return CUDA_SUCCESS;
+  });
+}
+
 [[gnu::noinline]] CUevent Waiter::take_event() {
   {
     const std::lock_guard lock(mutex_);

@@ -89,6 +89,9 @@ class Waiter {
   /// Runs `driver_call`, which returns whether it ended the context, while no thread uses an event of ours in it.
   bool stand_aside(const std::function<bool()>& driver_call);
 
+  /// For a new context. The events of the old one went with it.
+  void begin_again(CUcontext context);
+
   WaitTimes times;
 
  private:
@@ -109,7 +112,7 @@ class Waiter {
 
   const Driver& driver_;
   const Captures& captures_;
-  CUcontext context_;
+  std::atomic<CUcontext> context_;
   Combiner combiner_;
   Combiner::Success found_idle_{0};
   Combiner::Success fenced_{0};

@@ -63,7 +63,6 @@ class Waits {
   }
 
   std::uint64_t begun() const { return begun_.load(std::memory_order_relaxed); }
-  bool locked_by_caller() const { return lock_.owned_by_caller(); }
 
  private:
   void end(const Wait& wait) noexcept;

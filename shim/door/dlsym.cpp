@@ -1,10 +1,9 @@
 // The dlsym door.
 #include <dlfcn.h>
 
-#include <cstring>
-
 #include "arch/arch.hpp"
 #include "shim/door/entry_points.hpp"
+#include "shim/door/interposer.hpp"
 #include "shim/door/slots.hpp"
 #include "shim/driver/signatures.hpp"
 #include "shim/system/loader.hpp"
@@ -47,31 +46,42 @@ void* mark_of(void* resolver) {
 /// On WSL 2, libcuda.so and libcuda.so.1 can be two copies of a loader, with the driver itself behind both.
 bool leads_to_driver(void* handle, void* function, const Slot& slot) {
   if (function == driver_export(slot.symbol)) return true;
-  Dl_info info{};
-  if (dladdr(function, &info) == 0 || std::strstr(info.dli_fname, "libcuda.so") == nullptr) return false;
-  void* mark = mark_of(next_dlsym(handle, "cuGetProcAddress"));
+  if (!report::is_module(path_of_module(function), "libcuda")) return false;
+  void* mark = mark_of(plain_dlsym(handle, "cuGetProcAddress"));
   return mark != nullptr && mark == mark_of(driver_export("cuGetProcAddress"));
 }
 
 Route route_hooked(void* handle, Slot& slot, const void* caller) {
   const Route as_without_us{find_next_dlsym()};
   const bool searches_scope = handle == RTLD_DEFAULT || handle == RTLD_NEXT;
-  void* found = next_dlsym(searches_scope ? RTLD_DEFAULT : handle, slot.symbol);
+  void* found = plain_dlsym(searches_scope ? RTLD_DEFAULT : handle, slot.symbol);
   if (found == nullptr) return as_without_us;
 
   void* local = in_local_scope(caller, slot.symbol);
   // Our export must not be found where, without us, nothing would be. The last look-up sets dlerror.
-  if (is_ours(found) && local == nullptr && next_dlsym(RTLD_NEXT, slot.symbol) == nullptr) return {};
+  if (is_ours(found) && local == nullptr && plain_dlsym(RTLD_NEXT, slot.symbol) == nullptr) return {};
   // A module that defines the name itself wraps the driver's, perhaps on behalf of our hook, and must not be sent back.
   if (local != nullptr && module_of(local) == module_of(caller)) return as_without_us;
 
   // RTLD_NEXT would take a library past us to the driver, where a free of a block frees its chunk.
-  const bool ours_to_answer = searches_scope
-                                  ? handle == RTLD_NEXT && local != nullptr && local == driver_export(slot.symbol)
-                                  : leads_to_driver(handle, found, slot);
+  const bool ours_to_answer = handle == RTLD_NEXT      ? local != nullptr && local == driver_export(slot.symbol)
+                              : handle == RTLD_DEFAULT ? is_ours(found) && driver_export(slot.symbol) != nullptr
+                                                       : leads_to_driver(handle, found, slot);
   if (!ours_to_answer || resolve(slot) == nullptr) return as_without_us;
+  const Interposer* later = later_interposer();
+  if (later != nullptr && (!later->takes_any_call || later->module == module_of(caller))) {
+    if (!later->takes_any_call && is_ours(plain_dlsym(RTLD_DEFAULT, "dlsym")))
+      stands_aside();  // It may get no call in which to say so.
+    return as_without_us;
+  }
   dlerror();
   return {nullptr, hook_of(slot)};
+}
+
+[[gnu::noinline]] Route route_safely(void* handle, Slot& slot, const void* caller) {
+  Route route{find_next_dlsym()};
+  guarded([&] { DeepStack::run([&] { route = route_hooked(handle, slot, caller); }); });
+  return route;
 }
 
 }  // namespace
@@ -79,7 +89,7 @@ Route route_hooked(void* handle, Slot& slot, const void* caller) {
 extern "C" [[gnu::visibility("hidden"), gnu::used]] CORRAL_BARE Route corral_route_dlsym(void* handle, const char* name,
                                                                                          const void* caller) {
   const int index = hooked_index(name);
-  return index < 0 ? Route{find_next_dlsym(), nullptr} : route_hooked(handle, slots()[index], caller);
+  return index < 0 ? Route{find_next_dlsym(), nullptr} : route_safely(handle, slots()[index], caller);
 }
 
 }  // namespace corral::door

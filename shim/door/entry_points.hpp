@@ -33,7 +33,6 @@
   HOOK(cuIpcGetMemHandle, "", 4010, hooks::ipc_get_mem_handle) \
   HOOK(cuIpcOpenMemHandle, "", 4010, hooks::ipc_open_mem_handle) \
   HOOK(cuIpcOpenMemHandle, "_v2", 11000, hooks::ipc_open_mem_handle) \
-  HOOK(cuIpcCloseMemHandle, "", 4010, hooks::ipc_close_mem_handle) \
   \
   HOOK(cuEventCreate, "", 2000, hooks::event_create) \
   HOOK(cuEventDestroy, "_v2", 4000, hooks::event_destroy) \
@@ -114,6 +113,7 @@
   HOOK(cuLaunchGridAsync, "", 2000, hooks::work) \
   HOOK(cuLaunchCooperativeKernelMultiDevice, "", 9000, hooks::work) \
   CORRAL_PTSZ(HOOK, cuLaunchHostFunc, "", 10000, hooks::may_block) \
+  CORRAL_PTSZ(HOOK, cuLaunchHostFunc, "_v2", 13010, hooks::may_block) \
   CORRAL_PTSZ(HOOK, cuStreamAddCallback, "", 5000, hooks::may_block) \
   CORRAL_PTSZ(HOOK, cuWaitExternalSemaphoresAsync, "", 10000, hooks::may_block) \
   CORRAL_PTSZ(HOOK, cuStreamWaitValue32, "", 8000, hooks::may_block) \

@@ -1,4 +1,5 @@
 // The cuGetProcAddress door, through which every CUDA runtime gets its entry points.
+#include "shim/door/interposer.hpp"
 #include "shim/door/slots.hpp"
 
 namespace corral::door {
@@ -22,7 +23,20 @@ void* hook_for_asker(const Slot& slot) {
   return runtime_hook_of(slot);
 }
 
-CUresult substitute(CUresult result, const char* name, void** function, int version) {
+/// Another interposer may answer with a wrapper that it does not export. The hook must then go on to that.
+Slot* slot_behind(const char* name, void* wrapper, int version, cuuint64_t flags) {
+  const Interposer* later = later_interposer();
+  const auto resolver = reinterpret_cast<PFN_cuGetProcAddress_v11030>(driver_export("cuGetProcAddress"));
+  void* drivers = nullptr;
+  if (later == nullptr || module_of(wrapper) != later->module || resolver == nullptr ||
+      resolver(name, &drivers, version, flags) != CUDA_SUCCESS)
+    return nullptr;
+  Slot* slot = slot_for(name, drivers);
+  if (slot != nullptr) slot->real = wrapper;
+  return slot;
+}
+
+CUresult substitute(CUresult result, const char* name, void** function, int version, cuuint64_t flags) {
   if (name == nullptr) return result;
   const std::string_view asked = name;
   if (asked.empty() || (asked == "cuDevicePrimaryCtxReset" && version < 11000)) {
@@ -30,7 +44,8 @@ CUresult substitute(CUresult result, const char* name, void** function, int vers
   }
   if (result != CUDA_SUCCESS || function == nullptr || *function == nullptr) return result;
 
-  if (const Slot* slot = slot_for(asked, *function)) {
+  const Slot* slot = slot_for(asked, *function);
+  if (slot != nullptr || (slot = slot_behind(name, *function, version, flags)) != nullptr) {
     *function = hook_for_asker(*slot);
   } else if (loaded_runtime) {
     *function = watched(asked, *function);
@@ -42,13 +57,13 @@ CUresult substitute(CUresult result, const char* name, void** function, int vers
 
 CUresult get_proc_address_v1(Call<const char*, void**, int, cuuint64_t>& call, const char* name, void** function,
                              int version, cuuint64_t flags) {
-  return substitute(call.real(name, function, version, flags), name, function, version);
+  return substitute(call.real(name, function, version, flags), name, function, version, flags);
 }
 
 CUresult get_proc_address(Call<const char*, void**, int, cuuint64_t, CUdriverProcAddressQueryResult*>& call,
                           const char* name, void** function, int version, cuuint64_t flags,
                           CUdriverProcAddressQueryResult* status) {
-  return substitute(call.real(name, function, version, flags, status), name, function, version);
+  return substitute(call.real(name, function, version, flags, status), name, function, version, flags);
 }
 
 }  // namespace corral::door

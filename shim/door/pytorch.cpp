@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 
 #include "shim/hooks/hooks.hpp"
+#include "shim/system/deep_stack.hpp"
 #include "shim/system/loader.hpp"
 
 // The same names are in PyTorch 2.1 to 2.11, so they are not declared through its headers.
@@ -23,7 +24,7 @@ void pass_on(const char* symbol, const void* caller, Arguments... arguments) {
   static constinit std::atomic<void*> known{nullptr};
   void* real = known.load(std::memory_order_acquire);
   if (real == nullptr) {
-    real = next_dlsym(RTLD_NEXT, symbol);
+    real = plain_dlsym(RTLD_NEXT, symbol);
     known = real = real != nullptr ? real : in_local_scope(caller, symbol);
     dlerror();
   }
@@ -31,7 +32,8 @@ void pass_on(const char* symbol, const void* caller, Arguments... arguments) {
 }
 
 void with_process(c10::Device device, auto action) {
-  if (Process* process = device.type == cuda_type ? Process::existing() : nullptr) guarded([&] { action(*process); });
+  if (Process* process = device.type == cuda_type && !Busy::now() ? Process::existing() : nullptr)
+    guarded([&] { DeepStack::run([&] { action(*process); }); });
 }
 
 }  // namespace

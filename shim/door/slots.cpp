@@ -26,27 +26,6 @@ consteval std::size_t slot_index(std::string_view symbol) {
   return index;
 }
 
-/// Enrols the calling thread if it is new, and tells its Binder of the call. Null if there is no memory for that.
-[[gnu::noinline]] Thread* prepare_thread(const Slot& slot) {
-  guarded([&] {
-    Thread& thread = Thread::current != nullptr ? *Thread::current : Process::get().threads.enrol();
-    if (corral_binding_in_progress) thread.binder.before(slot.name);
-  });
-  return Thread::current;
-}
-
-/// Whether a signal handler has interrupted this thread inside a pool, as one that calls exit may. No hook can run.
-[[gnu::noinline]] bool interrupted_in_pool(const Process& process) {
-  if (process.contexts.waits.locked_by_caller() || process.stream_pools.locked_by_caller()) return true;
-  for (const Context& context : process.contexts.live()) {
-    if (context.device.meter.locked_by_caller()) return true;
-    for (const pool::Account& account : context.device.accounts) {
-      if (account.lock.owned_by_caller()) return true;
-    }
-  }
-  return false;
-}
-
 [[gnu::noinline]] void note_failure(Process& process, Thread& thread, const Slot& slot, CUresult result) {
   if (result == CUDA_ERROR_NOT_PERMITTED) guarded([&] { process.review.note_call_in_callback(thread, slot.name); });
   if (result == CUDA_ERROR_NOT_INITIALIZED) {
@@ -67,6 +46,13 @@ struct Entry;
 
 template <std::size_t index, class... Arguments>
 struct Entry<index, CUresult (*)(Arguments...)> {
+  [[gnu::noinline, gnu::cold]] static CUresult enter_slowly(Arguments... arguments, CUresult (*door)(Arguments...)) {
+    const auto call = [&](bool hooked) {
+      return (hooked ? door : reinterpret_cast<decltype(door)>(table[index].real.load()))(arguments...);
+    };
+    return admit(table[index], std::ref(call));
+  }
+
   template <CUresult (*hook)(Call<Arguments...>&, Arguments...), bool from_runtime = false>
   static CUresult enter(Arguments... arguments) {
     static constexpr Variant variant{symbols[index], is_per_thread(symbols[index]),
@@ -75,13 +61,10 @@ struct Entry<index, CUresult (*)(Arguments...)> {
     void* real = slot.real.load(std::memory_order_acquire);
     if (real == nullptr && (real = resolve(slot)) == nullptr) return CUDA_ERROR_NOT_INITIALIZED;
     Thread* thread = Thread::current;
-    if (thread == nullptr || corral_binding_in_progress) [[unlikely]] {
-      if ((thread = prepare_thread(slot)) == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
+    if (!is_ordinary(thread) && !std::exchange(is_admitted, false)) [[unlikely]] {
+      return enter_slowly(arguments..., enter<hook, from_runtime>);
     }
     Process& process = *Process::existing();
-    if (thread->hook_depth > 0 && interrupted_in_pool(process)) [[unlikely]] {
-      return CUDA_ERROR_DEINITIALIZED;
-    }
     Call<Arguments...> call{{process, *thread, variant}, reinterpret_cast<CUresult (*)(Arguments...)>(real)};
     ++thread->hook_depth;
     guarded([&]() __attribute__((always_inline)) {
@@ -135,17 +118,21 @@ void* runtime_hook_of(const Slot& slot) {
 
 void* resolve(Slot& slot) {
   void* real = slot.real.load(std::memory_order_acquire);
-  if (real == nullptr && (real = next_definition(slot.symbol)) != nullptr)
-    slot.real.store(real, std::memory_order_release);
-  return real;
+  if (real != nullptr) return real;
+  DeepStack::run([&] { guarded([&] { real = next_definition(slot.symbol); }); });
+  void* earlier = nullptr;
+  return slot.real.compare_exchange_strong(earlier, real) ? real : earlier;
 }
 
 Slot* slot_for(std::string_view name, void* function) {
   for (Slot& slot : table) {
-    if (slot.name == name && driver_export(slot.symbol) == function) return resolve(slot) ? &slot : nullptr;
+    // Another interposer answers with its wrapper; or with our export, where it names the wrapper as we name that.
+    if (slot.name == name &&
+        (function == driver_export(slot.symbol) || function == resolve(slot) || function == hook_of(slot)))
+      return resolve(slot) ? &slot : nullptr;
   }
   // A driver need not hand out the very functions that it exports. It is then asked for each variant that we know.
-  void* resolver = resolve(table[slot_index("cuGetProcAddress")]);
+  void* resolver = driver_export("cuGetProcAddress");
   for (Slot& slot : table) {
     if (slot.name != name || resolver == nullptr) continue;
     void* known = nullptr;

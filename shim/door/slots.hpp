@@ -4,6 +4,7 @@
 #include <span>
 
 #include "shim/hooks/call.hpp"
+#include "shim/system/deep_stack.hpp"
 
 namespace corral::door {
 
@@ -24,7 +25,19 @@ void* hook_of(const Slot& slot);
 /// Null while no driver is loaded, or if it lacks the entry point.
 void* resolve(Slot& slot);
 
-/// Which slot is `function`, the driver's answer when asked for `name`? Null for a variant that we do not know.
+/// Whether the calling thread can go straight into a hook.
+inline bool is_ordinary(const Thread* thread) {
+  return thread != nullptr && thread->hook_depth == 0 && !corral_binding_in_progress && !Busy::now() &&
+         DeepStack::is_at_hand();
+}
+
+/// For any other: makes `call`, which either comes to the door again or goes past the hook; or else refuses it.
+CUresult admit(const Slot& slot, const std::function<CUresult(bool hooked)>& call);
+
+/// Lets that one call in.
+inline constinit thread_local bool is_admitted = false;
+
+/// Which slot is `function`, the answer to a question for `name`? Null for a variant that we do not know.
 Slot* slot_for(std::string_view name, void* function);
 
 /// The runtime's own cuCtxGetCurrent and cuCtxGetDevice, which CORRAL_STRAY=fix may answer differently; else null.

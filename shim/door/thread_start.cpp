@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "shim/process/process.hpp"
+#include "shim/system/deep_stack.hpp"
 #include "shim/system/own_thread.hpp"
 
 namespace corral::door {
@@ -49,7 +50,7 @@ extern "C" [[gnu::visibility("default")]] int pthread_create(pthread_t* thread, 
   using namespace corral::door;
   Start* start = nullptr;
   try {
-    start = prepare_start(routine, argument).release();
+    corral::DeepStack::run([&] { start = prepare_start(routine, argument).release(); });
   } catch (const std::exception&) {
     return corral::create_thread(thread, attributes, routine, argument);
   }

@@ -3,6 +3,7 @@
 #include "shim/door/slots.hpp"
 
 #include "arch/arch.hpp"
+#include "shim/system/deep_stack.hpp"
 
 asm("corral_define_stand_ins");
 
@@ -22,7 +23,7 @@ extern "C" {
 
 [[gnu::visibility("hidden"), gnu::used]] void corral_notice_watched(const char* name) {
   guarded([&] {
-    if (Thread* thread = Thread::current) thread->binder.before(name);
+    if (Thread* thread = Busy::now() ? nullptr : Thread::current) DeepStack::run([&] { thread->binder.before(name); });
   });
 }
 }

@@ -2,7 +2,35 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "base/no_cancel.hpp"
+#include "host/memory.hpp"
+
 namespace corral {
+namespace {
+
+/// With the latest version of each that corral knows.
+constexpr std::array<std::pair<const char*, int>, 12> must_be_hooked{{
+    {"cuMemFree", 3020},
+    {"cuMemFreeAsync", 11020},
+    {"cuMemFreeHost", 2000},
+    {"cuIpcGetMemHandle", 4010},
+    {"cuCtxDestroy", 4000},
+    {"cuCtxDetach", 2000},
+    {"cuDevicePrimaryCtxReset", 11000},
+    {"cuDevicePrimaryCtxRelease", 11000},
+    {"cuStreamBeginCapture", 10010},
+    {"cuStreamBeginCaptureToGraph", 12030},
+    {"cuStreamBeginCaptureToCig", 13020},
+    {"cuStreamBeginRecaptureToGraph", 13030},
+}};
+
+}  // namespace
+
+bool needs_hook(std::string_view name) {
+  return std::any_of(must_be_hooked.begin(), must_be_hooked.end(), [&](const auto& row) { return name == row.first; });
+}
 
 int Driver::version() const {
   int version = 0;
@@ -14,6 +42,21 @@ CUcontext Driver::current() const {
   CUcontext context = nullptr;
   get_current(&context);
   return context;
+}
+
+bool Driver::has(CUdevice device, CUdevice_attribute attribute) const {
+  int value = 0;
+  return device_attribute(&value, attribute, device) == CUDA_SUCCESS && value != 0;
+}
+
+std::optional<DeviceMemory> Driver::memory(bool is_integrated) const {
+  DeviceMemory memory;
+  if (mem_info(&memory.unused, &memory.total) != CUDA_SUCCESS) return std::nullopt;
+  memory.available = memory.unused;
+  if (!is_integrated) return memory;
+  const NoCancel no_cancel;
+  memory.available = std::clamp(host::memory_available().value_or(0), memory.unused, memory.total);
+  return memory;
 }
 
 CUresult Driver::health() const {
@@ -38,26 +81,12 @@ std::string Driver::uuid_of(CUdevice device) const {
 std::optional<std::string> Driver::obstacle_to_pooling() const {
   const int newest = version();
   if (newest < 12050) return "the driver is older than CUDA 12.5";
-  // A call of one of these that missed its hook would free, export or lose a whole chunk, or lose a capture.
-  constexpr std::array<std::pair<const char*, int>, 13> hooked{{{"cuMemFree", 3020},
-                                                                {"cuMemFreeAsync", 11020},
-                                                                {"cuMemFreeHost", 2000},
-                                                                {"cuIpcGetMemHandle", 4010},
-                                                                {"cuIpcOpenMemHandle", 11000},
-                                                                {"cuIpcCloseMemHandle", 4010},
-                                                                {"cuCtxDestroy", 4000},
-                                                                {"cuDevicePrimaryCtxReset", 11000},
-                                                                {"cuDevicePrimaryCtxRelease", 11000},
-                                                                {"cuStreamBeginCapture", 10010},
-                                                                {"cuStreamBeginCaptureToGraph", 12030},
-                                                                {"cuStreamBeginCaptureToCig", 13020},
-                                                                {"cuStreamBeginRecaptureToGraph", 13030}}};
   const auto variant = [&](const char* name, int version) {
     void* function = nullptr;
     get_proc_address(name, &function, std::min(version, newest), CU_GET_PROC_ADDRESS_LEGACY_STREAM);
     return function;
   };
-  for (const auto& [name, version] : hooked) {
+  for (const auto& [name, version] : must_be_hooked) {
     if (variant(name, newest) != variant(name, version)) {
       return fmt::format("the driver has a variant of {} that this corral does not know", name);
     }

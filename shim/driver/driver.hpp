@@ -1,9 +1,10 @@
-// The driver calls that corral makes for itself. They go straight to the driver, past every hook.
+// The driver calls that corral makes for itself. They go past its own hooks, and through any other interposer.
 #pragma once
 
 #include <optional>
 #include <string>
 
+#include "base/units.hpp"
 #include "shim/driver/signatures.hpp"
 #include "shim/system/loader.hpp"
 
@@ -23,6 +24,12 @@ class DriverCall<CUresult (*)(Arguments...)> {
 
  private:
   CUresult (*function_)(Arguments...) = [](Arguments...) { return CUDA_ERROR_NOT_SUPPORTED; };
+};
+
+struct DeviceMemory {
+  Bytes unused = 0;
+  Bytes available = 0;  ///< On an integrated GPU, also the host's page cache, which the driver counts as used.
+  Bytes total = 0;
 };
 
 struct Driver {
@@ -104,6 +111,11 @@ struct Driver {
   /// Null if there is none.
   CUcontext current() const;
 
+  bool has(CUdevice device, CUdevice_attribute attribute) const;
+
+  /// Of the current context's device.
+  std::optional<DeviceMemory> memory(bool is_integrated) const;
+
   /// What every call in the current context would fail with, if anything.
   CUresult health() const;
 
@@ -139,6 +151,9 @@ class RelaxedCapture {
   const Driver& driver_;
   CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
+
+/// Whether a call that missed its hook could free, export or lose a whole chunk, or lose a capture.
+bool needs_hook(std::string_view name);
 
 /// After one of these, every call in the context fails the same way.
 bool is_sticky(CUresult error);

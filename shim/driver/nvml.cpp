@@ -14,24 +14,19 @@
 #include "shim/system/no_fork.hpp"
 #include "shim/system/own_thread.hpp"
 
-#if __has_include(<nvml.h>)
-#include <nvml.h>
-#else  // A toolkit can be installed without it.
-using nvmlDevice_t = struct nvmlDevice_st*;
-struct nvmlProcessInfo_t {
-  unsigned pid;
-  unsigned long long usedGpuMemory;
-  unsigned gpuInstanceId, computeInstanceId;
-};
-#endif
-
 namespace corral::nvml {
 namespace {
 
-using ProcessInfo = nvmlProcessInfo_t;
+// Not every toolkit has nvml.h, and it hides the first version of the lists. That version has all that is needed, and
+// its rows never changed: those of the later ones are longer in drivers 535.43 to 535.86.
+using nvmlDevice_t = struct nvmlDevice_st*;
+struct ProcessInfo {
+  unsigned pid;
+  unsigned long long used_bytes;
+};
 
 std::optional<Bytes> known_bytes(const ProcessInfo& process) {
-  return process.usedGpuMemory == ~0ULL ? std::nullopt : std::optional<Bytes>(process.usedGpuMemory);
+  return process.used_bytes == ~0ULL ? std::nullopt : std::optional<Bytes>(process.used_bytes);
 }
 
 bool is_this_process(const ProcessInfo& process) { return process.pid == static_cast<unsigned>(getpid()); }
@@ -44,7 +39,7 @@ struct Library {
 
   template <class Function>
   static bool find(void* library, Function& function, const char* name) {
-    return (function = reinterpret_cast<Function>(next_dlsym(library, name))) != nullptr;
+    return (function = reinterpret_cast<Function>(plain_dlsym(library, name))) != nullptr;
   }
 
   bool load() {
@@ -54,8 +49,8 @@ struct Library {
         library != nullptr && find(library, init, "nvmlInit_v2") && find(library, count, "nvmlDeviceGetCount_v2") &&
         find(library, by_index, "nvmlDeviceGetHandleByIndex_v2") &&
         find(library, by_uuid, "nvmlDeviceGetHandleByUUID") && find(library, uuid_of, "nvmlDeviceGetUUID") &&
-        find(library, compute, "nvmlDeviceGetComputeRunningProcesses_v3") &&
-        find(library, graphics, "nvmlDeviceGetGraphicsRunningProcesses_v3");
+        find(library, compute, "nvmlDeviceGetComputeRunningProcesses") &&
+        find(library, graphics, "nvmlDeviceGetGraphicsRunningProcesses");
     dlerror();
     return whole;
   }
@@ -118,7 +113,7 @@ std::optional<Listing> processes_on(const std::string& uuid) {
   Listing listing;
   for (const ProcessInfo& process : *listed) {
     if (!known_bytes(process)) return std::nullopt;
-    listing.emplace(static_cast<int>(process.pid), process.usedGpuMemory);
+    listing.emplace(static_cast<int>(process.pid), process.used_bytes);
   }
   return listing;
 }

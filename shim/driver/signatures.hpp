@@ -9,6 +9,7 @@ using PFN_cuStreamBeginCaptureToCig_v13010 = CUresult (*)(CUstream, void*);
 using PFN_cuStreamEndCaptureToCig_v13010 = CUresult (*)(CUstream);
 using PFN_cuMemcpyWithAttributesAsync_v13020 = CUresult (*)(CUdeviceptr, CUdeviceptr, size_t, CUmemcpyAttributes*,
                                                             CUstream);
+using PFN_cuLaunchHostFunc_v13010 = CUresult (*)(CUstream, CUhostFn, void*, unsigned);
 using PFN_cuMemcpy3DWithAttributesAsync_v13020 = CUresult (*)(CUDA_MEMCPY3D_BATCH_OP*, unsigned long long, CUstream);
 #endif
 #if CUDA_VERSION < 13030

@@ -5,11 +5,25 @@
 
 #include "host/startup.hpp"
 #include "shim/stacks/modules.hpp"
+#include "shim/stacks/python.hpp"
+#include "shim/stacks/pytorch_options.hpp"
 
 namespace corral {
 namespace {
 
 constexpr const char* pytorch_switch = "PYTORCH_NO_CUDA_MEMORY_CACHING";
+
+// The graphs of torch.compile check where in PyTorch's cache each tensor lies, and fail without that cache. No variable
+// turns them off once a mode has asked for them. The same kernels then run one by one, each under the guard.
+constexpr const char* compile_without_graphs = R"(exec("""
+import sys
+wrapper = getattr(sys.modules.get("torch"), "_TorchCompileInductorWrapper", None)
+def without_graphs(self, *arguments, **options):
+    self.config["triton.cudagraphs"] = False
+    return with_graphs(self, *arguments, **options)
+if wrapper is not None:
+    with_graphs, wrapper.__call__ = wrapper.__call__, without_graphs
+""", {}))";
 
 /// Null if it is off already.
 const char* how_to_stop_caching(std::string_view framework) {
@@ -34,10 +48,15 @@ void Guard::note_allocation(pool::Tag tag, bool is_guarded) {
   const Owner owner = stacks.owner_of(tag.stack);
   std::atomic<bool>& told = told_of_[static_cast<std::size_t>(owner.library)];
   const bool is_tensor = !owner.is_cache && owner.library == report::Library::pytorch && is_guarded;
-  if ((!owner.is_cache && !is_tensor) || told || told.exchange(true)) return;
+  const bool is_pytorchs_in_order = !owner.is_cache && owner.library == report::Library::pytorch && !is_guarded;
+  if ((!owner.is_cache && owner.library != report::Library::pytorch) || told || told.exchange(true)) return;
   const std::string_view name = row_of(owner.library).name;
   if (is_tensor) {
     log.warn("PyTorch's cache is off for this run ({}=1), so that the guard sees each tensor.", pytorch_switch);
+    python::run_soon(compile_without_graphs);
+  } else if (is_pytorchs_in_order) {
+    log.warn("PyTorch takes its tensors from cudaMallocAsync, so the guard covers none of them. Set {}.",
+             pytorch_options().with("backend", "native"));
   } else if (!is_guarded && owner.library != report::Library::pytorch) {
     log.warn("this {} does not take its memory from cudaMalloc, so the guard cannot cover it{}.", name,
              name == "JAX" ? ", even with XLA_PYTHON_CLIENT_ALLOCATOR=platform" : "");

@@ -53,7 +53,7 @@ void GuardedBacking::start() {
   if (!maps) guard_.log.warn("GPU {} cannot map pages, so its blocks get patterned margins only.", ordinal);
 }
 
-void GuardedBacking::stop() {
+void GuardedBacking::forget_context() {
   started_ = false;
   pages.stop();
   launches.stop();

@@ -15,8 +15,8 @@ class GuardedBacking final : public DeviceBacking {
 
   /// As the context begins: loading a kernel later would wait for those that are running.
   void start();
-  /// The context has ended.
-  void stop();
+  void forget_context() override;
+  bool is_mapped(Address block) const override { return pages.in_ring(block); }
 
   /// Whether a block that was allocated there is one of PyTorch's tensors. With its cache off, it still counts on frees
   /// that neither wait nor fail, and on allocations that work during a capture.

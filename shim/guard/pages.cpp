@@ -9,10 +9,7 @@ constexpr Bytes gap_between_runs = 14 * MiB;
 }  // namespace
 
 bool Pages::start() {
-  const auto has = [&](CUdevice_attribute attribute) {
-    int value = 0;
-    return driver_.device_attribute(&value, attribute, device_.ordinal) == CUDA_SUCCESS && value != 0;
-  };
+  const auto has = [&](CUdevice_attribute attribute) { return driver_.has(device_.ordinal, attribute); };
   if (!has(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)) return false;
   const std::lock_guard lock(mutex_);
   properties_ = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = {CU_MEM_LOCATION_TYPE_DEVICE, device_.ordinal}};

@@ -6,12 +6,6 @@
 
 namespace corral::hooks {
 
-/// The bytes that one side of a copy may touch, from the pointer that the program gave.
-struct Extent {
-  Address start = 0;
-  Bytes size = 0;
-};
-
 bool overruns(const CallBase& call, Extent extent);
 bool overruns(const CallBase& call, const CUDA_MEMCPY2D* copy);
 bool overruns(const CallBase& call, const CUDA_MEMCPY3D* copy);

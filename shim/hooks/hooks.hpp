@@ -27,7 +27,6 @@ Hook<unsigned*, void*> mem_host_get_flags;
 // sharing.cpp
 Hook<CUipcMemHandle*, CUdeviceptr> ipc_get_mem_handle;
 Hook<CUdeviceptr*, CUipcMemHandle, unsigned> ipc_open_mem_handle;
-Hook<CUdeviceptr> ipc_close_mem_handle;
 Hook<void*, CUdeviceptr, size_t, CUmemRangeHandleType, unsigned long long> mem_get_handle_for_range;
 Hook<CUcontext, unsigned> enable_peer_access;
 Hook<CUcontext> disable_peer_access;

@@ -6,7 +6,7 @@ namespace {
 /// Calls `visit(backing, start)` if the pointer is in a pooled managed block.
 void with_managed(const CallBase& call, Address pointer, auto visit) {
   const AddressMap::Found found = call.process.addresses.find(pointer);
-  if (found.ownership == pool::Ownership::block && found.heap != nullptr && found.heap->kind == Kind::managed)
+  if (found.ownership == pool::Ownership::block && found.heap->kind == Kind::managed)
     visit(static_cast<ManagedBacking&>(*ContextPool::of(*found.heap).backing), found.start);
 }
 

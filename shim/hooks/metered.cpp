@@ -24,8 +24,11 @@ CUresult metered(CallBase& call, EntryKind kind, bool rationed, const std::funct
   };
   const bool may_measure = call.thread.hook_depth == 1 && !process.contexts.exiting;
   if (Context* context = may_measure ? process.contexts.find(process.driver.current()) : nullptr) {
-    Meter::Watch watch(context->device.meter, rationed);
+    Meter& meter = context->device.meter;
+    if (kind == EntryKind::graph) meter.expect_graphs();
+    Meter::Watch watch(meter, rationed);
     make_call();
+    if (kind == EntryKind::graph) meter.note_growth(Kind::graph_memory, 0);
     if (watch.moved()) {
       if (kind == EntryKind::local_memory && !rationed) kind = kind_of_growth(process.driver, *context);
       watch.charge({context->id, kind, call.thread.tag(Purpose::other).stack});

@@ -1,4 +1,4 @@
-// cuMemCreate's memory, which belongs to the device that it names, and to no context.
+// cuMemCreate's memory, which belongs to the device or the host that it names, and to no context.
 #include "shim/hooks/hooks.hpp"
 
 namespace corral::hooks {
@@ -48,8 +48,11 @@ CUresult mem_create(Call<Handle*, size_t, const CUmemAllocationProp*, unsigned l
     return device != nullptr ? call.failed(size, device) : call.outcome;
   }
 
+  if (device == nullptr) {
+    ledger.mappings.create(*handle);
+    return record_creation(call, ApiCall::mem_create, Kind::host_physical, *handle, size);
+  }
   if (Use* use = call.thread.binder.proven_use()) call.thread.count(*use, ApiCall::mem_create, size);
-  if (device == nullptr) return CUDA_SUCCESS;
   const Allocation allocation{Kind::physical, device, -1, {{}, *handle, size, call.thread.tag(Purpose::device_memory)}};
   if (ledger.wants_events) ledger.publish(*device, ApiCall::mem_create, allocation.event);
   ledger.mappings.create(*handle);
@@ -60,7 +63,10 @@ CUresult mem_create(Call<Handle*, size_t, const CUmemAllocationProp*, unsigned l
   return CUDA_SUCCESS;
 }
 
+// Libraries ask this to tell mapped memory from the rest. A block of corral's is never that, whatever its chunk is.
 CUresult mem_retain(Call<Handle*, void*>& call, Handle* handle, void* address) {
+  if (call.process.addresses.find(key_of(address)).ownership != pool::Ownership::foreign)
+    return call.real(handle, reinterpret_cast<void*>(nowhere));
   if (call.real(handle, address) == CUDA_SUCCESS) call.process.ledger.mappings.retain(*handle);
   return call.outcome;
 }

@@ -18,10 +18,8 @@ void pass_fence(const Found& found) {
   if (found.heap != nullptr) ContextPool::of(*found.heap).context.waiter.pass_fence(Waiter::Fence::on_host);
 }
 
-/// Mapped pages belong to no context, and have no SYNC_MEMOPS flag.
-bool is_in_guard_pages(const Found& found) {
-  const GuardedBacking* guard = found.heap != nullptr ? ContextPool::of(*found.heap).guard : nullptr;
-  return guard != nullptr && guard->pages.in_ring(found.start);
+bool is_mapped(const Found& found) {
+  return found.ownership == pool::Ownership::block && ContextPool::of(*found.heap).backing->is_mapped(found.start);
 }
 
 /// Gives what the driver would know of the pointer's allocation, if there were no pool.
@@ -34,23 +32,17 @@ void correct(const Found& found, Address pointer, CUpointer_attribute attribute,
     *static_cast<Address*>(value) = found.start;
   } else if (attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE) {
     *static_cast<size_t*>(value) = found.size;
-  } else if (attribute == CU_POINTER_ATTRIBUTE_CONTEXT && is_in_guard_pages(found)) {
+  } else if (attribute == CU_POINTER_ATTRIBUTE_CONTEXT && is_mapped(found)) {
     *static_cast<CUcontext*>(value) = ContextPool::of(*found.heap).context.handle;
-  } else if (attribute == CU_POINTER_ATTRIBUTE_ACCESS_FLAGS && is_in_guard_pages(found) &&
-             Process::get().driver.current() == nullptr) {
+  } else if (attribute == CU_POINTER_ATTRIBUTE_ACCESS_FLAGS && is_mapped(found) &&
+             Process::existing()->driver.current() == nullptr) {
     *static_cast<unsigned*>(value) = CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE;
   } else if (attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID) {
     *static_cast<unsigned long long*>(value) = found.id;
     pass_fence(found);
-  } else if (attribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS && found.heap != nullptr &&
-             found.heap->kind != Kind::managed) {
+  } else if (attribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS && found.heap->kind != Kind::managed) {
     *static_cast<unsigned*>(value) = found.sync_memops ? 1 : 0;
   }
-}
-
-void* host_pointer_to_ask_about(Process& process, void* pointer) {
-  const auto address = reinterpret_cast<Address>(pointer);
-  return reinterpret_cast<void*>(to_ask_about(process.addresses.find(address), address));
 }
 
 /// What the driver has free and the pools would give back, within the limit.
@@ -74,7 +66,7 @@ CUresult mem_get_info(Call<size_t*, size_t*>& call, size_t* free, size_t* total)
   Device& device = use->context.device;
   // How much of these is on the device, only their release can tell.
   call.process.stream_pools.release_idle(&device);
-  if (call.process.allocator.idle_of({Kind::managed}) > 0) call.process.allocator.release_at_rest({Kind::managed}, {});
+  if (call.process.allocator.idle_of(Kind::managed) > 0) call.process.allocator.release_managed({});
   const auto undisturbed = [&] {
     const std::uint64_t ended = device.account().releases_ended;
     if (call.real(free, total) != CUDA_SUCCESS) return true;
@@ -115,12 +107,12 @@ CUresult pointer_set_attribute(Call<const void*, CUpointer_attribute, CUdevicept
                                CUpointer_attribute attribute, CUdeviceptr pointer) {
   const Found found = call.process.addresses.find(pointer);
   note_change(call, pointer, ManagedBacking::flagged);
-  if (found.ownership != pool::Ownership::block || found.heap == nullptr || found.heap->kind == Kind::managed ||
+  if (found.ownership != pool::Ownership::block || found.heap->kind == Kind::managed ||
       attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS || value == nullptr) {
     return call.real(value, attribute, to_ask_about(found, pointer));
   }
   const bool wanted = *static_cast<const unsigned*>(value) != 0;
-  if (wanted && !is_in_guard_pages(found) && call.real(value, attribute, pointer) != CUDA_SUCCESS) return call.outcome;
+  if (wanted && !is_mapped(found) && call.real(value, attribute, pointer) != CUDA_SUCCESS) return call.outcome;
   call.process.addresses.find(pointer, [&](pool::Block& block) { block.sync_memops = wanted; });
   pass_fence(found);
   return CUDA_SUCCESS;
@@ -128,11 +120,17 @@ CUresult pointer_set_attribute(Call<const void*, CUpointer_attribute, CUdevicept
 
 CUresult mem_host_get_device_pointer(Call<CUdeviceptr*, void*, unsigned>& call, CUdeviceptr* result, void* pointer,
                                      unsigned flags) {
-  return call.real(result, host_pointer_to_ask_about(call.process, pointer), flags);
+  const auto address = reinterpret_cast<Address>(pointer);
+  return call.real(result, reinterpret_cast<void*>(to_ask_about(call.process.addresses.find(address), address)), flags);
 }
 
 CUresult mem_host_get_flags(Call<unsigned*, void*>& call, unsigned* flags, void* pointer) {
-  return call.real(flags, host_pointer_to_ask_about(call.process, pointer));
+  const auto address = reinterpret_cast<Address>(pointer);
+  const Found found = call.process.addresses.find(address);
+  if (call.real(flags, reinterpret_cast<void*>(to_ask_about(found, address))) == CUDA_SUCCESS &&
+      found.ownership == pool::Ownership::block && found.heap->kind == Kind::pinned)
+    *flags = static_cast<const PinnedBacking&>(*ContextPool::of(*found.heap).backing).flags();
+  return call.outcome;
 }
 
 }  // namespace corral::hooks

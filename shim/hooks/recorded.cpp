@@ -35,7 +35,9 @@ CUresult record_creation(CallBase& call, std::optional<ApiCall> name, Kind kind,
   Ledger& ledger = call.process.ledger;
   Use* use = thread.binder.proven_use();
   if (use == nullptr) return CUDA_SUCCESS;
-  if (name) thread.count(*use, *name, size);
+  // The call's bytes are counted under a GPU.
+  const Bytes counted = is_on_host(kind) ? 0 : size;
+  if (name) thread.count(*use, *name, counted);
   const Allocation allocation{kind,
                               elsewhere != nullptr ? elsewhere : &use->context.device,
                               use->context.id,
@@ -45,7 +47,7 @@ CUresult record_creation(CallBase& call, std::optional<ApiCall> name, Kind kind,
   if (key != 0) ledger.add(allocation);
   if (kind == Kind::stream_ordered && call.process.guard)
     call.process.guard->note_allocation(allocation.event.tag, false);
-  if (name && allocates_on_device(*name)) call.note_allocated(size);
+  if (name && allocates_on_device(*name)) call.note_allocated(counted);
   return CUDA_SUCCESS;
 }
 
@@ -58,7 +60,7 @@ CUresult record_destruction(CallBase& call, std::optional<ApiCall> name, const s
   Use* use = thread.binder.latest_use();
   if (use == nullptr && ended && !row_of(ended->kind).outlives_context)
     use = &thread.binder.use_of(call.process.contexts.with_id(ended->context));
-  if (use != nullptr) thread.count(*use, *name, ended ? ended->event.size : 0);
+  if (use != nullptr) thread.count(*use, *name, ended && !is_on_host(ended->kind) ? ended->event.size : 0);
   if (ended && ledger.wants_events) {
     ledger.publish(*ended->device, *name,
                    {{}, ended->event.address, ended->event.size, {static_cast<std::uint32_t>(thread.tid)}, true});

@@ -13,41 +13,50 @@ void note_of_current(CallBase& call, bool ContextFacts::*fact) {
 
 struct Exported {
   AddressMap::Found block;
-  pool::Export form = pool::Export::none;
-  Bytes offset = 0;
+  Extent allocation;  ///< The driver's, in which it lies.
 };
 
 /// From now on the block's bytes are never given to another: whoever imports it may keep them mapped after its free.
 Exported mark_exported(Process& process, Address pointer) {
   Exported exported;
   exported.block = process.addresses.find(pointer, [&](pool::Block& block) {
-    exported.offset = block.address - block.chunk->address;
-    if (block.exported == pool::Export::none) {
-      block.exported =
-          exported.offset == 0 && block.chunk->active == 1 ? pool::Export::as_chunk : pool::Export::as_block;
-    }
-    exported.form = block.exported;
+    block.exported = true;
+    exported.allocation = {block.chunk->address, block.chunk->size};
   });
-  if (exported.form != pool::Export::none)
+  if (exported.block.ownership == pool::Ownership::block)
     ContextPool::of(*exported.block.heap).context.waiter.pass_fence(Waiter::Fence::on_host);
   return exported;
 }
 
 /// False if the block cannot be exported. One with margins lies inside the driver's allocation, as in a chunk.
 bool allow_for_guard(Process& process, Exported& exported) {
-  const auto block = process.guard && exported.form != pool::Export::none
+  const auto block = process.guard && exported.block.ownership == pool::Ownership::block
                          ? process.guard->blocks.find(exported.block.start)
                          : std::nullopt;
-  if (!block || block->protection == Protection::none) return true;
-  exported.form = pool::Export::as_block;
-  exported.offset = block->address - block->low;
-  if (block->protection == Protection::margins) return true;
+  if (!block) return true;
+  exported.allocation = {block->low, block->high - block->low};
+  if (block->protection != Protection::pages) return true;
   if (static constinit std::atomic<bool> told{false}; !told.exchange(true)) {
     process.log.error(
         "a block with guard pages has no IPC handle, so cudaIpcGetMemHandle fails. With CORRAL_GUARD_BUDGET=0, blocks "
-        "have patterned margins only, and can be shared among processes under corral.");
+        "have patterned margins only, and can be shared.");
   }
   return false;
+}
+
+/// Turns the handle of the driver's allocation into that of the block.
+CUresult narrow_to_block(Process& process, const Exported& exported, CUipcMemHandle& handle) {
+  const auto narrowed = narrow(handle, exported.allocation, {exported.block.start, exported.block.size});
+  if (narrowed) handle = *narrowed;
+  if (narrowed || exported.block.start == exported.allocation.start) return CUDA_SUCCESS;
+  handle = {};
+  if (static constinit std::atomic<bool> told{false}; !told.exchange(true)) {
+    process.log.warn(
+        "this driver's IPC handles have a form that corral does not know, so the export of a block that shares its "
+        "chunk fails. {} makes every handle the driver's own.",
+        process.guard ? "CORRAL_GUARD=off with CORRAL_MAX_SPLIT=0" : "CORRAL_MAX_SPLIT=0");
+  }
+  return CUDA_ERROR_NOT_SUPPORTED;
 }
 
 }  // namespace
@@ -57,45 +66,16 @@ CUresult ipc_get_mem_handle(Call<CUipcMemHandle*, CUdeviceptr>& call, CUipcMemHa
   if (!allow_for_guard(call.process, exported)) return CUDA_ERROR_NOT_SUPPORTED;
   if (call.real(handle, exported.block.ownership == pool::Ownership::invalid ? nowhere : pointer) != CUDA_SUCCESS)
     return call.outcome;
-
-  CUresult result = CUDA_SUCCESS;
-  if (exported.form == pool::Export::as_block) {
-    const auto packed = pack({*handle, exported.offset, exported.block.size});
-    *handle = packed.value_or(CUipcMemHandle{});
-    result = call.outcome = packed ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
-    if (static constinit std::atomic<bool> told{false}; !told.exchange(true)) {
-      call.process.log.warn(
-          "{} {} makes every handle the driver's own.",
-          packed
-              ? "an IPC handle was made for a block that shares its chunk, and only a process under corral can open it."
-              : "this driver's IPC handles have a form that corral does not know, so the export of a block that "
-                "shares its chunk fails.",
-          call.process.guard ? "CORRAL_GUARD=off with CORRAL_MAX_SPLIT=0" : "CORRAL_MAX_SPLIT=0");
-    }
-  }
+  if (exported.block.ownership == pool::Ownership::block)
+    call.outcome = narrow_to_block(call.process, exported, *handle);
+  call.process.allocator.stop_sharing();
   note_of_current(call, &ContextFacts::shared);
-  return result;
+  return call.outcome;
 }
 
 CUresult ipc_open_mem_handle(Call<CUdeviceptr*, CUipcMemHandle, unsigned>& call, CUdeviceptr* result,
                              CUipcMemHandle handle, unsigned flags) {
-  const std::optional<BlockHandle> block = unpack(handle);
-  if (call.real_with_room(result, block ? block->chunk : handle, flags) != CUDA_SUCCESS) return call.outcome;
-  if (block) {
-    Import import{.address = *result + block->offset,
-                  .size = block->size,
-                  .chunk = *result,
-                  .context = call.process.driver.current()};
-    *result = import.address;
-    call.process.addresses.open(import);
-  }
-  note_of_current(call, &ContextFacts::opened_handle);
-  return CUDA_SUCCESS;
-}
-
-CUresult ipc_close_mem_handle(Call<CUdeviceptr>& call, CUdeviceptr pointer) {
-  const std::optional<Import> import = call.process.addresses.close(pointer);
-  if (call.real(import ? import->chunk : pointer) != CUDA_SUCCESS && import) call.process.addresses.open(*import);
+  if (call.real_with_room(result, handle, flags) == CUDA_SUCCESS) note_of_current(call, &ContextFacts::opened_handle);
   return call.outcome;
 }
 
@@ -104,7 +84,8 @@ CUresult mem_get_handle_for_range(Call<void*, CUdeviceptr, size_t, CUmemRangeHan
                                   unsigned long long flags) {
   // The range is rounded out to host pages, so it may start before its block, and is passed on whatever it starts in.
   mark_exported(call.process, pointer);
-  return call.real(handle, pointer, size, type, flags);
+  if (call.real(handle, pointer, size, type, flags) == CUDA_SUCCESS) call.process.allocator.stop_sharing();
+  return call.outcome;
 }
 
 CUresult enable_peer_access(Call<CUcontext, unsigned>& call, CUcontext peer, unsigned flags) {

@@ -17,6 +17,28 @@ Device* device_for(CallBase& call, CUmemoryPool pool, CUstream stream) {
   return context != nullptr ? &context->device : nullptr;
 }
 
+/// Whether it is known to hold a GPU's own memory.
+bool is_pool_of_a_device(CallBase& call, CUmemoryPool pool) {
+  for (const Context& context : call.process.contexts.live()) {
+    CUmemoryPool by_default = nullptr;
+    if (context.device.meter.has_pool(pool)) return true;
+    const RelaxedCapture relaxed(call.process.driver);
+    call.process.driver.default_pool(&by_default, context.device.ordinal);
+    if (pool == by_default) return true;
+  }
+  return false;
+}
+
+/// A pool that the program names may be on the host, or managed.
+Kind kind_at(const Driver& driver, Address address) {
+  unsigned type = 0, is_managed = 0;
+  driver.pointer_attribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address);
+  driver.pointer_attribute(&is_managed, CU_POINTER_ATTRIBUTE_IS_MANAGED, address);
+  return is_managed != 0              ? Kind::managed_in_order
+         : type == CU_MEMORYTYPE_HOST ? Kind::pinned_in_order
+                                      : Kind::stream_ordered;
+}
+
 /// `pool` is null for the device's current one.
 CUresult allocate_in_order(CallBase& call, const CUdeviceptr* result, Bytes size, CUmemoryPool pool, CUstream stream,
                            auto driver_call) {
@@ -27,9 +49,14 @@ CUresult allocate_in_order(CallBase& call, const CUdeviceptr* result, Bytes size
   if (driver_call() != CUDA_SUCCESS && call.outcome != CUDA_ERROR_OUT_OF_MEMORY) return call.outcome;
   const Time took = precise_now() - start;
   Device* device = device_for(call, pool, stream);
-  if (call.outcome != CUDA_SUCCESS) return change.reset(), call.failed(size, device);
+  const bool is_devices = pool == nullptr || is_pool_of_a_device(call, pool);
+  if (call.outcome != CUDA_SUCCESS) return change.reset(), is_devices ? call.failed(size, device) : call.outcome;
   if (call.is_capturing(stream))
     return record_creation(call, ApiCall::malloc_async, Kind::graph_memory, *result, size, device);
+
+  if (const Kind kind = is_devices ? Kind::stream_ordered : kind_at(call.process.driver, *result);
+      kind != Kind::stream_ordered)
+    return record_creation(call, ApiCall::malloc_async, kind, *result, size, device);
 
   if (device == nullptr && context != nullptr && call.process.contexts.live().size() == 1) device = &context->device;
   const bool is_followed = device != nullptr && size > 0 && call.process.allocator.pools_by_default();

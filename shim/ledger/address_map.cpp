@@ -14,7 +14,7 @@ void AddressMap::remove(Heap& heap) {
 
 AddressMap::Found AddressMap::find(Address address, const std::function<void(pool::Block&)>& change) const {
   // The driver counts its buffer ids up from 1, so it never reaches these.
-  constexpr std::uint64_t pooled_ids = 1ULL << 62, imported_ids = 1ULL << 61;
+  constexpr std::uint64_t pooled_ids = 1ULL << 62;
   for (Heap& heap : heaps_) {
     if (!heap.blocks.may_have_blocks() || !heap.alive()) continue;
     Found found{.heap = &heap};
@@ -26,12 +26,7 @@ AddressMap::Found AddressMap::find(Address address, const std::function<void(poo
     if (found.ownership != pool::Ownership::foreign) return found;
     if (heap.surrounds(address)) return {pool::Ownership::invalid, &heap};
   }
-  if (opened_.load(std::memory_order_relaxed) == 0) return {};
-  const std::lock_guard lock(mutex_);
-  const auto after = imports_.upper_bound(address);
-  const Import* import = after != imports_.begin() ? &std::prev(after)->second : nullptr;
-  if (import == nullptr || address - import->address >= import->size) return {};
-  return {pool::Ownership::block, nullptr, import->address, import->size, imported_ids | import->serial};
+  return {};
 }
 
 [[gnu::noinline]] AddressMap::Freeing AddressMap::begin_free_elsewhere(Address address, std::pair<Kind, Kind> either,
@@ -43,27 +38,6 @@ AddressMap::Found AddressMap::find(Address address, const std::function<void(poo
     if (heap.surrounds(address)) return {&heap, {pool::Ownership::invalid}};
   }
   return {};
-}
-
-void AddressMap::open(Import import) {
-  const std::lock_guard lock(mutex_);
-  import.serial = ++opened_;
-  import.opens = 0;
-  ++imports_.try_emplace(import.address, import).first->second.opens;
-}
-
-std::optional<Import> AddressMap::close(Address address) {
-  const std::lock_guard lock(mutex_);
-  const auto entry = imports_.find(address);
-  if (entry == imports_.end()) return std::nullopt;
-  const Import import = entry->second;
-  if (--entry->second.opens == 0) imports_.erase(entry);
-  return import;
-}
-
-void AddressMap::forget_imports(CUcontext context) {
-  const std::lock_guard lock(mutex_);
-  std::erase_if(imports_, [&](const auto& entry) { return entry.second.context == context; });
 }
 
 }  // namespace corral

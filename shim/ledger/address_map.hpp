@@ -1,8 +1,6 @@
-// What is at an address: a block of one of this process's pools, or one that another process has shared. Frees,
-// queries, copies and exports all ask here.
+// What is at an address: a block of one of this process's pools, or not. Frees, queries, copies and exports all
+// ask here.
 #pragma once
-
-#include <map>
 
 #include "base/live_list.hpp"
 #include "pool/pool.hpp"
@@ -34,16 +32,6 @@ class Heap {
   ~Heap() = default;
 };
 
-/// The driver maps the whole chunk of such a block.
-struct Import {
-  Address address = 0;
-  Bytes size = 0;
-  Address chunk = 0;
-  CUcontext context = nullptr;
-  std::uint64_t serial = 0;
-  int opens = 0;
-};
-
 class AddressMap {
  public:
   void add(Heap& heap);
@@ -54,7 +42,7 @@ class AddressMap {
 
   struct Found {
     pool::Ownership ownership = pool::Ownership::foreign;
-    Heap* heap = nullptr;  ///< Whose chunk it lies in; null for an import.
+    Heap* heap = nullptr;  ///< Whose chunk it lies in.
     Address start = 0;     ///< These describe the block, if there is one.
     Bytes size = 0;
     std::uint64_t id = 0;  ///< Never repeats, and is none that the driver gives.
@@ -77,21 +65,11 @@ class AddressMap {
     return found;
   }
 
-  /// Opening the same block again only counts.
-  void open(Import import);
-
-  /// Takes one opening of the block that starts at `address`.
-  std::optional<Import> close(Address address);
-
-  void forget_imports(CUcontext context);
-
  private:
   Freeing begin_free_elsewhere(Address address, std::pair<Kind, Kind> either, const Heap* asked) const;
 
-  mutable Mutex<> mutex_;
+  Mutex<> mutex_;
   LiveList<Heap, 2 * most_contexts * heaps_per_context> heaps_;
-  std::map<Address, Import> imports_;
-  std::atomic<std::uint64_t> opened_{0};
 };
 
 }  // namespace corral

@@ -21,18 +21,16 @@ struct Device {
          CUdevice device)
       : ordinal(device),
         uuid(driver.uuid_of(device)),
+        frees_by_stream(driver.has(device, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)),
+        pages_on_demand(driver.has(device, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)),
+        is_integrated(driver.has(device, CU_DEVICE_ATTRIBUTE_INTEGRATED)),
         accounts(make_accounts(locks, std::make_index_sequence<kinds.size()>())),
-        meter(driver, stacks, accounts, device, uuid) {
+        meter(driver, stacks, accounts, device, uuid, is_integrated) {
     std::array<char, 256> text{};
     const int room = static_cast<int>(text.size()) - 1;
     if (driver.device_name(text.data(), room, device) == CUDA_SUCCESS) name = text.data();
     if (driver.device_pci_id(text.data(), room, device) == CUDA_SUCCESS) pci_id = text.data();
     driver.device_memory(&total_bytes, device);
-    int supported = 0;
-    driver.device_attribute(&supported, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, device);
-    frees_by_stream = supported != 0;
-    driver.device_attribute(&supported, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, device);
-    pages_on_demand = supported != 0;
     settings.bound(account(), total_bytes);
     // Waste cannot go back, however short of memory the host is.
     const bool is_asked_for = settings.pool_host == settings::HostPool::on;
@@ -51,8 +49,9 @@ struct Device {
   std::string pci_id;
   std::string name;
   Bytes total_bytes = 0;
-  bool frees_by_stream = false;  ///< Without that, nothing is pooled.
-  bool pages_on_demand = false;  ///< Without that, managed memory is not: all of it would move at each launch.
+  const bool frees_by_stream;  ///< Without that, nothing is pooled.
+  const bool pages_on_demand;  ///< Without that, managed memory is not: all of it would move at each launch.
+  const bool is_integrated;    ///< Its memory is the host's.
   std::atomic<bool> warned{false};
 
   alignas(64) pool::Progress progress;  // Every launch writes to it.

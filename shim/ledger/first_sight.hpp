@@ -31,6 +31,13 @@ class FirstSight {
     }
   }
 
+  /// A context has ended, and another may load the same code.
+  void clear() {
+    for (Bucket& bucket : buckets_) {
+      for (auto& slot : bucket) slot.store(0, std::memory_order_relaxed);
+    }
+  }
+
  private:
   using Bucket = std::array<std::atomic<std::uint32_t>, 8>;
   static constexpr int bits = 12;

@@ -1,10 +1,11 @@
-// The kinds of memory and handle that are recorded, and the calls that make and end them.
+// The kinds of memory and handle that are recorded.
 #pragma once
 
 #include <array>
 #include <optional>
 #include <string_view>
 
+#include "report/calls.hpp"
 #include "report/leaks.hpp"
 #include "shim/stacks/stack_table.hpp"
 
@@ -24,6 +25,9 @@ enum class Kind : std::uint8_t {
   graph,
   executable_graph,
   context,
+  pinned_in_order,  ///< From a stream-ordered pool on the host.
+  managed_in_order,
+  host_physical,  ///< From cuMemCreate, on the host.
 };
 
 struct KindRow {
@@ -37,7 +41,7 @@ struct KindRow {
 };
 
 // clang-format off
-inline constexpr std::array<KindRow, 13> kinds{{
+inline constexpr std::array<KindRow, 16> kinds{{
     {Kind::device, {"cudaMalloc", "block", "cudaMalloc", true}, report::EntryKind::malloc, false, Purpose::device_memory},
     {Kind::pinned, {"pinned", "pinned buffer", "cudaMallocHost"}, {}, true, Purpose::host_memory},
     {Kind::managed, {"managed", "managed block", "cudaMallocManaged"}, report::EntryKind::managed, true},
@@ -49,51 +53,26 @@ inline constexpr std::array<KindRow, 13> kinds{{
     {Kind::event, {"event", "event", "cudaEventCreate"}, {}, true},
     {Kind::graph_memory, {"stream-ordered", "captured allocation", "cudaMallocAsync", true},
      report::EntryKind::stream_ordered, false, Purpose::other, Kind::stream_ordered, true},
-    {Kind::tensor, {"tensor", "tensor", "PyTorch's allocator", true},
+    {Kind::tensor, {"tensor", "tensor", report::pytorch_allocator, true},
      report::EntryKind::tensor, false, Purpose::other, Kind::tensor, true},
     {Kind::stream, {"stream", "stream", "cudaStreamCreate", true}, report::EntryKind::stream},
     {Kind::graph, {"graph", "graph", "cudaStreamEndCapture"}, {}, false, Purpose::other, Kind::graph, true},
     {Kind::executable_graph, {"graph", "executable graph", "cudaGraphInstantiate", true}, report::EntryKind::graph},
     {Kind::context, {"context", "context", "cuCtxCreate", true}, report::EntryKind::context},
+    {Kind::pinned_in_order, {"pinned", "pinned buffer", "cudaMallocAsync"},
+     {}, true, Purpose::other, Kind::stream_ordered, true},
+    {Kind::managed_in_order, {"managed", "managed block", "cudaMallocAsync"},
+     report::EntryKind::managed, true, Purpose::other, Kind::stream_ordered, true},
+    {Kind::host_physical, {"pinned", "pinned buffer", "cuMemCreate"}, {}, true, Purpose::other, Kind::physical, true},
 }};
 // clang-format on
 
 constexpr std::size_t index_of(Kind kind) { return static_cast<std::size_t>(kind); }
 constexpr const KindRow& row_of(Kind kind) { return kinds[index_of(kind)]; }
 
+constexpr bool is_on_host(Kind kind) { return row_of(kind).resource.key == row_of(Kind::pinned).resource.key; }
+
 /// Its allocations are the blocks of a pool. Those of the others are in the ledger's tables.
 constexpr bool has_pools(Kind kind) { return kind <= Kind::managed; }
-
-/// Under the names that people write.
-enum class ApiCall : std::uint8_t {
-  malloc,
-  malloc_pitch,
-  free,
-  event_create,
-  event_destroy,
-  malloc_async,
-  free_async,
-  malloc_managed,
-  malloc_host,
-  host_alloc,
-  free_host,
-  malloc_array,
-  free_array,
-  mem_create,
-  mem_release,
-  context_destroy,  ///< Only in traces: a block that was lost with its context.
-};
-
-inline constexpr std::array<std::string_view, 16> api_call_names{
-    "cudaMalloc",    "cudaMallocPitch",   "cudaFree",       "cudaEventCreate", "cudaEventDestroy", "cudaMallocAsync",
-    "cudaFreeAsync", "cudaMallocManaged", "cudaMallocHost", "cudaHostAlloc",   "cudaFreeHost",     "cudaMallocArray",
-    "cudaFreeArray", "cuMemCreate",       "cuMemRelease",   "contextDestroy"};
-
-constexpr std::string_view name_of(ApiCall call) { return api_call_names[static_cast<std::size_t>(call)]; }
-
-constexpr bool allocates_on_device(ApiCall call) {
-  return call == ApiCall::malloc || call == ApiCall::malloc_pitch || call == ApiCall::malloc_async ||
-         call == ApiCall::malloc_managed || call == ApiCall::malloc_array || call == ApiCall::mem_create;
-}
 
 }  // namespace corral

@@ -72,7 +72,16 @@ std::optional<Allocation> Ledger::take(Kind kind, Address address) {
 Bytes Ledger::size_of(Kind kind, Address address) {
   const std::lock_guard lock(locks_[table_of(kind)]);
   const Entry* entry = tables_[table_of(kind)].live.find(address);
-  return entry != nullptr ? entry->allocation.event.size : 0;
+  return entry != nullptr && entry->allocation.kind == kind ? entry->allocation.event.size : 0;
+}
+
+std::vector<pool::Event> Ledger::live(Kind kind, const Device& device) {
+  std::vector<pool::Event> events;
+  const std::lock_guard lock(locks_[table_of(kind)]);
+  for (const Entry& entry : tables_[table_of(kind)].storage) {
+    if (entry.allocation.device == &device && entry.allocation.kind == kind) events.push_back(entry.allocation.event);
+  }
+  return events;
 }
 
 void Ledger::forget_context(int context) {

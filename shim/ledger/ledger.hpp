@@ -47,8 +47,10 @@ class Ledger {
   /// Counts its end. Take it before the driver frees it, and add it again if that fails: another thread may be given
   /// the same address.
   std::optional<Allocation> take(Kind kind, Address address);
-  /// 0 if there is none.
+  /// 0 if there is none of that kind.
   Bytes size_of(Kind kind, Address address);
+  /// Of a kind that has no pools.
+  std::vector<pool::Event> live(Kind kind, const Device& device);
   void forget_context(int context);
 
   /// Who has a device's live blocks. `visit` is shown each chunk on the way.

@@ -13,7 +13,7 @@ const pool::Account& account_of(const Accounts& accounts, Kind kind) { return ac
 Bytes live_bytes(const Accounts& accounts, Kind kind) {
   const pool::Account& account = account_of(accounts, kind);
   const std::lock_guard lock(account.lock);
-  if (kind == Kind::device) return account.paged + account.overhead;
+  if (kind == Kind::device) return account.paged + account.small_pages.slack() + account.overhead;
   if (kind != Kind::array) return account.statistics.requested_bytes.all.current;
   Bytes bytes = 0;
   for (const pool::Site& site : account.sites.all()) bytes += site.paged_bytes;
@@ -31,7 +31,9 @@ Bytes take(Bytes& from, Bytes most) {
 
 // NVML leaves managed memory out of a process's figure, even while it lies on the device.
 Bytes bytes_on_device(Kind kind, const pool::Site& site) {
-  return kind == Kind::managed ? 0 : kind == Kind::device || kind == Kind::array ? site.paged_bytes : site.bytes;
+  return row_of(kind).entry == EntryKind::managed      ? 0
+         : kind == Kind::device || kind == Kind::array ? site.paged_bytes
+                                                       : site.bytes;
 }
 
 // A pool that was destroyed cannot be asked, though its blocks live on. A graph's block has no memory until it runs.
@@ -57,7 +59,6 @@ EntryKind entry_kind_of(const KindRow& row, Owner owner, bool with_tensors) {
 
 Levels::Levels(const Accounts& accounts, const DriverPools& pools, const Charges& charges, const StackTable& stacks) {
   const bool with_tensors = sees_tensors(accounts);
-  Bytes& cached = at(EntryKind::stream_ordered_cache, Library::cuda).bytes;
   for (const KindRow& row : kinds) {
     if (!row.entry) continue;
     const pool::Account& account = account_of(accounts, row.kind);
@@ -83,10 +84,14 @@ Levels::Levels(const Accounts& accounts, const DriverPools& pools, const Charges
           take(unused, statistics.reserved_bytes.all.current - statistics.allocated_bytes.all.current -
                            statistics.inactive_split_bytes.all.current);
       at(EntryKind::pool_waste, Library::corral).bytes = unused;
+      at(EntryKind::page_slack, Library::cuda).bytes = account.small_pages.slack();
       at(EntryKind::guard, Library::corral).bytes = std::max<std::int64_t>(account.overhead, 0);
     } else if (row.kind == Kind::stream_ordered || row.kind == Kind::graph_memory) {
-      cached +=
-          std::max((row.kind == Kind::graph_memory ? pools.for_graphs : pools.for_streams).value_or(0), live) - live;
+      const bool of_graphs = row.kind == Kind::graph_memory;
+      // Allocation nodes that were added to a graph by hand have no site.
+      const bool by_hand = of_graphs && account.statistics.allocation.all.allocated == 0;
+      at(by_hand ? EntryKind::graph : EntryKind::stream_ordered_cache, Library::cuda).bytes +=
+          std::max((of_graphs ? pools.for_graphs : pools.for_streams).value_or(0), live) - live;
     }
   }
   if (with_tensors) take_tensors_out();

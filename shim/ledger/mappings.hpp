@@ -52,6 +52,14 @@ class Mappings {
     return taken;
   }
 
+  /// One place where each handle is mapped.
+  std::unordered_map<Handle, Address> addresses() {
+    const std::lock_guard lock(mutex_);
+    std::unordered_map<Handle, Address> places;
+    for (const auto& [address, handle] : mapped_) places[handle] = address;
+    return places;
+  }
+
  private:
   Mutex<> mutex_;
   std::unordered_map<Handle, int> references_;

@@ -126,10 +126,10 @@ void Meter::remove_pool(CUmemoryPool pool) {
 
 /// The device's used memory, less what the accounts know.
 std::optional<std::int64_t> Meter::device_gap() {
-  Bytes unused = 0, total = 0;
-  if (driver_.mem_info(&unused, &total) != CUDA_SUCCESS) return std::nullopt;
+  const std::optional<DeviceMemory> memory = driver_.memory(is_integrated_);
+  if (!memory) return std::nullopt;
   const std::lock_guard lock(lock_);
-  return signed_bytes(total - unused - known());
+  return signed_bytes(memory->total - memory->available - known());
 }
 
 // Asking a pool outside relaxed mode would end a capture. Where the driver does not answer, its last figure stands.
@@ -214,7 +214,7 @@ Bytes Meter::with_unexplained(Bytes explained) const {
 [[gnu::noinline]] void Meter::note_level(Kind grown) {
   const std::lock_guard lock(lock_);
   uses_streams_ = uses_streams_ || grown == Kind::stream_ordered;
-  uses_graphs_ = uses_graphs_ || grown == Kind::graph_memory;
+  if (grown == Kind::graph_memory) expect_graphs();
   const Bytes total = with_unexplained(known() + charged_);
   if (total >= peak_.total + (grown == Kind::tensor ? 0 : MiB)) {
     Levels levels(accounts_, driver_pools_, charges_, stacks_);

@@ -13,8 +13,13 @@ namespace corral {
 class Meter {
  public:
   Meter(const Driver& driver, const StackTable& stacks, const Accounts& accounts, CUdevice device,
-        const std::string& uuid)
-      : driver_(driver), stacks_(stacks), accounts_(accounts), device_(device), uuid_(uuid) {}
+        const std::string& uuid, bool is_integrated)
+      : driver_(driver),
+        stacks_(stacks),
+        accounts_(accounts),
+        device_(device),
+        uuid_(uuid),
+        is_integrated_(is_integrated) {}
 
   /// Lasts from before the driver allocates or frees until the accounts have that too. No reading counts meanwhile.
   class Change {
@@ -77,6 +82,8 @@ class Meter {
   }
   /// Whether readings ask the driver's pools what they hold. Until then, a stream-ordered allocation is a Change.
   bool asks_pools() const { return thresholds_[index_of(Kind::stream_ordered)].load(std::memory_order_relaxed) > 0; }
+  /// Before a graph is instantiated: its nodes may allocate, with no call that a hook sees.
+  void expect_graphs() { uses_graphs_ = true; }
   void reset_peaks();
 
   /// Asks NVML if `afresh`, and if it has not stopped.
@@ -85,7 +92,6 @@ class Meter {
   void stop();
 
   Charges charges() const;
-  bool locked_by_caller() const { return lock_.owned_by_caller(); }
 
  private:
   struct Reading {
@@ -109,16 +115,18 @@ class Meter {
   const Accounts& accounts_;
   const CUdevice device_;
   const std::string& uuid_;
+  const bool is_integrated_;
 
   std::atomic<std::uint64_t> changes_begun_{0}, changes_ended_{0};
   std::atomic<int> watches_{0};
   std::atomic<Time::rep> rationed_time_{0};
   std::atomic<bool> stopped_{false};
+  std::atomic<bool> uses_graphs_{false};
   std::array<std::atomic<Bytes>, kinds.size()> thresholds_{};
 
   mutable SpinLock<Rank::meter> lock_;
   std::vector<CUmemoryPool> pools_;
-  bool uses_streams_ = false, uses_graphs_ = false, knows_default_pool_ = false;
+  bool uses_streams_ = false, knows_default_pool_ = false;
   DriverPools driver_pools_;
   nvml::OwnRow own_row_;
   Charges charges_;

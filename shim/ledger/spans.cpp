@@ -8,8 +8,9 @@
 namespace corral {
 namespace {
 
-constexpr std::array kinds_of_memory{Kind::device, Kind::managed,  Kind::stream_ordered, Kind::pinned,
-                                     Kind::array,  Kind::physical, Kind::graph_memory,   Kind::tensor};
+constexpr std::array kinds_of_memory{Kind::device,          Kind::managed,          Kind::stream_ordered, Kind::pinned,
+                                     Kind::array,           Kind::physical,         Kind::graph_memory,   Kind::tensor,
+                                     Kind::pinned_in_order, Kind::managed_in_order, Kind::host_physical};
 
 /// Without a stack, a framework's segment cannot be told from the program's own block.
 bool may_be_pool(const Span::Place& place, Owner owner) {
@@ -68,12 +69,13 @@ Spans& Spans::get() {
   return the_spans_.compare_exchange_strong(found, made.get()) ? *made.release() : *found;
 }
 
-void Spans::listen_to(Device& device, const StackTable& stacks) {
+void Spans::update_listeners(Device& device, const StackTable& stacks) {
   for (const Kind kind : kinds_of_memory) {
     pool::Account& account = device.account(kind);
     const std::lock_guard account_lock(account.lock);
     const std::lock_guard lock(mutex_);
-    account.listener = &taps_.try_emplace(&account, *this, stacks, device.ordinal, kind).first->second;
+    account.listener =
+        spans_.empty() ? nullptr : &taps_.try_emplace(&account, *this, stacks, device.ordinal, kind).first->second;
   }
 }
 

@@ -47,8 +47,8 @@ class Span {
   std::map<int, Level> levels_;
 };
 
-/// The spans of a process. They stand apart from `Process`, since one may begin before the first CUDA call. Until the
-/// first begins, no account has a listener.
+/// The spans of a process. They stand apart from `Process`, since one may begin before the first CUDA call. While
+/// there is none, no account has a listener.
 class Spans {
  public:
   static Spans& get();
@@ -56,8 +56,8 @@ class Spans {
   /// In a forked child.
   static void abandon() { the_spans_ = nullptr; }
 
-  /// May be repeated.
-  void listen_to(Device& device, const StackTable& stacks);
+  /// After a span has begun or been forgotten, and for a new device.
+  void update_listeners(Device& device, const StackTable& stacks);
 
   int begin();
   // These give false, or nothing, for an id that is not known.

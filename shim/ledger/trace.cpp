@@ -65,12 +65,16 @@ void Trace::flush() {
 void Trace::write_out() {
   const NoCancel no_cancel;
   const int error =
-      file_ ? host::append_to_file(file_->path(), buffer_) : file_.emplace(path_, true, process_).replace(buffer_);
+      file_ ? file_->append(buffer_) : file_.emplace(path_, report::starts_trace, true, process_).replace(buffer_);
   buffer_.clear();
+  if (const auto spared = file_->take_spared()) {
+    log_.warn("{} is not a trace of corral's, so it is left as it is. The trace goes to {}.",
+              report::printable(*spared), report::printable(file_->path()));
+  }
   if (error == 0) return;
   stopped_ = true;
   log_.warn("cannot write the trace to {}: {}. It stops here.", report::printable(file_->path()),
-            host::error_text(error));
+            error == EEXIST ? "something else has been written there" : host::error_text(error));
 }
 
 }  // namespace corral

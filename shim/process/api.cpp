@@ -7,6 +7,7 @@
 #include "settings/table.hpp"
 #include "shim/ledger/spans.hpp"
 #include "shim/process/process.hpp"
+#include "shim/system/deep_stack.hpp"
 
 namespace corral {
 namespace {
@@ -14,7 +15,7 @@ namespace {
 /// `action` returns whether it succeeded.
 int status_of(auto action) {
   bool succeeded = false;
-  guarded([&] { succeeded = action(); });
+  if (!Busy::now()) guarded([&] { DeepStack::run([&] { succeeded = action(); }); });
   return succeeded ? 0 : -1;
 }
 
@@ -27,6 +28,12 @@ int with_process(auto action) {
 
 bool hand_over(report::Report report, char** json) {
   return json != nullptr && (*json = strdup(report::to_json(std::move(report)).c_str())) != nullptr;
+}
+
+void update_listeners(Spans& spans) {
+  if (Process* process = Process::existing()) {
+    for (Device* device : process->ledger.devices()) spans.update_listeners(*device, process->reporter.parts().stacks);
+  }
 }
 
 /// A report that says only whose it is, and when it was taken.
@@ -134,10 +141,8 @@ int corral_span_begin(int* span) {
   return status_of([&] {
     if (span == nullptr) return false;
     Spans& spans = Spans::get();
-    if (Process* process = Process::existing()) {
-      for (Device* device : process->ledger.devices()) spans.listen_to(*device, process->reporter.parts().stacks);
-    }
     *span = spans.begin();
+    update_listeners(spans);
     return true;
   });
 }
@@ -171,7 +176,12 @@ int corral_span_read(int span, char** json) {
 }
 
 int corral_span_forget(int span) {
-  return status_of([&] { return Spans::get().forget(span); });
+  return status_of([&] {
+    Spans& spans = Spans::get();
+    const bool was_known = spans.forget(span);
+    update_listeners(spans);
+    return was_known;
+  });
 }
 }
 #pragma GCC visibility pop

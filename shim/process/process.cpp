@@ -8,6 +8,7 @@
 #include "report/text.hpp"
 #include "settings/values.hpp"
 #include "shim/ledger/spans.hpp"
+#include "shim/system/deep_stack.hpp"
 #include "shim/system/no_fork.hpp"
 
 namespace corral {
@@ -20,15 +21,21 @@ host::Identity identity_of(const settings::Surroundings& surroundings, bool reco
   return identity;
 }
 
-/// Lets `corral run` tell a program that was not intercepted from one whose report is missing.
-void leave_sign(const settings::Surroundings& surroundings, const char* name) {
-  const NoCancel no_cancel;
-  if (const auto directory = surroundings.variable(settings::signs_variable))
-    host::write_file(*directory + '/' + name, "");
+std::optional<std::string> obstacle_of(const Driver& driver, const std::string& interposer) {
+  if (interposer.empty()) return driver.obstacle_to_pooling();
+  return report::printable(interposer) + " wraps the driver too, and must see every allocation";
 }
 
-/// As when a signal handler calls exit. The hook may have a lock.
-bool is_inside_hook() { return Thread::current != nullptr && Thread::current->hook_depth > 0; }
+std::string expanded(const std::string& pattern, const settings::Surroundings& surroundings) {
+  return pattern.empty() ? "" : host::absolute(settings::expand(pattern, surroundings), startup.directory.data());
+}
+
+/// As when a signal handler calls exit.
+bool is_inside_hook() { return Busy::now() || (Thread::current != nullptr && Thread::current->hook_depth > 0); }
+
+void run_at_exit(auto action) {
+  if (Process::existing() != nullptr) guarded([&] { DeepStack::run(action); });
+}
 
 [[gnu::constructor]] void on_load() {
   const int error = errno;
@@ -62,11 +69,11 @@ void Process::prepare() {
   if (early.guards()) Guard::prepare_environment();
 }
 
-Process::Process()
+Process::Process(const std::string& interposer)
     : surroundings_(settings::Surroundings::of_this_process()),
       settings(settings::read(surroundings_, complaints_)),
       identity_(identity_of(surroundings_, settings.record_args, driver)),
-      obstacle_to_pooling_(settings.pool || settings.guards() ? driver.obstacle_to_pooling() : std::nullopt),
+      obstacle_to_pooling_(settings.pool || settings.guards() ? obstacle_of(driver, interposer) : std::nullopt),
       stacks_(settings.guards() && settings.stacks == settings::StackMode::off ? settings::StackMode::sampled
                                                                                : settings.stacks),
       log(make_log(settings.log, path_for(settings.log_file), identity_)),
@@ -76,10 +83,13 @@ Process::Process()
               was_forked_ || identity_.rank || host::runs_its_parents_program(),
               [this](bool complete) { reporter.save(complete); }}),
       reporter({settings, identity_, path_for(settings.report), settings.pool && !obstacle_to_pooling_, log, stacks_,
-                trace, ledger, contexts, stream_pools, threads, review}),
+                trace, addresses, ledger, contexts, stream_pools, threads, review, signs_}),
       allocator{settings,   settings.pool && !obstacle_to_pooling_, addresses, ledger, contexts, stream_pools, reporter,
                 guard.get()} {
-  if (guard) contexts.mind_work();
+  if (guard) {
+    contexts.mind_work();
+    contexts.keep_every_record();
+  }
   review.load_suppressions(path_for(settings.suppress), complaints_);
 }
 
@@ -93,18 +103,33 @@ std::unique_ptr<Guard> Process::make_guard() {
 }
 
 // No lock, which a fork could leave held: of two threads that come first together, one throws its copy away.
-Process& Process::get() {
+Process& Process::get(const std::string& interposer) {
   Process* process = existing();
   if (process != nullptr) return *process;
   const NoCancel no_cancel;
   take_startup();
-  std::unique_ptr<Process> made(new Process);
+  const Busy busy;
+  std::unique_ptr<Process> made(new Process(interposer));
   if (!the_process_.compare_exchange_strong(process, made.get())) return *process;
   process = made.release();
   fault_log = &process->log;
-  leave_sign(process->surroundings_, "call");
+  process->signs_.leave(settings::sign_of_call);
   for (const std::string& complaint : process->complaints_) process->log.warn(complaint);
   return *process;
+}
+
+void Process::stand_aside_for(const std::string& interposer, bool comes_first) {
+  const NoCancel no_cancel;
+  take_startup();
+  const auto surroundings = settings::Surroundings::of_this_process();
+  std::vector<std::string> complaints;
+  const settings::Settings chosen = settings::read(surroundings, complaints);
+  Signs(surroundings).leave(std::string(settings::sign_of_interposer) + interposer);
+  make_log(chosen.log, expanded(chosen.log_file, surroundings), host::identify(surroundings, false))
+      .warn("{} wraps the driver too, {}. corral stands aside, and records nothing. {}", report::printable(interposer),
+            comes_first ? "and leads calls past corral" : "but only for code that links to it",
+            comes_first ? "Put libcorral.so first in LD_PRELOAD, as corral run does."
+                        : "Add libcuda.so.1 to the end of LD_PRELOAD, and every call goes through both.");
 }
 
 std::unique_ptr<Context::Attachment> Process::attach_to(Context& context) {
@@ -113,15 +138,19 @@ std::unique_ptr<Context::Attachment> Process::attach_to(Context& context) {
 
 void Process::context_began(Context& context) {
   // Registered after the runtime that made this context registered its own clean-up, and so run before that.
-  if (!contexts.exiting) std::atexit(begin_exit);
+  if (!contexts.exiting && context.life() == 1) std::atexit(begin_exit);
   if (Device& device = context.device; allocator.pooling && !device.frees_by_stream && !device.warned.exchange(true)) {
     log.warn("GPU {} has no stream-ordered frees, so its pool is off; calls are still recorded.", device.ordinal);
   }
-  if (Spans* spans = Spans::existing()) spans->listen_to(context.device, stacks_);
+  for (Context& other : contexts.live()) {
+    if (&other.device != &context.device)
+      ContextPools::of(other).for_each([&](ContextPool& pool) { pool.backing->admit(context.device); });
+  }
+  if (Spans* spans = Spans::existing()) spans->update_listeners(context.device, stacks_);
   if (guard && !contexts.exiting) start_guard(context);
   start.look_at_environment(context.device.ordinal);
   if (started_.exchange(true)) return;
-  leave_sign(surroundings_, "context");
+  signs_.leave(settings::sign_of_context);
   if (obstacle_to_pooling_)
     log.warn("{}, so the {} off; calls are still recorded.", *obstacle_to_pooling_,
              settings.guards() ? "pool and the guard are" : "pool is");
@@ -149,16 +178,15 @@ void Process::context_ended(Context& context) {
   ContextPools::of(context).for_each([](ContextPool& pool) { pool.drop(); });
   stream_pools.release_idle(&context.device);
   ledger.forget_context(context.id);
+  ledger.first_sight.clear();
   context.device.meter.forget_context(context.id);
-  addresses.forget_imports(context.handle);
 }
 
 void Process::begin_exit() {
-  guarded([] {
+  run_at_exit([] {
     const NoCancel no_cancel;
     Process* process = existing();
-    if (process == nullptr || !process->started_ || process->contexts.exiting.exchange(true) || is_inside_hook())
-      return;
+    if (!process->started_ || process->contexts.exiting.exchange(true) || is_inside_hook()) return;
     wait_until([&] { return !process->report_thread_.in_driver() && !process->trimmer_.in_driver(); },
                std::chrono::seconds(2));
     process->guard_rounds.inspect();
@@ -168,17 +196,15 @@ void Process::begin_exit() {
 }
 
 void Process::finish(int status, void* /*argument*/) {
-  guarded([status] {
+  run_at_exit([status] {
     const NoCancel no_cancel;
     Process* process = existing();
-    if (process == nullptr || process->identity_.pid != getpid()) return;
+    if (process->identity_.pid != getpid()) return;
     if (!is_inside_hook()) process->start.look_at_environment({});
     is_inside_hook() ? process->report_thread_.finish_for_us(status) : process->reporter.finish(status);
   });
 }
 
-std::string Process::path_for(const std::string& pattern) const {
-  return pattern.empty() ? "" : host::absolute(settings::expand(pattern, surroundings_), startup.directory.data());
-}
+std::string Process::path_for(const std::string& pattern) const { return expanded(pattern, surroundings_); }
 
 }  // namespace corral

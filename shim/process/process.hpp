@@ -10,9 +10,14 @@ namespace corral {
 class Process final : Contexts::Listener {
   std::vector<std::string> complaints_;  // About the settings, until there is a log to write them to.
   const settings::Surroundings surroundings_;
+  const Signs signs_{surroundings_};
 
  public:
-  static Process& get();
+  /// `interposer` is the file name of a later preload that wraps the driver's calls, or empty.
+  static Process& get(const std::string& interposer);
+
+  /// In place of that: says that nothing is recorded, and why.
+  static void stand_aside_for(const std::string& interposer, bool comes_first);
 
   /// Null until the first CUDA call, and again in a forked child, which starts afresh.
   static Process* existing() { return the_process_.load(std::memory_order_acquire); }
@@ -44,7 +49,7 @@ class Process final : Contexts::Listener {
   GuardRounds guard_rounds{allocator};
 
  private:
-  Process();
+  explicit Process(const std::string& interposer);
   static void begin_exit();
   static void finish(int status, void* argument);
 

@@ -4,7 +4,6 @@
 
 #include "host/memory.hpp"
 #include "host/startup.hpp"
-#include "report/advice.hpp"
 #include "settings/table.hpp"
 #include "shim/reporting/reporter.hpp"
 
@@ -69,7 +68,6 @@ report::Report Reporter::assemble(bool complete, std::size_t room_for_blocks) {
     report.omitted.holders += keep_largest(copy.holders, most_holders, report.threads);
     report.omitted.holders += keep_largest(copy.peak_holders, most_holders, report.threads);
     copy.ledger = device->meter.read(!complete && !with_.contexts.exiting);
-    report::advise_on_cache(copy);
     copy.sites = sites_.largest(*device);
     for (report::Finding& leak : sites_.leaks(*device, *copy.ledger, complete, complete).findings)
       report.findings.push_back(std::move(leak));
@@ -105,6 +103,8 @@ report::HostMemory Reporter::host_memory() {
   report::HostMemory memory = host::read_memory();
   for (Device* device : with_.ledger.devices()) {
     memory.pinned += device->statistics(Kind::pinned).reserved_bytes.all.current;
+    for (const Kind kind : {Kind::pinned_in_order, Kind::host_physical})
+      memory.pinned += device->statistics(kind).requested_bytes.all.current;
   }
   return memory;
 }

@@ -4,7 +4,9 @@
 #include "base/no_cancel.hpp"
 #include "host/startup.hpp"
 #include "report/text.hpp"
+#include "shim/reporting/pytorch_cache.hpp"
 #include "shim/reporting/reporter.hpp"
+#include "shim/stacks/pytorch_options.hpp"
 
 namespace corral {
 namespace {
@@ -21,6 +23,9 @@ bool will_try_again(Thread& thread, const Device& device, const StackTable& stac
 }  // namespace
 
 report::OutOfMemory Reporter::examine(const report::Culprit& culprit, Device& device, Bytes size) {
+  const bool is_pytorchs_own = culprit.call == report::pytorch_allocator;
+  const std::string library(
+      row_of(is_pytorchs_own ? report::Library::pytorch : with_.stacks.owner_of(culprit.stack).library).name);
   constexpr std::size_t most_sites = 5;
   // Nothing that anyone holds explains a request for more than the device has.
   const bool impossible = size > device.total_bytes;
@@ -29,12 +34,12 @@ report::OutOfMemory Reporter::examine(const report::Culprit& culprit, Device& de
   const report::GroupSums level_now = level(device.meter.read(false));
   if (const std::lock_guard lock(notes_mutex_); failures_.contains(culprit.tid)) {
     const Failure& earlier = failures_.at(culprit.tid);
-    if (earlier.device == &device && culprit.time - earlier.event.time < std::chrono::seconds(1) &&
-        level(*earlier.event.ledger) == level_now && impossible == (earlier.event.requested > device.total_bytes)) {
+    if (earlier.device == &device && earlier.event.call == culprit.call && earlier.event.library == library &&
+        culprit.time - earlier.event.time < std::chrono::seconds(1) && level(*earlier.event.ledger) == level_now &&
+        impossible == (earlier.event.requested > device.total_bytes)) {
       report::OutOfMemory again = earlier.event;
       again.requested = size;
-      again.call = culprit.call;
-      report::assess(again, device.ordinal);
+      report::assess(again, device.ordinal, pytorch_options());
       return again;
     }
   }
@@ -50,7 +55,8 @@ report::OutOfMemory Reporter::examine(const report::Culprit& culprit, Device& de
                             .largest_free_block = state.health.largest_free_block,
                             .device_total = device.total_bytes,
                             .call = culprit.call,
-                            .recovered = true};
+                            .recovered = true,
+                            .library = library};
   if (with_.settings.limit) event.limit = device.account().limit;
   const report::Ledger& ledger = event.ledger.emplace(device.meter.read(!impossible && !with_.contexts.exiting));
   event.outside_pool = ledger.total_bytes - std::min<Bytes>(ledger.total_bytes, state.stats.reserved_bytes.all.current);
@@ -59,16 +65,21 @@ report::OutOfMemory Reporter::examine(const report::Culprit& culprit, Device& de
   // A context that could not be made leaves no way to ask CUDA.
   const Context* current = with_.contexts.find(with_.contexts.driver.current());
   const Bytes not_ours = device.total_bytes - std::min(device.total_bytes, ledger.total_bytes);
-  if (current == nullptr || &current->device != &device ||
-      with_.contexts.driver.mem_info(&event.device_free, &event.device_total) != CUDA_SUCCESS) {
+  const bool can_ask = current != nullptr && &current->device == &device;
+  if (const auto memory = can_ask ? with_.contexts.driver.memory(device.is_integrated) : std::nullopt) {
+    event.device_free = memory->unused;
+    event.device_total = memory->total;
+    event.page_cache = memory->available - memory->unused;
+  } else {
     event.device_free = not_ours - std::min(not_ours, ledger.other_processes.value_or(not_ours));
   }
   // NVML leaves out the processes of other containers; and CUDA counts a few MiB of each context that NVML does not.
-  event.other_processes = not_ours - std::min(not_ours, event.device_free);
+  event.other_processes = not_ours - std::min(not_ours, event.device_free + event.page_cache);
   if (event.other_processes < ledger.other_processes.value_or(0) + 64 * MiB)
     event.other_processes = std::min(event.other_processes, ledger.other_processes.value_or(0));
 
   if (!impossible) {
+    if (!is_pytorchs_own) event.releasable = releasable_by_pytorch(with_.ledger, device, with_.stacks);
     event.leaked = sites_.leaks(device, ledger, false).on_device;
     event.holders = SiteSurvey::holders(device, report::Moment::end);
     keep_largest(event.holders, most_sites, with_.threads.list());
@@ -82,7 +93,7 @@ report::OutOfMemory Reporter::examine(const report::Culprit& culprit, Device& de
                      [](const auto& one, const auto& other) { return one.bytes > other.bytes; });
     event.sites.resize(std::min(event.sites.size(), most_sites));
   }
-  report::assess(event, device.ordinal);
+  report::assess(event, device.ordinal, pytorch_options());
   return event;
 }
 

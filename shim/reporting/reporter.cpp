@@ -36,7 +36,8 @@ bool Reporter::save(bool complete, std::size_t most_blocks) {
     struct stat status {};
     const bool is_directory = stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
     if (is_directory) path += fmt::format("/corral-{}-{}.json", with_.identity.host, with_.identity.pid);
-    file_.emplace(path, !is_directory && with_.settings.report != settings::default_report, with_.identity);
+    file_.emplace(path, report::starts_report, !is_directory && with_.settings.report != settings::default_report,
+                  with_.identity);
   }
   return (complete || !file_->is_stream()) && write(assemble(complete, most_blocks));
 }
@@ -44,6 +45,11 @@ bool Reporter::save(bool complete, std::size_t most_blocks) {
 bool Reporter::write(const report::Report& report) {
   const int error = file_->replace(report::to_json(report));
   const std::string path = report::printable(file_->path());
+  if (const auto spared = file_->take_spared()) {
+    with_.log.warn("{} is not a report of corral's, so it is left as it is. The report goes to {}.",
+                   report::printable(*spared), path);
+  }
+  note_saved(error == 0);
   if (error != 0 && !std::exchange(complained_, true)) {
     with_.log.warn("cannot write the report to {}: {}.", path, host::error_text(error));
   }
@@ -53,6 +59,18 @@ bool Reporter::write(const report::Report& report) {
     with_.log.info("wrote {}: {}", path, report::summarise(report));
   }
   return error == 0;
+}
+
+// An earlier report must not pass for the latest. Neither way of saying so needs any space on the disk.
+void Reporter::note_saved(bool saved) {
+  if (std::exchange(is_behind_, !saved) == !saved) return;
+  const std::string sign = fmt::format("{}{}", settings::sign_of_unsaved, with_.identity.pid);
+  if (saved) return with_.signs.withdraw(sign);
+  with_.signs.leave(sign);
+  if (std::optional<std::string> head = file_->own_head()) {
+    report::mark_outdated(*head);
+    host::overwrite_start(file_->path(), *head);
+  }
 }
 
 void Reporter::refresh() {

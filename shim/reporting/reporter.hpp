@@ -5,6 +5,7 @@
 #include "shim/allocator/context_pool.hpp"
 #include "shim/reporting/site_survey.hpp"
 #include "shim/strays/review.hpp"
+#include "shim/system/signs.hpp"
 
 namespace corral {
 
@@ -18,11 +19,13 @@ class Reporter final : public Allocator::Listener {
     Log& log;
     StackTable& stacks;
     Trace& trace;
+    const AddressMap& addresses;
     Ledger& ledger;
     Contexts& contexts;
     const StreamPools& stream_pools;
     ThreadList& threads;
     Review& review;
+    const Signs& signs;
   };
   explicit Reporter(Parts parts) : with_(std::move(parts)) {}
   const Parts& parts() const { return with_; }
@@ -97,6 +100,7 @@ class Reporter final : public Allocator::Listener {
   void look_at_devices(bool final);
   bool has_anything() const;
   bool write(const report::Report& report);
+  void note_saved(bool saved);
 
   const Parts with_;
   SiteSurvey sites_{with_.stacks, with_.threads, with_.settings.grace};
@@ -116,6 +120,7 @@ class Reporter final : public Allocator::Listener {
   std::optional<host::OutputFile> file_;
   bool finished_ = false;
   bool complained_ = false;
+  bool is_behind_ = false;  // The latest save failed.
 
   // Only `refresh` touches these.
   std::optional<Time> last_look_;

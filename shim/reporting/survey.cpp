@@ -12,7 +12,7 @@ void add_context(const Context& context, report::Device& copy) {
   const report::ContextFacts facts = context.facts();
   copy.contexts.push_back({facts.id, facts.primary, facts.chosen,
                            std::string(report::activity_names[static_cast<std::size_t>(facts.activity)]),
-                           facts.maker.tid, facts.maker.time, facts.destroyed});
+                           facts.maker.tid, facts.maker.time, facts.destroyed, context.life()});
   const ContextPool& memory = ContextPools::of(context).device;
   const pool::Pool::Slack slack = memory.blocks.slack();
   report::PoolHealth& health = copy.health;
@@ -73,9 +73,16 @@ report::Device Reporter::survey_totals(Device& device) {
   for (const KindRow& row : kinds) {
     if (row.kind == Kind::pinned && pools_pinned) continue;
     const pool::Statistics statistics = device.statistics(row.kind);
-    const report::Outside outside{std::string(row.resource.key), statistics.allocation.all.current,
-                                  statistics.requested_bytes.all.current, statistics.requested_bytes.all.peak};
-    if (row.outside_pool && (outside.count > 0 || outside.peak_bytes > 0)) copy.outside_pool.push_back(outside);
+    const pool::Gauge& bytes = statistics.requested_bytes.all;
+    if (!row.outside_pool || (statistics.allocation.all.current == 0 && bytes.peak == 0)) continue;
+    std::vector<report::Outside>& all = copy.outside_pool;
+    const auto same =
+        std::find_if(all.begin(), all.end(), [&](const auto& one) { return one.kind == row.resource.key; });
+    report::Outside& outside =
+        same != all.end() ? *same : all.emplace_back(report::Outside{std::string(row.resource.key)});
+    outside.count += statistics.allocation.all.current;
+    outside.bytes += bytes.current;
+    outside.peak_bytes = std::max({outside.peak_bytes, bytes.peak, outside.bytes});
   }
   return copy;
 }
@@ -91,8 +98,9 @@ report::Device Reporter::survey(Device& device, std::size_t& room_for_blocks, re
     }
   });
   copy.peak_holders = SiteSurvey::holders(device, report::Moment::peak);
-  const report::Tuning tuning{with_.pooling && device.frees_by_stream, with_.settings.device_policy(),
-                              device.account().max_waste};
+  report::Tuning tuning{with_.pooling && device.frees_by_stream, with_.settings.device_policy(),
+                        device.account().max_waste};
+  for (const Heap& heap : with_.addresses.heaps()) tuning.policy.shares = tuning.policy.shares && heap.blocks.shares();
   report::assess_health(copy, tuning, precise_now());
   return copy;
 }

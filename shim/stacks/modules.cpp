@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <memory>
 
+#include "report/libraries.hpp"
+#include "shim/system/loader.hpp"
 #include "shim/system/no_fork.hpp"
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier): the linker's name for libc's function; see symbols.cpp.
@@ -50,6 +52,16 @@ std::string build_id_of(const dl_phdr_info& module) {
   return "";
 }
 
+/// A sanitizer keeps gaps between a module's constants, and would object to their being read.
+CORRAL_BARE bool contains(const char* bytes, std::size_t size, std::string_view text) {
+  for (std::size_t start = 0; start + text.size() <= size; ++start) {
+    std::size_t same = 0;
+    while (same < text.size() && bytes[start + same] == text[same]) ++same;
+    if (same == text.size()) return true;
+  }
+  return false;
+}
+
 /// A path that still holds after the program changes directory.
 std::string lasting_path(const std::string& path) {
   if (path.starts_with('/')) return path;
@@ -75,14 +87,32 @@ std::vector<report::Frame> locate(std::span<const std::uintptr_t> addresses) {
   return frames;
 }
 
-std::vector<std::string> loaded_libraries(std::span<const std::string_view> prefixes) {
+void count_unloaded_modules() {
+  std::uint64_t count = 0;
+  for_each_module([&](const dl_phdr_info& module) { count = module.dlpi_subs; });
+  for (std::uint64_t known = unloaded_modules; known < count && !unloaded_modules.compare_exchange_weak(known, count);)
+    continue;
+}
+
+bool module_has_text(std::string_view name, std::string_view text) {
+  bool found = false;
+  for_each_module([&](const dl_phdr_info& module) {
+    if (!report::is_module(module.dlpi_name, name)) return;
+    for (const Elf64_Phdr& segment : segments_of(module)) {
+      if (segment.p_type != PT_LOAD || (segment.p_flags & (PF_R | PF_W)) != PF_R) continue;
+      found =
+          found || contains(reinterpret_cast<const char*>(module.dlpi_addr + segment.p_vaddr), segment.p_filesz, text);
+    }
+  });
+  return found;
+}
+
+std::vector<std::string> loaded_libraries(std::span<const std::string_view> wanted) {
   std::vector<std::string> names;
   for_each_module([&](const dl_phdr_info& module) {
     const std::string_view path = module.dlpi_name;
-    const std::string_view name = path.substr(path.rfind('/') + 1);
-    if (std::any_of(prefixes.begin(), prefixes.end(), [&](auto prefix) { return name.starts_with(prefix); })) {
-      names.emplace_back(name);
-    }
+    if (std::any_of(wanted.begin(), wanted.end(), [&](auto name) { return report::is_module(path, name); }))
+      names.emplace_back(path.substr(path.rfind('/') + 1));
   });
   return names;
 }

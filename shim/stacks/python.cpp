@@ -43,7 +43,7 @@ Value field(const void* object, std::size_t offset) {
 
 template <class Symbol>
 void find_symbol(Symbol& symbol, const char* name) {
-  if (symbol == nullptr) symbol = reinterpret_cast<Symbol>(next_dlsym(RTLD_DEFAULT, name));
+  if (symbol == nullptr) symbol = reinterpret_cast<Symbol>(plain_dlsym(RTLD_DEFAULT, name));
 }
 
 class Interpreter {
@@ -178,5 +178,17 @@ bool present() { return interpreter().present(); }
 bool has_ended() { return interpreter().has_ended(); }
 std::vector<report::Frame> stack(std::size_t deepest) { return interpreter().stack(deepest); }
 [[gnu::noinline]] std::uint64_t fingerprint(std::size_t deepest) { return interpreter().fingerprint(deepest); }
+
+void run_soon(const char* source) {
+  int (*add_pending_call)(int (*)(void*), void*) = nullptr;
+  find_symbol(add_pending_call, "Py_AddPendingCall");
+  const auto run = [](void* text) {
+    int (*run_string)(const char*, void*) = nullptr;
+    find_symbol(run_string, "PyRun_SimpleStringFlags");
+    if (run_string != nullptr) run_string(static_cast<const char*>(text), nullptr);
+    return 0;
+  };
+  if (add_pending_call != nullptr && present() && !has_ended()) add_pending_call(run, const_cast<char*>(source));
+}
 
 }  // namespace corral::python

@@ -16,4 +16,7 @@ std::vector<report::Frame> stack(std::size_t deepest);
 /// Equal for calls whose stacks are, and takes a few nanoseconds a frame. 0 for no frames.
 std::uint64_t fingerprint(std::size_t deepest);
 
+/// Has the main thread run `source`, which must last, before its next line of Python. It needs no GIL.
+void run_soon(const char* source);
+
 }  // namespace corral::python

@@ -35,7 +35,9 @@ CORRAL_BARE inline bool matches(const std::vector<Return>& returns) {
 
 [[gnu::noinline, gnu::flatten]] report::StackId SiteFinder::here(Purpose purpose) {
   const void* height = arch::own_return_address();
-  if (height == repeated_height_ && matches(latest_->returns)) return latest_->stack;
+  if (height == repeated_height_ && unloaded_ == unloaded_modules.load(std::memory_order_relaxed) &&
+      matches(latest_->returns))
+    return latest_->stack;
   report::StackId found = search(height, purpose);
   arch::keep_frame(found);  // Each path starts at this function's return address, which must stay where it is.
   return found;
@@ -111,7 +113,8 @@ report::StackId SiteFinder::tensor_here() {
 }
 
 void SiteFinder::make_room() {
-  if (paths_.size() < 4096 && python_stacks_.size() < 65536) return;
+  const std::uint64_t unloaded = unloaded_modules.load(std::memory_order_relaxed);
+  if (std::exchange(unloaded_, unloaded) == unloaded && paths_.size() < 4096 && python_stacks_.size() < 65536) return;
   repeated_height_ = nullptr;
   forks_.clear();
   python_stacks_.clear();

@@ -50,6 +50,7 @@ class SiteFinder {
   StackTable& stacks_;
   Path* latest_ = nullptr;
   const void* repeated_height_ = nullptr;  // That of the latest call, if matching its path is all that it takes.
+  std::uint64_t unloaded_ = 0;             // The count of unloaded modules for which the paths hold.
   bool searching_ = false;
   std::deque<Path> paths_;
   std::unordered_map<Key, Path*, Hash> forks_;

@@ -25,10 +25,6 @@ std::size_t hash_of(const RawStack& stack) {
   return hash;
 }
 
-bool has_in_path(const report::Frame& place, std::string_view part) {
-  return place.module.find(part) != std::string::npos;
-}
-
 bool is_set(const char* variable) {
   const char* value = std::getenv(variable);
   return value != nullptr && std::string_view(value) != "0";
@@ -47,7 +43,8 @@ report::StackId StackTable::keep(const RawStack& stack, Purpose purpose) {
   if (!enabled || (stack.depth == 0 && stack.python.empty())) return 0;
   const std::size_t hash = hash_of(stack) + static_cast<std::size_t>(purpose);
   std::unique_lock lock(mutex_);
-  if (const auto known = ids_.find(hash); known != ids_.end()) return known->second;
+  forget_stale_addresses();
+  if (const auto known = by_addresses_.find(hash); known != by_addresses_.end()) return known->second;
   if (entries_.size() >= capacity) return 0;
 
   // Now, since a module may be unloaded; and unlocked, since it takes a lock of the loader's.
@@ -55,12 +52,24 @@ report::StackId StackTable::keep(const RawStack& stack, Purpose purpose) {
   std::vector<report::Frame> places = stack.depth > 0 ? locate(stack.addresses()) : std::vector<report::Frame>();
   const Owner owner = stack.depth > 0 ? identify(places, purpose) : Owner{report::Library::pytorch};
   if (owner.is_cache) return named(fmt::format("{}'s own pool", row_of(owner.library).name), owner);
+  for (const report::Frame& place : places) symbols_.note_file(place);
   lock.lock();
 
-  Entry entry{.addresses = {stack.addresses().begin(), stack.addresses().end()}};
+  Entry entry;
   for (report::Frame& place : places) entry.places.push_back(shared_copy(std::move(place)));
   for (const report::Frame& frame : stack.python) entry.python.push_back(shared_copy(frame));
-  return add(hash, std::move(entry), owner);
+  // A library that is loaded again has the same frames, wherever it lies.
+  const std::size_t lasting =
+      hash_of(std::span(entry.places)) * 31 + hash_of(std::span(entry.python)) + static_cast<std::size_t>(purpose);
+  const report::StackId id = add(lasting, std::move(entry), owner);
+  if (id != 0) entries_[id - 1].addresses.assign(stack.addresses().begin(), stack.addresses().end());
+  return by_addresses_[hash] = id;
+}
+
+void StackTable::forget_stale_addresses() {
+  if (const std::uint64_t unloaded = unloaded_modules; std::exchange(unloaded_, unloaded) == unloaded) return;
+  by_addresses_.clear();
+  first_from_.clear();
 }
 
 report::StackId StackTable::named(const std::string& name, Owner owner) {
@@ -83,7 +92,8 @@ Owner StackTable::identify(std::span<const report::Frame> places, Purpose purpos
   if (purpose == Purpose::other) return {library};
   if (purpose == Purpose::host_memory && library == Library::pytorch) return {library, true};
   // PyTorch's allocator may have its segments made by another library, as for a MemPool.
-  if (std::any_of(places.begin(), places.end(), [](const auto& place) { return has_in_path(place, "/libc10_cuda"); }))
+  if (std::any_of(places.begin(), places.end(),
+                  [](const auto& place) { return report::is_module(place.module, "libc10_cuda"); }))
     return {Library::pytorch, pytorch_caches_};
   if (library != Library::cupy) return {library, row_of(library).always_pools};
   return {library,
@@ -91,14 +101,15 @@ Owner StackTable::identify(std::span<const report::Frame> places, Purpose purpos
 }
 
 bool StackTable::is_in_cupys_pool(const report::Frame& place) {
-  if (!has_in_path(place, "/cupy/cuda/")) return false;
+  if (!report::is_module(place.module, "cupy/cuda/*")) return false;
   const NoCancel no_cancel;
   const std::lock_guard lock(symbols_mutex_);
   return symbols_.at(place).back().function.find("MemoryPool") != std::string::npos;
 }
 
 const report::Frame* StackTable::shared_copy(report::Frame frame) {
-  std::string key = fmt::format("{}:{}:{}:{}:{}", frame.module, frame.offset, frame.file, frame.line, frame.function);
+  std::string key = fmt::format("{}:{}:{}:{}:{}:{}", frame.module, frame.build_id, frame.offset, frame.file, frame.line,
+                                frame.function);
   return &frames_.try_emplace(std::move(key), std::move(frame)).first->second;
 }
 

@@ -68,6 +68,7 @@ class StackTable {
   bool is_in_cupys_pool(const report::Frame& place);
   // These require the lock.
   report::StackId add(std::size_t hash, Entry entry, Owner owner);
+  void forget_stale_addresses();
   const report::Frame* shared_copy(report::Frame frame);
 
   const bool shortens_;
@@ -75,12 +76,17 @@ class StackTable {
   std::atomic<std::size_t> depth_{deepest_stack};
   std::array<Owner, capacity + 1> owners_{};  // Each is written before its id is given out.
   Mutex<> mutex_;
-  std::unordered_map<std::size_t, report::StackId> ids_;         // By a 64-bit hash of the frames.
-  std::unordered_map<std::size_t, report::StackId> first_from_;  // By a hash of the program's frames.
+  std::unordered_map<std::size_t, report::StackId> ids_;  // By a 64-bit hash of the frames.
+
+  // These go by addresses, and so hold only until a module is unloaded.
+  std::uint64_t unloaded_ = 0;
+  std::unordered_map<std::size_t, report::StackId> by_addresses_;
+  std::unordered_map<std::size_t, report::StackId> first_from_;  // By the program's alone.
+
   std::deque<Entry> entries_;
   std::unordered_map<std::string, report::Frame> frames_;
 
-  Mutex<> symbols_mutex_;
+  Mutex<Rank::symbols> symbols_mutex_;
   Symbols symbols_;
 };
 

@@ -3,6 +3,7 @@
 #include <backtrace.h>
 #include <cxxabi.h>
 #include <link.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -34,14 +35,33 @@ std::string demangled(const char* symbol, std::size_t longest) {
   return std::string(first_bytes(name ? name.get() : symbol, longest));
 }
 
+Symbols::Version Symbols::version_of(const std::string& path) {
+  struct stat file {};
+  stat(path.c_str(), &file);
+  return {file.st_ino, file.st_mtim.tv_sec * 1'000'000'000 + file.st_mtim.tv_nsec};
+}
+
+void Symbols::note_file(const report::Frame& place) {
+  const std::lock_guard lock(versions_mutex_);
+  const auto [entry, is_new] = versions_.try_emplace({place.module, place.build_id});
+  if (is_new) entry->second = version_of(place.module);
+}
+
+bool Symbols::is_unchanged(const Module& module) {
+  const std::lock_guard lock(versions_mutex_);
+  const auto noted = versions_.find(module);
+  return noted == versions_.end() || noted->second == version_of(module.first);
+}
+
 const std::vector<report::Frame>& Symbols::at(const report::Frame& place) {
-  const auto [entry, is_new] = known_.try_emplace({place.module, place.offset});
+  const auto [entry, is_new] = known_.try_emplace({{place.module, place.build_id}, place.offset});
   std::vector<report::Frame>& frames = entry->second;
   if (!is_new) return frames;
 
-  auto& [path, state] = *modules_.try_emplace(place.module).first;
+  auto& [module, state] = *modules_.try_emplace(entry->first.first).first;
+  const std::string& path = module.first;
   // Given a file that it cannot open, libbacktrace would read the executable instead.
-  if (state == nullptr && access(path.c_str(), R_OK) == 0)
+  if (state == nullptr && access(path.c_str(), R_OK) == 0 && is_unchanged(module))
     state = backtrace_create_state(path.c_str(), 0, ignore_error, nullptr);
 
   struct Found {

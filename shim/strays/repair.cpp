@@ -36,7 +36,7 @@ std::optional<int> repair_device(const Contexts& contexts, const std::vector<int
 CUcontext repair_binding(Contexts& contexts, const std::vector<int>& intended, Thread& thread) {
   const auto target = repair_target(contexts, intended);
   if (!target) return nullptr;
-  CUcontext handle = target->context != nullptr ? target->context->handle : nullptr;
+  CUcontext handle = target->context != nullptr ? target->context->handle.load() : nullptr;
   if (handle == nullptr) {
     const auto making = contexts.prepare_for(target->device);
     if (contexts.driver.primary_retain(&handle, target->device) != CUDA_SUCCESS) return nullptr;

@@ -3,29 +3,41 @@
 #include <dlfcn.h>
 
 #include <atomic>
+#include <cstdlib>
 
 #include "arch/arch.hpp"
+#include "base/no_cancel.hpp"
+#include "host/files.hpp"
 
 namespace corral {
 namespace {
 
-Dlsym known_dlsym = nullptr;
+Dlsym known_libc_dlsym = nullptr;
+Dlsym known_next_dlsym = nullptr;
 std::atomic<void*> known_driver{nullptr};
+
+CORRAL_BARE Dlsym find_libc_dlsym() {
+  Dlsym in_libc = __atomic_load_n(&known_libc_dlsym, __ATOMIC_RELAXED);
+  if (in_libc == nullptr) {
+    in_libc = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", arch::oldest_glibc));
+    __atomic_store_n(&known_libc_dlsym, in_libc, __ATOMIC_RELAXED);
+  }
+  return in_libc;
+}
 
 }  // namespace
 
 CORRAL_BARE Dlsym find_next_dlsym() {
-  Dlsym next = __atomic_load_n(&known_dlsym, __ATOMIC_RELAXED);
+  Dlsym next = __atomic_load_n(&known_next_dlsym, __ATOMIC_RELAXED);
   if (next == nullptr) {
-    const auto in_libc = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", arch::oldest_glibc));
-    next = reinterpret_cast<Dlsym>(in_libc(RTLD_NEXT, "dlsym"));
-    __atomic_store_n(&known_dlsym, next, __ATOMIC_RELAXED);
+    next = reinterpret_cast<Dlsym>(find_libc_dlsym()(RTLD_NEXT, "dlsym"));
+    __atomic_store_n(&known_next_dlsym, next, __ATOMIC_RELAXED);
   }
   return next;
 }
 
-void* next_dlsym(void* handle, const char* name) {
-  void* found = find_next_dlsym()(handle, name);
+void* plain_dlsym(void* handle, const char* name) {
+  void* found = find_libc_dlsym()(handle, name);
   arch::keep_frame(found);  // For RTLD_NEXT the caller must be this library.
   return found;
 }
@@ -35,36 +47,69 @@ void* module_of(const void* address) {
   return dladdr(address, &info) != 0 ? info.dli_fbase : nullptr;
 }
 
+std::string_view path_of_module(const void* address) {
+  Dl_info info{};
+  return dladdr(address, &info) != 0 ? info.dli_fname : "";
+}
+
 bool is_ours(const void* address) { return module_of(address) == module_of(&known_driver); }
 
 void* in_local_scope(const void* caller, const char* name) {
   Dl_info info{};
   void* module = dladdr(caller, &info) != 0 ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
   if (module == nullptr) return nullptr;
-  void* found = next_dlsym(module, name);
+  void* found = plain_dlsym(module, name);
   dlclose(module);
   return found != nullptr && !is_ours(found) ? found : nullptr;
 }
 
-void* driver_export(const char* symbol) {
+bool is_preloaded(const void* address) {
+  const NoCancel no_cancel;
+  const std::string_view path = path_of_module(address), file = path.substr(path.rfind('/') + 1);
+  const char* variable = std::getenv("LD_PRELOAD");
+  const std::string lists =
+      host::read_file("/etc/ld.so.preload").value_or("").append(variable != nullptr ? variable : "");
+  return !file.empty() && lists.find(file) != std::string::npos;
+}
+
+void* driver_handle() {
   void* driver = known_driver.load(std::memory_order_acquire);
-  if (driver == nullptr) {
-    // The handle is never closed, so the functions stay where we found them.
-    driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-    if (driver != nullptr) known_driver.store(driver, std::memory_order_release);
-  }
-  void* found = driver != nullptr ? next_dlsym(driver, symbol) : nullptr;
+  if (driver != nullptr) return driver;
+  // The handle is never closed, so the functions stay where we found them.
+  driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  driver != nullptr ? known_driver.store(driver, std::memory_order_release) : void(dlerror());
+  return driver;
+}
+
+bool driver_is_global() {
+  const void* global = plain_dlsym(RTLD_NEXT, "cuGetErrorName");
+  dlerror();
+  return global != nullptr;
+}
+
+void* driver_export(const char* symbol) {
+  void* driver = driver_handle();
+  void* found = driver != nullptr ? plain_dlsym(driver, symbol) : nullptr;
   if (found == nullptr) dlerror();
   return found;
 }
 
-void* next_definition(const char* symbol) {
+void* offered_by_next_dlsym(const char* symbol) {
   void* own = driver_export(symbol);
-  // A wrapper can reach the driver through RTLD_NEXT only if the driver is in the global scope.
-  const bool driver_is_global = next_dlsym(RTLD_NEXT, "cuDriverGetVersion") != nullptr;
-  void* next = driver_is_global || own == nullptr ? next_dlsym(RTLD_NEXT, symbol) : nullptr;
+  if (own == nullptr || find_next_dlsym() == find_libc_dlsym()) return nullptr;
+  void* offered = find_next_dlsym()(driver_handle(), symbol);
+  return offered != own ? offered : nullptr;
+}
+
+// A later dlsym that looks for its own wrapper by name finds our export, and has then meant the next one.
+void* next_definition(const char* symbol) {
+  void* offered = offered_by_next_dlsym(symbol);
+  if (offered != nullptr && !is_ours(offered)) return offered;
+  void* own = driver_export(symbol);
+  void* next = plain_dlsym(RTLD_NEXT, symbol);
   dlerror();
-  return next != nullptr ? next : own;
+  if (next == nullptr || next == own) return own;
+  return own == nullptr || driver_is_global() || is_preloaded(next) ? next : own;
 }
 
 }  // namespace corral

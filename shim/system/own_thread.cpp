@@ -11,7 +11,7 @@ namespace corral {
 
 int create_thread(pthread_t* thread, const pthread_attr_t* attributes, void* (*routine)(void*), void* argument) {
   static constinit std::atomic<void*> next{nullptr};
-  if (next.load(std::memory_order_relaxed) == nullptr) next = next_dlsym(RTLD_NEXT, "pthread_create");
+  if (next.load(std::memory_order_relaxed) == nullptr) next = plain_dlsym(RTLD_NEXT, "pthread_create");
   return reinterpret_cast<decltype(&pthread_create)>(next.load())(thread, attributes, routine, argument);
 }
 
@@ -20,6 +20,7 @@ int start_own_thread(const char* name, std::function<void()> body) {
   const auto run = [](void* pointer) -> void* {
     const std::unique_ptr<Task> task(static_cast<Task*>(pointer));
     pthread_setname_np(pthread_self(), task->first);
+    is_own_thread = true;
     task->second();
     return nullptr;
   };

@@ -151,8 +151,8 @@ TEST_CASE("a trace becomes an RMM log that replays alike") {
                                 "3723000004000,8,0,cudaFree,0x1000,4096\n"));
   REQUIRE(space.corral({"export", "-f", "rmm", "t.csv", "-o", "rmm.csv"}).status == 0);
   CHECK(space.read("rmm.csv") ==
-        "Thread,Time,Action,Pointer,Size,Stream\n7,00:00:00.000000,allocate,0x1000,4096,0x0\n"
-        "8,01:02:03.000004,free,0x1000,4096,0x0\n");
+        "Thread,Time,Action,Pointer,Size,Stream\n7,00:00:00.000000,allocate,0x0000000000001000,4096,0x0\n"
+        "8,01:02:03.000004,free,0x0000000000001000,4096,0x0\n");
   CHECK(space.corral({"replay", "rmm.csv"}).out == space.corral({"replay", "t.csv"}).out);
 }
 
@@ -162,19 +162,59 @@ TEST_CASE("export refuses the wrong kind of input, and an output that it cannot 
   CHECK(Text{space.corral({"export", "-f", "rmm", "r.json"}).err} == Containing{"needs a trace"});
   CHECK(Text{space.corral({"export", "-f", "folded", space.write("t", trace_of(""))}).err} ==
         Containing{"needs a report"});
-  CHECK(Text{space.corral({"export", "-f", "perfetto", "r.json", "-o", "./r.json"}).err} == Containing{"is the input"});
+  CHECK(Text{space.corral({"export", "-f", "perfetto", "r.json", "-o", "./r.json"}).err} ==
+        Containing{"is left as it is"});
   CHECK(Text{space.corral({"export", "-f", "perfetto", "r.json", "-o", "/dev/full"}).err} ==
         Containing{"No space left"});
 }
 
+TEST_CASE("each -o replaces an earlier output in its format, with its mode, and nothing else") {
+  const Workspace space;
+  REQUIRE(space.corral({"run", "--report", "r.json", "--trace", "t.csv", trainer_path(), "stray"}).status == 0);
+  space.write("rmm.log", "Thread,Time,Action,Pointer,Size,Stream\n7,00:00:01.000000,allocate,0x7f00000000,256,0x0\n");
+  space.write("profile.json", "{\"traceEvents\": [\n  {\"ph\": \"X\", \"name\": \"aten::mm\"}]}");
+  const std::map<std::string, std::string> verbs{{"html", "html r.json"},
+                                                 {"perfetto", "export -f perfetto r.json"},
+                                                 {"pytorch", "export -f pytorch r.json"},
+                                                 {"folded", "export -f folded r.json"},
+                                                 {"rmm", "export -f rmm t.csv"},
+                                                 {"prometheus", "export -f prometheus r.json"}};
+  for (const auto& [name, verb] : verbs) {
+    INFO(verb);
+    CHECK(space
+              .shell("$CORRAL $VERB -o $OUT && chmod 620 $OUT && $CORRAL $VERB -o $OUT && stat -c %a $OUT",
+                     {{"VERB", verb}, {"OUT", name}})
+              .out == "620\n");
+  }
+  for (const auto& [name, verb] : verbs) {
+    for (const std::string& other : space.files()) {
+      if (other.ends_with('/' + name)) continue;
+      INFO(verb << " -o " << other);
+      const std::string before = support::read_text(other);
+      CHECK(space.shell("$CORRAL $VERB -o \"$OUT\"", {{"VERB", verb}, {"OUT", other}}).status == 2);
+      CHECK(support::read_text(other) == before);
+    }
+  }
+}
+
+TEST_CASE("Prometheus counts no memory for a process on this host that was killed") {
+  const Workspace space;
+  REQUIRE(space.corral({"run", "--report", "r.json", trainer_path(), "killed"}).status == 128 + SIGKILL);
+  const Text metrics{space.corral({"export", "-f", "prometheus", "r.json"}).out};
+  CHECK(metrics == Containing{"state=\"running\"} 0\n"});
+  CHECK(metrics == Containing{"state=\"exited\"} 1\n"});
+}
+
 TEST_CASE("an interrupted export leaves the old file, and nothing else") {
   const Workspace space;
-  space.write("out.json", "old");
+  REQUIRE(space.corral({"export", "-f", "perfetto", space.save("r.json", sample_report(0, false)), "-o", "out.json"})
+              .status == 0);
+  const std::string old = space.read("out.json");
   const Outcome outcome = space.shell(R"(mkfifo slow; $CORRAL export -f perfetto -o out.json slow &
                                          until [ -e out.json.$!.partial ]; do sleep 0.01; done; kill $!; wait $!)");
   CHECK(outcome.status == 128 + SIGTERM);
   CHECK(space.files(".partial").empty());
-  CHECK(space.read("out.json") == "old");
+  CHECK(space.read("out.json") == old);
 }
 
 TEST_CASE("a trace in a pipe is refused with the way out, where the format takes reports too") {

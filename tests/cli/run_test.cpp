@@ -40,6 +40,31 @@ TEST_CASE("a bad flag, or a program that cannot start, is one line") {
   CHECK(space.corral({"run", "--strya", "fix", trainer_path()}).status == 2);
 }
 
+TEST_CASE("a report or a trace that would replace another kind of file is refused before the program starts") {
+  const Workspace space;
+  space.write("train.py", "print()");
+  for (const char* flag : {"--report", "--trace"}) {
+    const Outcome outcome = space.corral({"run", flag, "train.py", trainer_path(), "clean"});
+    CHECK(outcome.status == 2);
+    CHECK(Text{outcome.err} == Containing{"train.py: is not a"});
+  }
+  CHECK(space.files().size() == 1);
+  CHECK(space.read("train.py") == "print()");
+}
+
+TEST_CASE("a run whose later reports could not be saved passes neither --error-exitcode nor check") {
+  if (cannot_preload_into_other_programs()) return;
+  const Workspace space;
+  const Outcome outcome = space.shell(
+      "ulimit -f 16; $CORRAL run --error-exitcode 7 --report r.json $SCENARIOS steps 'repeat=300 { malloc=2M }'",
+      {{"SCENARIOS", support::in_build("tests/programs/scenarios-sim-static")}});
+  CHECK(outcome.status == 7);
+  CHECK(Text{outcome.err} == Containing{"No verdict"});
+  const Outcome check = space.corral({"check", "r.json"});
+  CHECK(check.status == 2);
+  CHECK(Text{check.out} == Containing{"No verdict"});
+}
+
 TEST_CASE("a killed program's last report is read") {
   const Outcome outcome = Workspace().corral({"run", trainer_path(), "killed"});
   CHECK(outcome.status == 128 + 9);
@@ -55,8 +80,8 @@ TEST_CASE("arguments, stdin, the exit status and LD_PRELOAD pass through") {
                                         R"( sh -c 'printf "<%s>" "$@"; cat; echo $LD_PRELOAD; exit 7' sh )"
                                         R"(--help '' 'a b' -- summary --report=x '[1,2]' '"q"' ++ {} %% -q)");
     CHECK(outcome.status == 7);
-    CHECK(outcome.out == "<--help><><a b><--><summary><--report=x><[1,2]><\"q\"><++><{}><%%><-q>input\nlibm.so.6:" +
-                             support::in_build("shim/libcorral.so\n"));
+    CHECK(outcome.out == "<--help><><a b><--><summary><--report=x><[1,2]><\"q\"><++><{}><%%><-q>input\n" +
+                             support::in_build("shim/libcorral.so:libm.so.6\n"));
   }
 }
 

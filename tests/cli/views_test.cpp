@@ -88,4 +88,11 @@ TEST_CASE("only the same fault on several ranks is merged") {
   CHECK(Text{space.corral({"summary", "."}).out} == Containing{"\n3 errors\n"});
 }
 
+TEST_CASE("a thread's bytes are what it allocated, and not also what it gave back") {
+  Report report = sample_report(1, true);
+  report.threads[0].calls = {{1, "cuMemCreate", true, 1, 77 * MiB}, {1, "cuMemRelease", true, 1, 77 * MiB}};
+  const Workspace space;
+  CHECK(Text{space.corral({"summary", "--all", space.save("r.json", report)}).out} == Containing{"2 calls, 77 MiB"});
+}
+
 }  // namespace cli_test

@@ -11,7 +11,8 @@ using support::Containing;
 using support::Text;
 
 constexpr std::array allocator_modes{"backend:native", "expandable_segments:True", "backend:cudaMallocAsync"};
-constexpr std::array guarded_jobs{"pytorch", "graphs", "compiled", "nccl", "mixture", "cupy_libraries", "jax", "numba"};
+constexpr std::array guarded_jobs{"pytorch",        "graphs", "compiled", "compiled_with_graphs", "nccl", "mixture",
+                                  "cupy_libraries", "jax",    "numba"};
 
 struct Job {
   std::shared_future<support::Outcome> plain;
@@ -22,8 +23,9 @@ struct Job {
 const Job& job(const char* name) {
   static const auto jobs = [] {
     std::map<std::string, Job> started;
-    for (const char* each : {"compiled", "pytorch", "pytorch_uncached", "graphs", "nccl", "profiler", "shared_tensors",
-                             "cupy_libraries", "jax", "numba", "stray_thread", "accounting", "mixture"}) {
+    for (const char* each :
+         {"compiled", "pytorch", "pytorch_uncached", "graphs", "nccl", "profiler", "shared_tensors", "cupy_libraries",
+          "jax", "numba", "stray_thread", "accounting", "mixture", "compiled_with_graphs"}) {
       const support::Command command{{"python3", support::in_source("tests/gpu/jobs.py"), each}};
       started[each].preloaded = std::async(std::launch::async, gpu::observe, command);
       started[each].plain = std::async(each == std::string("accounting") ? std::launch::deferred : std::launch::async,
@@ -45,6 +47,7 @@ const gpu::Observed& ledger_job(const char* name) {
     };
     for (const char* mode : allocator_modes)
       start(mode, {{"python3", file, "tensors"}, {{"PYTORCH_CUDA_ALLOC_CONF", mode}}});
+    start("graph_nodes", {{"python3", file, "graph_nodes"}});
     start("over_fraction", {{"python3", file, "over_fraction"}});
     start("leaking", {{"python3", example, "--steps", "40", "--keep-outputs"}});
     return started;
@@ -136,7 +139,9 @@ TEST_CASE("PyTorch's profiler still sees kernels") {
 }
 
 TEST_CASE("Tensors shared through torch.multiprocessing arrive right from inside a chunk") {
-  if (can_run("torch")) CHECK(Text{check_unchanged("shared_tensors").outcome.err} == Containing{"shares its chunk"});
+  if (!can_run("torch")) return;
+  const auto& stats = check_unchanged("shared_tensors").report.at("devices").at(0).at("stats");
+  CHECK(stats.at("inactive_split_bytes").at("large_pool").at("peak") > 0);
 }
 
 TEST_CASE("cuBLAS, cuFFT and cuSOLVER give CuPy the same results") {
@@ -221,6 +226,16 @@ TEST_CASE("A tensor that PyTorch's own limit refuses has that for its cause") {
   CHECK(report.at("devices").at(0).at("out_of_memory").at(0).at("cause") == "limit");
 }
 
+TEST_CASE("What a graph's own allocation nodes take is in the ledger until it is trimmed") {
+  if (!can_run("cuda.bindings")) return;
+  const gpu::Observed& observed = ledger_job("graph_nodes");
+  INFO(observed.outcome.err);
+  REQUIRE(observed.outcome.status == 0);
+  CHECK(check_ledger(observed, "graph") < 32 << 20);
+  const auto& ledger = observed.report.at("devices").at(0).at("ledger");
+  CHECK(ledger.at("peak_total_bytes").get<long>() - ledger.at("total_bytes").get<long>() >= 256 << 20);
+}
+
 TEST_CASE("Under the guard, frameworks give the same results and no finding", "[guard]") {
   if (!can_run("torch") || !can_run("cupy") || !can_run("jax") || !can_run("numba")) return;
   for (const char* name : guarded_jobs) {
@@ -245,5 +260,20 @@ TEST_CASE("The guard names the Python line of a bad access in cuBLAS, in PyTorch
     const auto& finding = guarded_job(name).report.at("findings").at(0);
     CHECK(finding.at("kind") == kind);
     CHECK(Text{finding.at("access").at("launches").at(0).at("launched_at")} == Containing{name});
+  }
+}
+
+// Last, since it fills the GPU.
+TEST_CASE("A library that fails beside PyTorch's unused cache is named, with what emptying the cache gives back") {
+  if (!can_run("torch") || !can_run("cupy")) return;
+  for (const char* mode : {"backend:native", "expandable_segments:True"}) {
+    const gpu::Observed observed = gpu::observe(
+        {{"python3", support::in_source("tests/gpu/jobs.py"), "starved"}, {{"PYTORCH_CUDA_ALLOC_CONF", mode}}});
+    INFO(mode << observed.outcome.err);
+    REQUIRE(observed.outcome.status == 0);
+    const auto& event = observed.report.at("devices").at(0).at("out_of_memory").at(0);
+    CHECK(event.at("cause") == "starved");
+    CHECK(event.at("library") == "CuPy");
+    CHECK(event.at("releasable") == std::stol(observed.outcome.out));
   }
 }

@@ -79,6 +79,55 @@ def compiled():
     train(seeded_torch().compile)
 
 
+def compiled_with_graphs():
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    torch = seeded_torch()
+    model = torch.nn.Sequential(torch.nn.Linear(256, 256), torch.nn.GELU(), torch.nn.Linear(256, 8)).cuda()
+    fast = torch.compile(model, mode="reduce-overhead")
+    for _ in range(5):
+        model.zero_grad()
+        fast(torch.randn(32, 256, device="cuda")).square().sum().backward()
+    show(model[0].weight.grad.cpu().numpy())
+
+
+def graph_nodes():
+    """A graph whose allocation node is added by hand, and a trim of what it took."""
+    from cuda.bindings import runtime
+
+    def must(status, *results):
+        assert status == 0, status
+        return results[0] if results else None
+
+    must(*runtime.cudaSetDevice(0))
+    graph, node = must(*runtime.cudaGraphCreate(0)), runtime.cudaMemAllocNodeParams()
+    node.bytesize = 256 << 20
+    node.poolProps.allocType = runtime.cudaMemAllocationType.cudaMemAllocationTypePinned
+    node.poolProps.location.type = runtime.cudaMemLocationType.cudaMemLocationTypeDevice
+    allocation = must(*runtime.cudaGraphAddMemAllocNode(graph, None, 0, node))
+    must(*runtime.cudaGraphAddMemFreeNode(graph, [allocation], 1, node.dptr))
+    must(*runtime.cudaGraphLaunch(must(*runtime.cudaGraphInstantiate(graph, 0)), 0))
+    must(*runtime.cudaDeviceSynchronize())
+    must(*runtime.cudaDeviceGraphMemTrim(0))
+
+
+def starved():
+    """CuPy fails beside PyTorch's unused cache, and then follows the advice. It needs the whole GPU."""
+    import cupy
+
+    torch = seeded_torch()
+    kept = torch.ones(1 << 20, device="cuda")
+    cached = [torch.empty(1 << 30, dtype=torch.uint8, device="cuda") for _ in range(torch.cuda.mem_get_info()[0] >> 30)]
+    del cached
+    try:
+        cupy.cuda.alloc(4 << 30)
+    except MemoryError:
+        reserved = torch.cuda.memory_reserved()
+        torch.cuda.empty_cache()
+        cupy.cuda.alloc(4 << 30)
+        print(reserved - torch.cuda.memory_reserved())
+    return kept
+
+
 def nccl():
     torch = seeded_torch()
     torch.cuda.set_device(0)

@@ -75,7 +75,8 @@ TEST_CASE("no count is lost when threads run at once", "[attribution]") {
 
 TEST_CASE("the other kinds of memory are recorded too, and pitched memory is pooled", "[attribution][gpu]") {
   if (skipped_without_gpu()) return;
-  const Json report = succeed(steps("pitched=1000 free pitched=1000 pinned=1M managed=2M malloc-async=4M")).report();
+  const Json report =
+      succeed(steps("repeat=3 { pitched=1000 free } pitched=1000 pinned=1M managed=2M malloc-async=4M")).report();
   CHECK(report.number("devices/0/health/hits") == 1);
   CHECK(count_of(report, "cudaMallocManaged") == 1);
   CHECK(count_of(report, "cudaMallocAsync") == 1);
@@ -104,10 +105,43 @@ TEST_CASE("ranks are read from each launcher's variables", "[attribution]") {
                                     {"PALS_RANKID", "PALS_LOCAL_RANKID"},
                                     {"JSM_NAMESPACE_RANK", "JSM_NAMESPACE_LOCAL_RANK"},
                                     {"SLURM_PROCID", "SLURM_LOCALID"}}) {
-    const Json report = succeed(steps("work", {{rank, "13"}, {local, "5"}})).report();
+    const Json report = succeed(steps("work", {{rank, "13"}, {local, "5"}, {"SLURM_STEP_ID", "0"}})).report();
     CHECK(report.number("process/rank") == 13);
     CHECK(report.number("process/local_rank") == 5);
   }
+}
+
+TEST_CASE("a Slurm batch script, and salloc's shell, are no rank", "[attribution]") {
+  for (const char* step : {"", "4294967290"}) {
+    Environment batch{{"SLURM_JOB_ID", "7"}, {"SLURM_PROCID", "0"}, {"SLURM_LOCALID", "0"}};
+    if (*step != '\0') batch["SLURM_STEP_ID"] = step;
+    const Json report = succeed(steps("work", batch)).report();
+    CHECK(report.is_null("process/rank"));
+    CHECK(report.is_null("process/local_rank"));
+    CHECK(!report.text("process/run").starts_with("slurm"));
+  }
+}
+
+TEST_CASE("a parent that sets its title is still of one run with its children", "[attribution]") {
+  if (skipped_under_emulator()) return;
+  const std::vector<Json> reports = succeed(steps("work set-title spawn { work } spawn { work }")).reports();
+  REQUIRE(reports.size() == 3);
+  for (const Json& report : reports) CHECK(report.text("process/run") == reports[0].text("process/run"));
+}
+
+TEST_CASE("a plugin's leak is not blamed on the one that had its addresses before", "[attribution]") {
+  const auto use = [](const char* plugin) {
+    return " load=" + test_program(plugin) + " repeat=300 { call=step work work } ";
+  };
+  const Run run = succeed(steps("work" + use("libstep-frees.so") + "unload" + use("libstep-leaks.so"), {}, "shared"));
+  INFO(run.description);
+  CHECK(run.report().only("findings", "kind", "steady-growth").text("stack/0/module").ends_with("libstep-leaks.so"));
+}
+
+TEST_CASE("a plugin that is loaded again and again has one place", "[attribution]") {
+  const std::string round = "load=" + test_program("libstep-leaks.so") + " call=step unload";
+  const Json report = succeed(steps("work repeat=20 { " + round + " }", {}, "shared")).report();
+  CHECK(report.number("devices/0/holders/0/count") == 20);
 }
 
 TEST_CASE("arguments, which may be secret, are recorded only on request", "[attribution]") {

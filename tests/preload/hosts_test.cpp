@@ -108,11 +108,61 @@ TEST_CASE("exit while threads allocate ends with the program's status and a whol
 TEST_CASE("a signal handler that interrupts the pool may call exit, and exit handlers CUDA", "[hosts]") {
   if (skipped(sanitized, "a sanitizer has its own malloc")) return;
   Environment environment = preloading(shim(), test_program("libinterrupting-malloc.so"));
-  environment["CORRAL_STACKS"] = "off";
+  environment.insert({{"CORRAL_STACKS", "off"}, {"CORRAL_MAX_IDLE", "4M"}});
   const Run run = launch(steps("malloc=1 exit-inside-malloc", environment));
   INFO(run.description);
   CHECK(run.status == 7);
   CHECK(run.numbers("free at exit") == std::vector<long long>{4});  // cudaErrorCudartUnloading
+}
+
+TEST_CASE("a signal handler may call exit at any moment of a traced loop", "[hosts]") {
+  if (skipped(sanitized, "a sanitizer reports calls from a signal handler") || skipped_under_emulator()) return;
+  Command command = fenced("work malloc=1K exit-inside-loop", {{"CORRAL_TRACE", "calls"}});
+  command.patience_seconds = 30;
+  for (const Run& run : launch_all(std::vector(12, command))) CHECK(run.status == 7);
+}
+
+TEST_CASE("a thread with the smallest stack may be the one to start CUDA, stray, run out of memory and exit",
+          "[hosts]") {
+  if (skipped(sanitized, "a sanitizer needs more stack itself")) return;
+  const Run run =
+      succeed(steps("small-stack=16K { set=1 work malloc=1M try-malloc=100G small-stack=16K { event } "
+                    "try-free=8 repeat=3 { malloc=4M free } write-report exit }",
+                    {{"CORRAL_TRACE", "calls"}}));
+  INFO(run.description);
+  CHECK(findings_in(run.report()) == Strings{"error unset-device 0", "warning invalid-free 1"});
+  CHECK(run.report().flag("complete"));
+  CHECK(Text{functions_in(run.report().only("findings", "kind", "unset-device").list("stack"))} ==
+        Containing{"create_event"});
+}
+
+TEST_CASE("a thread with a small stack has its places told apart, and may be cancelled", "[hosts]") {
+  if (skipped(sanitized, "a sanitizer needs more stack itself")) return;
+  const Json report = succeed(steps("small-stack=16K { repeat=3 { malloc=2M repeat=2 { malloc=4M } pitched=8M } "
+                                    "cancel-self malloc=1 free sleep-ms=1 }"))
+                          .report();
+  std::multiset<long long> held;
+  for (const Json& holder : report.list("devices/0/holders")) held.insert(holder.number("bytes"));
+  CHECK(held == std::multiset<long long>{6 * MiB, 24 * MiB, 24 * MiB});
+}
+
+TEST_CASE("contexts that have ended take no more room, and each new one is served afresh", "[hosts][gpu]") {
+  if (skipped_without_gpu()) return;
+  const std::string life = "repeat=4 { malloc=1K fill=3 check=3 free pinned=4M fill=3 check=3 free-pinned } ";
+  const long long lives = on_gpu() ? 36 : 200;
+  const std::string times = "repeat=" + std::to_string(lives);
+  for (const Run& run :
+       launch_all({steps(times + " { set=0 " + life + "reset }"), fenced(times + " { " + life + "reset }"),
+                   steps(times + " { create-context " + life + "destroy-context }")})) {
+    INFO(run.description);
+    CHECK(run.printed("intact") == Strings(8 * lives, "yes"));
+    const std::vector<Json> contexts = run.report().list("devices/0/contexts");
+    REQUIRE(contexts.size() == 33);
+    CHECK(contexts.back().number("count") == lives - 32);
+    CHECK(run.report().number("devices/0/health/hits") >= lives);
+    CHECK(run.report().number("host_memory/pinned") == 0);
+    CHECK(findings_in(run.report()) == none);
+  }
 }
 
 TEST_CASE("a cancelled thread leaves no lock held", "[hosts]") {
@@ -174,8 +224,11 @@ TEST_CASE("another preload that uses RTLD_NEXT works before corral and after it"
   const std::string other = test_program("libother-preload.so");
   for (const Environment& order : {preloading(other, shim()), preloading(shim(), other)}) {
     const Run run = launch(steps("chdir=. " + loop_and_stray + " door=link", order));
-    check_pooled_and_watched(run);
-    CHECK(run.printed("passed on").at(0) == "chdir");
+    const bool is_before = order.at("LD_PRELOAD").starts_with(other);
+    if (is_before) check_pooled_and_watched(run);
+    const Strings passed = run.printed("passed on");
+    CHECK(std::count(passed.begin(), passed.end(), "cuMemFree_v2") == (is_before ? 1 : 11));
+    CHECK(passed.at(0) == "chdir");
     CHECK(Text{run.out} == Containing{"pthread_create"});
     CHECK(run.report().number("devices/0/stats/requested_bytes/all/current") == 0);
   }

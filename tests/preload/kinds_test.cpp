@@ -73,28 +73,49 @@ TEST_CASE("pinned memory is listed outside the device's pool, unless CORRAL_POOL
   CHECK(succeed(steps(script, {{"CORRAL_POOL_HOST", "on"}})).report().list("devices/0/outside_pool").empty());
 }
 
-TEST_CASE("idle pinned and managed memory goes back with no call, but only once the GPU is at rest", "[kinds][gpu]") {
+TEST_CASE("idle pinned memory goes back with no call, beside a kernel that never ends", "[kinds][gpu]") {
   if (skipped_without_gpu()) return;
-  for (const std::string round : {"pinned=64M free-pinned", "managed=64M free"}) {
-    const Run run = succeed(steps("repeat=5 { " + round + " } await=log:released", logged));
-    CHECK(pinned_at_end(run) == 0);
-    const Run busy = succeed(steps("work repeat=5 { " + round + " } endless-work sleep-ms=900 dump _exit", logged));
-    CHECK(Text{busy.files.at("log")} == Containing{round.substr(0, round.find('=')) + " chunk map"});
-    CHECK(busy.files.at("log").find("released") == std::string::npos);
+  const Run run = succeed(
+      steps("work resident repeat=5 { pinned=256M copy=1 free-pinned } endless-work await=log:released resident _exit",
+            logged));
+  CHECK(run.numbers("resident").at(1) - run.numbers("resident").at(0) < 128 * MiB);
+}
+
+TEST_CASE("idle managed memory goes back with no call, but only once the GPU is at rest", "[kinds][gpu]") {
+  if (skipped_without_gpu()) return;
+  succeed(steps("repeat=5 { managed=64M free } await=log:released", logged));
+  const Run busy = succeed(steps("work repeat=5 { managed=64M free } endless-work sleep-ms=900 dump _exit", logged));
+  CHECK(Text{busy.files.at("log")} == Containing{"managed chunk map"});
+  CHECK(busy.files.at("log").find("released") == std::string::npos);
+}
+
+TEST_CASE("a pooled pinned block can be used by a GPU that came before it, and by one that comes after", "[kinds]") {
+  const std::string pooled = "repeat=4 { pinned=4M free-pinned } pinned=4M ";
+  for (const Run& run : launch_all({steps("set=1 work set=0 " + pooled + "set=1 fill=5 sync check=5"),
+                                    steps("set=0 " + pooled + "set=1 fill=5 sync check=5"),
+                                    steps(pooled + "fill=5 sync check=5", {{"CUDA_SIM_DRIVER_VERSION", "12050"}})})) {
+    INFO(run.description);
+    CHECK(run.printed("intact") == Strings{"yes"});
+    CHECK(served(run, "pinned") == 2);
   }
+}
+
+TEST_CASE("where the driver cannot map the host's pages, pinned memory is its own", "[kinds]") {
+  const Run run = succeed(steps("repeat=9 { pinned=4M fill=5 free-pinned }", {{"CUDA_SIM_HOST_PAGES", "0"}}));
+  CHECK(served(run, "pinned") == 0);
+  CHECK(run.err == nothing);
 }
 
 TEST_CASE("no kernel gets in between the look at an idle GPU and the release", "[kinds]") {
   for (const char* mode : {"sync", "fence"}) {
-    const Environment slow{{"CORRAL_POOL_HOST", "on"}, {"CORRAL_FREE", mode}, {"CUDA_SIM_UNPIN_MS", "500"}};
-    const Run run = succeed(
-        steps("work pinned=100 free-pinned await=stderr:unpinning busy=legacy { await=log:released waited _exit }",
-              logged + slow));
+    const Environment slow{{"CORRAL_MAX_IDLE", "4M"}, {"CORRAL_FREE", mode}, {"CUDA_SIM_FREE_MS", "500"}};
+    const Run run = succeed(steps(
+        "work managed=2M free await=stderr:freeing busy=legacy { await=log:released waited _exit }", logged + slow));
     CHECK(run.out == "waited: no\n");
   }
 }
 
-TEST_CASE("idle pinned memory gives way to a cgroup's limit", "[kinds]") {
+TEST_CASE("idle pinned and managed memory gives way to a cgroup's limit", "[kinds]") {
   if (skipped(sanitized, "a sanitizer must be the first preload")) return;
   const Environment in_cgroup = in_made_up_cgroup();
   const auto after = [&](const std::string& left, const std::string& rest) {
@@ -106,16 +127,18 @@ TEST_CASE("idle pinned memory gives way to a cgroup's limit", "[kinds]") {
   CHECK(after("3G", "cgroup-has=1100M await=log:released") == 0);
   CHECK(after("3G", "pinned=1500M") == 1500 * MiB);
   // The GPU is never seen to be idle, unless launches are held up.
-  CHECK(after("3G",
-              "background { set=0 repeat=2 { work-ms=200 } touch=busy repeat=1000 { work-ms=200 sleep-ms=190 } } "
-              "await=busy cgroup-has=1100M await=log:released write-report _exit") == 0);
+  succeed(
+      steps("cgroup-has=3G repeat=5 { managed=256M free } "
+            "background { set=0 repeat=2 { work-ms=200 } touch=busy repeat=1000 { work-ms=200 sleep-ms=190 } } "
+            "await=busy cgroup-has=1100M await=log:released _exit",
+            in_cgroup));
 }
 
 TEST_CASE("beside a kernel that never ends, a short host does not keep calls waiting", "[kinds]") {
   if (skipped(sanitized, "a sanitizer must be the first preload")) return;
   // At a second each, these would outlast the alarm.
   const Run run =
-      launch(steps("cgroup-has=3G repeat=5 { pinned=256M free-pinned } endless-work cgroup-has=1100M sleep-ms=200 "
+      launch(steps("cgroup-has=3G repeat=5 { managed=256M free } endless-work cgroup-has=1100M sleep-ms=200 "
                    "alarm=40 repeat=100 { pinned=2M work } _exit",
                    in_made_up_cgroup()));
   CHECK(run.status == 0);

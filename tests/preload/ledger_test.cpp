@@ -94,11 +94,25 @@ TEST_CASE("where NVML's rows cannot be told apart, the figure is an estimate and
   CHECK(ledger.number("total_bytes") == 523 * MiB);
 }
 
+TEST_CASE("stream-ordered pools and pages on the host, and managed pools, take none of the GPU", "[ledger][gpu]") {
+  if (skipped_without_gpu()) return;
+  const Run run = succeed(steps("work from-pool=host free-async from-pool=host from-pool=managed host-pages=32M sync"));
+  INFO(run.description);
+  const Json report = run.report();
+  CHECK(entry_of(ledger_in(run), "stream-ordered", "peak_bytes") == 0);
+  CHECK(std::abs(ledger_in(run).number("unexplained_bytes")) <= 8 * MiB);
+  CHECK(report.number("host_memory/pinned") == 96 * MiB);
+  CHECK(report.only("devices/0/outside_pool", "kind", "pinned").number("bytes") == 96 * MiB);
+  CHECK(report.only("devices/0/outside_pool", "kind", "managed").number("bytes") == 64 * MiB);
+}
+
 TEST_CASE("corral's own memory is in the ledger, and a reset takes the driver's out", "[ledger]") {
   const Json ledger =
-      ledger_in(succeed(steps("malloc=1K repeat=8 { malloc=64M free }", {{"CORRAL_IDLE_SECONDS", "60"}})));
+      ledger_in(succeed(steps("malloc=1K repeat=3 { malloc=2K free } malloc=2K repeat=8 { malloc=64M free }",
+                              {{"CORRAL_IDLE_SECONDS", "60"}})));
   CHECK(entry_of(ledger, "pool-idle") == 64 * MiB);
-  CHECK(entry_of(ledger, "pool-waste") == 2 * MiB - KiB);
+  CHECK(entry_of(ledger, "pool-waste") == 2 * MiB - 2 * KiB);
+  CHECK(entry_of(ledger, "page-slack") == 2 * MiB - KiB);
   CHECK(ledger.number("unexplained_bytes") == 0);
 
   const Json after_reset = ledger_in(succeed(steps("malloc=64M repeat=40 { stream } reset")));

@@ -89,7 +89,7 @@ TEST_CASE("no scenario can tell that the pool is there", "[parity][gpu]") {
   Strings names = parity_scenarios();
   std::erase_if(names, needs_two_gpus);
   const RunsByName runs = check_parity({}, names);
-  for (const char* name : {"parity/random", "parity/late-write", "parity/ipc", "parity/ranges", "parity/free-waits"}) {
+  for (const char* name : {"parity/random", "parity/late-write", "parity/ipc", "parity/free-waits"}) {
     INFO(name);
     CHECK(total_of(runs.at(name).report(), "health/hits") > 0);
   }
@@ -101,7 +101,7 @@ TEST_CASE("no scenario can tell that the pool is there", "[parity][gpu]") {
     INFO(name);
     // Whether their churn earns shared chunks depends on how fast it goes.
     if (emulated() && std::string_view(name).starts_with("parity/room-")) continue;
-    CHECK(total_of(runs.at(name).report(), "stats/trappable_bytes/peak") > 0);
+    CHECK(total_of(runs.at(name).report(), "stats/trappable_bytes/peak") > 8 * MiB);
   }
 }
 
@@ -116,8 +116,9 @@ TEST_CASE("no scenario can tell when pinned memory is pooled too, and every bloc
   if (skipped_without_gpu()) return;
   Strings names = affordable_scenarios();
   std::erase_if(names, needs_whole_gpu);
-  const Json report =
-      check_parity({{"CORRAL_POOL_HOST", "on"}, {"CORRAL_MAX_IDLE", "1G"}}, names).at("parity/pinned").report();
+  const RunsByName runs = check_parity({{"CORRAL_POOL_HOST", "on"}, {"CORRAL_MAX_IDLE", "1G"}}, names);
+  if (!sanitized) CHECK(total_of(runs.at("parity/ranges").report(), "health/hits") > 0);
+  const Json report = runs.at("parity/pinned").report();
   CHECK(report.number("devices/0/pinned_stats/allocation/all/allocated") >
         report.number("devices/0/pinned_stats/segment/all/allocated"));
 }

@@ -124,8 +124,13 @@ TEST_CASE("CORRAL_LIMIT holds for each device, over all its contexts, and may be
   CHECK(run.printed("malloc") == Strings{"0", "2", "0"});
 }
 
+TEST_CASE("on an integrated GPU, the host's page cache does not keep the pool from serving", "[policy]") {
+  CHECK(device_after("repeat=50 { malloc=4M free malloc=8M free }", {{"CUDA_SIM_INTEGRATED", "1"}})
+            .number("health/hits") > 90);
+}
+
 TEST_CASE("chunks start small and level off at CORRAL_CHUNK_SIZE", "[policy]") {
-  CHECK(reserved_after("malloc=1") == 2 * MiB);
+  CHECK(reserved_after("repeat=3 { malloc=1 free } malloc=1") == 2 * MiB);
   for (const long long size : {16, 64}) {
     long long largest = 0;
     const Json device = device_after("churn-until-shared release-idle repeat=100 { malloc=2M } write-report _exit",

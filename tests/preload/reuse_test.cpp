@@ -16,12 +16,6 @@ void check_all_print(const std::string& name, const std::string& value, const st
   }
 }
 
-Strings shared_memory_files() {
-  Strings names;
-  for (const auto& entry : std::filesystem::directory_iterator("/dev/shm")) names.push_back(entry.path());
-  return names;
-}
-
 TEST_CASE("a late write does spoil memory that is reused without a wait", "[reuse][gpu]") {
   if (skipped_without_gpu()) return;
   check_all_print("intact", "no", {launch(steps("malloc=4M busy { write-late fill=1 sync-stream } sync check=1"))});
@@ -112,28 +106,39 @@ TEST_CASE("a fenced block is safe from another context and around a capture", "[
   check_all_print("captured", "yes", {runs[2], runs[3]});
 }
 
-TEST_CASE("an importer without corral gets the block or an error, never other bytes", "[reuse][gpu]") {
+const std::string small_blocks_share = "repeat=3 { malloc=1000 free } ";
+
+TEST_CASE("a process without corral opens any block, wherever it lies in a chunk", "[reuse][gpu]") {
   if (skipped_without_gpu()) return;
   const std::string import = " export unset=LD_PRELOAD spawn { import { check=2 } sync } export";
   const std::string neighbours = "malloc=1000 copy=1 malloc=1000 copy=2";
-  const Strings before = shared_memory_files();
-  const std::vector<Run> runs = launch_all({steps(neighbours + import), steps("malloc=100M copy=2" + import),
-                                            steps(neighbours + import, {{"CORRAL_MAX_SPLIT", "0"}})});
-  check_all_print("imported", "no", {runs[0]});
-  CHECK(runs[0].times_said("CORRAL_MAX_SPLIT=0") == 1);
+  const std::vector<Run> runs =
+      launch_all({steps(small_blocks_share + neighbours + import),
+                  steps("churn-until-shared malloc=3M copy=1 malloc=3M copy=2" + import), steps(neighbours + import),
+                  steps("malloc=100M copy=2" + import), fenced(neighbours + import)});
+  check_all_print("intact", "yes", runs);
+  check_all_print("own range", "yes", runs);
+  for (const Run& run : runs) CHECK(run.err == nothing);
+  CHECK(runs[0].report().number("devices/0/stats/inactive_split/small_pool/current") > 0);
+  CHECK(runs[1].report().number("devices/0/stats/inactive_split/large_pool/current") > 0);
+}
 
-  check_all_print("intact", "yes", {runs[1], runs[2]});
-  CHECK(runs[1].err + runs[2].err == nothing);
-  for (const std::string& name : shared_memory_files()) {
-    INFO(name);
-    CHECK((std::count(before.begin(), before.end(), name) == 1 || name.find("corral") == std::string::npos));
+TEST_CASE("exported small blocks take no more than they do under the driver", "[reuse][gpu]") {
+  if (skipped_without_gpu()) return;
+  const std::string script = small_blocks_share + "export-frames=3200 { malloc=64K } release-idle";
+  for (const Run& run : launch_all({steps(script), fenced(script)})) {
+    INFO(run.description);
+    CHECK(run.report().number("devices/0/stats/reserved_bytes/all/peak") <= 100 * 64 * KiB + 4 * MiB);
+    CHECK(entry_of(run.report().at("devices/0/ledger"), "page-slack") <= 4 * MiB);
   }
 }
 
 TEST_CASE("where a driver's IPC handles are laid out otherwise, a shared block's export fails and says why",
           "[reuse]") {
-  const Run run = launch(steps("malloc=1000 export say=alone malloc=1000 export", {{"CUDA_SIM_OTHER_IPC", "1"}}));
-  CHECK(run.out == "alone\n");
+  const Environment other{{"CUDA_SIM_OTHER_IPC", "1"}};
+  succeed(steps("malloc=1000 malloc=1000 export", other));
+  succeed(steps(small_blocks_share + "malloc=1000 export malloc=1000 export", other));
+  const Run run = launch(steps(small_blocks_share + "malloc=1000 malloc=1000 export", other));
   CHECK(run.times_said("a form that corral does not know") == 1);
   CHECK(run.times_said("status 801") == 1);
 }

@@ -147,8 +147,13 @@ TEST_CASE("memory that another process holds is blamed on it", "[gpu]") {
 
 TEST_CASE("running out because of holes, of the limit, or of memory outside the pool is told apart", "[statistics]") {
   const Environment small_gpu{{"CUDA_SIM_MEMORY", "1G"}};
-  const Json holes =
-      out_of_memory_in(succeed(steps("repeat=400 { malloc=1M } repeat=200 { hole } try-malloc=200M", small_gpu)));
+  const std::string with_holes = "repeat=400 { malloc=1M } repeat=200 { hole } try-malloc=200M";
+  const Json in_drivers_pages = out_of_memory_in(succeed(steps(with_holes, small_gpu)));
+  CHECK(in_drivers_pages.text("verdict") == "fragmented");
+  CHECK(Text{in_drivers_pages.text("message")} == Containing{"200 MiB lies unused in pages"});
+
+  const Json holes = out_of_memory_in(
+      succeed(steps(with_holes, {{"CUDA_SIM_MEMORY", "1G"}, {"CORRAL_MAX_IDLE", "4M"}, {"CORRAL_MAX_WASTE", "50%"}})));
   CHECK(holes.text("verdict") == "fragmented");
   CHECK(holes.number("live") == 200 * MiB);
   CHECK(holes.number("holes") > 100 * MiB);

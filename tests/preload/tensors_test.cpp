@@ -117,5 +117,41 @@ TEST_CASE("a cache in pieces is told from tensors that fill the GPU", "[tensors]
   }
 }
 
+TEST_CASE("where another caller fails beside segments that hold no tensor, the advice is to empty the cache",
+          "[tensors]") {
+  if (lacks_python()) return;
+  const Run run = run_python(
+      "from stand_in import *\nkept = Tensor(4096)\nfor step in range(11): Tensor(1024)\n"
+      "ctypes.CDLL('libcudart.so.13').cudaMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(2 << 30))");
+  INFO(run.description);
+  const Json event = run.report().at("devices/0/out_of_memory/0");
+  CHECK(event.text("cause") == "starved");
+  CHECK(event.number("releasable") == 11 * GiB);
+  CHECK(Text{event.text("advice")} == Containing{"torch.cuda.empty_cache()"});
+}
+
+TEST_CASE("advice on a cache in pieces names the variable that is in force, with its options", "[tensors]") {
+  if (lacks_python()) return;
+  const auto advice = [](const Environment& environment) {
+    return run_python("from stand_in import *\nfor step in range(20): Tensor(1024)", environment)
+        .report()
+        .text("devices/0/out_of_memory/0/advice");
+  };
+  CHECK(advice({}) == "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.");
+  CHECK(advice({{"PYTORCH_ALLOC_CONF", "a:1"}}) == "Set PYTORCH_ALLOC_CONF=a:1,expandable_segments:True.");
+  CHECK(advice({{"PYTORCH_ALLOC_CONF", "a:1"}, {"PYTORCH_CUDA_ALLOC_CONF", "b:2"}}) ==
+        "Set PYTORCH_CUDA_ALLOC_CONF=b:2,expandable_segments:True.");
+  CHECK(advice({{"PYTORCH_ALLOC_CONF", "expandable_segments:True"}}).starts_with("Look for"));
+}
+
+TEST_CASE("the guard says that it covers no tensor of the cudaMallocAsync back end", "[tensors]") {
+  if (lacks_python()) return;
+  const Run run = run_python("from stand_in import *\nlibrary.tensor_in_order(ctypes.c_long(4 << 20))",
+                             {{"CORRAL_GUARD", "on"}, {"PYTORCH_ALLOC_CONF", "backend:cudaMallocAsync,a:1"}});
+  CHECK(run.times_said("covers none of them. Set PYTORCH_ALLOC_CONF=a:1,backend:native.") == 1);
+  CHECK(Text{run.report().text("devices/0/health/summary")} ==
+        Containing{"did not cover up to 4 MiB from cudaMallocAsync"});
+}
+
 }  // namespace
 }  // namespace preload

@@ -40,6 +40,9 @@ inline std::size_t gpu_memory() { return setting("CUDA_SIM_MEMORY", 16 * gibibyt
 /// What another process holds on each GPU.
 inline std::size_t neighbours_memory() { return setting("CUDA_SIM_NEIGHBOUR", 0); }
 
+/// Such a GPU counts the host's page cache as used, and so says that little is free.
+inline bool is_integrated() { return setting("CUDA_SIM_INTEGRATED", 0) != 0; }
+
 inline int gpu_pci_bus(int gpu) { return 0x10 + gpu; }
 
 inline std::array<unsigned char, 16> gpu_uuid(int gpu) {

@@ -22,8 +22,6 @@ using Device = std::uintptr_t;
 struct ProcessInfo {
   unsigned pid;
   unsigned long long used_bytes;
-  unsigned gpu_instance;
-  unsigned compute_instance;
 };
 
 namespace {
@@ -53,9 +51,9 @@ std::size_t compute_bytes(int gpu) {
 
 Status list(std::size_t own_bytes, std::size_t neighbours_bytes, unsigned& count, ProcessInfo* processes) {
   std::vector<ProcessInfo> listed;
-  if (neighbours_bytes > 0) listed.push_back({1, neighbours_bytes, ~0U, ~0U});
+  if (neighbours_bytes > 0) listed.push_back({1, neighbours_bytes});
   if (own_bytes > 0)
-    listed.push_back({static_cast<unsigned>(getpid() + setting("CUDA_SIM_NVML_PID_OFFSET", 0)), own_bytes, ~0U, ~0U});
+    listed.push_back({static_cast<unsigned>(getpid() + setting("CUDA_SIM_NVML_PID_OFFSET", 0)), own_bytes});
   const unsigned room = processes ? count : 0;
   count = listed.size();
   if (room < count) return insufficient_size;
@@ -111,12 +109,12 @@ Status nvmlDeviceGetUUID(Device device, char* uuid, unsigned length) {
   return success;
 }
 
-Status nvmlDeviceGetComputeRunningProcesses_v3(Device device, unsigned* count, ProcessInfo* processes) {
+Status nvmlDeviceGetComputeRunningProcesses(Device device, unsigned* count, ProcessInfo* processes) {
   if (const Status status = check(device, count)) return status;
   return list(compute_bytes(gpu_of(device)), neighbours_memory(), *count, processes);
 }
 
-Status nvmlDeviceGetGraphicsRunningProcesses_v3(Device device, unsigned* count, ProcessInfo* processes) {
+Status nvmlDeviceGetGraphicsRunningProcesses(Device device, unsigned* count, ProcessInfo* processes) {
   if (const Status status = check(device, count)) return status;
   return list(setting("CUDA_SIM_FOREIGN", -1) == gpu_of(device) ? graphics_bytes : 0, 0, *count, processes);
 }

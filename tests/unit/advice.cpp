@@ -23,18 +23,19 @@ TEST_CASE("Fenced frees are advised for the time that they would save, and not f
   CHECK(advice(1s, true).empty());
 }
 
-TEST_CASE("PyTorch's cache is advised against only where it holds far more than its tensors ever took") {
-  const auto advice = [](Bytes most_tensors, const char* other = "context") {
-    report::Device device;
-    device.ledger = report::Ledger{.entries = {{.kind = "tensor", .bytes_at_peak = GiB, .peak_bytes = most_tensors},
-                                               {.kind = "framework-cache", .bytes_at_peak = 19 * GiB},
-                                               {.kind = other}}};
-    report::advise_on_cache(device);
-    return device.health.advice;
+TEST_CASE("A pool that reuses nothing is blamed on the sizes only where nothing else is in the way") {
+  const auto told = [](std::uint64_t crowded, int contexts, bool shares) {
+    report::Device device{.total_bytes = 16 * GiB, .contexts = {{.count = contexts}}};
+    device.health.counts = {.misses = 1000, .puts = 1000, .evictions = 1000, .crowded = crowded};
+    device.stats.reserved_bytes.all = {.peak = 8 * MiB, .allocated = 8000 * MiB};
+    report::assess_health(device, {.policy = {.shares = shares}}, 1s);
+    return Text{device.health.summary + ' ' + device.health.advice + '|'};
   };
-  CHECK(Text{advice(6 * GiB)} == Containing{"an estimated 13"});
-  CHECK(advice(16 * GiB).empty());
-  CHECK(advice(6 * GiB, "graph").empty());
+  CHECK(told(0, 1, true) == Containing{"Sizes vary too much"});
+  CHECK(told(990, 1, true) == Containing{"nearly full"});
+  CHECK(told(0, 1000, true) == Containing{"keeps ending its contexts"});
+  CHECK(told(0, 1, false) == Containing{"gives memory to other processes"});
+  CHECK(told(0, 1, false) == Containing{". |"});
 }
 
 }  // namespace unit::advice

@@ -16,7 +16,7 @@ struct Rig final : pool::Upstream {
   pool::Grant acquire(Bytes size, bool /*direct*/, pool::Tag /*asker*/) override {
     ++acquisitions;
     if (const int error = fail ? fail() : 0) return {.error = error};
-    if (size > pool::largest_small && !exact) size = round_up(size, pool::page);
+    if (!exact) size = pool::driver_size(size);
     if (held + size > capacity) return {.error = pool::out_of_memory};
     // The lowest gap that fits, so that addresses come round again as the driver's do.
     Address address = GiB;

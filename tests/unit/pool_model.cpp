@@ -105,7 +105,7 @@ class Player {
 
   void allocate(bool direct) {
     Bytes size = 1 + below(Bytes{2} << below(28));
-    if (direct && size > pool::largest_small) size = round_up(size, pool::page);
+    if (direct) size = pool::driver_size(size);
     const pool::Grant grant = direct ? pool::Grant(rig_.pool.forward(size, {})) : rig_.try_allocate(size);
     if (grant.error != 0) return;
     CHECK(grant.address % (size > pool::largest_small ? pool::page : 512) == 0);
@@ -117,7 +117,7 @@ class Player {
 
   void free(Bytes kind) {
     const Address address = any_owned()->first;
-    if (kind < 51) rig_.pool.with_block(address, [](pool::Block& block) { block.exported = pool::Export::as_block; });
+    if (kind < 51) rig_.pool.with_block(address, [](pool::Block& block) { block.exported = true; });
     if (kind < 62) {
       const pool::Freeing freeing = rig_.pool.begin_free(address);
       if (kind >= 58 || freeing.direct) return rig_.pool.cancel_free(freeing);

@@ -221,7 +221,7 @@ TEST_CASE("A loop settles in its third round, and its memory expires half a seco
   CHECK(rig.held == 4 * GiB);
   rig.review(500ms);
   CHECK(rig.held == 0);
-  CHECK(rig.pool.slack().idle_limit == 4 * MiB);
+  CHECK(rig.pool.slack().idle_limit == 0);
 
   rig.now = 2s;
   rig.use(4, GiB);
@@ -298,7 +298,7 @@ TEST_CASE("A small block never pins a huge chunk") {
 }
 
 TEST_CASE("Out of memory, idle chunks go back and the request is tried again, but not if there were none") {
-  Rig full;
+  Rig full({.pools_small = true});
   full.use(1, 512);
   full.capacity = 16 * MiB;
   CHECK(full.try_allocate(16 * MiB).error == 0);
@@ -343,9 +343,9 @@ TEST_CASE("On a nearly full device no idle chunk is kept") {
 }
 
 TEST_CASE("An exported block's bytes are not reused, and its chunk goes back once it is idle") {
-  Rig rig;
+  Rig rig({.pools_small = true});
   const Address neighbour = rig.allocate(512), exported = rig.allocate(512);
-  rig.pool.with_block(exported, [](pool::Block& block) { block.exported = pool::Export::as_block; });
+  rig.pool.with_block(exported, [](pool::Block& block) { block.exported = true; });
   rig.free(exported);
   const Address next = rig.allocate(512);
   CHECK(next != exported);
@@ -354,8 +354,36 @@ TEST_CASE("An exported block's bytes are not reused, and its chunk goes back onc
   CHECK(rig.held == 0);
 }
 
+TEST_CASE("Small blocks are the driver's own until churn, or their number, has earned a chunk") {
+  Rig churning;
+  for (int round = 0; round < 10; ++round) churning.use(1, 1000);
+  CHECK(churning.acquisitions == 3);
+
+  Rig growing;
+  for (int count = 0; count < 1024; ++count) growing.allocate(512);
+  CHECK(growing.held == 1024 * 512);
+  for (int count = 0; count < 1024; ++count) growing.allocate(512);
+  CHECK(growing.acquisitions == 1025);
+}
+
+TEST_CASE("After an export no new block shares a chunk, and large ones are still reused") {
+  for (const bool defers : {false, true}) {
+    Rig rig({.defers_frees = defers, .pools_small = true});
+    rig.churn_until_shared();
+    rig.allocate(512);
+    rig.pool.stop_sharing();
+    for (const Bytes size : {Bytes{512}, 4 * MiB, 4 * MiB, Bytes{512}})
+      CHECK(rig.chunks.at(rig.allocate(size)) == size);
+
+    for (int round = 0; round < 3; ++round) rig.use(1, 64 * MiB);
+    rig.acquisitions = 0;
+    rig.use(1, 64 * MiB);
+    CHECK(rig.acquisitions == 0);
+  }
+}
+
 TEST_CASE("Inside a chunk, only the start of a live block can be freed") {
-  Rig rig;
+  Rig rig({.pools_small = true});
   const Address first = rig.allocate(1000), second = rig.allocate(1000);
   rig.free(first);
   CHECK(rig.pool.begin_free(first).ownership == pool::Ownership::invalid);

@@ -11,7 +11,7 @@ Bytes worst_case(const Rig& rig) {
   rig.pool.walk([&](const pool::ChunkView& chunk) {
     Bytes smallest = chunk.size;
     for (const pool::BlockView& block : chunk.blocks) {
-      if (block.requested > 0) smallest = std::min(smallest, round_up(block.requested, pool::page));
+      if (block.requested > 0) smallest = std::min(smallest, pool::driver_size(block.requested));
     }
     waste += chunk.size - smallest;
   });
@@ -20,7 +20,8 @@ Bytes worst_case(const Rig& rig) {
 
 class Adversary {
  public:
-  Adversary(const pool::Policy& policy, Bytes bound, unsigned seed) : rig_(policy), bound_(bound), random_(seed) {
+  Adversary(const pool::Policy& policy, Bytes bound, unsigned seed, bool exports)
+      : rig_(policy), bound_(bound), exports_(exports), random_(seed) {
     rig_.capacity = 4 * GiB;
     rig_.headroom = 256 * MiB;
     rig_.account.max_waste = bound;
@@ -31,7 +32,7 @@ class Adversary {
     for (int move = 0; move < 8; ++move) {
       churn();
       (this->*std::array{&Adversary::keep_crumbs, &Adversary::shrink_to_fit, &Adversary::pin_chunks,
-                         &Adversary::run_full}[below(4)])();
+                         &Adversary::run_full, &Adversary::export_frames}[below(exports_ ? 5 : 4)])();
       keep_one_in(2 + below(30));
     }
     return worst_;
@@ -60,7 +61,7 @@ class Adversary {
       CHECK(live_ + round_up(size, pool::page) + bound_ > rig_.capacity);
       return false;
     }
-    blocks_.push_back({grant.address, round_up(size, pool::page)});
+    blocks_.push_back({grant.address, pool::driver_size(size)});
     live_ += blocks_.back().size;
     return true;
   }
@@ -104,6 +105,21 @@ class Adversary {
     for (int count = 0; count < 20 && take(up_to(250 * MiB)) && take(pool::page); ++count) give(blocks_.size() - 2);
   }
 
+  /// Small blocks that have earned their chunks, and then frames of any size. Most are exported and freed.
+  void export_frames() {
+    for (int round = 0; round < 4; ++round) {
+      const std::size_t kept = blocks_.size();
+      for (int count = 0; count < 40; ++count) take(1 + below(pool::largest_small));
+      while (round < 3 && blocks_.size() > kept) give(blocks_.size() - 1);
+    }
+    for (int count = 0; count < 300 && take(below(2) == 0 ? 64 * KiB : up_to(8 * MiB)); ++count) {
+      const std::size_t index = below(4) == 0 ? below(blocks_.size()) : blocks_.size() - 1;
+      rig_.pool.with_block(blocks_[index].address, [](pool::Block& block) { block.exported = true; });
+      rig_.pool.stop_sharing();
+      if (below(8) != 0) give(index);
+    }
+  }
+
   void run_full() {
     for (int count = 0; count < 150; ++count) {
       if (!take(up_to(200 * MiB))) give(below(blocks_.size()));
@@ -112,22 +128,25 @@ class Adversary {
 
   Rig rig_;
   Bytes bound_;
+  bool exports_;
   std::mt19937_64 random_;
   std::vector<Block> blocks_;
   Bytes live_ = 0;
   Bytes worst_ = 0;
 };
 
-TEST_CASE("Whatever a program frees next, its waste stays within the bound, and nothing fails that had that to spare") {
+TEST_CASE(
+    "Whatever a program exports or frees next, its waste stays within the bound, and nothing fails that had that to "
+    "spare") {
   const std::array<pool::Policy, 4> policies{{{},
                                               {.chunk_size = GiB, .max_split = GiB},
                                               {.roundup_divisions = 2},
                                               {.max_split = 16 * MiB, .max_idle = TiB, .defers_frees = true}}};
   for (const Bytes bound : {Bytes{0}, 64 * MiB, 512 * MiB}) {
     Bytes worst = 0;
-    for (unsigned seed = 0; seed < 8; ++seed) {
+    for (unsigned seed = 0; seed < 16; ++seed) {
       INFO("bound " << bound << ", seed " << seed);
-      worst = std::max(worst, Adversary(policies[seed % policies.size()], bound, seed).play());
+      worst = std::max(worst, Adversary(policies[seed % policies.size()], bound, seed, seed >= 8).play());
     }
     CHECK(worst >= bound / 10 * 9);  // Or the bound was never put to the test.
   }

@@ -17,7 +17,6 @@ long long nvml_figure() {
   struct Process {
     unsigned pid;
     unsigned long long bytes;
-    unsigned gpu_instance, compute_instance;
   };
   std::array<Process, 256> listed{};
   unsigned count = listed.size();
@@ -25,7 +24,7 @@ long long nvml_figure() {
   void* nvml = dlopen("libnvidia-ml.so.1", RTLD_NOW);
   if (reinterpret_cast<int (*)()>(dlsym(nvml, "nvmlInit_v2"))() != 0) return -1;
   must(reinterpret_cast<int (*)(unsigned, void**)>(dlsym(nvml, "nvmlDeviceGetHandleByIndex_v2"))(0, &device));
-  must(reinterpret_cast<int (*)(void*, unsigned*, Process*)>(dlsym(nvml, "nvmlDeviceGetComputeRunningProcesses_v3"))(
+  must(reinterpret_cast<int (*)(void*, unsigned*, Process*)>(dlsym(nvml, "nvmlDeviceGetComputeRunningProcesses"))(
       device, &count, listed.data()));
   for (const Process& process : listed) {
     if (process.pid == static_cast<unsigned>(getpid())) return static_cast<long long>(process.bytes);

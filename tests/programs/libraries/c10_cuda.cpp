@@ -35,6 +35,14 @@ extern "C" void* tensor_new(std::int64_t size) {
   return unused + left;
 }
 
+/// The newer of the variables that hold its options, which a release that reads it has among its constants.
+extern "C" const char* options_variable() { return "PYTORCH_ALLOC_CONF"; }
+
+extern "C" void* tensor_in_order(std::int64_t size) {
+  void* block = nullptr;
+  return cudaMallocAsync(&block, size, nullptr) == cudaSuccess ? block : nullptr;
+}
+
 extern "C" void tensor_delete(void* block, std::int64_t size) {
   if (is_uncached() && cudaFree(block) != cudaSuccess) std::abort();
   if (!is_uncached() && !is_silent()) c10::reportMemoryUsageToProfiler(block, -size, 0, 0, {});

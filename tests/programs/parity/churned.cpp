@@ -66,6 +66,15 @@ void pinned() {
       must(cudaHostGetFlags(&reported, block));
       show("flags", reported);
       tell("own range", has_range(block, block, size));
+      CUcontext owner = nullptr, current = nullptr;
+      must(cuPointerGetAttribute(&owner, CU_POINTER_ATTRIBUTE_CONTEXT, address_of(block)));
+      must(cuCtxGetCurrent(&current));
+      tell("in this context", owner == current);
+      const unsigned on = 1;
+      show("set SYNC_MEMOPS", cuPointerSetAttribute(&on, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, address_of(block)));
+      CUmemGenericAllocationHandle pages = 0;
+      show("as mapped pages", cuMemRetainAllocationHandle(&pages, block));
+      show_type("type", block);
       const unsigned long long id = buffer_id(block);
       char* source = allocate_filled(size + 1, 1);
       show("copy past its end", cudaMemcpy(block, source, size + 1, cudaMemcpyDefault));

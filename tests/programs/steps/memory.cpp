@@ -1,6 +1,7 @@
 // Verbs that allocate and free.
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
@@ -61,6 +62,34 @@ void allocate_in_stream_order(const Step& step) {
   keep(block);
 }
 
+/// 64 MiB from a new stream-ordered pool: `from-pool=host` or `from-pool=managed`.
+void allocate_from_pool(const Step& step) {
+  const bool on_host = step.value == "host";
+  const CUmemPoolProps properties{.allocType = on_host ? CU_MEM_ALLOCATION_TYPE_PINNED : CU_MEM_ALLOCATION_TYPE_MANAGED,
+                                  .location = {CU_MEM_LOCATION_TYPE_HOST}};
+  CUmemoryPool pool = nullptr;
+  CUdeviceptr address = 0;
+  must(cuMemPoolCreate(&pool, &properties));
+  must(cuMemAllocFromPoolAsync(&address, 64 * parity::mib, pool, nullptr));
+  keep({reinterpret_cast<void*>(address), 64 * parity::mib});
+}
+
+void create_host_pages(const Step& step) {
+  const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = {CU_MEM_LOCATION_TYPE_HOST}};
+  CUmemGenericAllocationHandle handle = 0;
+  must(cuMemCreate(&handle, step.number, &properties, 0));
+}
+
+/// Exports each block of the body's making, and frees all but every 32nd.
+void export_frames(const Step& step) {
+  for (std::size_t frame = 0; frame < step.number; ++frame) {
+    step.run_body();
+    cudaIpcMemHandle_t handle;
+    must(cudaIpcGetMemHandle(&handle, latest_block().start));
+    if (frame % 32 != 0) must(cudaFree(take_block()));
+  }
+}
+
 void free_block(const Step&) { must(cudaFree(take_block())); }
 
 /// Leaves the block on the stack, so that it can be freed again. The value is an offset into it.
@@ -80,10 +109,24 @@ void churn(const Step&) {
   }
 }
 
-/// A signal handler calls exit in the middle of a cudaMalloc, and an exit handler frees. Needs interrupting-malloc.
-void exit_inside_malloc(const Step&) {
+/// The signal's handler calls exit, and an exit handler frees the latest block.
+void exit_and_free_on(int signal) {
   must(on_exit([](int, void* block) { show("free at exit", cudaFree(block)); }, take_block()));
-  std::signal(SIGINT, [](int) { std::exit(7); });  // NOLINT(bugprone-signal-handler)
+  std::signal(signal, [](int) { std::exit(7); });  // NOLINT(bugprone-signal-handler)
+}
+
+/// That happens at some moment of a loop of small pairs.
+void exit_inside_loop(const Step&) {
+  exit_and_free_on(SIGALRM);
+  for (long round = 0;; ++round) {
+    if (round == 1000) ualarm(5000, 0);
+    must(cudaFree(parity::allocate(1024)));
+  }
+}
+
+/// Or in the middle of a cudaMalloc. Needs interrupting-malloc.
+void exit_inside_malloc(const Step&) {
+  exit_and_free_on(SIGINT);
   reinterpret_cast<void (*)(int)>(dlsym(RTLD_DEFAULT, "raise_in_next_malloc"))(SIGINT);
   for (void* start = nullptr;;) must(cudaMalloc(&start, 1));
 }
@@ -178,6 +221,7 @@ void import_from_file(const Step& step) {
   tell("imported", status == cudaSuccess);
   if (status != cudaSuccess) return;
   keep(block);
+  tell("own range", parity::has_range(block.start, block.start, block.bytes));
   step.run_body();
   must(cudaIpcCloseMemHandle(take_block()));
 }
@@ -189,6 +233,9 @@ const Vocabulary memory_verbs{
     {"pinned", allocate_pinned},
     {"managed", allocate_managed},
     {"malloc-async", allocate_in_stream_order},
+    {"from-pool", allocate_from_pool},
+    {"host-pages", create_host_pages},
+    {"export-frames", export_frames},
     {"free", free_block},
     {"try-free", try_to_free},
     {"try-driver-free", [](const Step&) { show("free", cuMemFree(address_of(latest_block().start))); }},
@@ -204,6 +251,7 @@ const Vocabulary memory_verbs{
     {"churn", churn},
     {"churn-until-shared", [](const Step&) { parity::churn_until_shared(); }},
     {"exit-inside-malloc", exit_inside_malloc},
+    {"exit-inside-loop", exit_inside_loop},
     {"door", use_door},
     {"attributes", ask_attributes},
     {"address", [](const Step&) { show("address", static_cast<long long>(address_of(latest_block().start))); }},

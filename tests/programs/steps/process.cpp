@@ -11,9 +11,11 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
+#include <utility>
 
 #include "tests/programs/steps/script.hpp"
 
@@ -114,6 +116,14 @@ void load_library(const Step& step) {
   must(latest_library == nullptr);
 }
 
+/// As setproctitle does: moves the environment, and writes over where it was.
+void overwrite_environment(const Step&) {
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    char* original = std::exchange(*entry, strdup(*entry));
+    std::memset(original, 0, std::strlen(original));
+  }
+}
+
 const Vocabulary process_verbs{
     {"await", await},
     {"version", show_version},
@@ -131,6 +141,9 @@ const Vocabulary process_verbs{
     {"visible", [](const Step& step) { setenv("CUDA_VISIBLE_DEVICES", step.value.c_str(), 1); }},
     {"unset", [](const Step& step) { unsetenv(step.value.c_str()); }},
     {"load", load_library},
+    {"unload", [](const Step&) { must(dlclose(latest_library)); }},
+    {"set-title", overwrite_environment},
+    {"write", [](const Step& step) { std::ofstream(step.value) << "the program's own"; }},
     {"call", [](const Step& step) { reinterpret_cast<void (*)()>(dlsym(latest_library, step.value.c_str()))(); }},
     {"signal", [](const Step& step) { kill(getpid(), step.integer()); }},
     {"alarm", [](const Step& step) { alarm(step.integer()); }},

@@ -76,6 +76,16 @@ void on_threads(const Step& step) {
   for (const pthread_t thread : threads) pthread_join(thread, nullptr);
 }
 
+/// `small-stack=16K { }` is one thread with a stack of that size, or the least that the system allows.
+void on_small_stack(const Step& step) {
+  pthread_attr_t attributes;
+  pthread_t thread{};
+  pthread_attr_init(&attributes);
+  must(pthread_attr_setstacksize(&attributes, std::max<std::size_t>(step.number, PTHREAD_STACK_MIN)));
+  must(pthread_create(&thread, &attributes, thread_main, const_cast<Step*>(&step)));
+  pthread_join(thread, nullptr);
+}
+
 void in_background(const Step& step) {
   for (int count = std::max(step.integer(), 1); count > 0; --count) pthread_detach(start_thread(step));
 }
@@ -113,6 +123,7 @@ void from_places(const Step& step) {
 
 const Vocabulary flow_verbs{
     {"thread", on_threads},
+    {"small-stack", on_small_stack},
     {"background", in_background},
     {"cancel-self", cancel_self},
     {"at-thread-exit", at_thread_exit},

@@ -1,5 +1,9 @@
 // Verbs that give the GPU something to do, and that look at the result.
 
+#include <dlfcn.h>
+
+#include <cstdio>
+
 #include "tests/programs/steps/script.hpp"
 
 namespace scenario::steps {
@@ -96,6 +100,15 @@ void while_recapturing(const Step& step) {
   tell("captured", cudaStreamEndCapture(stream, &graph) == cudaSuccess);
 }
 
+/// Launches a host function on the per-thread stream, with the variant that CUDA 13.1 added.
+void launch_newer_host_function(const Step&) {
+  CUresult (*launch)(CUstream, CUhostFn, void*, unsigned) = nullptr;
+  must(cuGetProcAddress("cuLaunchHostFunc", reinterpret_cast<void**>(&launch), 13010, 0, nullptr));
+  tell("hooked", reinterpret_cast<void*>(launch) == dlsym(RTLD_DEFAULT, "cuLaunchHostFunc_v2"));
+  must(launch(
+      CU_STREAM_PER_THREAD, [](void*) { std::puts("ran"); }, nullptr, 0));
+}
+
 const Vocabulary work_verbs{
     {"work", [](const Step&) { must(launch_nothing()); }},
     {"work-ms", [](const Step& step) { must(launch_fill(nullptr, 0, 0, step.integer())); }},
@@ -117,6 +130,7 @@ const Vocabulary work_verbs{
     {"write-late", write_late},
     {"waited", [](const Step&) { tell("waited", busy->finished()); }},
     {"capture", while_capturing},
+    {"newer-host-function", launch_newer_host_function},
     {"recapture", while_recapturing},
 };
 

@@ -85,6 +85,9 @@ CUresult free_now(CUdeviceptr address, bool (*accepts)(MemoryKind)) {
 }  // namespace
 
 CUresult free_memory(CUdeviceptr address) {
+  static const std::chrono::milliseconds lateness(setting("CUDA_SIM_FREE_MS", 0));
+  if (lateness.count() > 0) std::fputs("freeing\n", stderr);
+  std::this_thread::sleep_for(lateness);
   return free_now(address, [](MemoryKind kind) {
     return kind == MemoryKind::device || kind == MemoryKind::stream_ordered || kind == MemoryKind::managed;
   });
@@ -157,9 +160,6 @@ CUresult cuMemHostAlloc(void** pointer, std::size_t bytes, unsigned flags) {
 }
 
 CUresult cuMemFreeHost(void* pointer) {
-  static const std::chrono::milliseconds lateness(setting("CUDA_SIM_UNPIN_MS", 0));
-  if (lateness.count() > 0) std::fputs("unpinning\n", stderr);
-  std::this_thread::sleep_for(lateness);
   return free_now(address_of(pointer), [](MemoryKind kind) { return kind == MemoryKind::pinned; });
 }
 
@@ -177,7 +177,8 @@ CUresult cuMemGetInfo(std::size_t* free_bytes, std::size_t* total_bytes) {
     static std::size_t looks = 0;
     static const bool restless = setting("CUDA_SIM_RESTLESS", 0) != 0;
     const std::size_t given_up = restless ? ++looks % 3 * neighbours_memory() / 4 : 0;
-    if (free_bytes) *free_bytes = memory.capacity() - memory.used(context.device) + given_up;
+    static const std::size_t most_free = is_integrated() ? 128 * mebibyte : SIZE_MAX;
+    if (free_bytes) *free_bytes = std::min(memory.capacity() - memory.used(context.device) + given_up, most_free);
     if (total_bytes) *total_bytes = memory.capacity();
     return CUDA_SUCCESS;
   });

@@ -22,7 +22,7 @@ bool in_bounds(const Rows& rows, std::size_t width, std::size_t height) {
 
 bool host_can_see(const Rows& rows) {
   const Allocation* allocation = driver().memory.containing(rows.address);
-  return !allocation || allocation->kind() == MemoryKind::pinned || allocation->kind() == MemoryKind::managed;
+  return !allocation || allocation->is_pinned() || allocation->is_managed();
 }
 
 void* row_at(const Rows& rows, std::size_t row) { return host_view(rows.address + row * rows.pitch); }

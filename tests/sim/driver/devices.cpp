@@ -35,6 +35,8 @@ int device_attribute(CUdevice_attribute attribute, int gpu) {
       return 1;
     case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
       return static_cast<int>(setting("CUDA_SIM_MEMORY_POOLS", 1));
+    case CU_DEVICE_ATTRIBUTE_INTEGRATED:
+      return is_integrated() ? 1 : 0;
     default:
       return 0;
   }

@@ -17,12 +17,13 @@ namespace {
 
 constexpr std::uint64_t handle_signature = 0x5c00'51a0'c1d0'001a;
 
-/// The contents of a CUipcMemHandle. The pid and the signature lie where the driver has its pid and its own handles.
+/// The contents of a CUipcMemHandle. All up to the offset lies where driver 580 has it.
 struct Export {
   std::uint64_t file;
   std::uint64_t process;
   std::uint64_t size;
-  std::uint64_t offset;
+  std::uint32_t host_pages;
+  std::uint32_t offset;
   /// Tells the exported file from a later one with the same descriptor.
   std::uint64_t inode;
   std::uint64_t allocation_id;
@@ -108,7 +109,8 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr address) {
     const Export exported{.file = static_cast<std::uint64_t>(mapping.file),
                           .process = static_cast<std::uint64_t>(getpid()),
                           .size = allocation->size,
-                          .offset = allocation->base - mapping.base,
+                          .host_pages = static_cast<std::uint32_t>(mapping.size / 4096),
+                          .offset = static_cast<std::uint32_t>(allocation->base - mapping.base),
                           .inode = mapping.inode,
                           .allocation_id = allocation->id,
                           .signature = handle_signature};

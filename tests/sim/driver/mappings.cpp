@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <span>
+
 #include "tests/sim/driver/calls.hpp"
 
 namespace sim {
@@ -85,6 +87,8 @@ CUresult cuMemAddressFree(CUdeviceptr address, std::size_t bytes) {
       return CUDA_ERROR_INVALID_VALUE;
     if (!map_contents(address, *reservation)) return CUDA_ERROR_OUT_OF_MEMORY;
     memory.add_mapped(driver().primary(reservation->device), address, bytes);
+    memory.starting_at(address)->mapping->on_host = reservation->on_host;
+    memory.starting_at(address)->host_flags = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
     driver().mapped[address] = reservation;
     ++reservation->references;
     return CUDA_SUCCESS;
@@ -102,7 +106,9 @@ CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* handle, void*
 
 CUresult cuMemSetAccess(CUdeviceptr address, std::size_t bytes, const CUmemAccessDesc* access, std::size_t count) {
   return for_each_mapping(address, bytes, [&](const Allocation& allocation) {
-    for (std::size_t index = 0; index < count; ++index) allocation.mapping->users.insert(access[index].location.id);
+    for (const CUmemAccessDesc& user : std::span(access, count)) {
+      if (user.location.type == CU_MEM_LOCATION_TYPE_DEVICE) allocation.mapping->users.insert(user.location.id);
+    }
   });
 }
 

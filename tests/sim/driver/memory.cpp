@@ -13,7 +13,9 @@ constexpr std::size_t room_for_host_memory = 32 * gibibyte;
 /// ThreadSanitizer leaves a program little more address space than this in one piece.
 constexpr std::size_t largest_arena = 512 * gibibyte;
 
-bool takes_device_memory(MemoryKind kind) { return kind == MemoryKind::device || kind == MemoryKind::stream_ordered; }
+bool takes_device_memory(MemoryKind kind, const StreamPool* pool) {
+  return kind == MemoryKind::device || (kind == MemoryKind::stream_ordered && !pool->on_host && !pool->is_managed);
+}
 
 /// Fresh zeros, at `address` unless that is null. Without huge pages, touching a byte commits little.
 void* map_untouched(void* address, std::size_t bytes) {
@@ -89,13 +91,14 @@ Mapping* Memory::map(Context& context, MemoryKind kind, std::size_t bytes, Strea
   if (!base) return nullptr;
   if (kind == MemoryKind::stream_ordered && !pool) pool = &stream_pools[context.device];
   const std::size_t reused = pool ? std::min(pool->kept, size) : 0;
-  if (takes_device_memory(kind) && !charge(context.device, size - reused)) {
+  if (takes_device_memory(kind, pool) && !charge(context.device, size - reused)) {
     free_pages_.give(base, size);
     return nullptr;
   }
   if (pool) pool->kept -= reused;
   Mapping& mapping = mappings_[base] = {base, size, &context, kind, next_id_++};
   mapping.pool = pool;
+  mapping.on_host = pool && pool->on_host;
   return &mapping;
 }
 
@@ -114,7 +117,7 @@ void Memory::unmap(const Mapping& mapping) {
   }
   if (mapping.pool && mapping.pool->threshold > 0) {
     mapping.pool->kept += mapping.size;
-  } else if (takes_device_memory(mapping.kind)) {
+  } else if (takes_device_memory(mapping.kind, mapping.pool)) {
     refund(mapping.context->device, mapping.size);
   }
   free_pages_.give(base, mapping.size);

@@ -35,6 +35,8 @@ struct StreamPool {
   CUdevice device;
   std::size_t threshold = 0;
   std::size_t kept = 0;
+  bool on_host = false;
+  bool is_managed = false;
 };
 
 struct Mapping {
@@ -45,6 +47,7 @@ struct Mapping {
   std::uint64_t id;
   bool holds_small_allocations = false;
   bool of_graph = false;
+  bool on_host = false;  ///< Though it is mapped, or stream-ordered.
   StreamPool* pool = nullptr;
   int allocations = 0;
   /// The memory file behind it, once it is shared with another process.
@@ -76,6 +79,8 @@ struct Allocation {
   std::map<CUdeviceptr, Advice> advice;  ///< By host page.
 
   MemoryKind kind() const { return mapping->kind; }
+  bool is_pinned() const { return kind() == MemoryKind::pinned || mapping->on_host; }
+  bool is_managed() const { return kind() == MemoryKind::managed || (mapping->pool && mapping->pool->is_managed); }
   Context& context() const { return *mapping->context; }
 };
 

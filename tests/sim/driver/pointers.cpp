@@ -27,24 +27,24 @@ std::optional<AttributeValue> attribute_of(const Allocation& allocation, CUpoint
       return wide(kind == MemoryKind::stream_ordered || kind == MemoryKind::mapped ? 0
                                                                                    : address_of(&allocation.context()));
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-      return narrow(kind == MemoryKind::pinned ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE);
+      return narrow(allocation.is_pinned() ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE);
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
       return wide(this_thread().current() ? address : 0);
     case CU_POINTER_ATTRIBUTE_HOST_POINTER:
-      return wide(kind == MemoryKind::pinned || kind == MemoryKind::managed ? address : 0);
+      return wide(allocation.is_pinned() || allocation.is_managed() ? address : 0);
     case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
       return narrow(allocation.sync_memops);
     case CU_POINTER_ATTRIBUTE_BUFFER_ID:
       return wide(allocation.id);
     case CU_POINTER_ATTRIBUTE_IS_MANAGED:
-      return narrow(kind == MemoryKind::managed);
+      return narrow(allocation.is_managed());
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
       return narrow(allocation.context().device);
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
     case CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE:
       return narrow(kind == MemoryKind::device);
     case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE:
-      return narrow(kind == MemoryKind::device || kind == MemoryKind::mapped);
+      return narrow(kind == MemoryKind::device || (kind == MemoryKind::mapped && !allocation.is_pinned()));
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
       return wide(allocation.base);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
@@ -90,7 +90,7 @@ template <class Body>
 CUresult enter_pinned(void* pointer, Body body) {
   return enter_context([&](const Context&) {
     const Allocation* allocation = driver().memory.containing(address_of(pointer));
-    return allocation && allocation->kind() == MemoryKind::pinned ? body(*allocation) : CUDA_ERROR_INVALID_VALUE;
+    return allocation && allocation->is_pinned() ? body(*allocation) : CUDA_ERROR_INVALID_VALUE;
   });
 }
 

@@ -45,6 +45,14 @@ CUresult create_array(CUarray* array, const CUDA_ARRAY3D_DESCRIPTOR& shape) {
   });
 }
 
+CUresult create_on_host(CUmemGenericAllocationHandle* handle, std::size_t bytes, CUmemLocationType type) {
+  return enter([&] {
+    if (setting("CUDA_SIM_HOST_PAGES", 1) == 0 || (type == CU_MEM_LOCATION_TYPE_HOST && driver_version() < 13000))
+      return CUDA_ERROR_INVALID_VALUE;
+    return answer(handle, address_of(driver().reservations.add({.device = 0, .bytes = bytes, .on_host = true})));
+  });
+}
+
 }  // namespace
 
 const Reservation* take_for_driver(const Context& context, std::size_t bytes) {
@@ -56,7 +64,7 @@ const Reservation* take_for_driver(const Context& context, std::size_t bytes) {
 bool give_back(const void* handle) {
   Reservation* reservation = driver().reservations.find(handle);
   if (!reservation || --reservation->references > 0) return reservation != nullptr;
-  driver().memory.refund(reservation->device, reservation->bytes);
+  if (!reservation->on_host) driver().memory.refund(reservation->device, reservation->bytes);
   discard_contents(*reservation);
   return driver().reservations.remove(handle);
 }
@@ -97,6 +105,8 @@ CUresult cuMemGetAllocationGranularity(std::size_t* granularity, const CUmemAllo
 CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, std::size_t bytes, const CUmemAllocationProp* properties,
                      unsigned long long flags) {
   if (!properties || flags != 0 || bytes % page_size != 0) return CUDA_ERROR_INVALID_VALUE;
+  if (properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE)
+    return create_on_host(handle, bytes, properties->location.type);
   const CUdevice device = properties->location.id;
   return enter_device(device, [&] { return reserve(handle, nullptr, device, bytes); });
 }

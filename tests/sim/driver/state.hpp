@@ -69,6 +69,7 @@ struct Reservation {
   std::size_t bytes;
   int references = 1;                   ///< Its handles and mappings.
   std::optional<std::size_t> contents;  ///< Where they lie in a file, once it has been mapped.
+  bool on_host = false;
 };
 
 /// A CUkernel or a CUfunction.

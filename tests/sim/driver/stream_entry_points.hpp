@@ -98,6 +98,8 @@
   X(cuStreamWriteValue32, _v2, _ptsz, 11070, (CUstream on, CUdeviceptr address, cuuint32_t value, unsigned), \
     write_value(stream(on), address, value)) \
   X(cuGraphLaunch, , _ptsz, 10000, (CUgraphExec graph, CUstream on), launch_graph(graph, stream(on))) \
+  X(cuLaunchHostFunc, _v2, _ptsz, 13010, (CUstream on, CUhostFn function, void* argument, unsigned), \
+    launch_callback(stream(on), function, argument)) \
   X(cuLaunchHostFunc, , _ptsz, 10000, (CUstream on, CUhostFn function, void* argument), \
     launch_callback(stream(on), function, argument)) \
   X(cuLaunchKernel, , _ptsz, 4000, \

@@ -30,9 +30,12 @@ CUresult cuDeviceGetDefaultMemPool(CUmemoryPool* pool, CUdevice device) {
 CUresult cuDeviceGetMemPool(CUmemoryPool* pool, CUdevice device) { return cuDeviceGetDefaultMemPool(pool, device); }
 
 CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* properties) {
-  const CUdevice device = properties->location.id;
-  return enter_device(
-      device, [&] { return answer(pool, handle_of(driver().memory.stream_pools.emplace_back(StreamPool{device}))); });
+  const bool is_managed = properties->allocType == CU_MEM_ALLOCATION_TYPE_MANAGED;
+  const StreamPool made{.device = properties->location.id,
+                        .on_host = !is_managed && properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE,
+                        .is_managed = is_managed};
+  return enter_device(made.device,
+                      [&] { return answer(pool, handle_of(driver().memory.stream_pools.emplace_back(made))); });
 }
 
 CUresult cuMemPoolDestroy(CUmemoryPool handle) {

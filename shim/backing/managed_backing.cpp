@@ -1,52 +1,8 @@
-#include "shim/backing/host_backing.hpp"
+#include "shim/backing/managed_backing.hpp"
 
-#include <cstring>
-
-#include "base/no_cancel.hpp"
-#include "host/memory.hpp"
-#include "host/startup.hpp"
+#include "shim/backing/host_room.hpp"
 
 namespace corral {
-
-// The reserve is what a program can fill between two looks. It is read again no sooner than a program could have used
-// up the rest, since that takes several files.
-Bytes host_room() {
-  constexpr Bytes reserve = GiB, fastest_in_a_millisecond = 32 * MiB;
-  static constinit std::atomic<Bytes> room{0};
-  static constinit std::atomic<Time::rep> good_until{0};
-  if (now().count() >= good_until) {
-    const NoCancel no_cancel;
-    const Bytes left = host::memory_left();
-    room = left - std::min(left, reserve);
-    good_until = (now() + std::chrono::milliseconds(20 + room / 2 / fastest_in_a_millisecond)).count();
-  }
-  return room;
-}
-
-CUresult PinnedBacking::allocate(Address& address, Bytes size, bool /*direct*/, pool::Tag /*asker*/) {
-  void* host = nullptr;
-  const CUresult result = driver_.host_alloc(&host, size, flags_);
-  address = reinterpret_cast<Address>(host);
-  return result;
-}
-
-void PinnedBacking::free_chunks(const pool::Release& idle) {
-  for (const Address chunk : idle.chunks) free(chunk);
-}
-
-Bytes PinnedBacking::room() { return host_room(); }
-
-// The driver's free of plain pinned memory does not wait for a bystander on the same GPU. Where it has not been
-// measured, it is taken to wait: for other GPUs, for the caller's context, and for every context if the memory is
-// portable.
-bool PinnedBacking::is_used_by(const Context& other) const {
-  return &other.device != &context_.device || (flags_ & CU_MEMHOSTALLOC_PORTABLE) != 0 ||
-         other.handle == driver_.current();
-}
-
-void PinnedBacking::fill(Address address, Bytes size, unsigned char value) {
-  std::memset(reinterpret_cast<void*>(address), value, size);
-}
 
 CUresult ManagedBacking::allocate(Address& address, Bytes size, bool /*direct*/, pool::Tag /*asker*/) {
   return driver_.managed_alloc(&address, size, CU_MEM_ATTACH_GLOBAL);
@@ -63,6 +19,12 @@ void ManagedBacking::free_chunks(const pool::Release& idle) {
 
 // Its pages may lie on either side.
 Bytes ManagedBacking::room() { return std::min(host_room(), DeviceBacking::room()); }
+
+void ManagedBacking::forget_context() {
+  DeviceBacking::forget_context();
+  const std::lock_guard lock(mutex_);
+  histories_.clear();
+}
 
 void ManagedBacking::note_change(Address block, Change change) {
   const std::lock_guard lock(mutex_);

@@ -1,4 +1,4 @@
-#include "cli/top/vitals.hpp"
+#include "cli/job/vitals.hpp"
 
 #include <fmt/format.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-// Chunks of pinned and of managed memory. Both take the host's memory, and their release waits for the GPU.
+// Chunks of managed memory. They may take the host's memory, and their release waits for the GPU.
 #pragma once
 
 #include <map>
@@ -7,26 +7,6 @@
 
 namespace corral {
 
-/// What the host can spare, within its cgroups' limits.
-Bytes host_room();
-
-class PinnedBacking final : public Backing {
- public:
-  /// `flags` are cuMemHostAlloc's.
-  PinnedBacking(const Driver& driver, Context& context, unsigned flags) : Backing(driver, context), flags_(flags) {}
-
-  Bytes room() override;
-  CUresult free(Address address) override { return driver_.host_free(reinterpret_cast<void*>(address)); }
-  bool is_used_by(const Context& other) const override;
-  void fill(Address address, Bytes size, unsigned char value) override;
-
- private:
-  CUresult allocate(Address& address, Bytes size, bool direct, pool::Tag asker) override;
-  void free_chunks(const pool::Release& idle) override;
-
-  const unsigned flags_;
-};
-
 /// Attached globally. A chunk is one block, so the driver's checks of a range hold as they are.
 class ManagedBacking final : public DeviceBacking {
  public:
@@ -34,6 +14,8 @@ class ManagedBacking final : public DeviceBacking {
 
   Bytes room() override;
   bool is_used_by(const Context& /*other*/) const override { return true; }
+
+  void forget_context() override;
 
   // What the program does to a pooled block, which its next owner must not inherit.
   enum Change : std::uint8_t { advised = 1, attached = 2, flagged = 4 };
