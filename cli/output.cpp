@@ -30,6 +30,9 @@ bool starts_as(std::string_view format, std::string_view head) {
       {"rmm", "Thread,Time,Action,Pointer,Size,Stream\n*,0x00*"},
       {"prometheus", "# HELP corral_*"},
   };
+  if ((format == "perfetto" && head == "{\"traceEvents\": [\n\n]}\n") ||
+      (format == "rmm" && head == "Thread,Time,Action,Pointer,Size,Stream\n"))
+    return true;  // It holds no event.
   std::string text(head);
   std::replace(text.begin(), text.end(), '\0', ' ');
   return fnmatch(beginnings.at(format), text.c_str(), 0) == 0;
@@ -60,6 +63,7 @@ void remove_on_signal(const std::string& path) {
 }  // namespace
 
 Output::Output(std::string path, std::string_view format) : path_(std::move(path)) {
+  if (path_ == "/dev/stdout") path_ = "-";
   if (path_ != "-" && host::holds_other_data(path_, [&](std::string_view head) { return starts_as(format, head); }))
     throw Unusable(path_, fmt::format("is not corral's {} output, and is left as it is; give another -o", format));
 }

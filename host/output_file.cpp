@@ -132,7 +132,7 @@ int OutputFile::replace(std::string_view text) {
 
 int OutputFile::append(std::string_view text) const {
   if (stream_ || own_head()) return append_to_file(path_, text);
-  return access(path_.c_str(), F_OK) == 0 ? EEXIST : errno;
+  return head_of(path_) ? EEXIST : errno;
 }
 
 std::optional<std::string> OutputFile::own_head() const {

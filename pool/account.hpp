@@ -33,6 +33,7 @@ struct Account {
   Bytes max_waste = std::numeric_limits<Bytes>::max();  ///< On trappable bytes.
   Bytes promised = 0;                                   ///< Being asked of the upstream now; counts against the limit.
   Bytes promised_trappable = 0;                         ///< Likewise.
+  Bytes trappable_in_small = 0;                         ///< The small chunks' part of the trappable bytes.
   Bytes most_allocated = 0;                             ///< Ever: unlike the peak in the statistics, it is never reset.
   Bytes paged = 0;                        ///< The reserved bytes, with each chunk rounded as the driver rounds.
   std::atomic<std::int64_t> overhead{0};  ///< What an upstream holds on the device beyond that.

@@ -217,6 +217,7 @@ bool Arena::cut(Block& block, Bytes size) {
 Block& Arena::occupy_start(Chunk& chunk, const Request& request) {
   if (chunk.kind == ChunkKind::small || chunk.size - request.requested >= page) {
     statistics_.trappable_bytes.rise(chunk.trappable = request.trappable_in(chunk.kind, chunk.size));
+    if (chunk.kind == ChunkKind::small) account_.trappable_in_small += chunk.trappable;
   }
   if (chunk.shared() && cut(*chunk.first, request.size)) {
     statistics_.inactive_split_bytes.rise(chunk.size_class, chunk.size - request.size);
@@ -266,8 +267,13 @@ void Arena::absorb_next(Block& block) {
   recycle(next);
 }
 
+void Arena::discharge(Chunk& chunk) {
+  if (chunk.kind == ChunkKind::small) account_.trappable_in_small -= chunk.trappable;
+  statistics_.trappable_bytes.fall(std::exchange(chunk.trappable, 0));
+}
+
 void Arena::list_idle(Chunk& chunk) {
-  if (chunk.trappable > 0) statistics_.trappable_bytes.fall(std::exchange(chunk.trappable, 0));
+  if (chunk.trappable > 0) discharge(chunk);
   idle_.insert(chunk);
   if (chunk.retired) {
     merge_withheld(chunk);
@@ -303,14 +309,14 @@ void Arena::note_holes_gone(const Chunk& chunk, Bytes size) {
   if (chunk.kind == ChunkKind::large) offcuts_ -= std::min(offcuts_, size);
 }
 
-void Arena::count_out(const Chunk& chunk) {
+void Arena::count_out(Chunk& chunk) {
   statistics_.reserved_bytes.fall(chunk.size_class, chunk.size);
   account_.paged -= driver_size(chunk.size);
   if (shares_drivers_page(chunk)) account_.small_pages.remove(chunk.address, driver_size(chunk.size));
   statistics_.segment.fall(chunk.size_class, 1);
   if (chunk.kind == ChunkKind::whole) statistics_.oversize_segments.fall(1);
   if (chunk.earned) earned_bytes_ -= chunk.size;
-  statistics_.trappable_bytes.fall(chunk.trappable);
+  discharge(chunk);
 }
 
 // All that one allocation can need: a new chunk's block, the rest cut from it, and places in the tables.

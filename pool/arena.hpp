@@ -93,11 +93,12 @@ class Arena {
   static void mark_start(Block& block, bool live);
 
   void absorb_next(Block& block);
+  void discharge(Chunk& chunk);
   void list_idle(Chunk& chunk);
   void unlist_idle(Chunk& chunk);
   void merge_withheld(Chunk& chunk);
   void note_holes_gone(const Chunk& chunk, Bytes size);
-  void count_out(const Chunk& chunk);
+  void count_out(Chunk& chunk);
 
   void prepare_for(const Request& request);
   void add_spare_block();

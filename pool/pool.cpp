@@ -96,6 +96,7 @@ void Pool::note_hits(Bytes size, std::uint64_t count) {
   return {.ownership = Ownership::block,
           .direct = block->chunk->kind == ChunkKind::direct,
           .exported = block->exported,
+          .life = life_.load(std::memory_order_relaxed),
           .tag = block->tag,
           .address = address,
           .requested = block->requested,
@@ -104,17 +105,17 @@ void Pool::note_hits(Bytes size, std::uint64_t count) {
 
 void Pool::cancel_free(const Freeing& freeing) {
   const std::lock_guard lock(account_.lock);
-  if (arena_) arena_->make_live(*freeing.block);
+  if (holds(freeing)) arena_->make_live(*freeing.block);
 }
 
 void Pool::withhold(const Freeing& freeing) {
   const std::lock_guard lock(account_.lock);
-  if (arena_) freeing.block->exported = true;
+  if (holds(freeing)) freeing.block->exported = true;
 }
 
 [[gnu::flatten]] bool Pool::finish_free(const Freeing& freeing, Caller caller) {
   const std::lock_guard lock(account_.lock);
-  if (!arena_) return false;
+  if (!holds(freeing)) return false;
   note_free(*freeing.block, caller);
   arena_->make_free(*freeing.block, caller.now);
   if (freeing.direct) account_.note_levels(caller.now);
@@ -123,7 +124,7 @@ void Pool::withhold(const Freeing& freeing) {
 
 [[gnu::flatten]] Bytes Pool::defer_free(const Freeing& freeing, Caller caller) {
   const std::lock_guard lock(account_.lock);
-  if (!arena_) return 0;
+  if (!holds(freeing)) return 0;
   note_free(*freeing.block, caller);
   deferred_.add(*freeing.block);
   return deferred_.bytes();
@@ -143,12 +144,12 @@ DeferredList::Mark Pool::mark_deferred() const {
 
 void Pool::begin_async_free(const Freeing& freeing, Caller caller) {
   const std::lock_guard lock(account_.lock);
-  if (arena_) note_free(*freeing.block, caller);
+  if (holds(freeing)) note_free(*freeing.block, caller);
 }
 
 void Pool::finish_async_free(const Freeing& freeing, Time now) {
   const std::lock_guard lock(account_.lock);
-  if (arena_) arena_->make_free(*freeing.block, now);
+  if (holds(freeing)) arena_->make_free(*freeing.block, now);
 }
 
 void Pool::stop_sharing() {
@@ -171,6 +172,7 @@ void Pool::reopen() {
 void Pool::drop(Time now) {
   const std::lock_guard lock(account_.lock);
   arena_.reset();
+  ++life_;
   deferred_ = {};
   churn_ = Churn(memory_of_churn(policy_));
   account_.note_levels(now);
@@ -220,7 +222,10 @@ bool Pool::may_use(const Chunk& chunk, const Request& request) const {
                                         : request.trappable_in(chunk.kind, chunk.size) <= may_trap();
 }
 
-bool Pool::may_share_small() const { return account_.trappable() + page <= account_.max_waste; }
+// Half of the bound is left to large blocks, for which sharing saves far more.
+bool Pool::may_share_small() const {
+  return account_.trappable() + page <= account_.max_waste && account_.trappable_in_small < account_.max_waste / 2;
+}
 
 void Pool::note_allocation(const Block& block, Time now) {
   if (block.requested > largest_small) churn_.note_allocation(block.size);

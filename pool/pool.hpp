@@ -26,6 +26,7 @@ struct Freeing {
   Ownership ownership = Ownership::foreign;
   bool direct = false;
   bool exported = false;
+  unsigned life = 0;
   Tag tag;
   Address address = 0;
   Bytes requested = 0;
@@ -117,7 +118,8 @@ class Pool {
   void stop_sharing();
   bool shares() const;
 
-  /// Forgets everything, because the upstream has taken it all back. From then on every pointer is foreign.
+  /// Forgets everything, because the upstream has taken it all back. From then on every pointer is foreign, and frees
+  /// that are under way have no effect.
   void drop(Time now = {});
 
   /// After `drop`: serves again.
@@ -167,6 +169,7 @@ class Pool {
 
   // These require the lock.
   Address take_best_fit(Bytes size, Caller caller);
+  bool holds(const Freeing& freeing) const { return freeing.life == life_.load(std::memory_order_relaxed); }
   bool is_reusable(Address address);
   Freed free_block(Address address, Caller caller);
   void book(const Repeats& repeats);
@@ -194,6 +197,7 @@ class Pool {
   Account& account_;
   Upstream& upstream_;
   std::optional<Arena> arena_;
+  std::atomic<unsigned> life_{0};  // How often it has been dropped.
   Churn churn_;
   Bytes room_ = largest_request;               // The upstream's, at the last look.
   Bytes idle_kept_ = policy_.unearned_idle();  // The idle limit, or 0 while there is no room.

@@ -161,7 +161,7 @@ bool Pool::note_miss(const Request& request, Time now) {
 [[gnu::noinline]] Bytes Pool::may_trap() const {
   constexpr Bytes most_offcuts = 256 * MiB;
   if (!churn_.earns_sharing() || arena_->offcuts() > std::max(most_offcuts, policy_.max_split)) return 0;
-  const Bytes bound = std::min({account_.max_waste, churn_.swing(), room_ / 2});
+  const Bytes bound = std::min(account_.max_waste, std::min(churn_.swing(), room_ / 2) + account_.trappable_in_small);
   return bound - std::min(bound, account_.trappable());
 }
 

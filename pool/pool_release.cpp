@@ -45,8 +45,9 @@ void Pool::release_while(Time now, const std::function<bool(const Chunk&)>& unwa
     account_.health.evictions += count;
     account_.note_levels(now);
     ++account_.releases_begun;
+    const auto is_stale = [this, life = life_.load()] { return life_ != life; };
     lock.unlock();
-    upstream_.release({{batch.data(), count}, bytes, latest_free});
+    upstream_.release({{batch.data(), count}, bytes, latest_free, is_stale});
     ++account_.releases_ended;
   }
 }

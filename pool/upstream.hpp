@@ -1,6 +1,7 @@
 // Where a pool's chunks come from, and how they go back. When they do is for the pool to say.
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "pool/event.hpp"
@@ -20,6 +21,10 @@ struct Release {
   std::span<const Address> chunks;
   Bytes bytes = 0;
   Time latest_free = Time::max();  ///< No work that was queued after this has used them.
+
+  /// Whether the pool has been dropped since. The upstream has then taken them back itself, and may have given their
+  /// addresses to someone else.
+  std::function<bool()> is_stale = [] { return false; };
 };
 
 /// Never called under a pool's lock.

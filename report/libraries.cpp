@@ -15,10 +15,14 @@ bool is_module(std::string_view path, std::string_view name) {
   end = std::min(end, path.size() - 3);
   // A wheel's copy of a library has a hash after its name: libcublas-0a1b2c3d.so.12.
   if (end - file > 9 && path[end - 9] == '-' && path.find_first_not_of("0123456789abcdef", end - 8) == end) end -= 9;
-  const bool in_package = name.find('/') != std::string_view::npos;
-  const std::size_t begin = in_package ? 0 : file;
-  return fnmatch(std::string(in_package ? "*/" : "").append(name).c_str(),
-                 std::string(path.substr(begin, end - begin)).c_str(), 0) == 0;
+  const auto matches = [&](const std::string& pattern, std::size_t begin) {
+    return fnmatch(pattern.c_str(), std::string(path.substr(begin, end - begin)).c_str(), 0) == 0;
+  };
+  if (name.find('/') == std::string_view::npos) return matches(std::string(name), file);
+  // An environment is often named after a package.
+  const std::size_t packages = path.rfind("-packages/");
+  return packages != std::string_view::npos ? matches("-packages/" + std::string(name), packages)
+                                            : matches("*/" + std::string(name), 0);
 }
 
 Library library_of(std::span<const Frame> frames) {

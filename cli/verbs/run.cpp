@@ -110,10 +110,6 @@ std::set<std::string> signs_of(const ScratchDirectory* signs, std::string_view p
 }
 
 void tell_of_silence(const std::string& pattern, const ScratchDirectory* signs) {
-  if (const std::set<std::string> others = signs_of(signs, settings::sign_of_interposer); !others.empty()) {
-    return complain(fmt::format("NOTHING WAS RECORDED. This is not a clean result: corral stood aside for {}.",
-                                fmt::join(others, ", ")));
-  }
   if (!signs_of(signs, settings::sign_of_context).empty()) {
     complain(
         "THE REPORT IS MISSING. This is not a clean result: CUDA calls were intercepted, but there is nothing at " +
@@ -210,12 +206,14 @@ Ending run_and_tell(const RunOptions& options) {
   const std::vector<ReportFile> reports = own_reports(pattern, start, ending);
   const Job job(reports);
   const std::set<std::string> unsaved = signs_of(signs.get(), settings::sign_of_unsaved);
-  const bool clean = !reports.empty() && job.count_from(options.severity) == 0 && unsaved.empty() && !job.is_outdated();
+  const std::set<std::string> others = signs_of(signs.get(), settings::sign_of_interposer);
+  const bool is_whole = !reports.empty() && unsaved.empty() && others.empty() && !job.is_outdated();
+  const bool clean = is_whole && job.count_from(options.severity) == 0;
   if (ending.signal != 0) complain(fmt::format("the program was ended by a signal: {}", strsignal(ending.signal)));
   if (reports.empty() && (pattern.starts_with("/dev/") && !pattern.starts_with("/dev/shm/"))) {
     complain(fmt::format("reports went to {}, so there is no telling here what was intercepted or found", pattern));
   } else if (reports.empty()) {
-    tell_of_silence(pattern, signs.get());
+    if (others.empty()) tell_of_silence(pattern, signs.get());
   } else if (!clean || !options.quiet) {
     tell_of_job(job);
     if (!scratch) complain("Next: corral summary " + arguments_for(job));
@@ -223,6 +221,10 @@ Ending run_and_tell(const RunOptions& options) {
   if (!reports.empty() && !unsaved.empty()) {
     complain(fmt::format("THE LAST REPORT COULD NOT BE SAVED, by pid {}. This is not a clean result.",
                          fmt::join(unsaved, ", ")));
+  }
+  if (!others.empty()) {
+    complain(fmt::format("{} WAS RECORDED. This is not a clean result: corral stood aside for {}.",
+                         reports.empty() ? "NOTHING" : "NOT EVERY PROCESS", fmt::join(others, ", ")));
   }
   tell_of_oom_kills(kills_before, ending);
   if (ending.status == 0 && !clean) ending.status = options.error_exitcode;

@@ -18,8 +18,8 @@ pool::Grant Backing::acquire(Bytes size, bool direct, pool::Tag asker) {
 void Backing::release(const pool::Release& idle) noexcept {
   const NoCancel no_cancel;
   const Time start = precise_now();
-  // Once the context has ended, the driver may have given these addresses to someone else.
   context_.while_alive([&] {
+    if (idle.is_stale()) return;
     const CurrentContext current(driver_, context_.handle);
     const RelaxedCapture relaxed(driver_);
     free_chunks(idle);

@@ -48,6 +48,7 @@ std::unique_ptr<Start> prepare_start(void* (*routine)(void*), void* argument) {
 extern "C" [[gnu::visibility("default")]] int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
                                                              void* (*routine)(void*), void* argument) noexcept {
   using namespace corral::door;
+  if (corral::starts_own_thread) return corral::create_thread(thread, attributes, routine, argument);
   Start* start = nullptr;
   try {
     corral::DeepStack::run([&] { start = prepare_start(routine, argument).release(); });

@@ -30,7 +30,10 @@ int start_own_thread(const char* name, std::function<void()> body) {
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
   pthread_t thread{};
-  const int error = create_thread(&thread, nullptr, run, task);
+  // Through the door, since a sanitizer that stands before it must know of every thread.
+  starts_own_thread = true;
+  const int error = pthread_create(&thread, nullptr, run, task);
+  starts_own_thread = false;
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (error == 0) return pthread_detach(thread);
   delete task;

@@ -168,6 +168,15 @@ TEST_CASE("export refuses the wrong kind of input, and an output that it cannot 
         Containing{"No space left"});
 }
 
+TEST_CASE("an export with no events can be made again, and /dev/stdout is standard output") {
+  const Workspace space;
+  space.write("t.csv", trace_of(""));
+  const std::string twice = "$CORRAL export -f $FORMAT t.csv -o $FORMAT && $CORRAL export -f $FORMAT t.csv -o $FORMAT";
+  for (const char* format : {"perfetto", "rmm"}) CHECK(space.shell(twice, {{"FORMAT", format}}).status == 0);
+  CHECK(space.shell("(echo mine; $CORRAL export -f rmm t.csv -o /dev/stdout) >both; cat both").out ==
+        "mine\nThread,Time,Action,Pointer,Size,Stream\n");
+}
+
 TEST_CASE("each -o replaces an earlier output in its format, with its mode, and nothing else") {
   const Workspace space;
   REQUIRE(space.corral({"run", "--report", "r.json", "--trace", "t.csv", trainer_path(), "stray"}).status == 0);

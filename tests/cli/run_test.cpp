@@ -27,6 +27,16 @@ TEST_CASE("--error-exitcode fails a run with findings, and no other") {
   CHECK(space.corral({"run", "--quiet", trainer_path(), "clean"}).err.empty());
 }
 
+TEST_CASE("a run is not clean if corral stood aside in one of its processes") {
+  if (cannot_preload_into_other_programs()) return;
+  const Outcome outcome = Workspace().shell(
+      "LD_PRELOAD=$PROGRAMS/libother-preload.so $CORRAL run --error-exitcode 9 -- "
+      "sh -c '$TRAINER clean; $PROGRAMS/scenarios-plain runtime libcudart.so.13'",
+      {{"PROGRAMS", support::in_build("tests/programs")}, {"TRAINER", trainer_path()}});
+  CHECK(outcome.status == 9);
+  CHECK(Text{outcome.err} == Containing{"NOT EVERY PROCESS WAS RECORDED"});
+}
+
 TEST_CASE("a bad flag, or a program that cannot start, is one line") {
   const Workspace space;
   const Outcome flag = space.corral({"run", "--stray", "fxi", trainer_path()});

@@ -65,6 +65,13 @@ bool cannot_preload_dlsym() {
   return skipped(sanitized, "a sanitizer looks its functions up before a preload is ready");
 }
 
+TEST_CASE("a tool that stands before corral sees corral's threads start", "[doors]") {
+  if (skipped(sanitized, "the sanitizer is such a tool")) return;
+  const Run run = succeed(steps("malloc=4M", {{"LD_PRELOAD", test_program("libthread-tracker.so") + ':' + shim()}}));
+  const Strings seen = run.printed("detached");
+  CHECK(std::set(seen.begin(), seen.end()) == std::set<std::string>{"1"});
+}
+
 TEST_CASE("an interposer after corral sees every allocation, and corral records them all", "[doors]") {
   if (cannot_preload_dlsym()) return;
   const std::string quota = test_program("libquota-preload.so");

@@ -39,6 +39,7 @@ scenario_programs += [
   shared_module('made-up-cgroup', 'libraries/made_up_cgroup.cpp'),
   shared_module('slow-module-walk', 'libraries/slow_module_walk.cpp', dependencies: dl),
   shared_module('slow-stderr', 'libraries/slow_stderr.cpp'),
+  shared_module('thread-tracker', 'libraries/thread_tracker.cpp', dependencies: dl),
   shared_module('unwinding-counter', 'libraries/unwinding_counter.cpp', dependencies: dl),
   executable('twin-sites', 'twin_sites.cpp', cpp_args: scenario_args + '-fomit-frame-pointer',
     dependencies: sim_runtime_static),

@@ -29,6 +29,8 @@ struct Rig final : pool::Upstream {
     return {address};
   }
   void release(const pool::Release& idle) noexcept override {
+    if (before_release) before_release();
+    if (idle.is_stale()) return;
     for (const Address address : idle.chunks) held -= chunks.extract(address).mapped();
     released_after = idle.latest_free;
   }
@@ -86,6 +88,7 @@ struct Rig final : pool::Upstream {
   Bytes capacity = 16 * GiB;
   Bytes headroom = 0;
   std::function<int()> fail;
+  std::function<void()> before_release;
   Time now{};
   Time released_after{};
   std::map<Address, Bytes> chunks;

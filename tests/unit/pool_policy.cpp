@@ -1,5 +1,6 @@
 // What the pool keeps, gives back and refuses.
 #include <array>
+#include <random>
 #include <set>
 
 #include "tests/unit/fake_upstream.hpp"
@@ -401,6 +402,48 @@ TEST_CASE("A dropped pool counts nothing and owns nothing") {
   CHECK(rig.pool.begin_free(address).ownership == pool::Ownership::foreign);
   pool::Statistics::for_each_stat(rig.account.statistics,
                                   [](const char*, const pool::Stat& stat) { CHECK(stat.all.current == 0); });
+}
+
+TEST_CASE("What was under way when a pool was dropped does not touch its next life") {
+  Rig rig({.max_idle = GiB});
+  const auto begin_again = [&] {
+    rig.pool.drop();
+    rig.chunks.clear();
+    rig.held = 0;
+    rig.pool.reopen();
+    return rig.allocate(4 * MiB);
+  };
+  const pool::Freeing late = rig.pool.begin_free(rig.allocate(4 * MiB));
+  rig.pool.begin_async_free(late, {});
+  const Address live = begin_again();
+  REQUIRE(live == late.address);
+  rig.pool.finish_async_free(late, {});
+  CHECK(rig.pool.reuse(4 * MiB, {}) == 0);
+
+  rig.free(live);
+  rig.before_release = begin_again;
+  rig.pool.release_idle({});
+  CHECK(rig.held == 4 * MiB);
+}
+
+TEST_CASE("Small blocks that last do not keep large ones from sharing chunks") {
+  const auto misses_beside = [](int small_blocks) {
+    Rig rig;
+    rig.account.max_waste = GiB;
+    for (int count = 0; count < small_blocks; ++count) rig.allocate(256 * KiB);
+    const int before = rig.acquisitions;
+    std::mt19937 random(1);
+    std::array<Address, 8> held{};
+    for (int round = 0; round < 20'000; ++round) {
+      Address& address = held[random() % held.size()];
+      if (address != 0) rig.free(address);
+      address = rig.allocate((2 + random() % 62) * MiB);
+    }
+    return rig.acquisitions - before;
+  };
+  const int alone = misses_beside(0);
+  CHECK(misses_beside(3000) <= alone + alone / 4);
+  CHECK(misses_beside(8000) <= alone + alone / 4);
 }
 
 TEST_CASE("The timeline stays bounded and keeps a brief peak") {

@@ -83,10 +83,12 @@ TEST_CASE("A library is known by its own files, and not by a name that a path ha
   CHECK(owner("/env/torch/lib/libtorch_cuda_linalg.so") == "PyTorch");
   CHECK(owner("/env/x.libs/libcublasLt-0a1b2c3d.so.12.4") == "cuBLAS");
   CHECK(owner("/env/cupy/_core/core.cpython-312-x86_64-linux-gnu.so") == "CuPy");
+  CHECK(owner("/envs/cupy/lib/site-packages/cupy/cuda/memory.cpython-312-x86_64-linux-gnu.so") == "CuPy");
   CHECK(owner("/env/jax_plugins/xla_cuda13/xla_cuda_plugin.so") == "JAX");
   for (const char* own :
        {"/home/libtorch-demo/app", "/home/libtorch-demo/libmodel.so", "/opt/libtorch_demo.so", "/home/cupy/solver",
-        "/home/cupy/libsolver.so", "/home/libcudart-test/app", "/opt/libcublas_bench.so", "/opt/libpthreadpool.so"}) {
+        "/home/cupy/libsolver.so", "/home/libcudart-test/app", "/opt/libcublas_bench.so", "/opt/libpthreadpool.so",
+        "/envs/cupy/lib/python3.12/site-packages/own/_ext.cpython-312-x86_64-linux-gnu.so"}) {
     INFO(own);
     CHECK(owner(own) == "program");
   }
