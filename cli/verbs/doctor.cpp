@@ -39,7 +39,9 @@ std::string fault_in(const Ending& ending, const std::string& report_path) {
   if (report.devices.empty() || report.devices[0].stats.allocation.all.allocated == 0) {
     return "Interception does not work: the library saw no allocation.";
   }
-  return report.devices[0].health.counts.hits > 0 ? "" : "Calls are intercepted, but the pool is off for this driver.";
+  return report.devices[0].health.counts.hits > 0
+             ? ""
+             : "Calls are intercepted, but the pool is off here. The warning above says why.";
 }
 
 }  // namespace

@@ -32,6 +32,9 @@ void correct(const Found& found, Address pointer, CUpointer_attribute attribute,
     *static_cast<Address*>(value) = found.start;
   } else if (attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE) {
     *static_cast<size_t*>(value) = found.size;
+  } else if ((attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER || attribute == CU_POINTER_ATTRIBUTE_HOST_POINTER) &&
+             is_mapped(found) && *static_cast<Address*>(value) != 0) {
+    *static_cast<Address*>(value) = pointer;  // The driver can drop the offset into such pages.
   } else if (attribute == CU_POINTER_ATTRIBUTE_CONTEXT && is_mapped(found)) {
     *static_cast<CUcontext*>(value) = ContextPool::of(*found.heap).context.handle;
   } else if (attribute == CU_POINTER_ATTRIBUTE_ACCESS_FLAGS && is_mapped(found) &&
@@ -121,7 +124,10 @@ CUresult pointer_set_attribute(Call<const void*, CUpointer_attribute, CUdevicept
 CUresult mem_host_get_device_pointer(Call<CUdeviceptr*, void*, unsigned>& call, CUdeviceptr* result, void* pointer,
                                      unsigned flags) {
   const auto address = reinterpret_cast<Address>(pointer);
-  return call.real(result, reinterpret_cast<void*>(to_ask_about(call.process.addresses.find(address), address)), flags);
+  const Found found = call.process.addresses.find(address);
+  if (call.real(result, reinterpret_cast<void*>(to_ask_about(found, address)), flags) == CUDA_SUCCESS)
+    correct(found, address, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, result);
+  return call.outcome;
 }
 
 CUresult mem_host_get_flags(Call<unsigned*, void*>& call, unsigned* flags, void* pointer) {

@@ -150,10 +150,16 @@ TEST_CASE("contexts that have ended take no more room, and each new one is serve
   if (skipped_without_gpu()) return;
   const std::string life = "repeat=4 { malloc=1K fill=3 check=3 free pinned=4M fill=3 check=3 free-pinned } ";
   const long long lives = on_gpu() ? 36 : 200;
-  const std::string times = "repeat=" + std::to_string(lives);
-  for (const Run& run :
-       launch_all({steps(times + " { set=0 " + life + "reset }"), fenced(times + " { " + life + "reset }"),
-                   steps(times + " { create-context " + life + "destroy-context }")})) {
+  const auto repeated = [&](const std::string& begin, const std::string& end) {
+    return "repeat=" + std::to_string(lives) + " { " + begin + life + end + " }";
+  };
+  std::vector<Command> commands{fenced(repeated("", "reset"))};
+  // A real context takes a good part of a second to make.
+  if (!on_gpu()) {
+    commands.push_back(steps(repeated("set=0 ", "reset")));
+    commands.push_back(steps(repeated("create-context ", "destroy-context")));
+  }
+  for (const Run& run : launch_all(commands)) {
     INFO(run.description);
     CHECK(run.printed("intact") == Strings(8 * lives, "yes"));
     const std::vector<Json> contexts = run.report().list("devices/0/contexts");

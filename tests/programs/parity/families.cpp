@@ -31,6 +31,9 @@ void pinned() {
       void* on_device = nullptr;
       must(cudaHostGetDevicePointer(&on_device, block + 8, 0));
       tell("same address on the device", on_device == block + 8);
+      cudaPointerAttributes attributes{};
+      must(cudaPointerGetAttributes(&attributes, block + 8));
+      tell("and in its attributes", attributes.devicePointer == block + 8 && attributes.hostPointer == block + 8);
 
       std::memset(neighbour, 1, bytes);
       must(launch_fill(block, bytes, 2));

@@ -148,7 +148,9 @@ CUresult cuPointerSetAttribute(const void* value, CUpointer_attribute attribute,
 
 CUresult cuMemHostGetDevicePointer(CUdeviceptr* address, void* pointer, unsigned flags) {
   if (flags != 0) return CUDA_ERROR_INVALID_VALUE;
-  return enter_pinned(pointer, [&](const Allocation&) { return answer(address, address_of(pointer)); });
+  return enter_pinned(pointer, [&](const Allocation& allocation) {
+    return answer(address, allocation.kind() == MemoryKind::pinned ? address_of(pointer) : allocation.base);
+  });
 }
 
 CUresult cuMemHostGetFlags(unsigned* flags, void* pointer) {
