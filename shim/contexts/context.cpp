@@ -25,8 +25,7 @@ void Context::begin_again(CUcontext context, report::Culprit maker) {
     facts.destroyed.reset();
   });
   attachment->begin_life();
-  ++life_;
-  state_ = State::live;
+  enter(State::live, life() + 1);
 }
 
 [[gnu::noinline]] bool Context::alive_after_ending() {
@@ -37,11 +36,11 @@ void Context::begin_again(CUcontext context, report::Culprit maker) {
 
 void Context::while_alive(const std::function<void()>& action) {
   // A tool's callback may call CUDA from inside the driver's destruction of the context.
-  if (state_ == State::ending && ender_ == host::thread_id()) return action();
+  if (state() == State::ending && ender_ == host::thread_id()) return action();
   const Busy busy;
   const std::shared_lock lock(lifetime_);
   const LockOrder::Scope order(Rank::context_lifetime);
-  if (state_ == State::live) action();
+  if (state() == State::live) action();
 }
 
 bool Context::outlasts(int releases, const std::function<void()>& driver_call) {
@@ -58,14 +57,14 @@ bool Context::outlasts(int releases, const std::function<void()>& driver_call) {
 void Context::maybe_end(const std::function<bool()>& driver_call, const std::function<void()>& clean_up) {
   const std::unique_lock lock(lifetime_);
   const LockOrder::Scope order(Rank::context_lifetime);
-  if (state_ == State::gone) {
+  if (state() == State::gone) {
     driver_call();
     return;
   }
   ender_ = host::thread_id();
-  state_ = State::ending;
+  enter(State::ending, life());
   const bool ended = waiter.stand_aside(driver_call);
-  state_ = ended ? State::gone : State::live;
+  enter(ended ? State::gone : State::live, life());
   if (ended) clean_up();
 }
 

@@ -24,12 +24,20 @@ class Context {
   };
 
   /// Whether it still exists. If another thread may be ending it just now, this waits to see.
-  bool alive() { return state_.load(std::memory_order_acquire) == State::live || alive_after_ending(); }
+  bool alive() { return state() == State::live || alive_after_ending(); }
 
-  bool gone() const { return state_ == State::gone; }
+  bool gone() const { return state() == State::gone; }
 
   /// Counts from 1.
-  int life() const { return life_.load(std::memory_order_relaxed); }
+  int life() const { return status_.load(std::memory_order_relaxed) / states; }
+
+  /// Whether it is `alive`, and in that life.
+  bool is_in(int life) {
+    if (status_.load(std::memory_order_acquire) == life * states) [[likely]] {
+      return true;
+    }
+    return alive_after_ending() && this->life() == life;
+  }
 
   /// Requires that it has ended. The facts of all its lives add up.
   void begin_again(CUcontext context, report::Culprit maker);
@@ -42,7 +50,7 @@ class Context {
     const Busy busy;
     const std::shared_lock lock(lifetime_, std::try_to_lock);
     const LockOrder::Scope order(Rank::context_lifetime);
-    if (lock && state_ == State::live) action();
+    if (lock && state() == State::live) action();
   }
 
   void note_retain() { ++retains_; }
@@ -87,10 +95,13 @@ class Context {
  private:
   enum class State : std::uint8_t { live, ending, gone };
 
+  static constexpr unsigned states = 4;
+
+  State state() const { return static_cast<State>(status_.load(std::memory_order_acquire) % states); }
+  void enter(State state, int life) { status_ = life * states + static_cast<unsigned>(state); }
   bool alive_after_ending();
 
-  std::atomic<State> state_{State::live};
-  std::atomic<int> life_{1};
+  std::atomic<unsigned> status_{states};  // The life and the state in one word, since every call looks at both.
   std::atomic<int> ender_{0};
   std::atomic<int> retains_{0};  // Those that hooks have seen: there may be more.
   std::shared_mutex lifetime_;

@@ -25,7 +25,7 @@ struct Use {
   Use(Context& in, CUcontext through, bool by_choice) : context(in), handle(through), chosen(by_choice) {}
 
   /// Whether the context is alive, and in the life that `handle` and `event` belong to.
-  bool is_current() { return context.alive() && life == context.life(); }
+  bool is_current() { return context.is_in(life); }
 
   void begin_again(CUcontext through) {
     life = context.life();

@@ -61,9 +61,8 @@ struct Entry<index, CUresult (*)(Arguments...)> {
     void* real = slot.real.load(std::memory_order_acquire);
     if (real == nullptr && (real = resolve(slot)) == nullptr) return CUDA_ERROR_NOT_INITIALIZED;
     Thread* thread = Thread::current;
-    if (!is_ordinary(thread) && !std::exchange(is_admitted, false)) [[unlikely]] {
+    if (__builtin_expect(!is_ordinary(thread), 0) && !std::exchange(is_admitted, false))
       return enter_slowly(arguments..., enter<hook, from_runtime>);
-    }
     Process& process = *Process::existing();
     Call<Arguments...> call{{process, *thread, variant}, reinterpret_cast<CUresult (*)(Arguments...)>(real)};
     ++thread->hook_depth;

@@ -35,7 +35,7 @@ using Lister = int (*)(nvmlDevice_t, unsigned*, ProcessInfo*);
 
 /// nvmlInit counts its calls, so the program's own use of NVML is not disturbed.
 struct Library {
-  enum class State : std::uint8_t { untried, opening, open, missing };
+  enum class State : std::uint8_t { untried, loaded, opening, open, missing };
 
   template <class Function>
   static bool find(void* library, Function& function, const char* name) {
@@ -55,6 +55,15 @@ struct Library {
     return whole;
   }
 
+  /// On whichever thread comes first.
+  void open() {
+    if (State loaded = State::loaded; !state.compare_exchange_strong(loaded, State::opening)) return;
+    const bool works = init() == 0;
+    if (nvmlDevice_t device = nullptr; works) by_uuid(first_uuid.data(), &device);  // The first look is the slow one.
+    state = works ? State::open : State::missing;
+  }
+
+  std::array<char, 96> first_uuid{};
   std::atomic<State> state{State::untried};
   std::atomic<Time> patience_ends{Time::max()};
   int (*init)() = nullptr;
@@ -82,25 +91,28 @@ void begin_opening(const std::string& uuid) {
   using State = Library::State;
   if (State untried = State::untried; !library.state.compare_exchange_strong(untried, State::opening)) return;
   const NoCancel no_cancel;
-  const auto open = [uuid] {
-    const bool works = library.init() == 0;
-    if (nvmlDevice_t device = nullptr; works)
-      library.by_uuid(uuid.c_str(), &device);  // The first look is the slow one.
-    library.state = works ? State::open : State::missing;
-  };
+  uuid.copy(library.first_uuid.data(), library.first_uuid.size() - 1);
   library.patience_ends = precise_now() + std::chrono::seconds(1);
-  if (!library.load()) {
-    library.state = State::missing;
-  } else if (start_own_thread("corral-nvml", open) != 0) {
-    open();
-  }
+  const bool is_there = library.load();
+  library.state = is_there ? State::loaded : State::missing;
+  if (!is_there) return;
+  // nvmlInit needs the loader's lock, and the driver. A caller that is a library's constructor holds that lock, and
+  // may go on to use the driver under it. So the helper first waits for the lock, and such a caller gets there first.
+  start_own_thread("corral-nvml", [] {
+    module_of(&library);
+    library.open();
+  });
 }
 
 bool is_open() {
   using State = Library::State;
   const NoCancel no_cancel;
-  wait_until([] { return library.state != State::opening || precise_now() > library.patience_ends.load(); },
-             std::chrono::seconds(1));
+  const auto is_settled = [] {
+    library.open();
+    const State state = library.state;
+    return (state != State::loaded && state != State::opening) || precise_now() > library.patience_ends.load();
+  };
+  wait_until(is_settled, std::chrono::seconds(1));
   return library.state == State::open;
 }
 

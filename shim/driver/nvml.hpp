@@ -12,7 +12,7 @@ namespace corral::nvml {
 
 /// Opening takes tens of milliseconds, so it is done on a thread of its own, beside the making of the first context.
 void begin_opening(const std::string& uuid);
-/// Waits for that, for a bounded time: the opening may need a lock of the loader's that the caller holds.
+/// Opens it on the calling thread if that one has not begun, and otherwise waits for a bounded time.
 bool is_open();
 
 /// Bytes by pid, as nvidia-smi lists them. In a container the pids may be the host's.

@@ -38,15 +38,11 @@ CUresult record_creation(CallBase& call, std::optional<ApiCall> name, Kind kind,
   // The call's bytes are counted under a GPU.
   const Bytes counted = is_on_host(kind) ? 0 : size;
   if (name) thread.count(*use, *name, counted);
-  const Allocation allocation{kind,
-                              elsewhere != nullptr ? elsewhere : &use->context.device,
-                              use->context.id,
-                              {{}, key, size, thread.tag(row_of(kind).purpose)},
-                              pool};
-  if (name && ledger.wants_events) ledger.publish(*allocation.device, *name, allocation.event);
-  if (key != 0) ledger.add(allocation);
-  if (kind == Kind::stream_ordered && call.process.guard)
-    call.process.guard->note_allocation(allocation.event.tag, false);
+  Device& device = elsewhere != nullptr ? *elsewhere : use->context.device;
+  const pool::Tag tag = thread.tag(row_of(kind).purpose);
+  if (name && ledger.wants_events) ledger.publish(device, *name, {{}, key, size, tag});
+  if (key != 0) ledger.add({kind, &device, use->context.id, {{}, key, size, tag}, pool});
+  if (kind == Kind::stream_ordered && call.process.guard) call.process.guard->note_allocation(tag, false);
   if (name && allocates_on_device(*name)) call.note_allocated(counted);
   return CUDA_SUCCESS;
 }

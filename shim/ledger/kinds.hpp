@@ -70,7 +70,9 @@ inline constexpr std::array<KindRow, 16> kinds{{
 constexpr std::size_t index_of(Kind kind) { return static_cast<std::size_t>(kind); }
 constexpr const KindRow& row_of(Kind kind) { return kinds[index_of(kind)]; }
 
-constexpr bool is_on_host(Kind kind) { return row_of(kind).resource.key == row_of(Kind::pinned).resource.key; }
+constexpr bool is_on_host(Kind kind) {
+  return kind == Kind::pinned || kind == Kind::pinned_in_order || kind == Kind::host_physical;
+}
 
 /// Its allocations are the blocks of a pool. Those of the others are in the ledger's tables.
 constexpr bool has_pools(Kind kind) { return kind <= Kind::managed; }

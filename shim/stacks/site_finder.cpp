@@ -35,9 +35,12 @@ CORRAL_BARE inline bool matches(const std::vector<Return>& returns) {
 
 [[gnu::noinline, gnu::flatten]] report::StackId SiteFinder::here(Purpose purpose) {
   const void* height = arch::own_return_address();
-  if (height == repeated_height_ && unloaded_ == unloaded_modules.load(std::memory_order_relaxed) &&
-      matches(latest_->returns))
-    return latest_->stack;
+  if (Path* path = expected_; path != nullptr && path->height == height &&
+                              unloaded_ == unloaded_modules.load(std::memory_order_relaxed) && matches(path->returns)) {
+    latest_ = path;
+    expected_ = path->next;
+    return path->stack;
+  }
   report::StackId found = search(height, purpose);
   arch::keep_frame(found);  // Each path starts at this function's return address, which must stay where it is.
   return found;
@@ -47,7 +50,7 @@ CORRAL_BARE inline bool matches(const std::vector<Return>& returns) {
   // A signal handler, or a malloc that calls CUDA, may have interrupted a search.
   if (!stacks_.enabled || std::exchange(searching_, true)) return 0;
   const std::unique_ptr<bool, void (*)(bool*)> done(&searching_, [](bool* searching) { *searching = false; });
-  repeated_height_ = nullptr;
+  expected_ = nullptr;
   make_room();
   const std::uint64_t python = python::fingerprint(python_depth(stacks_.depth()));
   Key key{height};
@@ -68,8 +71,9 @@ CORRAL_BARE inline bool matches(const std::vector<Return>& returns) {
     path->python = python;
     path->stack = id;
   }
+  if (latest_ != nullptr) latest_->next = path;
   latest_ = path;
-  if (!python::present()) repeated_height_ = height;
+  if (!python::present()) expected_ = path->next;
   return path->stack;
 }
 
@@ -96,7 +100,7 @@ SiteFinder::Path* SiteFinder::add_path(const Key& key, const void* height, std::
   if (key.from != height && returns[key.step].place != static_cast<const Path*>(key.from)->returns[key.step].place)
     return nullptr;
   returns.shrink_to_fit();
-  return forks_[key] = &paths_.emplace_back(Path{std::move(returns)});
+  return forks_[key] = &paths_.emplace_back(Path{.returns = std::move(returns), .height = height});
 }
 
 report::StackId SiteFinder::tensor_here() {
@@ -115,7 +119,7 @@ report::StackId SiteFinder::tensor_here() {
 void SiteFinder::make_room() {
   const std::uint64_t unloaded = unloaded_modules.load(std::memory_order_relaxed);
   if (std::exchange(unloaded_, unloaded) == unloaded && paths_.size() < 4096 && python_stacks_.size() < 65536) return;
-  repeated_height_ = nullptr;
+  latest_ = expected_ = nullptr;
   forks_.clear();
   python_stacks_.clear();
   paths_.clear();

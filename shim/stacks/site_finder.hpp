@@ -26,6 +26,8 @@ class SiteFinder {
     std::vector<Return> returns;
     std::uint64_t python = 0;   // The fingerprint at the latest call on this path.
     report::StackId stack = 0;  // At that call.
+    const void* height = nullptr;
+    Path* next = nullptr;  // The path of the call after that one.
   };
 
   /// What leads to a path or a stack: a height; or another path, with what was found at one of its places, or with
@@ -49,8 +51,8 @@ class SiteFinder {
 
   StackTable& stacks_;
   Path* latest_ = nullptr;
-  const void* repeated_height_ = nullptr;  // That of the latest call, if matching its path is all that it takes.
-  std::uint64_t unloaded_ = 0;             // The count of unloaded modules for which the paths hold.
+  Path* expected_ = nullptr;    // A loop makes its calls in the same order. Null where matching it would not be enough.
+  std::uint64_t unloaded_ = 0;  // The count of unloaded modules for which the paths hold.
   bool searching_ = false;
   std::deque<Path> paths_;
   std::unordered_map<Key, Path*, Hash> forks_;

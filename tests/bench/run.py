@@ -166,7 +166,7 @@ class Benchmark:
             return both(SYNC, command, self.sync) + both(FENCE, command, self.fence)
 
         samples = new_samples()
-        for work in (["pairs"], ["holes", "16384"], ["threads"]):
+        for work in (["pairs"], ["holes", "16384"], ["threads"], ["growing"], ["full"]):
             self.measure(samples, both_modes(self.caller(SYNC, *work).command), one_core=work != ["threads"])
         self.measure(samples, both(SYNC, self.caller(SYNC, "other").command, self.sync))
         self.measure(samples, both(SYNC, [str(self.programs / "kinds")], self.sync))

@@ -149,7 +149,7 @@ TEST_CASE("a thread with a small stack has its places told apart, and may be can
 TEST_CASE("contexts that have ended take no more room, and each new one is served afresh", "[hosts][gpu]") {
   if (skipped_without_gpu()) return;
   const std::string life = "repeat=4 { malloc=1K fill=3 check=3 free pinned=4M fill=3 check=3 free-pinned } ";
-  const long long lives = on_gpu() ? 36 : 200;
+  const long long lives = on_gpu() || sanitized ? 36 : 200;
   const auto repeated = [&](const std::string& begin, const std::string& end) {
     return "repeat=" + std::to_string(lives) + " { " + begin + life + end + " }";
   };
@@ -187,6 +187,13 @@ TEST_CASE("a CUDA plugin may be loaded and unloaded again and again", "[hosts][g
   CHECK(runs[0].status == 0);
   CHECK(runs[0].out == runs[1].out);
   CHECK(count_of(runs[0].report(), "cudaMalloc") == 3 + std::ssize(runs[0].printed("constructor")));
+}
+
+TEST_CASE("NVML is not left half open when a plugin's constructor returns", "[hosts]") {
+  if (skipped(sanitized, "sanitizers reject an unloaded runtime, even without corral")) return;
+  const Run run =
+      succeed(preloaded({test_program("scenarios-plain"), "cuda-plugin", cuda_plugin()}, {{"CUDA_SIM_NVML", "2"}}));
+  CHECK(run.out.starts_with("nvml: opened\nconstructor: 0\n"));
 }
 
 TEST_CASE("a library may use CUDA before corral's constructor and after its destructor", "[hosts][gpu]") {

@@ -74,7 +74,7 @@ TEST_CASE("pinned memory is listed outside the device's pool, unless CORRAL_POOL
 }
 
 TEST_CASE("idle pinned memory goes back with no call, beside a kernel that never ends", "[kinds][gpu]") {
-  if (skipped_without_gpu()) return;
+  if (skipped_without_gpu() || skipped(sanitized, "a sanitizer's memory would be measured")) return;
   const Run run = succeed(
       steps("work resident repeat=5 { pinned=256M copy=1 free-pinned } endless-work await=log:released resident _exit",
             logged));

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <cstdio>
 #include <cstring>
 #include <vector>
 
@@ -67,6 +68,8 @@ extern "C" {
 
 Status nvmlInit_v2() {
   if (setting("CUDA_SIM_NVML", 1) == 0) return uninitialized;
+  if (Dl_info self{}; dladdr(&users, &self) == 0) return uninitialized;  // It needs the loader's lock, as NVML does.
+  if (setting("CUDA_SIM_NVML", 1) == 2) std::puts("nvml: opened");
   ++users;
   return success;
 }
