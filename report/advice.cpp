@@ -17,11 +17,11 @@ Time estimate_saving(const PoolHealth& health) {
   return Time(static_cast<Time::rep>((acquire + release) * static_cast<double>(counts.large_hits)));
 }
 
-std::string advice_for(const Device& device, const Tuning& tuning, Time elapsed) {
+std::string advice_for(const Device& device, const Tuning& tuning, Time elapsed, bool thrashes) {
   const PoolHealth& health = device.health;
   const pool::Statistics& stats = device.stats;
   const pool::Policy& policy = tuning.policy;
-  if (health.verdict == "thrashing") {
+  if (thrashes) {
     const Bytes peak = stats.reserved_bytes.all.peak;
     if (stats.num_alloc_retries > 0 || health.counts.crowded * 4 >= health.counts.misses ||
         peak > device.total_bytes / 10 * 9) {
@@ -53,7 +53,7 @@ std::string advice_for(const Device& device, const Tuning& tuning, Time elapsed)
 }
 
 std::string describe(const Reuse& reuse) {
-  const bool is_managed = reuse.kind == "managed";
+  const bool is_managed = reuse.kind == row_of(EntryKind::managed).key;
   const std::string saving =
       fmt::format(", saving {}an estimated {}{}", is_managed ? "up to " : "", format_time(reuse.saved_time),
                   is_managed ? " if kernels touch all of it first" : "");
@@ -99,6 +99,7 @@ void assess_health(Device& device, const Tuning& tuning, Time elapsed) {
   const Bytes extra = reserved.peak - std::min(reserved.peak, device.stats.allocated_bytes.all.peak);
   const std::string cost = fmt::format("Its peak was {} above the program's own.", format_bytes(extra));
   constexpr std::uint64_t enough = 32;
+  bool thrashes = false;
   if (device.guard) return conclude("off", describe(*device.guard) + beyond_the_guard(device));
   if (!tuning.pooling) {
     conclude("off", "The pool is off: every allocation went to the driver.");
@@ -119,6 +120,7 @@ void assess_health(Device& device, const Tuning& tuning, Time elapsed) {
         "no-gain",
         "The program's sizes keep growing, so what it has freed seldom fits the next, whatever the settings. " + cost);
   } else if (counts.evictions >= enough && counts.unsatisfied_rate() > 0.2 && reserved.allocated >= 8 * reserved.peak) {
+    thrashes = true;
     conclude("thrashing", fmt::format("The pool is thrashing: it gave back {} and kept asking for more; {}. {}",
                                       counted(counts.evictions, "chunk"), served, cost));
   } else if (counts.puts >= enough && share(counts.hits, counts.gets()) >= 0.8) {
@@ -133,7 +135,7 @@ void assess_health(Device& device, const Tuning& tuning, Time elapsed) {
     conclude("warming-up", fmt::format("It is too soon to judge the pool: {}. {}", served, cost));
   }
   for (const Reuse& reuse : health.other_kinds) health.summary += describe(reuse);
-  health.advice = tuning.pooling ? advice_for(device, tuning, elapsed) : "";
+  health.advice = tuning.pooling ? advice_for(device, tuning, elapsed, thrashes) : "";
 }
 
 }  // namespace corral::report

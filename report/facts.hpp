@@ -10,6 +10,8 @@ enum class Activity : std::uint8_t { none, allocations, copies, work };
 
 inline constexpr std::array<std::string_view, 4> activity_names{"none", "allocations", "copies", "work"};
 
+constexpr std::string_view name_of(Activity activity) { return activity_names[static_cast<std::size_t>(activity)]; }
+
 struct ContextFacts {
   int id = 0;  ///< Its index in `Facts::contexts`.
   int device = 0;

@@ -63,7 +63,7 @@ std::uint64_t usual_gap(const pool::Growth& growth) {
 // A model that is being loaded may have a launch for each layer, and may take minutes.
 bool is_grave(const Suspect& suspect, const Circumstances& circumstances) {
   const pool::Growth& growth = suspect.growth;
-  const bool is_plain = suspect.resource.key == "context" ||
+  const bool is_plain = suspect.resource.special == Resource::Special::context ||
                         (outlasts_a_pass(suspect) && (usual_gap(growth) > 1 || growth.rounds >= 500));
   if (!is_plain || (suspect.holder.bytes < 16 * MiB && suspect.holder.count < 1000)) return false;
   return circumstances.final || (growth.last.time - growth.first.time >= 6 * circumstances.grace &&
@@ -77,7 +77,8 @@ std::string advice_for(const Suspect& suspect) {
         suspect.cache_of);
   }
   if (suspect.holder.stack == 0) return "No stack was recorded: run without CORRAL_STACKS=off to see the line.";
-  if (suspect.resource.key != "tensor") return "Give back what is made here, or make it once and use it again.";
+  if (suspect.resource.special != Resource::Special::tensor)
+    return "Give back what is made here, or make it once and use it again.";
   return "Something keeps the tensors made here, such as a list, or a loss with its graph. Keep .item() or "
          ".detach().cpu() instead.";
 }

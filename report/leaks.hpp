@@ -8,10 +8,14 @@ namespace corral::report {
 
 /// Something that a program makes, and should give back.
 struct Resource {
+  /// Those that have a rule or advice of their own.
+  enum class Special : std::uint8_t { no, context, tensor };
+
   std::string_view key;   ///< In the report.
   std::string_view noun;  ///< For one of them.
   std::string_view call;  ///< The usual way to make one.
   bool fills_device = false;
+  Special special = Special::no;
 };
 
 /// One call site's allocations of one resource on one device.

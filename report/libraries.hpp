@@ -46,7 +46,7 @@ inline constexpr std::array<LibraryRow, 20> libraries{{
 inline constexpr std::string_view pytorch_allocator = "PyTorch's allocator";
 
 /// An index into `libraries`. Those that the code speaks of have names.
-enum class Library : std::uint8_t { unknown, program, cuda, corral, pytorch, cupy };
+enum class Library : std::uint8_t { unknown, program, cuda, corral, pytorch, cupy, jax, tensorflow };
 
 constexpr const LibraryRow& row_of(Library library) { return libraries[static_cast<std::size_t>(library)]; }
 

@@ -5,8 +5,20 @@
 
 namespace corral::report {
 
+/// The calls that wait for the GPU.
+enum class Waiting : std::uint8_t { free, free_host, for_device, for_stream, for_event };
+
+constexpr bool is_free(Waiting call) { return call <= Waiting::free_host; }
+
+constexpr const char* name_of(Waiting call) {
+  constexpr std::array names{"cudaFree", "cudaFreeHost", "cudaDeviceSynchronize", "cudaStreamSynchronize",
+                             "cudaEventSynchronize"};
+  return names[static_cast<std::size_t>(call)];
+}
+
 /// What one call site's frees have waited.
 struct FreeWaits {
+  Waiting call = Waiting::free;
   Culprit culprit;
   int device = 0;
   std::uint64_t count = 0;
@@ -18,6 +30,7 @@ std::optional<Finding> judge_free_waits(const FreeWaits& longest, Time in_all, T
 
 /// A call that has been waiting since its culprit's time. None until that is too long: seconds for a free, which is
 /// not there to wait, and `grace` for a call that is.
-std::optional<Finding> judge_wait(const Culprit& waiting, int device, Time now, Time grace, bool could_fence);
+std::optional<Finding> judge_wait(Waiting call, const Culprit& waiting, int device, Time now, Time grace,
+                                  bool could_fence);
 
 }  // namespace corral::report

@@ -196,7 +196,7 @@ CUresult ContextPool::free(const pool::Freeing& freeing, Thread& thread, ApiCall
     if (guard != nullptr && guard->has(freeing.address)) return free_guarded(freeing, thread, call, {});
     return free_directly(freeing, thread, call, [&] {
       // Unpinning is slow in itself.
-      const Waits::Wait wait(allocator_.contexts.waits, name_of_free(), thread.tag(Purpose::other), device.ordinal,
+      const Waits::Wait wait(allocator_.contexts.waits, free_call(), thread.tag(Purpose::other), device.ordinal,
                              longest_idle_free(freeing.requested * (kind == Kind::pinned ? 128 : 1)));
       return backing->free(freeing.address);
     });
@@ -259,7 +259,7 @@ CUresult ContextPool::wait_for_users(Thread& thread, CUevent* event) {
 
 [[gnu::noinline]] CUresult ContextPool::wait_long(Thread& thread, CUresult begun, CUevent* event) {
   std::optional<Waits::Wait> wait;
-  guarded([&] { wait.emplace(allocator_.contexts.waits, name_of_free(), thread.tag(Purpose::other), device.ordinal); });
+  guarded([&] { wait.emplace(allocator_.contexts.waits, free_call(), thread.tag(Purpose::other), device.ordinal); });
   const CUresult result = event != nullptr ? context.waiter.finish_wait(begun, *event) : context.waiter.wait();
   if (result == CUDA_SUCCESS && has_other_users()) wait_for_other_contexts();
   return result;

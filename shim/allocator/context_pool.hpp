@@ -57,7 +57,9 @@ class ContextPool final : public Heap {
   void publish_free(const pool::Freeing& freeing, int tid, ApiCall call);
   CUresult free_directly(const pool::Freeing& freeing, Thread& thread, ApiCall call, auto driver_free);
   CUresult free_guarded(const pool::Freeing& freeing, Thread& thread, ApiCall call, std::optional<CUstream> stream);
-  const char* name_of_free() const { return kind == Kind::pinned ? "cudaFreeHost" : "cudaFree"; }
+  report::Waiting free_call() const {
+    return kind == Kind::pinned ? report::Waiting::free_host : report::Waiting::free;
+  }
   bool has_other_users() const;
   CUresult wait_for_users(Thread& thread, CUevent* event);
   CUresult wait_long(Thread& thread, CUresult begun, CUevent* event);

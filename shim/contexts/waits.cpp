@@ -10,7 +10,7 @@ void Waits::end(const Wait& wait) noexcept {
   Wait** link = &latest_;
   while (*link != &wait) link = &(*link)->next_;
   *link = wait.next_;
-  if (waited < wait.least_ || !std::string_view(wait.call_.name).starts_with("cudaFree")) return;
+  if (waited < wait.least_ || !is_free(wait.call_.what)) return;
   guarded([&] {
     Frees& site = frees_[wait.call_.tag.stack];
     site = {wait.call_, site.count + 1, site.time + waited};

@@ -7,6 +7,7 @@
 #include "base/locks.hpp"
 #include "host/startup.hpp"
 #include "pool/event.hpp"
+#include "report/waits.hpp"
 
 namespace corral {
 
@@ -16,7 +17,7 @@ constexpr Time longest_idle_free(Bytes size) { return std::chrono::milliseconds(
 class Waits {
  public:
   struct Call {
-    const char* name;
+    report::Waiting what;
     pool::Tag tag;
     int device;
     Time since;
@@ -26,8 +27,8 @@ class Waits {
   class Wait {
    public:
     /// A free that takes less than `least` is taken not to have waited.
-    Wait(Waits& waits, const char* name, pool::Tag tag, int device, Time least = {})
-        : waits_(waits), call_{name, tag, device, precise_now()}, least_(least) {
+    Wait(Waits& waits, report::Waiting what, pool::Tag tag, int device, Time least = {})
+        : waits_(waits), call_{what, tag, device, precise_now()}, least_(least) {
       const std::lock_guard lock(waits_.lock_);
       next_ = std::exchange(waits_.latest_, this);
       waits_.begun_.store(waits_.begun() + 1, std::memory_order_relaxed);

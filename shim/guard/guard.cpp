@@ -26,16 +26,17 @@ if wrapper is not None:
 """, {}))";
 
 /// Null if it is off already.
-const char* how_to_stop_caching(std::string_view framework) {
+const char* how_to_stop_caching(report::Library framework) {
   const auto unless_set = [](const char* variable, std::string_view value, const char* advice) {
     const char* set = std::getenv(variable);
     return set != nullptr && set == value ? nullptr : advice;
   };
-  if (framework == "PyTorch") return "Leave PYTORCH_NO_CUDA_MEMORY_CACHING unset, and corral turns it off.";
-  if (framework == "CuPy") return "Call cupy.cuda.set_allocator(None) first.";
-  if (framework == "JAX")
+  if (framework == report::Library::pytorch)
+    return "Leave PYTORCH_NO_CUDA_MEMORY_CACHING unset, and corral turns it off.";
+  if (framework == report::Library::cupy) return "Call cupy.cuda.set_allocator(None) first.";
+  if (framework == report::Library::jax)
     return unless_set("XLA_PYTHON_CLIENT_ALLOCATOR", "platform", "Set XLA_PYTHON_CLIENT_ALLOCATOR=platform.");
-  if (framework == "TensorFlow")
+  if (framework == report::Library::tensorflow)
     return unless_set("TF_GPU_ALLOCATOR", "cuda_malloc", "Set TF_GPU_ALLOCATOR=cuda_malloc.");
   return "Turn it off, to have each of its blocks guarded.";
 }
@@ -59,8 +60,8 @@ void Guard::note_allocation(pool::Tag tag, bool is_guarded) {
              pytorch_options().with("backend", "native"));
   } else if (!is_guarded && owner.library != report::Library::pytorch) {
     log.warn("this {} does not take its memory from cudaMalloc, so the guard cannot cover it{}.", name,
-             name == "JAX" ? ", even with XLA_PYTHON_CLIENT_ALLOCATOR=platform" : "");
-  } else if (const char* advice = how_to_stop_caching(name)) {
+             owner.library == report::Library::jax ? ", even with XLA_PYTHON_CLIENT_ALLOCATOR=platform" : "");
+  } else if (const char* advice = how_to_stop_caching(owner.library)) {
     log.warn("{}'s own pool hides its blocks from the guard. {}", name, advice);
   }
 }

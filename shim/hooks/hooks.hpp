@@ -144,10 +144,10 @@ template <class... Arguments>
 CUresult synchronize(Call<Arguments...>& call, Arguments... arguments) {
   Context* context = call.thread.binder.latest_context();
   if (context != nullptr) context->waiter.times.note_own_wait();
-  const char* name = (std::is_same_v<Arguments, CUevent> || ...)    ? "cudaEventSynchronize"
-                     : (std::is_same_v<Arguments, CUstream> || ...) ? "cudaStreamSynchronize"
-                                                                    : "cudaDeviceSynchronize";
-  const Waits::Wait wait(call.process.contexts.waits, name, call.thread.tag(Purpose::other),
+  const report::Waiting what = (std::is_same_v<Arguments, CUevent> || ...)    ? report::Waiting::for_event
+                               : (std::is_same_v<Arguments, CUstream> || ...) ? report::Waiting::for_stream
+                                                                              : report::Waiting::for_device;
+  const Waits::Wait wait(call.process.contexts.waits, what, call.thread.tag(Purpose::other),
                          context != nullptr ? context->device.ordinal : -1);
   return call.real(arguments...);
 }

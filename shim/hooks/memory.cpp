@@ -39,7 +39,7 @@ CUresult allocate(CallBase& call, ContextPool& pool, Use& use, ApiCall name, Byt
   if (ended && ended->pool != nullptr) call.process.stream_pools.note_free(ended->pool, ended->event.size);
   std::optional<Waits::Wait> wait;
   if (ended && name == ApiCall::free) {
-    wait.emplace(call.process.contexts.waits, name_of(name).data(), call.thread.tag(Purpose::other),
+    wait.emplace(call.process.contexts.waits, report::Waiting::free, call.thread.tag(Purpose::other),
                  ended->device->ordinal, longest_idle_free(ended->event.size));
   }
   driver_free(ownership == pool::Ownership::foreign ? address : nowhere);

@@ -10,9 +10,8 @@ namespace {
 
 void add_context(const Context& context, report::Device& copy) {
   const report::ContextFacts facts = context.facts();
-  copy.contexts.push_back({facts.id, facts.primary, facts.chosen,
-                           std::string(report::activity_names[static_cast<std::size_t>(facts.activity)]),
-                           facts.maker.tid, facts.maker.time, facts.destroyed, context.life()});
+  copy.contexts.push_back({facts.id, facts.primary, facts.chosen, std::string(name_of(facts.activity)), facts.maker.tid,
+                           facts.maker.time, facts.destroyed, context.life()});
   const ContextPool& memory = ContextPools::of(context).device;
   const pool::Pool::Slack slack = memory.blocks.slack();
   report::PoolHealth& health = copy.health;

@@ -153,16 +153,17 @@ std::vector<Finding> Review::findings(bool final) {
 void Review::add_waits(std::vector<Finding>& findings) const {
   const settings::Settings& settings = with_.settings;
   const bool could_fence = settings.pool && settings.free != settings::FreeMode::fence;
-  const auto culprit_of = [](const Waits::Call& call) { return culprit_at(call.tag, call.name, call.since); };
+  const auto culprit_of = [](const Waits::Call& call) { return culprit_at(call.tag, name_of(call.what), call.since); };
   const Time now = precise_now();
   for (const Waits::Call& call : with_.contexts.waits.now()) {
     if (now - call.since < std::chrono::seconds(1) || with_.contexts.exiting) continue;
-    if (auto stuck = report::judge_wait(culprit_of(call), call.device, now, settings.grace, could_fence))
+    if (auto stuck = report::judge_wait(call.what, culprit_of(call), call.device, now, settings.grace, could_fence))
       findings.push_back(std::move(*stuck));
   }
   const auto [longest, in_all] = with_.contexts.waits.frees();
   if (longest.count == 0) return;
-  const report::FreeWaits waits{culprit_of(longest.latest), longest.latest.device, longest.count, longest.time};
+  const report::FreeWaits waits{longest.latest.what, culprit_of(longest.latest), longest.latest.device, longest.count,
+                                longest.time};
   if (auto slow = report::judge_free_waits(waits, in_all, now, could_fence)) findings.push_back(std::move(*slow));
 }
 
