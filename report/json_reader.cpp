@@ -8,6 +8,7 @@
 
 #include "base/typed_text.hpp"
 #include "report/json_fields.hpp"
+#include "report/upgrade.hpp"
 
 namespace corral::report {
 namespace {
@@ -228,6 +229,7 @@ Report from_json(std::string_view bytes, Detail detail) {
   try {
     Report report;
     Reader::read(json, report);
+    upgrade(report);
     return report;
   } catch (const BadField& bad) {
     throw BadReport(fmt::format("is damaged: {} {}", bad.path.substr(1), bad.problem));

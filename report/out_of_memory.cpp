@@ -143,7 +143,7 @@ std::string site_line(Bytes bytes, const std::string& what, StackId id, std::spa
 }  // namespace
 
 void assess(OutOfMemory& event, int device, const PyTorchOptions& pytorch) {
-  Cause cause = cause_of(event, *event.ledger, pytorch);
+  Cause cause = cause_of(event, event.ledger, pytorch);
   event.cause = cause.name;
   event.verdict = cause.verdict;
   event.advice = std::move(cause.advice);
@@ -160,24 +160,18 @@ void assess(OutOfMemory& event, int device, const PyTorchOptions& pytorch) {
 
 std::string describe(const OutOfMemory& event, std::span<const Stack> stacks) {
   std::string text = printable(event.message);
-  if (!event.ledger || (event.verdict == "fragmented" && event.holes > 0) || event.limit) {
+  if ((event.verdict == "fragmented" && event.holes > 0) || event.limit) {
     text += fmt::format("\n  In the pool: {} live, {} in holes between blocks, {} idle; the largest free block is {}.",
                         format_bytes(event.live), format_bytes(event.holes), format_bytes(event.idle),
                         format_bytes(event.largest_free_block));
   }
   const char* hedge = event.other_processes_measured ? "" : "an estimated ";
-  text += event.ledger ? fmt::format("\n  This process held {}{}: {}.", hedge, format_bytes(event.ledger->total_bytes),
-                                     describe_groups(*event.ledger, Moment::end))
-                       : fmt::format("\n  Outside it, this process held {}.", format_bytes(event.outside_pool));
+  text += fmt::format("\n  This process held {}{}: {}.", hedge, format_bytes(event.ledger.total_bytes),
+                      describe_groups(event.ledger, Moment::end));
   text += fmt::format("\n  Others held {}{}, and {} of {} was free.", hedge, format_bytes(event.other_processes),
                       format_bytes(event.device_free), format_bytes(event.device_total));
   for (const Site& site : event.sites) {
     text += site_line(site.bytes, "of " + printable(entry_kind_named(site.kind).label), site.stack, stacks);
-  }
-  for (const Holder& holder : event.ledger ? std::span<const Holder>() : event.holders) {
-    const std::string what =
-        fmt::format("in {}, {}", counted(holder.count, "block"), thread_label(holder.tid, holder.thread_name));
-    text += site_line(holder.bytes, what, holder.stack, stacks);
   }
   return event.advice.empty() ? text : text + "\n  " + printable(event.advice);
 }

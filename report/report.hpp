@@ -98,7 +98,7 @@ struct OutOfMemory {
   std::string advice;
   std::optional<bool> recovered;
   Bytes leaked = 0;
-  std::optional<Ledger> ledger;
+  Ledger ledger;
   std::vector<Site> sites;
   std::string library;   ///< That made the call.
   Bytes releasable = 0;  ///< Of PyTorch's cache, where the call was not its allocator's.
@@ -141,7 +141,7 @@ struct Device {
   std::vector<pool::Timeline::Point> timeline;
   std::vector<pool::Event> recent_calls;
   std::vector<pool::ChunkView> chunks;
-  std::optional<Ledger> ledger;  ///< None in a report from before there were ledgers.
+  Ledger ledger;
   std::vector<Site> sites;
   std::optional<GuardCounts> guard;
 };

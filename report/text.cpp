@@ -218,10 +218,8 @@ std::string summarise(const Report& report) {
     text += fmt::format("\n  {}: {}", name_of(finding.severity), printable(finding.message));
   }
   for (const Device& device : report.devices) {
-    if (device.ledger) {
-      text += fmt::format("\n  GPU {}: {} at the peak: {}.", device.ordinal,
-                          format_bytes(device.ledger->peak_total_bytes), describe_groups(*device.ledger, Moment::peak));
-    }
+    text += fmt::format("\n  GPU {}: {} at the peak: {}.", device.ordinal, format_bytes(device.ledger.peak_total_bytes),
+                        describe_groups(device.ledger, Moment::peak));
     text += fmt::format("\n  GPU {}: at most {} requested and {} reserved. {}", device.ordinal,
                         format_bytes(device.stats.requested_bytes.all.peak),
                         format_bytes(device.stats.reserved_bytes.all.peak), device.health.summary);

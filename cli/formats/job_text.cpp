@@ -72,16 +72,6 @@ std::string out_of_memory_text(const Job& job, std::size_t most) {
   return count > most ? text + fmt::format("\n{} more ran out of memory; --all shows them\n", count - most) : text;
 }
 
-std::string process_text(const ReportFile& report, const std::string& whose, std::size_t most) {
-  std::string text = titled("Threads" + whose, thread_table(report), most);
-  for (const report::Device& device : report.devices) {
-    if (device.ledger) continue;  // Its sites say more.
-    text += titled(fmt::format("Holders at the peak on GPU {}{}", device.ordinal, whose),
-                   holder_table(report, device.peak_holders), most);
-  }
-  return text;
-}
-
 }  // namespace
 
 std::string cause_line(const Cause& cause, const Job& job) {
@@ -119,8 +109,8 @@ std::string job_text(const Job& job, bool all) {
   text += titled("GPUs", to_text(gpu_table(job), most) + indented_lines(bystander_sentences(job), most));
   text += titled("cudaMalloc", memory_table(job), most);
   for (const ReportFile& report : job.reports) {
-    if (job.reports.size() == 1) text += process_text(report, "", most);
-    if (job.reports.size() > 1 && all) text += process_text(report, " of " + process_label(report.process), most);
+    const std::string whose = job.reports.size() == 1 ? "" : " of " + process_label(report.process);
+    if (job.reports.size() == 1 || all) text += titled("Threads" + whose, thread_table(report), most);
   }
   text += titled("Host memory", host_memory_table(job), most);
   return text + titled("Pool", indented_lines(health_sentences(job), most));

@@ -167,18 +167,16 @@ std::string device_section(const report::Report& report, const report::Device& d
       fmt::format("<h2>cudaMalloc on GPU {} <span class=faint>{}</span></h2>\n<p>{} {}</p>", device.ordinal,
                   escaped(device.name), escaped(device.health.summary), escaped(device.health.advice));
   for (const report::OutOfMemory& event : device.out_of_memory) {
-    html += finding_card(event.recovered == true ? report::Severity::note : report::Severity::error,
-                         event.cause.empty() ? event.verdict : event.cause, report::describe(event, report.stacks), {});
+    html += finding_card(event.recovered == true ? report::Severity::note : report::Severity::error, event.cause,
+                         report::describe(event, report.stacks), {});
   }
-  html += side_by_side(
-      card("Memory over time" + keys({{"live", "requested"}, {"reserved", "reserved"}}),
-           timeline_chart(report, device)) +
-      card("Chunks at the end, to scale" +
-               keys({{"live", "live"}, {"free", "free"}, {"pending", "pending"}, {"withheld", "withheld"}}),
-           chunk_chart(report, device)));
-  if (device.ledger) return html;  // Its sites say more.
-  return html + card("Holders at the peak", to_html(holder_table(report, device.peak_holders))) +
-         card("Holders at the end", to_html(holder_table(report, device.holders)));
+  return html +
+         side_by_side(
+             card("Memory over time" + keys({{"live", "requested"}, {"reserved", "reserved"}}),
+                  timeline_chart(report, device)) +
+             card("Chunks at the end, to scale" +
+                      keys({{"live", "live"}, {"free", "free"}, {"pending", "pending"}, {"withheld", "withheld"}}),
+                  chunk_chart(report, device)));
 }
 
 std::string process_section(const report::Report& report) {

@@ -70,13 +70,12 @@ std::string prometheus_metrics(std::span<const ReportFile> reports) {
     processes.add(rank + R"(,state="exited")", 1 - runs);
     saved.raise(rank, report.process.started + seconds(report.process.elapsed));
     for (const report::Device& device : report.devices) {
-      if (!device.ledger) continue;
       const std::string gpu = label("gpu", device.uuid) + ',' + rank;
-      used.add(gpu, runs * device.ledger->total_bytes);
-      peak.raise(gpu, static_cast<double>(device.ledger->peak_total_bytes));
-      for (const report::LedgerEntry& entry : device.ledger->entries)
+      used.add(gpu, runs * device.ledger.total_bytes);
+      peak.raise(gpu, static_cast<double>(device.ledger.peak_total_bytes));
+      for (const report::LedgerEntry& entry : device.ledger.entries)
         owned.add(gpu + ',' + labels_of(entry), runs * entry.bytes);
-      owned.add(gpu + R"(,kind="unexplained",library="unknown")", runs * device.ledger->unexplained_bytes);
+      owned.add(gpu + R"(,kind="unexplained",library="unknown")", runs * device.ledger.unexplained_bytes);
     }
     for (const report::Finding& finding : report.findings) {
       const std::string kind = label("kind", known(finding.kind, report::kind::all, std::identity{}));

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+
 #include <set>
+#include "report/facts.hpp"
 
 #include "report/text.hpp"
 
@@ -11,8 +13,9 @@ namespace corral::cli {
 namespace {
 
 bool runs_work(const report::Device& device) {
-  return std::any_of(device.contexts.begin(), device.contexts.end(),
-                     [](const report::Context& context) { return context.activity == "work"; });
+  return std::any_of(device.contexts.begin(), device.contexts.end(), [](const report::Context& context) {
+    return context.activity == name_of(report::Activity::work);
+  });
 }
 
 bool holds_context(const report::Device& device) {
@@ -29,7 +32,7 @@ void add_gpus(const ReportFile& report, std::map<GpuKey, Gpu>& gpus) {
   for (const report::Device& device : report.devices) {
     Gpu& gpu = gpus.try_emplace(gpu_key(report, device.ordinal, device.uuid), Gpu{&device}).first->second;
     gpu.peak_reserved += device.stats.reserved_bytes.all.peak;
-    gpu.peak_total += device.ledger ? device.ledger->peak_total_bytes : device.stats.reserved_bytes.all.peak;
+    gpu.peak_total += device.ledger.peak_total_bytes;
     if (!holds_context(device)) continue;
     add_once(gpu.holders, report);
     if (works && !runs_work(device)) add_once(gpu.bystanders, report);

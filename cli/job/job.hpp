@@ -27,7 +27,7 @@ struct Gpu {
   Processes holders;                       ///< Those with a context on it.
   Processes bystanders;                    ///< Holders that run nothing here, and do on another GPU.
   Bytes peak_reserved = 0;                 ///< The sum of all processes' peaks.
-  Bytes peak_total = 0;                    ///< The same by their ledgers, for those that have one.
+  Bytes peak_total = 0;                    ///< The same by their ledgers.
 };
 
 /// What one cause costs on one GPU.

@@ -7,6 +7,7 @@
 
 #include "base/typed_text.hpp"
 #include "cli/job/sentences.hpp"
+#include "report/libraries.hpp"
 #include "report/text.hpp"
 
 namespace corral::cli {
@@ -31,7 +32,7 @@ std::vector<DeviceLedger> ledgers_of(const Job& job) {
   std::vector<DeviceLedger> ledgers;
   for (const ReportFile& report : job.reports) {
     for (const report::Device& device : report.devices) {
-      if (device.ledger && device.ledger->peak_total_bytes > 0) ledgers.push_back({&report, &device});
+      if (device.ledger.peak_total_bytes > 0) ledgers.push_back({&report, &device});
     }
   }
   return ledgers;
@@ -104,7 +105,7 @@ std::vector<std::string> ledger_notes(const DeviceLedger& one) {
   std::vector<std::string> notes;
   if (!ledger.measured) {
     notes.emplace_back(
-        "NVML gave no figure for this process, so the driver's own part is estimated. Other processes can put it off.");
+        "The report has no figure from NVML, so the driver's own part is estimated. Other processes can put it off.");
   }
   if (const Bytes most = report::tensors_at_another_peak(ledger); most > 0) {
     notes.push_back(fmt::format("Tensors took {} at another time, so that much of tensors and cache was needed.",
@@ -121,7 +122,7 @@ std::vector<std::string> ledger_notes(const DeviceLedger& one) {
         format_bytes(stats.requested_bytes.all.peak)));
   }
   for (const report::Outside& outside : one.device->outside_pool) {
-    if (outside.kind != "managed" || outside.peak_bytes == 0) continue;
+    if (outside.kind != row_of(report::EntryKind::managed).key || outside.peak_bytes == 0) continue;
     notes.push_back(
         fmt::format("Managed memory, {} at most, is not in a process's figure, even while it lies on the GPU.",
                     format_bytes(outside.peak_bytes)));
@@ -143,8 +144,8 @@ Table site_table(const DeviceLedger& one, bool all) {
     if (!all && (!is_telling || std::max(site.bytes, site.bytes_at_peak) < one.ledger().peak_total_bytes / 500))
       continue;
     const report::Stack* stack = find_stack(*one.report, site.stack);
-    const bool is_named =
-        site.library != "program" && site.library != "unknown" && kind.group != report::Group::tensors;
+    const bool is_named = site.library != row_of(report::Library::program).name &&
+                          site.library != row_of(report::Library::unknown).name && kind.group != report::Group::tensors;
     table.rows.push_back({format_bytes(site.bytes_at_peak), format_bytes(site.bytes),
                           fmt::format("{}{}{}", kind.label, is_named ? ", " : "", is_named ? site.library : ""),
                           stack != nullptr ? report::place_of(*stack) : "not recorded"});

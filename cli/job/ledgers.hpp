@@ -6,12 +6,12 @@
 
 namespace corral::cli {
 
-/// A device that has a ledger, and whose it is.
+/// A device's ledger, and whose it is.
 struct DeviceLedger {
   const ReportFile* report;
   const report::Device* device;
   bool is_gone = false;  ///< The process is known to have ended without a final report.
-  const report::Ledger& ledger() const { return *device->ledger; }
+  const report::Ledger& ledger() const { return device->ledger; }
   /// "At exit"; or for a process that did not finish, "Now" or "Last seen".
   const char* end_label() const { return report->complete ? "At exit" : is_gone ? "Last seen" : "Now"; }
 };

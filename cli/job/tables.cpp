@@ -71,19 +71,6 @@ Table host_memory_table(const Job& job) {
   return ranked_table({"Process", ">Peak resident", ">Resident", ">Pinned", ">Cgroup limit", "Command"}, rows);
 }
 
-Table holder_table(const report::Report& report, std::span<const report::Holder> holders) {
-  RankedRows rows;
-  for (const report::Holder& holder : holders) {
-    const report::Stack* stack = find_stack(report, holder.stack);
-    const std::string site = stack ? site_label(report::best_frame(stack->frames, stack->python_frames)) : "";
-    rows.emplace(holder.bytes, Table::Row{report::format_bytes(holder.bytes), std::to_string(holder.count),
-                                          site.empty() ? "not recorded" : site,
-                                          report::thread_label(holder.tid, holder.thread_name)});
-  }
-  return ranked_table({">Held", ">Blocks", report.stacks_sampled ? "Call site (sampled)" : "Call site", "Thread"},
-                      rows);
-}
-
 bool ThreadUse::strays() const {
   return std::any_of(devices.begin(), devices.end(), [](const auto& entry) { return entry.second.stray.has_value(); });
 }

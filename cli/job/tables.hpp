@@ -14,8 +14,6 @@ Table gpu_table(const Job& job);
 /// A row for each process, the largest first.
 Table host_memory_table(const Job& job);
 
-Table holder_table(const report::Report& report, std::span<const report::Holder> holders);
-
 /// What one thread did on one device.
 struct DeviceUse {
   std::uint64_t calls = 0;

@@ -48,24 +48,15 @@ void add_folded(Lines& lines, std::string text, Tone tone, std::size_t width) {
   lines.push_back({std::move(text), tone});
 }
 
-// A report from before there were ledgers knows only the pool.
-Bytes last_total(const report::Device& device) {
-  return device.ledger ? device.ledger->total_bytes : device.stats.reserved_bytes.all.current;
-}
-Bytes peak_total(const report::Device& device) {
-  return device.ledger ? device.ledger->peak_total_bytes : device.stats.reserved_bytes.all.peak;
-}
-
-bool is_exact(const Seat& seat) {
-  return seat.device != nullptr && seat.device->ledger && seat.device->ledger->measured;
-}
+bool is_exact(const Seat& seat) { return seat.device != nullptr && seat.device->ledger.measured; }
 
 std::string figure(Bytes bytes, bool exact) { return (exact ? "" : "~") + format_bytes(bytes); }
 
 /// What it holds now, and then what it once held.
 std::pair<Bytes, Bytes> weight_of(const JobWatch& watch, const Seat& seat) {
   if (seat.device == nullptr) return {};
-  return {has_ended(watch.state(*seat.report)) ? 0 : last_total(*seat.device), peak_total(*seat.device)};
+  return {has_ended(watch.state(*seat.report)) ? 0 : seat.device->ledger.total_bytes,
+          seat.device->ledger.peak_total_bytes};
 }
 
 std::string age_of(const ReportFile& report) {
@@ -141,7 +132,7 @@ Pane gpu_pane(const JobWatch& watch) {
   for (const Seat& seat : seats_of(watch, false)) {
     if (seat.device == nullptr || has_ended(watch.state(*seat.report))) continue;
     const GpuKey key = gpu_key(*seat.report, seat.device->ordinal, seat.device->uuid);
-    in_use[key] += last_total(*seat.device);
+    in_use[key] += seat.device->ledger.total_bytes;
     if (!is_exact(seat)) estimated.insert(key);
   }
   Table table{{"GPU", ">This job", ">Of", "", "Held by", "Name"}};
@@ -165,8 +156,8 @@ Pane process_pane(const JobWatch& watch, const std::vector<Seat>& seats) {
     table.rows.push_back(
         {process_label(report.process), std::to_string(report.process.pid), std::string(name_of(state)), age_of(report),
          seat.device != nullptr ? std::to_string(seat.device->ordinal) : "-",
-         seat.device != nullptr && !has_ended(state) ? figure(last_total(*seat.device), is_exact(seat)) : "-",
-         seat.device != nullptr ? figure(peak_total(*seat.device), is_exact(seat)) : "-",
+         seat.device != nullptr && !has_ended(state) ? figure(seat.device->ledger.total_bytes, is_exact(seat)) : "-",
+         seat.device != nullptr ? figure(seat.device->ledger.peak_total_bytes, is_exact(seat)) : "-",
          finding != nullptr ? finding->kind : "", report.phases.empty() ? "" : report.phases.back().name});
     tones.push_back(state == State::gone ? Tone::error : finding != nullptr ? tone_of(finding->severity) : Tone::plain);
   }
@@ -177,7 +168,7 @@ Pane process_pane(const JobWatch& watch, const std::vector<Seat>& seats) {
 
 Pane ledger_pane(const JobWatch& watch, const Seat& seat, bool bars, bool whole) {
   const std::string whose = "Ledger of " + process_label(seat.report->process);
-  if (seat.device == nullptr || !seat.device->ledger) return table_pane(whose + ": the report has none", {});
+  if (seat.device == nullptr) return table_pane(whose + ": it has used no GPU", {});
   const DeviceLedger one{seat.report, seat.device, watch.state(*seat.report) == State::gone};
   Pane pane = table_pane(fmt::format("{}, GPU {}: {}", whose, seat.device->ordinal, ledger_headline(one)),
                          ledger_table(one, bars, false));

@@ -22,12 +22,8 @@ std::vector<std::string> failures_of(const ReportFile& report, const CheckOption
                                      report::format_bytes(peak), device.ordinal, report::format_bytes(peak - *budget),
                                      report::format_bytes(*budget), detail));
     };
-    if (const auto& ledger = device.ledger) {
-      hold_to(options.max_total, ledger->peak_total_bytes, ledger->measured ? "held" : "held an estimated",
-              ": " + report::describe_groups(*ledger, report::Moment::peak));
-    } else if (options.max_total) {
-      throw Unusable(report.path, "is from a corral that kept no ledger, so --max-total cannot be checked");
-    }
+    hold_to(options.max_total, device.ledger.peak_total_bytes, device.ledger.measured ? "held" : "held an estimated",
+            ": " + report::describe_groups(device.ledger, report::Moment::peak));
     hold_to(options.max_peak, device.stats.requested_bytes.all.peak, "requested", "");
     hold_to(options.max_reserved, device.stats.reserved_bytes.all.peak, "reserved", "");
   }

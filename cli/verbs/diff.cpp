@@ -18,7 +18,6 @@ struct Outline {
   std::map<std::string, std::map<report::Severity, std::uint64_t>> findings;
   std::map<std::string, Bytes> sizes;
   std::map<std::string, Bytes> ledger;
-  bool lacks_ledger = false;
   std::map<std::string, Bytes> holders;
   bool stacks_sampled = false;
   std::map<std::string, std::uint64_t> counts;
@@ -60,8 +59,7 @@ void add_ledger(const std::string& gpu, const report::Ledger& ledger, Outline& o
 
 void add_device(const report::Report& report, const report::Device& device, Outline& outline) {
   const std::string gpu = fmt::format("GPU {} ", device.ordinal);
-  if (device.ledger) add_ledger(gpu, *device.ledger, outline);
-  outline.lacks_ledger = outline.lacks_ledger || !device.ledger;
+  add_ledger(gpu, device.ledger, outline);
   outline.sizes[gpu + "peak requested"] += device.stats.requested_bytes.all.peak;
   outline.sizes[gpu + "peak reserved"] += device.stats.reserved_bytes.all.peak;
   outline.sizes[gpu + "still held"] += device.stats.requested_bytes.all.current;
@@ -140,9 +138,7 @@ int diff(const DiffOptions& options) {
 
   const Outline before = outline_of(earlier);
   const Outline after = outline_of(later);
-  std::string text = before.lacks_ledger || after.lacks_ledger
-                         ? ""
-                         : figure_changes("Ledger at the peak", before.ledger, after.ledger, report::format_bytes);
+  std::string text = figure_changes("Ledger at the peak", before.ledger, after.ledger, report::format_bytes);
   text += changes("Finding", before.findings, after.findings, severities, [](auto& was, auto& is) {
     return was.empty() ? "new" : is.empty() ? "gone" : "changed";
   });

@@ -70,7 +70,7 @@ Json ledger_json(const report::Ledger& ledger) {
 Json device_json(const report::Device& device) {
   return {{"ordinal", device.ordinal},
           {"uuid", device.uuid},
-          {"ledger", device.ledger ? ledger_json(*device.ledger) : Json()},
+          {"ledger", ledger_json(device.ledger)},
           {"peak_requested", device.stats.requested_bytes.all.peak},
           {"peak_reserved", device.stats.reserved_bytes.all.peak},
           {"still_held", device.stats.requested_bytes.all.current},

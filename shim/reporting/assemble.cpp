@@ -69,7 +69,7 @@ report::Report Reporter::assemble(bool complete, std::size_t room_for_blocks) {
     report.omitted.holders += keep_largest(copy.peak_holders, most_holders, report.threads);
     copy.ledger = device->meter.read(!complete && !with_.contexts.exiting);
     copy.sites = sites_.largest(*device);
-    for (report::Finding& leak : sites_.leaks(*device, *copy.ledger, complete, complete).findings)
+    for (report::Finding& leak : sites_.leaks(*device, copy.ledger, complete, complete).findings)
       report.findings.push_back(std::move(leak));
     const std::lock_guard lock(notes_mutex_);
     copy.out_of_memory = out_of_memory_[copy.ordinal];

@@ -35,7 +35,7 @@ report::OutOfMemory Reporter::examine(const report::Culprit& culprit, Device& de
   if (const std::lock_guard lock(notes_mutex_); failures_.contains(culprit.tid)) {
     const Failure& earlier = failures_.at(culprit.tid);
     if (earlier.device == &device && earlier.event.call == culprit.call && earlier.event.library == library &&
-        culprit.time - earlier.event.time < std::chrono::seconds(1) && level(*earlier.event.ledger) == level_now &&
+        culprit.time - earlier.event.time < std::chrono::seconds(1) && level(earlier.event.ledger) == level_now &&
         impossible == (earlier.event.requested > device.total_bytes)) {
       report::OutOfMemory again = earlier.event;
       again.requested = size;
@@ -58,7 +58,7 @@ report::OutOfMemory Reporter::examine(const report::Culprit& culprit, Device& de
                             .recovered = true,
                             .library = library};
   if (with_.settings.limit) event.limit = device.account().limit;
-  const report::Ledger& ledger = event.ledger.emplace(device.meter.read(!impossible && !with_.contexts.exiting));
+  const report::Ledger& ledger = event.ledger = device.meter.read(!impossible && !with_.contexts.exiting);
   event.outside_pool = ledger.total_bytes - std::min<Bytes>(ledger.total_bytes, state.stats.reserved_bytes.all.current);
   event.other_processes_measured = ledger.measured;
 

@@ -109,7 +109,7 @@ void save_metered_job(const Workspace& space) {
     report.complete = index == 2;
     report.devices[0].uuid = "GPU-\"a\"\\\n";
     report.devices[0].ledger = {.total_bytes = 700, .unexplained_bytes = -10, .peak_total_bytes = 900U + index};
-    report.devices[0].ledger->entries = {{"tensor", "PyTorch", 600}, {"newer", "libfuture", 110}};
+    report.devices[0].ledger.entries = {{"tensor", "PyTorch", 600}, {"newer", "libfuture", 110}};
     space.save("corral-" + std::to_string(index) + ".json", report);
   }
 }

@@ -11,13 +11,13 @@ void save_job(const Workspace& space, int ranks) {
 
 }  // namespace
 
-TEST_CASE("a summary gives findings first, then memory, threads and the pool's health") {
+TEST_CASE("a summary gives the ledger and the findings first, then cudaMalloc, threads and the pool's health") {
   const Workspace space;
   const Outcome outcome = space.corral({"summary", space.save("r.json", sample_report(1, true))});
   CHECK(outcome.status == 0);
   std::size_t at = 0;
-  for (const char* part : {"1 error", "made a context on GPU 0: 523 MiB", "cudaMalloc\n", "164 MiB", "<- stray",
-                           "load(), model.cpp:7", "700 MiB", "The pool is healthy."}) {
+  for (const char* part : {"load model.cpp:7", "1 error", "made a context on GPU 0: 523 MiB", "cudaMalloc\n", "164 MiB",
+                           "<- stray", "700 MiB", "The pool is healthy."}) {
     INFO(part << " in " << outcome.out);
     REQUIRE((at = outcome.out.find(part, at)) != std::string::npos);
   }

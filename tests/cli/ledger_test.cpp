@@ -34,7 +34,7 @@ TEST_CASE("a job's ranks are side by side, in the summary and on the page") {
   CHECK(Text{page} == Containing{"&#60;CuPy&#62;"});
 }
 
-TEST_CASE("diff compares ledgers and tensors' lines, but not with a report that has none") {
+TEST_CASE("diff compares ledgers and tensors' lines") {
   const Workspace space;
   Report before = with_ledger(sample_report(0, false), 1000 * MiB),
          after = with_ledger(sample_report(0, false), 700 * MiB);
@@ -42,20 +42,18 @@ TEST_CASE("diff compares ledgers and tensors' lines, but not with a report that 
   const Text text{space.corral({"diff", space.save("a.json", before), space.save("b.json", after)}).out};
   CHECK(text == Containing{"GPU 0 live tensors, PyTorch  1000 MiB  700 MiB  -300 MiB"});
   CHECK(text == Containing{"load(), model.cpp  1009 MiB  709 MiB  -300 MiB"});
-  CHECK(Text{space.corral({"diff", "a.json", space.save("old.json", sample_report(0, false))}).out} ==
-        Containing{"Nothing changed."});
 }
 
-TEST_CASE("check bounds the ledger's peak, and gives no verdict where there is no ledger") {
+TEST_CASE("check bounds the ledger's peak, and says where that is an estimate") {
   const Workspace space;
   space.save("r.json", with_ledger(sample_report(0, false), 1000 * MiB));
   CHECK(space.corral({"check", "--max-total", "1600M", "r.json"}).status == 0);
   const Outcome over = space.corral({"check", "--max-total", "1.5G", "r.json"});
   CHECK(over.status == 1);
   CHECK(Text{over.out} == Containing{"64 MiB over the budget of 1.5 GiB: 1000 MiB in tensors, 500 MiB for the driver"});
-  const Outcome old = space.corral({"check", "--max-total", "1T", space.save("old.json", sample_report(0, false))});
-  CHECK(old.status == 2);
-  CHECK(Text{old.err} == Containing{"no ledger"});
+  const Outcome old = space.corral({"check", "--max-total", "1M", space.save("old.json", sample_report(0, false))});
+  CHECK(old.status == 1);
+  CHECK(Text{old.out} == Containing{"held an estimated"});
 }
 
 }  // namespace

@@ -52,7 +52,8 @@ Report framework_report(int rank) {
   Report report = with_ledger(sample_report(rank, rank > 0), (1000 + 10 * rank) * MiB);
   for (const char* kind : {"cudaMalloc", "stream-ordered", "cuMemCreate", "array", "stream-ordered-cache", "code",
                            "local-memory", "stream", "graph", "pool-idle", "pool-waste"})
-    report.devices[0].ledger->entries.push_back({kind, "cuSOLVER", 1013 * KiB, 17 * MiB / 2, 17 * MiB / 2});
+    report.devices[0].ledger.entries.push_back({kind, "cuSOLVER", 1013 * KiB, 17 * MiB / 2, 17 * MiB / 2});
+  report.devices.back().ledger.measured = true;  // One ledger for each rank: the stray's GPU has nothing to show.
   report.stacks[0].frames[0].function = "transformers::models::llama::LlamaForCausalLM::load_pretrained_weights()";
   return report;
 }
@@ -85,7 +86,7 @@ TEST_CASE("the page has every part, fetches nothing, and keeps names as text") {
   const Workspace space;
   const std::string page = hostile_page(space);
   for (const char* part :
-       {"timer.cpp:41", "<td class=error>stray", "Memory over time", "Chunk map", "Holders at the peak"}) {
+       {"timer.cpp:41", "<td class=error>stray", "Memory over time", "Chunk map", "Where it was allocated"}) {
     CHECK(Text{page} == Containing{part});
   }
   for (const char* part : {"<img", "<script", "<link", "url(", "://"}) CHECK(page.find(part) == std::string::npos);

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "report/json.hpp"
+#include "report/upgrade.hpp"
 #include "tests/cli/command.hpp"
 
 namespace cli_test {
@@ -11,7 +12,9 @@ using corral::report::from_json;
 using corral::report::to_json;
 
 TEST_CASE("a report reads back as it was written, however it was saved") {
-  const std::string json = to_json(sample_report(1, true));
+  Report report = sample_report(1, true);
+  corral::report::upgrade(report);
+  const std::string json = to_json(report);
   std::string utf16 = "\xFF\xFE";
   for (const char letter : json) utf16 += {letter, '\0'};
   const std::string reordered = replaced(replaced(json, "\"schema_version\": 1,", ""), "\"stacks_sampled\"",
@@ -24,6 +27,7 @@ TEST_CASE("a report reads back as it was written, however it was saved") {
 
 TEST_CASE("a brief reading leaves out the bulky arrays, and nothing else") {
   Report report = sample_report(1, true);
+  corral::report::upgrade(report);
   report.threads[0].name = "chunks";
   report.process.command = "\"timeline\": [\\";
   const std::string json = to_json(report);

@@ -23,6 +23,22 @@ TEST_CASE("every value of a released report survives a reading") {
   }
 }
 
+TEST_CASE("a report without ledgers gets an estimate that adds up, and its holders become sites") {
+  using namespace corral;
+  const report::Report read = report::from_json(support::read_text(report_path()));
+  REQUIRE(read.devices.size() == 2);
+  for (const report::Device& device : read.devices) {
+    CHECK(!device.ledger.measured);
+    CHECK(device.ledger.peak_total_bytes == device.stats.reserved_bytes.all.peak + 523 * MiB);
+    Bytes in_entries = 0, in_sites = 0, in_holders = 0;
+    for (const report::LedgerEntry& entry : device.ledger.entries) in_entries += entry.bytes;
+    for (const report::Site& site : device.sites) in_sites += site.bytes_at_peak;
+    for (const report::Holder& holder : device.peak_holders) in_holders += holder.bytes;
+    CHECK(in_entries == device.ledger.total_bytes);
+    CHECK(in_sites == in_holders);
+  }
+}
+
 TEST_CASE("every verb opens a released report") {
   const Workspace space;
   const std::string stray = "never chose a device";

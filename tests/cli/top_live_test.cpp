@@ -128,7 +128,7 @@ TEST_CASE("no escape sequence in a name reaches the terminal, live or in one fra
   report.process.rank.reset();
   report.process.command = report.process.host = report.devices[0].name = report.devices[0].uuid = hostile;
   report.findings[0].kind = report.findings[0].message = report.findings[0].advice = hostile;
-  report.devices[0].ledger->entries[0].kind = report.devices[0].ledger->unseen[0] = hostile;
+  report.devices[0].ledger.entries[0].kind = report.devices[0].ledger.unseen[0] = hostile;
   report.findings[0].stack[0].file = report.stacks[0].frames[0].function = hostile;
   report.findings[0].trend = corral::report::Trend{hostile, 2};
   report.phases = {{{}, hostile}};

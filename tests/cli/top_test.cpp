@@ -38,8 +38,8 @@ TEST_CASE("one frame has the GPUs, the processes, the ledger, the leaks and the 
     INFO(part << " in " << outcome.out);
     REQUIRE((at = outcome.out.find(part, at)) != std::string::npos);
   }
-  CHECK(line_with(outcome.out, " 1  1.5 GiB").ends_with("steady-growth"));
-  CHECK(line_with(outcome.out, " 0     ~0 B").ends_with("unset-device"));
+  CHECK(line_with(outcome.out, " 1   1.5 GiB").ends_with("steady-growth"));
+  CHECK(line_with(outcome.out, " 0  ~523 MiB").ends_with("unset-device"));
   CHECK(Text{space.shell("$CORRAL top | cat").out} == Containing{"Ledger of rank 1, GPU 1"});
 }
 
@@ -183,7 +183,7 @@ TEST_CASE("one frame names what cannot be used, and shows the rest", "[top]") {
   const Outcome outcome = space.corral({"top", "--once"});
   CHECK(outcome.status == 2);
   CHECK(Text{outcome.err} == Containing{"corral-torn.json: "});
-  CHECK(Text{outcome.out} == Containing{"~164 MiB"});
+  CHECK(Text{outcome.out} == Containing{"~687 MiB"});
   for (const char* interval : {"0", "-1", "soon"})
     CHECK(Text{space.corral({"top", "--interval", interval}).err} == Containing{"is not a time"});
 }
