@@ -43,7 +43,8 @@ struct DefaultBinding {
   bool chose_later = false;
   Activity activity = Activity::none;  ///< Its own, while bound by default.
   Bytes allocated = 0;
-  bool is_echo = false;            ///< No binding at all: the culprit read the default, and a thread then chose that.
+  bool selects_a_read_default =
+      false;                       ///< No binding at all: the culprit read the default, and a thread then chose that.
   std::optional<int> repaired_to;  ///< The device that it was given instead; `context` then means nothing.
 };
 

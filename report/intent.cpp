@@ -17,14 +17,14 @@ Intent::Intent(const Facts& facts) : facts_(facts) {
 
   for (const ContextFacts& context : facts.contexts) {
     if (context.chosen && !is_probe(context) && (counts_as_use(context.activity) || serves_others(context))) {
-      homes_.insert(context.id);
+      own_contexts_.insert(context.id);
     }
   }
   for (const DefaultBinding& binding : facts.bindings) {
-    if (adopts_default(binding)) homes_.insert(binding.context);
+    if (adopts_default(binding)) own_contexts_.insert(binding.context);
   }
-  for (const int id : homes_) {
-    Homes& on_device = devices_[facts.contexts[id].device];
+  for (const int id : own_contexts_) {
+    OwnContexts& on_device = devices_[facts.contexts[id].device];
     ++(facts.contexts[id].primary ? on_device.primary : on_device.created);
   }
 }
@@ -52,13 +52,13 @@ bool Intent::is_unintended(int device) const {
   return !intended.empty() && std::find(intended.begin(), intended.end(), device) == intended.end();
 }
 
-std::set<int> Intent::homes_besides(const ContextFacts& context) const {
+std::set<int> Intent::own_gpus_besides(const ContextFacts& context) const {
   std::set<int> devices;
-  for (auto [device, homes] : devices_) {
+  for (auto [device, own] : devices_) {
     // A device's primary context is the same one to the program before and after a reset.
-    if (device == context.device && context.primary) homes.primary = 0;
-    if (device == context.device && !context.primary && is_home(context)) --homes.created;
-    if (homes.primary + homes.created > 0) devices.insert(device);
+    if (device == context.device && context.primary) own.primary = 0;
+    if (device == context.device && !context.primary && works_in(context)) --own.created;
+    if (own.primary + own.created > 0) devices.insert(device);
   }
   return devices;
 }

@@ -27,7 +27,7 @@ class Intent {
   static bool serves_others(const ContextFacts& context);
 
   /// Chosen, and in use.
-  bool is_home(const ContextFacts& context) const { return homes_.contains(context.id); }
+  bool works_in(const ContextFacts& context) const { return own_contexts_.contains(context.id); }
 
   /// Made to ask something, and destroyed again by the thread that made it.
   bool is_probe(const ContextFacts& context) const;
@@ -37,22 +37,22 @@ class Intent {
 
   bool is_unintended(int device) const;
 
-  /// The devices of the home contexts other than `context`.
-  std::set<int> homes_besides(const ContextFacts& context) const;
-  bool has_home_on(int device) const { return devices_.contains(device); }
+  /// The devices of the contexts that it works in, other than `context`.
+  std::set<int> own_gpus_besides(const ContextFacts& context) const;
+  bool works_on(int device) const { return devices_.contains(device); }
 
-  /// The earliest home context. Requires that there is one.
-  const ContextFacts& first_home() const { return facts_.contexts[*homes_.begin()]; }
+  /// The earliest context that it works in. Requires that there is one.
+  const ContextFacts& first_own_context() const { return facts_.contexts[*own_contexts_.begin()]; }
 
  private:
   const Facts& facts_;
   bool anything_chosen_ = false;
   Activity level_ = Activity::none;
-  std::set<int> homes_;
-  struct Homes {
+  std::set<int> own_contexts_;
+  struct OwnContexts {
     int primary = 0, created = 0;
   };
-  std::map<int, Homes> devices_;
+  std::map<int, OwnContexts> devices_;
 };
 
 }  // namespace corral::report

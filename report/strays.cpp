@@ -16,8 +16,8 @@ std::string gpus(const auto& devices) {
   return fmt::format("GPU{} {}", devices.size() == 1 ? "" : "s", fmt::join(devices, ", "));
 }
 
-std::string choose_first(const std::set<int>& homes) {
-  return homes.size() == 1 ? fmt::format("cudaSetDevice({})", *homes.begin()) : "cudaSetDevice";
+std::string choose_first(const std::set<int>& own_gpus) {
+  return own_gpus.size() == 1 ? fmt::format("cudaSetDevice({})", *own_gpus.begin()) : "cudaSetDevice";
 }
 
 /// What an idle context was for, and how to do without it.
@@ -26,23 +26,23 @@ struct Excuse {
   std::string advice;
 };
 
-Excuse excuse_of(const ContextFacts& context, const std::set<int>& homes) {
-  const std::string home = gpus(homes);
+Excuse excuse_of(const ContextFacts& context, const std::set<int>& own_gpus) {
+  const std::string own = gpus(own_gpus);
   if (context.activity >= Activity::copies)
     return {"and memory was put there, but nothing ever ran on it",
-            "If that is not deliberate, load the data to " + home + " instead."};
+            "If that is not deliberate, load the data to " + own + " instead."};
   if (context.activity == Activity::allocations) {
     return {"and memory was reserved there, but no copy and no kernel of its own ever used it",
-            fmt::format("Reserve memory{} only on {}.", context.enabled_peers ? " and enable peers" : "", home)};
+            fmt::format("Reserve memory{} only on {}.", context.enabled_peers ? " and enable peers" : "", own)};
   }
   if (context.opened_handle) {
     return {"only to open an IPC handle",
-            "Open the handle with " + home + " selected, and cudaIpcMemLazyEnablePeerAccess."};
+            "Open the handle with " + own + " selected, and cudaIpcMemLazyEnablePeerAccess."};
   }
   if (context.enabled_peers || context.has_peers)
     return {"only to enable peer access", "Enable peer access only between the GPUs that are used."};
   if (context.pinned)
-    return {"only to pin host memory", "Select " + home + " here instead: any GPU can use pinned memory."};
+    return {"only to pin host memory", "Select " + own + " here instead: any GPU can use pinned memory."};
   return {"and nothing was done in it",
           fmt::format("Do not select GPU {} here, not even to restore or query it.", context.device)};
 }
@@ -61,7 +61,7 @@ class Judge {
 
   std::vector<Finding> findings() && {
     for (const DefaultBinding& binding : facts_.bindings) judge_binding(binding);
-    for (const DefaultBinding& echo : facts_.echoes) judge_echo(echo);
+    for (const DefaultBinding& read : facts_.echoes) judge_read_default(read);
     for (const ContextFacts& context : facts_.contexts) judge_idleness(context);
     for (const ContextFacts& context : facts_.contexts) judge_device(context);
     for (const ForeignContext& foreign : facts_.foreign_contexts) judge_foreign(foreign);
@@ -78,11 +78,11 @@ class Judge {
     const ContextFacts& context = facts_.contexts[binding.context];
     if (!intent_.anything_chosen() || intent_.adopts_default(binding) || intent_.is_probe(context)) return;
 
-    const std::set<int> homes = intent_.homes_besides(context);
-    const bool same_device = homes == std::set{context.device};
+    const std::set<int> own_gpus = intent_.own_gpus_besides(context);
+    const bool same_device = own_gpus == std::set{context.device};
     const bool worked = binding.activity == Activity::work;
 
-    if (homes.empty() || (intent_.is_home(context) && same_device)) {
+    if (own_gpus.empty() || (intent_.works_in(context) && same_device)) {
       // PyTorch skips cudaSetDevice when cudaGetDevice already gives the device that it wants.
       add(binding, Severity::note,
           fmt::format(
@@ -91,8 +91,8 @@ class Judge {
                   ? ". It had asked which device it was on, so it may well choose in a process that works on another"
                   : ", but it will stray in a process that works on another"),
           "Call cudaSetDevice at the start of this thread.");
-    } else if (intent_.is_home(context)) {
-      std::set<int> all = homes;
+    } else if (intent_.works_in(context)) {
+      std::set<int> all = own_gpus;
       all.insert(context.device);
       const bool deliberate = binding.asked_first || binding.main_thread || binding.chose_later;
       add(binding, deliberate ? Severity::note : Severity::warning, "this process works on " + gpus(all),
@@ -102,51 +102,51 @@ class Judge {
     } else if (same_device) {
       add(binding, worked ? Severity::warning : Severity::error,
           "this process works there in a context of its own, and the thread woke the primary context beside it",
-          advice_for(binding, homes));
+          advice_for(binding, own_gpus));
     } else {
       // One thread for each GPU, in a framework that skips cudaSetDevice when cudaGetDevice has the right answer.
       const bool deliberate = binding.asked_first && worked && !binding.chose_later && !facts_.main_thread_chose;
-      add(binding, deliberate ? Severity::note : Severity::error, "this process works on " + gpus(homes),
-          advice_for(binding, homes));
+      add(binding, deliberate ? Severity::note : Severity::error, "this process works on " + gpus(own_gpus),
+          advice_for(binding, own_gpus));
     }
   }
 
   /// `fix` can give a thread only a context that is there already, or a primary one that it is told of.
-  std::string advice_for(const DefaultBinding& binding, const std::set<int>& homes) const {
-    const ContextFacts& home = intent_.first_home();
-    const bool came_first = binding.culprit.time < home.maker.time;
-    if (!home.primary && came_first)
+  std::string advice_for(const DefaultBinding& binding, const std::set<int>& own_gpus) const {
+    const ContextFacts& own = intent_.first_own_context();
+    const bool came_first = binding.culprit.time < own.maker.time;
+    if (!own.primary && came_first)
       return "Make the process's own context before this call, and have it current in this thread.";
     const std::string mend =
-        !home.primary ? "Call cuCtxSetCurrent with the process's own context" : "Call " + choose_first(homes);
-    const bool needs_devices = (came_first || homes.size() > 1) && facts_.intended_devices.empty();
+        !own.primary ? "Call cuCtxSetCurrent with the process's own context" : "Call " + choose_first(own_gpus);
+    const bool needs_devices = (came_first || own_gpus.size() > 1) && facts_.intended_devices.empty();
     const std::string settings =
         fmt::format("{}{}{}", facts_.repairs ? "" : "CORRAL_STRAY=fix", needs_devices && !facts_.repairs ? " and " : "",
-                    needs_devices ? fmt::format("CORRAL_DEVICES={}", fmt::join(homes, ",")) : "");
+                    needs_devices ? fmt::format("CORRAL_DEVICES={}", fmt::join(own_gpus, ",")) : "");
     return fmt::format("{} {}{}{}.", mend, binding.chose_later ? "before this call" : "at the start of this thread",
                        settings.empty() ? "" : ", or run with ", settings);
   }
 
   /// A thread that had chosen nothing read the default, and that was then selected as if it had been meant.
-  void judge_echo(const DefaultBinding& echo) {
-    const ContextFacts& context = facts_.contexts[echo.context];
-    const std::set<int> homes = intent_.homes_besides(context);
-    if (echo.chose_later || homes.empty() || intent_.has_home_on(context.device) || intent_.is_probe(context) ||
+  void judge_read_default(const DefaultBinding& read) {
+    const ContextFacts& context = facts_.contexts[read.context];
+    const std::set<int> own_gpus = intent_.own_gpus_besides(context);
+    if (read.chose_later || own_gpus.empty() || intent_.works_on(context.device) || intent_.is_probe(context) ||
         intent_.in_grace(context.maker.time))
       return;
     const bool fix_would_do =
-        homes.size() == 1 && echo.culprit.time > intent_.first_home().maker.time && !facts_.repairs;
+        own_gpus.size() == 1 && read.culprit.time > intent_.first_own_context().maker.time && !facts_.repairs;
     merge({.kind = kind::unset_device,
            .severity = Severity::error,
            .device = context.device,
-           .culprit = echo.culprit,
+           .culprit = read.culprit,
            .message = fmt::format(
                "{} read its device before it had chosen one, got the default, and GPU {} was then selected; "
                "this process works on {}.",
-               thread_label(echo.culprit), context.device, gpus(homes)),
+               thread_label(read.culprit), context.device, gpus(own_gpus)),
            .advice = fmt::format("Hand this thread the device that is meant, instead of asking for it{}.",
                                  fix_would_do ? ", or run with CORRAL_STRAY=fix" : ""),
-           .count = echo.threads,
+           .count = read.threads,
            .context = cost_of(context, false)});
   }
 
@@ -165,14 +165,14 @@ class Judge {
     if (has_error(context) || intent_.is_probe(context) || Intent::serves_others(context)) return;
     if ((!context.chosen && defaults_.contains(context.id)) || intent_.in_grace(context.maker.time)) return;
     if (does_nothing_) return judge_lone_idleness(context);
-    const std::set<int> homes = intent_.homes_besides(context);
-    if (intent_.counts_as_use(context.activity) || homes.empty() || intent_.has_home_on(context.device)) return;
+    const std::set<int> own_gpus = intent_.own_gpus_besides(context);
+    if (intent_.counts_as_use(context.activity) || own_gpus.empty() || intent_.works_on(context.device)) return;
 
     const Severity severity = intent_.is_unintended(context.device) ? Severity::error
                               : context.activity < Activity::copies ? Severity::warning
                                                                     : Severity::note;
-    Excuse excuse = excuse_of(context, homes);
-    add(context, kind::idle_context, severity, excuse.what, "this process works on " + gpus(homes),
+    Excuse excuse = excuse_of(context, own_gpus);
+    add(context, kind::idle_context, severity, excuse.what, "this process works on " + gpus(own_gpus),
         std::move(excuse.advice));
   }
 

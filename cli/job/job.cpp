@@ -58,11 +58,11 @@ void add_findings(const ReportFile& report, std::map<std::string, Cause>& causes
     const std::string key = cause_key(finding);
     Cause& cause = causes.try_emplace(fmt::format("{} #{}", key, ++alike[key]), Cause{&finding}).first->second;
     add_once(cause.processes, report);
-    Toll& toll = cause.tolls[gpu_key(report, finding.device, finding.device_uuid)];
-    add_once(toll.processes, report);
+    StrayCost& cost = cause.costs[gpu_key(report, finding.device, finding.device_uuid)];
+    add_once(cost.processes, report);
     if (finding.context && counted_contexts.emplace(&cause, finding.context->id).second) {
-      toll.context_bytes += finding.context->bytes;
-      toll.measured = toll.measured && finding.context->measured;
+      cost.context_bytes += finding.context->bytes;
+      cost.measured = cost.measured && finding.context->measured;
     }
   }
 }

@@ -31,7 +31,7 @@ struct Gpu {
 };
 
 /// What one cause costs on one GPU.
-struct Toll {
+struct StrayCost {
   Processes processes;
   Bytes context_bytes = 0;
   bool measured = true;
@@ -41,7 +41,7 @@ struct Toll {
 struct Cause {
   const report::Finding* example = nullptr;  ///< From the first of `processes`.
   Processes processes;
-  std::map<GpuKey, Toll> tolls;
+  std::map<GpuKey, StrayCost> costs;
 };
 
 /// Points into the reports.

@@ -111,14 +111,14 @@ std::vector<std::string> spread_of(const Cause& cause, const Job& job) {
     return {fmt::format("In {} of {} ({}).", cause.processes.size(), members(job, job.reports.size()),
                         process_list(cause.processes))};
   }
-  for (const auto& [gpu, toll] : cause.tolls) {
-    const bool one = toll.processes.size() == 1;
+  for (const auto& [gpu, cost] : cause.costs) {
+    const bool one = cost.processes.size() == 1;
     sentences.push_back(
-        fmt::format("{} of {} {} a stray context on {}, {}{}{} ({}).", toll.processes.size(),
+        fmt::format("{} of {} {} a stray context on {}, {}{}{} ({}).", cost.processes.size(),
                     members(job, job.processes_by_host.at(gpu.host)), one ? "holds" : "hold", gpu_label(gpu),
-                    toll.measured ? "" : "an estimated ", format_bytes(toll.context_bytes),
+                    cost.measured ? "" : "an estimated ", format_bytes(cost.context_bytes),
                     site != nullptr ? (one ? ", from " : ", all from ") + report::location_of(*site) : "",
-                    process_list(toll.processes)));
+                    process_list(cost.processes)));
   }
   return sentences;
 }

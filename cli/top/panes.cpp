@@ -48,15 +48,15 @@ void add_folded(Lines& lines, std::string text, Tone tone, std::size_t width) {
   lines.push_back({std::move(text), tone});
 }
 
-bool is_exact(const Seat& seat) { return seat.device != nullptr && seat.device->ledger.measured; }
+bool is_exact(const ProcessRow& process) { return process.device != nullptr && process.device->ledger.measured; }
 
 std::string figure(Bytes bytes, bool exact) { return (exact ? "" : "~") + format_bytes(bytes); }
 
 /// What it holds now, and then what it once held.
-std::pair<Bytes, Bytes> weight_of(const JobWatch& watch, const Seat& seat) {
-  if (seat.device == nullptr) return {};
-  return {has_ended(watch.state(*seat.report)) ? 0 : seat.device->ledger.total_bytes,
-          seat.device->ledger.peak_total_bytes};
+std::pair<Bytes, Bytes> weight_of(const JobWatch& watch, const ProcessRow& process) {
+  if (process.device == nullptr) return {};
+  return {has_ended(watch.state(*process.report)) ? 0 : process.device->ledger.total_bytes,
+          process.device->ledger.peak_total_bytes};
 }
 
 std::string age_of(const ReportFile& report) {
@@ -73,13 +73,14 @@ std::string full_in(const Growth& growth) {
   return report::format_time(std::chrono::duration_cast<Time>(std::chrono::duration<double>(growth.seconds_left)));
 }
 
-/// The gravest on this seat's GPU, or on one that has no seat.
-const report::Finding* worst_finding(const Seat& seat) {
+/// The gravest on this process's GPU, or on one that has no process.
+const report::Finding* worst_finding(const ProcessRow& process) {
   const report::Finding* worst = nullptr;
-  for (const report::Finding& finding : seat.report->findings) {
+  for (const report::Finding& finding : process.report->findings) {
     const auto is_its_device = [&](const report::Device& device) { return device.ordinal == finding.device; };
-    const bool is_elsewhere = std::any_of(seat.report->devices.begin(), seat.report->devices.end(), is_its_device) &&
-                              !is_its_device(*seat.device);
+    const bool is_elsewhere =
+        std::any_of(process.report->devices.begin(), process.report->devices.end(), is_its_device) &&
+        !is_its_device(*process.device);
     if (finding.suppressed || is_elsewhere || (finding.severity == report::Severity::note && !finding.trend)) continue;
     if (worst == nullptr || finding.severity > worst->severity) worst = &finding;
   }
@@ -88,25 +89,25 @@ const report::Finding* worst_finding(const Seat& seat) {
 
 }  // namespace
 
-std::vector<Seat> seats_of(const JobWatch& watch, bool by_size) {
-  std::vector<Seat> seats;
+std::vector<ProcessRow> process_rows_of(const JobWatch& watch, bool by_size) {
+  std::vector<ProcessRow> process_rows;
   for (const ReportFile& report : watch.job().reports) {
-    if (report.devices.empty()) seats.push_back({&report, nullptr});
-    for (const report::Device& device : report.devices) seats.push_back({&report, &device});
+    if (report.devices.empty()) process_rows.push_back({&report, nullptr});
+    for (const report::Device& device : report.devices) process_rows.push_back({&report, &device});
   }
   if (by_size) {
-    std::stable_sort(seats.begin(), seats.end(), [&](const Seat& one, const Seat& other) {
+    std::stable_sort(process_rows.begin(), process_rows.end(), [&](const ProcessRow& one, const ProcessRow& other) {
       return weight_of(watch, one) > weight_of(watch, other);
     });
   }
-  return seats;
+  return process_rows;
 }
 
-std::size_t largest_seat(const JobWatch& watch, const std::vector<Seat>& seats) {
-  const auto is_less = [&](const Seat& one, const Seat& other) {
+std::size_t largest_process(const JobWatch& watch, const std::vector<ProcessRow>& process_rows) {
+  const auto is_less = [&](const ProcessRow& one, const ProcessRow& other) {
     return weight_of(watch, one) < weight_of(watch, other);
   };
-  return std::max_element(seats.begin(), seats.end(), is_less) - seats.begin();
+  return std::max_element(process_rows.begin(), process_rows.end(), is_less) - process_rows.begin();
 }
 
 Lines job_header(const JobWatch& watch) {
@@ -129,11 +130,11 @@ Lines job_header(const JobWatch& watch) {
 Pane gpu_pane(const JobWatch& watch) {
   std::map<GpuKey, Bytes> in_use;
   std::set<GpuKey> estimated;
-  for (const Seat& seat : seats_of(watch, false)) {
-    if (seat.device == nullptr || has_ended(watch.state(*seat.report))) continue;
-    const GpuKey key = gpu_key(*seat.report, seat.device->ordinal, seat.device->uuid);
-    in_use[key] += seat.device->ledger.total_bytes;
-    if (!is_exact(seat)) estimated.insert(key);
+  for (const ProcessRow& process : process_rows_of(watch, false)) {
+    if (process.device == nullptr || has_ended(watch.state(*process.report))) continue;
+    const GpuKey key = gpu_key(*process.report, process.device->ordinal, process.device->uuid);
+    in_use[key] += process.device->ledger.total_bytes;
+    if (!is_exact(process)) estimated.insert(key);
   }
   Table table{{"GPU", ">This job", ">Of", "", "Held by", "Name"}};
   for (const auto& [key, gpu] : watch.job().gpus) {
@@ -146,18 +147,19 @@ Pane gpu_pane(const JobWatch& watch) {
   return table_pane("GPUs", table);
 }
 
-Pane process_pane(const JobWatch& watch, const std::vector<Seat>& seats) {
+Pane process_pane(const JobWatch& watch, const std::vector<ProcessRow>& process_rows) {
   Table table{{"Process", ">Pid", "State", ">Age", ">GPU", ">Now", ">Peak", "Finding", "Phase"}};
   std::vector<Tone> tones;
-  for (const Seat& seat : seats) {
-    const ReportFile& report = *seat.report;
+  for (const ProcessRow& process : process_rows) {
+    const ReportFile& report = *process.report;
     const State state = watch.state(report);
-    const report::Finding* finding = worst_finding(seat);
+    const report::Finding* finding = worst_finding(process);
     table.rows.push_back(
         {process_label(report.process), std::to_string(report.process.pid), std::string(name_of(state)), age_of(report),
-         seat.device != nullptr ? std::to_string(seat.device->ordinal) : "-",
-         seat.device != nullptr && !has_ended(state) ? figure(seat.device->ledger.total_bytes, is_exact(seat)) : "-",
-         seat.device != nullptr ? figure(seat.device->ledger.peak_total_bytes, is_exact(seat)) : "-",
+         process.device != nullptr ? std::to_string(process.device->ordinal) : "-",
+         process.device != nullptr && !has_ended(state) ? figure(process.device->ledger.total_bytes, is_exact(process))
+                                                        : "-",
+         process.device != nullptr ? figure(process.device->ledger.peak_total_bytes, is_exact(process)) : "-",
          finding != nullptr ? finding->kind : "", report.phases.empty() ? "" : report.phases.back().name});
     tones.push_back(state == State::gone ? Tone::error : finding != nullptr ? tone_of(finding->severity) : Tone::plain);
   }
@@ -166,11 +168,11 @@ Pane process_pane(const JobWatch& watch, const std::vector<Seat>& seats) {
   return pane;
 }
 
-Pane ledger_pane(const JobWatch& watch, const Seat& seat, bool bars, bool whole) {
-  const std::string whose = "Ledger of " + process_label(seat.report->process);
-  if (seat.device == nullptr) return table_pane(whose + ": it has used no GPU", {});
-  const DeviceLedger one{seat.report, seat.device, watch.state(*seat.report) == State::gone};
-  Pane pane = table_pane(fmt::format("{}, GPU {}: {}", whose, seat.device->ordinal, ledger_headline(one)),
+Pane ledger_pane(const JobWatch& watch, const ProcessRow& process, bool bars, bool whole) {
+  const std::string whose = "Ledger of " + process_label(process.report->process);
+  if (process.device == nullptr) return table_pane(whose + ": it has used no GPU", {});
+  const DeviceLedger one{process.report, process.device, watch.state(*process.report) == State::gone};
+  Pane pane = table_pane(fmt::format("{}, GPU {}: {}", whose, process.device->ordinal, ledger_headline(one)),
                          ledger_table(one, bars, false));
   if (!whole) return pane;
   for (const std::string& note : ledger_notes(one)) pane.rows.push_back({"  " + printable(note), Tone::faint});

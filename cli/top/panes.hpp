@@ -19,7 +19,7 @@ struct Pane {
 };
 
 /// One process on one GPU: a row among the processes.
-struct Seat {
+struct ProcessRow {
   const ReportFile* report;
   const report::Device* device;  ///< Null for a process that has none.
 
@@ -28,18 +28,18 @@ struct Seat {
 };
 
 /// By rank, or else the largest first.
-std::vector<Seat> seats_of(const JobWatch& watch, bool by_size);
+std::vector<ProcessRow> process_rows_of(const JobWatch& watch, bool by_size);
 
-/// Of those that still run, if any does. Requires that there is a seat.
-std::size_t largest_seat(const JobWatch& watch, const std::vector<Seat>& seats);
+/// Of those that still run, if any does. Requires that there is a process.
+std::size_t largest_process(const JobWatch& watch, const std::vector<ProcessRow>& process_rows);
 
 // These require a job with a report.
 Lines job_header(const JobWatch& watch);
 Pane gpu_pane(const JobWatch& watch);
-/// A row for each seat.
-Pane process_pane(const JobWatch& watch, const std::vector<Seat>& seats);
+/// A row for each process.
+Pane process_pane(const JobWatch& watch, const std::vector<ProcessRow>& process_rows);
 /// `whole` adds the notes and the call sites.
-Pane ledger_pane(const JobWatch& watch, const Seat& seat, bool bars, bool whole);
+Pane ledger_pane(const JobWatch& watch, const ProcessRow& process, bool bars, bool whole);
 /// Without `wide`, two columns make way for the call site.
 Pane growth_pane(const JobWatch& watch, bool wide);
 /// `whole` adds the stacks and the advice. Sentences are folded to `width`.

@@ -66,11 +66,11 @@ Lines waiting_lines(const JobWatch& watch) {
 
 std::string whole_frame(const JobWatch& watch) {
   constexpr std::size_t width = 120;
-  const std::vector<Seat> seats = seats_of(watch, false);
+  const std::vector<ProcessRow> process_rows = process_rows_of(watch, false);
   Lines lines = job_header(watch);
-  for (const Pane& pane :
-       {gpu_pane(watch), process_pane(watch, seats), ledger_pane(watch, seats[largest_seat(watch, seats)], true, false),
-        growth_pane(watch, true), findings_pane(watch, false, width)}) {
+  for (const Pane& pane : {gpu_pane(watch), process_pane(watch, process_rows),
+                           ledger_pane(watch, process_rows[largest_process(watch, process_rows)], true, false),
+                           growth_pane(watch, true), findings_pane(watch, false, width)}) {
     lines.emplace_back();
     append(lines, window_on(pane, 0, pane.rows.size()));
   }
@@ -81,16 +81,17 @@ std::string whole_frame(const JobWatch& watch) {
 
 Lines View::frame(Extent extent) {
   if (extent.height == 0) return {};
-  const std::vector<Seat> seats = seats_of(watch_, by_size_);
-  Lines lines = seats.empty() ? waiting_lines(watch_) : job_header(watch_);
+  const std::vector<ProcessRow> process_rows = process_rows_of(watch_, by_size_);
+  Lines lines = process_rows.empty() ? waiting_lines(watch_) : job_header(watch_);
   if (page_ == problems && watch_.files().problems.empty()) page_ = overview;
-  if (!seats.empty()) {
+  if (!process_rows.empty()) {
     const Extent rest{extent.width, extent.height - std::min(extent.height, lines.size() + 1)};
-    const std::size_t selected = find_selected(seats);
-    append(lines, page_ == overview ? overview_lines(seats, selected, rest) : page_lines(seats, selected, rest));
+    const std::size_t selected = find_selected(process_rows);
+    append(lines,
+           page_ == overview ? overview_lines(process_rows, selected, rest) : page_lines(process_rows, selected, rest));
   }
   lines.resize(extent.height - 1);
-  lines.push_back(seats.empty() ? Line{"q quit", Tone::faint} : footer());
+  lines.push_back(process_rows.empty() ? Line{"q quit", Tone::faint} : footer());
 
   std::size_t widest = 0;
   for (const Line& line : lines) widest = std::max(widest, columns_of(line.text));
@@ -98,11 +99,11 @@ Lines View::frame(Extent extent) {
   return lines;
 }
 
-Lines View::overview_lines(const std::vector<Seat>& seats, std::size_t selected, Extent extent) {
+Lines View::overview_lines(const std::vector<ProcessRow>& process_rows, std::size_t selected, Extent extent) {
   std::vector<Pane> panes{{},
                           gpu_pane(watch_),
-                          process_pane(watch_, seats),
-                          ledger_pane(watch_, seats[selected], extent.is_wide(), false),
+                          process_pane(watch_, process_rows),
+                          ledger_pane(watch_, process_rows[selected], extent.is_wide(), false),
                           growth_pane(watch_, extent.is_wide()),
                           findings_pane(watch_, false, extent.width),
                           problems_pane(watch_)};
@@ -112,44 +113,45 @@ Lines View::overview_lines(const std::vector<Seat>& seats, std::size_t selected,
   const auto shares = share_height(panes, {processes, ledger, findings, problems, growth, gpus},
                                    extent.height - (with_gaps ? gaps : 0));
   rows_in_sight_ = shares[processes].value_or(1);
-  select(panes[processes], selected, first_seat_, rows_in_sight_);
+  select(panes[processes], selected, first_process_, rows_in_sight_);
 
   Lines lines;
   for (std::size_t page = 0; page < panes.size(); ++page) {
     const std::optional<std::size_t>& rows = shares[page];
     if (!rows) continue;
     if (with_gaps) lines.emplace_back();
-    append(lines, window_on(panes[page], page == processes ? first_seat_ : 0, *rows));
+    append(lines, window_on(panes[page], page == processes ? first_process_ : 0, *rows));
   }
   return lines;
 }
 
-Lines View::page_lines(const std::vector<Seat>& seats, std::size_t selected, Extent extent) {
+Lines View::page_lines(const std::vector<ProcessRow>& process_rows, std::size_t selected, Extent extent) {
   Pane pane = page_ == gpus        ? gpu_pane(watch_)
-              : page_ == processes ? process_pane(watch_, seats)
-              : page_ == ledger    ? ledger_pane(watch_, seats[selected], extent.is_wide(), true)
+              : page_ == processes ? process_pane(watch_, process_rows)
+              : page_ == ledger    ? ledger_pane(watch_, process_rows[selected], extent.is_wide(), true)
               : page_ == growth    ? growth_pane(watch_, true)
               : page_ == findings  ? findings_pane(watch_, true, extent.width)
                                    : problems_pane(watch_);
   rows_in_sight_ = std::max(extent.height, pane.head.size() + 1) - pane.head.size();
-  if (page_ == processes) select(pane, selected, first_seat_, rows_in_sight_);
+  if (page_ == processes) select(pane, selected, first_process_, rows_in_sight_);
   first_row_ = std::min(first_row_, pane.rows.size() - std::min(pane.rows.size(), rows_in_sight_));
-  return window_on(pane, page_ == processes ? first_seat_ : first_row_, rows_in_sight_);
+  return window_on(pane, page_ == processes ? first_process_ : first_row_, rows_in_sight_);
 }
 
-std::size_t View::find_selected(const std::vector<Seat>& seats) {
-  const auto found =
-      std::find_if(seats.begin(), seats.end(), [&](const Seat& seat) { return seat.key() == selected_; });
-  const std::size_t index = found != seats.end() ? found - seats.begin() : largest_seat(watch_, seats);
-  selected_ = seats[index].key();
+std::size_t View::find_selected(const std::vector<ProcessRow>& process_rows) {
+  const auto found = std::find_if(process_rows.begin(), process_rows.end(),
+                                  [&](const ProcessRow& process) { return process.key() == selected_; });
+  const std::size_t index =
+      found != process_rows.end() ? found - process_rows.begin() : largest_process(watch_, process_rows);
+  selected_ = process_rows[index].key();
   return index;
 }
 
 Line View::footer() const {
   constexpr std::array names{"overview", "GPUs", "processes", "ledger", "growing", "findings", "not read"};
-  const bool has_seats = page_ == overview || page_ == processes;
-  return {fmt::format("q quit   Tab {}   arrows {}{}{}", names[page_after(1)], has_seats ? "select" : "scroll",
-                      has_seats ? (by_size_ ? "   s sort by rank" : "   s sort by size") : "",
+  const bool has_processes = page_ == overview || page_ == processes;
+  return {fmt::format("q quit   Tab {}   arrows {}{}{}", names[page_after(1)], has_processes ? "select" : "scroll",
+                      has_processes ? (by_size_ ? "   s sort by rank" : "   s sort by size") : "",
                       page_ == overview ? "" : "   Esc overview"),
           Tone::faint};
 }
@@ -169,10 +171,10 @@ void View::move(std::ptrdiff_t rows) {
     first_row_ = std::max<std::ptrdiff_t>(static_cast<std::ptrdiff_t>(first_row_) + rows, 0);
     return;
   }
-  const std::vector<Seat> seats = seats_of(watch_, by_size_);
-  if (seats.empty()) return;
-  const auto from = static_cast<std::ptrdiff_t>(find_selected(seats));
-  selected_ = seats[std::clamp<std::ptrdiff_t>(from + rows, 0, std::ssize(seats) - 1)].key();
+  const std::vector<ProcessRow> process_rows = process_rows_of(watch_, by_size_);
+  if (process_rows.empty()) return;
+  const auto from = static_cast<std::ptrdiff_t>(find_selected(process_rows));
+  selected_ = process_rows[std::clamp<std::ptrdiff_t>(from + rows, 0, std::ssize(process_rows) - 1)].key();
 }
 
 void View::press(Key key) {

@@ -46,9 +46,9 @@ class View {
  private:
   enum Page : std::uint8_t { overview, gpus, processes, ledger, growth, findings, problems };
 
-  Lines overview_lines(const std::vector<Seat>& seats, std::size_t selected, Extent extent);
-  Lines page_lines(const std::vector<Seat>& seats, std::size_t selected, Extent extent);
-  std::size_t find_selected(const std::vector<Seat>& seats);
+  Lines overview_lines(const std::vector<ProcessRow>& process_rows, std::size_t selected, Extent extent);
+  Lines page_lines(const std::vector<ProcessRow>& process_rows, std::size_t selected, Extent extent);
+  std::size_t find_selected(const std::vector<ProcessRow>& process_rows);
   Line footer() const;
   Page page_after(int step) const;
   void show(Page page);
@@ -57,9 +57,9 @@ class View {
   const JobWatch& watch_;
   Page page_ = overview;
   bool by_size_ = false;
-  std::optional<Seat::Key> selected_;
-  std::size_t first_seat_ = 0;  // The topmost in sight.
-  std::size_t first_row_ = 0;   // The same on a page without seats.
+  std::optional<ProcessRow::Key> selected_;
+  std::size_t first_process_ = 0;  // The topmost in sight.
+  std::size_t first_row_ = 0;      // The same on a page without process_rows.
   std::size_t rows_in_sight_ = 1;
   std::size_t shift_ = 0;
 };

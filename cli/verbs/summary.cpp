@@ -21,13 +21,13 @@ Json pids_of(const Processes& processes) {
   return list_of(processes, [](const ReportFile* report) { return report->process.pid; });
 }
 
-Json toll_json(const std::pair<const GpuKey, Toll>& entry) {
-  const auto& [gpu, toll] = entry;
+Json cost_json(const std::pair<const GpuKey, StrayCost>& entry) {
+  const auto& [gpu, cost] = entry;
   return {{"host", gpu.host},
           {"uuid", gpu.uuid},
-          {"pids", pids_of(toll.processes)},
-          {"context_bytes", toll.context_bytes},
-          {"measured", toll.measured}};
+          {"pids", pids_of(cost.processes)},
+          {"context_bytes", cost.context_bytes},
+          {"measured", cost.measured}};
 }
 
 Json cause_json(const Cause& cause) {
@@ -41,7 +41,7 @@ Json cause_json(const Cause& cause) {
           {"advice", finding.advice},
           {"fixed", finding.fixed},
           {"processes", cause.processes.size()},
-          {"gpus", list_of(cause.tolls, toll_json)}};
+          {"gpus", list_of(cause.costs, cost_json)}};
 }
 
 Json gpu_json(const std::pair<const GpuKey, Gpu>& entry) {

@@ -23,16 +23,16 @@ CUmemoryPool StreamPools::note_allocation(CUmemoryPool pool, Device& device, Byt
   if (record.is_programs) return nullptr;
   record.wanted.note_allocation(size, now());
 
-  Tally& tally = tallies_[record.device];
-  ++tally.reuse.allocations;
+  Usage& usage = usage_[record.device];
+  ++usage.reuse.allocations;
   const std::optional<std::uint64_t> waits = std::exchange(record.waits_at_free, std::nullopt);
   if (!waits || *waits == contexts_.waits.begun()) return pool;
   if (record.threshold == 0) {
-    ++tally.regrowths;
-    tally.regrowth_time += took;
-  } else if (tally.regrowths > 0) {
-    ++tally.reuse.served;
-    tally.reuse.saved_time += std::max<Time>(tally.regrowth_time / tally.regrowths - took, {});
+    ++usage.regrowths;
+    usage.regrowth_time += took;
+  } else if (usage.regrowths > 0) {
+    ++usage.reuse.served;
+    usage.reuse.saved_time += std::max<Time>(usage.regrowth_time / usage.regrowths - took, {});
   }
   return pool;
 }
@@ -125,8 +125,8 @@ void StreamPools::release_idle(CUmemoryPool pool) {
 
 report::Reuse StreamPools::reuse_on(const Device& device) const {
   const std::lock_guard lock(lock_);
-  const auto entry = tallies_.find(&device);
-  return entry != tallies_.end() ? entry->second.reuse : report::Reuse{};
+  const auto entry = usage_.find(&device);
+  return entry != usage_.end() ? entry->second.reuse : report::Reuse{};
 }
 
 }  // namespace corral

@@ -51,7 +51,7 @@ class StreamPools {
   };
 
   /// What allocations cost that followed a free and a wait, with nothing kept.
-  struct Tally {
+  struct Usage {
     report::Reuse reuse{"stream-ordered"};
     std::uint64_t regrowths = 0;
     Time regrowth_time{};
@@ -64,7 +64,7 @@ class StreamPools {
   const pool::Policy policy_;
   mutable SpinLock<> lock_;
   std::map<CUmemoryPool, Record> records_;
-  std::map<const Device*, Tally> tallies_;
+  std::map<const Device*, Usage> usage_;
 };
 
 }  // namespace corral

@@ -76,7 +76,8 @@ void Binder::choose(CUcontext handle) {
   if (is_first || was_default) {
     ever_chose_ = true;
     const std::lock_guard lock(mutex_);
-    for (Binding& binding : bindings_) binding.facts.chose_later |= pushes_ == 0 && !binding.facts.is_echo;
+    for (Binding& binding : bindings_)
+      binding.facts.chose_later |= pushes_ == 0 && !binding.facts.selects_a_read_default;
   }
   use_through(handle);
 }
@@ -214,7 +215,8 @@ void Binder::note_default(Use& use) {
                   &use};
   move_to(Step::naming);
   const std::lock_guard lock(mutex_);
-  if (!bindings_.empty() && bindings_.front().use == nullptr) bindings_.pop_front();  // A promise, which this keeps.
+  // A record with no use says only that a repair answered cudaGetDevice. This binding takes its place.
+  if (!bindings_.empty() && bindings_.front().use == nullptr) bindings_.pop_front();
   unnamed_ = &bindings_.emplace_back(std::move(binding));
 }
 
@@ -226,9 +228,10 @@ void Binder::note_choice(const Use& use, bool is_first) {
                                               : default_read_          ? default_read_
                                                                        : contexts_.default_reads.latest();
   const std::lock_guard lock(mutex_);
-  if (echo_ != nullptr && !is_default) echo_->facts.chose_later = true;
+  if (suspect_choice_ != nullptr && !is_default) suspect_choice_->facts.chose_later = true;
   if (read)
-    echo_ = &bindings_.emplace_back(Binding{{.culprit = *read, .context = use.context.id, .is_echo = true}, &use});
+    suspect_choice_ = &bindings_.emplace_back(
+        Binding{{.culprit = *read, .context = use.context.id, .selects_a_read_default = true}, &use});
 }
 
 void Binder::name_call(std::string_view driver_call) {

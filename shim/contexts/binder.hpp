@@ -106,7 +106,7 @@ class Binder {
   int pushes_ = 0;
   bool asked_device_ = false;
   std::optional<report::Culprit> default_read_;
-  Binding* echo_ = nullptr;
+  Binding* suspect_choice_ = nullptr;
   std::optional<int> repaired_to_;
   bool repaired_in_this_call_ = false;
   Use* use_ = nullptr;

@@ -35,11 +35,11 @@ report::Culprit Thread::culprit(std::string call) const {
 report::Thread Thread::summary() {
   report::Thread summary{.tid = tid, .main = is_main};
   binder.for_each_use([&](const Use& use) {
-    for (std::size_t call = 0; call < use.tallies.size(); ++call) {
-      const Use::Tally& tally = use.tallies[call];
-      if (tally.count.get() == 0) continue;
-      add_calls(summary, {use.context.device.ordinal, std::string(api_call_names[call]), use.chosen, tally.count.get(),
-                          tally.bytes.get()});
+    for (std::size_t call = 0; call < use.calls.size(); ++call) {
+      const Use::Calls& made = use.calls[call];
+      if (made.count.get() == 0) continue;
+      add_calls(summary, {use.context.device.ordinal, std::string(api_call_names[call]), use.chosen, made.count.get(),
+                          made.bytes.get()});
     }
   });
   return summary;

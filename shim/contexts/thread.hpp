@@ -37,9 +37,9 @@ class Thread {
   pool::Tag tensor_tag() { return {static_cast<std::uint32_t>(tid), sites_.tensor_here()}; }
 
   void count(Use& use, ApiCall call, Bytes size) {
-    Use::Tally& tally = use.tallies[static_cast<std::size_t>(call)];
-    tally.count.add(1);
-    tally.bytes.add(size);
+    Use::Calls& made = use.calls[static_cast<std::size_t>(call)];
+    made.count.add(1);
+    made.bytes.add(size);
     if (allocates_on_device(call)) binder.note_activity(report::Activity::allocations);
   }
 

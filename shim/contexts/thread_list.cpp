@@ -60,10 +60,11 @@ void ThreadList::retire(Thread& thread) {
   thread.binder.for_each_use([&](const Use& use) { ended_uses_[use.context.id].add(use); });
   for (report::DefaultBinding& binding : thread.binder.bindings()) {
     if (binding.culprit.tid == thread.tid) binding.culprit.thread_name = summary.name;
-    const auto [entry, is_new] = ended_bindings_.try_emplace(
-        {binding.context, binding.culprit.stack, binding.culprit.call, binding.main_thread, binding.made_context,
-         binding.asked_first, binding.chose_later, binding.activity, binding.is_echo, binding.repaired_to},
-        binding);
+    const auto [entry, is_new] =
+        ended_bindings_.try_emplace({binding.context, binding.culprit.stack, binding.culprit.call, binding.main_thread,
+                                     binding.made_context, binding.asked_first, binding.chose_later, binding.activity,
+                                     binding.selects_a_read_default, binding.repaired_to},
+                                    binding);
     if (is_new) continue;
     ++entry->second.threads;
     entry->second.allocated += binding.allocated;
@@ -101,7 +102,7 @@ void ThreadList::add_facts(report::Facts& facts) const {
   const auto known = [&](int context) { return static_cast<std::size_t>(context) < facts.contexts.size(); };
   const auto add_binding = [&](const report::DefaultBinding& binding) {
     if (binding.repaired_to || known(binding.context))
-      (binding.is_echo ? facts.echoes : facts.bindings).push_back(binding);
+      (binding.selects_a_read_default ? facts.echoes : facts.bindings).push_back(binding);
   };
   const std::lock_guard lock(mutex_);
   facts.main_thread_chose = main_chose_;
@@ -125,7 +126,7 @@ std::uint64_t ThreadList::calls() const {
   std::uint64_t calls = ended_calls_;
   for (const auto& [key, thread] : live_) {
     thread->binder.for_each_use([&](const Use& use) {
-      for (const Use::Tally& tally : use.tallies) calls += tally.count.get();
+      for (const Use::Calls& made : use.calls) calls += made.count.get();
     });
   }
   return calls;

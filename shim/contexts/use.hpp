@@ -40,16 +40,16 @@ struct Use {
   std::atomic<report::Activity> activity{report::Activity::none};
   CUevent event = nullptr;  ///< For waiting in this context.
 
-  struct Tally {
+  struct Calls {
     Counter count;
     Counter bytes;
   };
-  std::array<Tally, api_call_names.size()> tallies;
+  std::array<Calls, api_call_names.size()> calls;
 
   Bytes allocated() const {
     Bytes bytes = 0;
-    for (std::size_t call = 0; call < tallies.size(); ++call) {
-      if (allocates_on_device(static_cast<ApiCall>(call))) bytes += tallies[call].bytes.get();
+    for (std::size_t call = 0; call < calls.size(); ++call) {
+      if (allocates_on_device(static_cast<ApiCall>(call))) bytes += calls[call].bytes.get();
     }
     return bytes;
   }
@@ -62,7 +62,7 @@ struct UseTotals {
   bool made_objects = false;
 
   void add(const Use& use) {
-    const auto has = [&](ApiCall call) { return use.tallies[static_cast<std::size_t>(call)].count.get() > 0; };
+    const auto has = [&](ApiCall call) { return use.calls[static_cast<std::size_t>(call)].count.get() > 0; };
     allocated += use.allocated();
     pinned = pinned || has(ApiCall::malloc_host) || has(ApiCall::host_alloc);
     made_objects = made_objects || pinned || has(ApiCall::event_create);

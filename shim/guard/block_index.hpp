@@ -39,7 +39,7 @@ struct GuardedBlock : BlockFacts {
   Address high = 0;
   bool in_graph = false;              ///< A graph may use it after its free.
   bool reused_early = false;          ///< It lies where a freed block did.
-  bool must_rest = false;             ///< And the next must not.
+  bool must_rest = false;             ///< After its free, no block may take its addresses early.
   std::array<LaunchSite, 8> users{};  ///< That were given it, the latest first.
   std::size_t user_count = 0;         ///< Above their number, once some have been left out.
 };
