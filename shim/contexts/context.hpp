@@ -29,7 +29,7 @@ class Context {
   bool gone() const { return state() == State::gone; }
 
   /// Counts from 1.
-  int life() const { return status_.load(std::memory_order_relaxed) / states; }
+  int life() const { return static_cast<int>(status_.load(std::memory_order_relaxed) / states); }
 
   /// Whether it is `alive`, and in that life.
   bool is_in(int life) {
