@@ -68,7 +68,7 @@ std::string prometheus_metrics(std::span<const ReportFile> reports) {
     const int runs = has_ended(state_of(report, this_host)) ? 0 : 1;
     processes.add(rank + R"(,state="running")", runs);
     processes.add(rank + R"(,state="exited")", 1 - runs);
-    saved.raise(rank, report.process.started + seconds(report.process.elapsed));
+    saved.raise(rank, saved_at(report));
     for (const report::Device& device : report.devices) {
       const std::string gpu = label("gpu", device.uuid) + ',' + rank;
       used.add(gpu, runs * device.ledger.total_bytes);

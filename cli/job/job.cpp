@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-
+#include <functional>
 #include <set>
-#include "report/facts.hpp"
 
+#include "report/facts.hpp"
 #include "report/text.hpp"
 
 namespace corral::cli {
