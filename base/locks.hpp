@@ -18,6 +18,7 @@ namespace corral {
 enum class Rank : unsigned char {
   none,
   report_file,
+  failures,
   context_lifetime,
   contexts,
   threads,

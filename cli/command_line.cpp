@@ -5,8 +5,10 @@
 
 #include "base/typed_text.hpp"
 #include "cli/console.hpp"
+#include "cli/input/report_files.hpp"
 #include "cli/install/install.hpp"
 #include "cli/verbs/verbs.hpp"
+#include "report/text.hpp"
 #include "settings/values.hpp"
 
 namespace corral::cli {
@@ -191,10 +193,17 @@ void define_doctor(const Grammar& grammar) {
   add_library(command, options.library);
 }
 
-/// For `doctor` and the build, not for people.
+/// For `doctor`, the build and the Python package, not for people.
 void define_hidden(const Grammar& grammar) {
   CLI::App& app = grammar.app;
   app.add_subcommand("probe")->group("")->callback([&status = grammar.status] { status = probe(); });
+  app.add_subcommand("read")->group("")->callback([] { write_output(report::to_json(read_report("/dev/stdin"))); });
+  app.add_subcommand("parse-size")->group("")->add_option_function<std::string>("TEXT", [](const std::string& text) {
+    write_output(std::to_string(settings::parse_size(trim(text))));
+  });
+  app.add_subcommand("format-size")->group("")->add_option_function<std::int64_t>("BYTES", [](std::int64_t bytes) {
+    write_output(report::format_signed_bytes(bytes));
+  });
   app.add_subcommand("manual")->group("")->callback([&app] { write_output(manual_page(app)); });
   app.add_subcommand("completion")->group("")->callback([&app] { write_output(bash_completion(app)); });
 }

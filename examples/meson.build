@@ -7,6 +7,7 @@ foreach name, how : {
   'allocation-loop': ['allocation_loop.cpp', [], []],
   'allocation-loop-shared': ['allocation_loop.cpp', [], ['-cudart', 'shared', '-Xlinker', '-rpath,' + cuda_root / 'lib64']],
   'mistakes': ['mistakes.cpp', [], []],
+  'own-pool': ['own_pool.cpp', ['-I' + meson.project_source_root()], []],
   'staging-loop': ['staging_loop.cpp', [], []],
   'driver-api': ['driver_api.cpp', [], ['-cudart', 'none', '-x', 'c++', '-lcuda']],
 }

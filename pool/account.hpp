@@ -1,15 +1,16 @@
 // What is counted of one kind of allocation on one device.
 #pragma once
 
-#include <limits>
-
-#include "pool/account_lock.hpp"
+#include "base/locks.hpp"
 #include "pool/history.hpp"
+#include "pool/limit.hpp"
 #include "pool/sites.hpp"
 #include "pool/small_pages.hpp"
 #include "pool/statistics.hpp"
 
 namespace corral::pool {
+
+using AccountLock = SpinLock<>;
 
 /// One lock guards this and every pool that counts into it, so a device's peaks are true ones.
 struct Account {
@@ -29,10 +30,9 @@ struct Account {
   Health health;
   Timeline timeline;
   RecentCalls recent_calls;
-  Bytes limit = std::numeric_limits<Bytes>::max();      ///< On reserved bytes.
+  Limit limit;
   Bytes max_waste = std::numeric_limits<Bytes>::max();  ///< On trappable bytes.
-  Bytes promised = 0;                                   ///< Being asked of the upstream now; counts against the limit.
-  Bytes promised_trappable = 0;                         ///< Likewise.
+  Bytes promised_trappable = 0;                         ///< In chunks that are being asked of the upstream now.
   Bytes trappable_in_small = 0;                         ///< The small chunks' part of the trappable bytes.
   Bytes most_allocated = 0;                             ///< Ever: unlike the peak in the statistics, it is never reset.
   Bytes paged = 0;                        ///< The reserved bytes, with each chunk rounded as the driver rounds.

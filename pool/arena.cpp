@@ -45,7 +45,6 @@ Block& Arena::take(Block& free, const Request& request) {
   }
   free_list(chunk).erase(free);
   statistics_.inactive_split_bytes.fall(chunk.size_class, request.size);
-  note_holes_gone(chunk, request.size);
   if (!cut(free, request.size)) statistics_.inactive_split.fall(chunk.size_class, 1);
   return occupy(free, request);
 }
@@ -71,7 +70,6 @@ Block& Arena::add_chunk(Chunk fresh, const Request& request) {
   if (shares_drivers_page(chunk)) account_.small_pages.add(address, driver_size(chunk.size));
   statistics_.segment.rise(chunk.size_class, 1);
   if (chunk.kind == ChunkKind::whole) statistics_.oversize_segments.rise(1);
-  if (chunk.earned) earned_bytes_ += chunk.size;
   return occupy_start(chunk, request);
 }
 
@@ -148,19 +146,8 @@ void Arena::make_free(Block& block, Time now) {
   } else if (joined > 0) {
     statistics_.inactive_split_bytes.fall(chunk.size_class, chunk.size - size);
     statistics_.inactive_split.fall(chunk.size_class, joined);
-    note_holes_gone(chunk, chunk.size - size);
   }
   if (chunk.active == 0) list_idle(chunk);
-}
-
-void Arena::renew(const Block& block, std::uint64_t times) {
-  const SizeClass size_class = block.chunk->size_class;
-  statistics_.requested_bytes.fall_and_rise(size_class, times * block.requested);
-  statistics_.allocated_bytes.fall_and_rise(size_class, times * block.size);
-  statistics_.active_bytes.fall_and_rise(size_class, times * block.size);
-  statistics_.allocation.fall_and_rise(size_class, times);
-  statistics_.active.fall_and_rise(size_class, times);
-  if (block.chunk->kind == ChunkKind::whole) statistics_.oversize_allocations.allocated += times;
 }
 
 [[gnu::noinline]] const Chunk* Arena::chunk_at(Address address) const {
@@ -172,6 +159,13 @@ void Arena::renew(const Block& block, std::uint64_t times) {
       return policy_.pads_direct && chunk.contains(address) ? &chunk : nullptr;
   }
   return nullptr;
+}
+
+std::optional<Tag> Arena::tag_at(Address address) const {
+  const auto next = chunks_.upper_bound(address);
+  const Chunk* chunk = next != chunks_.begin() ? &std::prev(next)->second : nullptr;
+  const Block* block = chunk != nullptr && chunk->contains(address) ? block_at(*chunk, address) : nullptr;
+  return block != nullptr ? std::optional(block->tag) : std::nullopt;
 }
 
 Block* Arena::block_at(const Chunk& chunk, Address address) const {
@@ -222,7 +216,6 @@ Block& Arena::occupy_start(Chunk& chunk, const Request& request) {
   if (chunk.shared() && cut(*chunk.first, request.size)) {
     statistics_.inactive_split_bytes.rise(chunk.size_class, chunk.size - request.size);
     statistics_.inactive_split.rise(chunk.size_class, 1);
-    if (chunk.kind == ChunkKind::large) offcuts_ += chunk.size - request.size;
   }
   return occupy(*chunk.first, request);
 }
@@ -300,13 +293,8 @@ void Arena::unlist_idle(Chunk& chunk) {
     statistics_.inactive_split.fall(chunk.size_class, 1);
   }
   statistics_.inactive_split_bytes.fall(chunk.size_class, chunk.size);
-  note_holes_gone(chunk, chunk.size);
   while (chunk.first->after != nullptr) absorb_next(*chunk.first);
   chunk.first->state = BlockState::withheld;
-}
-
-void Arena::note_holes_gone(const Chunk& chunk, Bytes size) {
-  if (chunk.kind == ChunkKind::large) offcuts_ -= std::min(offcuts_, size);
 }
 
 void Arena::count_out(Chunk& chunk) {
@@ -315,7 +303,6 @@ void Arena::count_out(Chunk& chunk) {
   if (shares_drivers_page(chunk)) account_.small_pages.remove(chunk.address, driver_size(chunk.size));
   statistics_.segment.fall(chunk.size_class, 1);
   if (chunk.kind == ChunkKind::whole) statistics_.oversize_segments.fall(1);
-  if (chunk.earned) earned_bytes_ -= chunk.size;
   discharge(chunk);
 }
 

@@ -56,7 +56,7 @@ class Arena {
   /// Requires an idle chunk.
   void remove_chunk(Chunk& chunk);
 
-  const Block* live_block(Address start) const { return live_.find(start); }
+  Block* live_block(Address start) const { return live_.find(start); }
 
   // A block goes live -> freeing -> pending -> free, or back from freeing to live.
   Block* begin_free(Address address);
@@ -64,23 +64,18 @@ class Arena {
   void make_pending(Block& block);
   void make_free(Block& block, Time now);
 
-  /// Counts a live block as freed and taken again, that many times.
-  void renew(const Block& block, std::uint64_t times);
-
   /// The chunk of ours that contains `address`. Direct chunks are the driver's to describe, unless they are padded.
   const Chunk* chunk_at(Address address) const;
+
+  /// Who asked for the live block that contains `address`, in a chunk of any kind.
+  std::optional<Tag> tag_at(Address address) const;
 
   /// The live block whose requested bytes contain `address`.
   Block* block_at(const Chunk& chunk, Address address) const;
 
   const Chunks& chunks() const { return chunks_; }
   const IdleChunks& idle() const { return idle_; }
-  Bytes earned_bytes() const { return earned_bytes_; }
   Bytes largest_free_block() const;
-
-  /// The holes that splitting large chunks has left, less those that have since been used or have gone. Holes that
-  /// frees leave do not count: every loop has many of those on its way down.
-  Bytes offcuts() const { return offcuts_; }
 
  private:
   FreeList& free_list(const Chunk& chunk) { return chunk.kind == ChunkKind::small ? small_ : large_; }
@@ -97,7 +92,6 @@ class Arena {
   void list_idle(Chunk& chunk);
   void unlist_idle(Chunk& chunk);
   void merge_withheld(Chunk& chunk);
-  void note_holes_gone(const Chunk& chunk, Bytes size);
   void count_out(Chunk& chunk);
 
   void prepare_for(const Request& request);
@@ -115,8 +109,6 @@ class Arena {
   FreeList idle_large_{21};
   WholeChunks whole_;
   IdleChunks idle_;
-  Bytes earned_bytes_ = 0;
-  Bytes offcuts_ = 0;
 
   std::deque<Block> storage_;
   Block* spare_blocks_ = nullptr;

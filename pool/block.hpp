@@ -54,7 +54,6 @@ struct Chunk {
   ChunkKind kind = ChunkKind::whole;
   SizeClass size_class = SizeClass::large;
   bool retired = false;    ///< It takes no more blocks once it is idle, and then goes back at once.
-  bool earned = false;     ///< Churn has shown that it is worth keeping idle.
   bool forwarded = false;  ///< Direct, because the pool was not allowed to serve it.
   Bytes trappable = 0;     ///< What could be wasted in it before it is idle again.
   std::size_t active = 0;  ///< Blocks that are live, freeing or pending. With none, the chunk is idle.

@@ -24,10 +24,11 @@ constexpr Bytes driver_size(Bytes requested) {
 }
 
 struct Policy {
-  Bytes chunk_size = 128 * MiB;    ///< Growth levels off here.
+  Bytes chunk_size = 128 * MiB;    ///< The most that a new shared chunk has.
   Bytes max_split = 256 * MiB;     ///< Larger chunks hold one block at a time.
   unsigned roundup_divisions = 0;  ///< Steps between powers of two; 0 for none.
-  std::optional<Bytes> max_idle;   ///< None: learn it.
+  std::optional<Bytes> max_idle;   ///< None: follow the demand.
+  Bytes unearned = 0;              ///< The idle bytes that may be kept beyond what that has earned.
   Time idle_time = std::chrono::milliseconds(500);
   bool release_on_miss = false;
   bool defers_frees = false;  ///< Frees must not wait, as the driver's would: so no block is left to it.
@@ -36,20 +37,11 @@ struct Policy {
   /// when to `trim`.
   bool release_waits = false;
 
-  /// A host that runs out kills a process. So no more lies idle than a quarter of the upstream's room.
-  bool takes_host_memory = false;
-
-  /// Small blocks need no churn to earn a chunk.
-  bool pools_small = false;
-
   /// False once the process has exported a block: every new one then has a chunk to itself.
   bool shares = true;
 
   /// The upstream makes more than is asked for, so the driver does not know a direct block's bounds.
   bool pads_direct = false;
-
-  /// The idle bytes that are kept with no evidence that they will be reused.
-  Bytes unearned_idle() const { return max_idle.value_or(defers_frees ? 128 * MiB : pools_small ? 2 * page : 0); }
 
   /// Whether every block is a driver allocation of exactly the size asked for.
   bool exact() const { return max_split < page; }

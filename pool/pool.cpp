@@ -1,18 +1,9 @@
 #include "pool/pool.hpp"
 
 namespace corral::pool {
-namespace {
-
-Time memory_of_churn(const Policy& policy) { return std::max<Time>(policy.idle_time, std::chrono::seconds(5)); }
-
-}  // namespace
 
 Pool::Pool(const Policy& policy, Account& account, Upstream& upstream)
-    : policy_(policy),
-      account_(account),
-      upstream_(upstream),
-      arena_(std::in_place, policy_, account),
-      churn_(memory_of_churn(policy)) {}
+    : policy_(policy), account_(account), upstream_(upstream), arena_(std::in_place, policy_, account) {}
 
 Pool::~Pool() {
   const std::lock_guard lock(account_.lock);
@@ -20,72 +11,29 @@ Pool::~Pool() {
 }
 
 Address Pool::reuse(Bytes size, Caller caller) {
-  const std::lock_guard lock(account_.lock.spin);
-  Repeats& repeats = account_.lock.repeats;
-  if (!repeats.freed || repeats.pool != this || repeats.requested != size || repeats.caller.now != caller.now ||
-      repeats.caller.tag.thread != caller.tag.thread || repeats.caller.tag.stack != caller.tag.stack)
-    return take_best_fit(size, caller);
-  repeats.freed = false;
-  ++repeats.rounds;
-  account_.sites.progress->advance();
-  return repeats.address;
-}
-
-[[gnu::noinline, gnu::flatten]] Address Pool::take_best_fit(Bytes size, Caller caller) {
-  account_.lock.catch_up();
+  const std::lock_guard lock(account_.lock);
   const Request request = request_for(size, caller.tag);
   Block* free = arena_ ? arena_->best_fit(request.size) : nullptr;
   if (free == nullptr || (free->size > request.size && !may_use(*free->chunk, request))) return 0;
   Block& block = arena_->take(*free, request);
-  note_hits(size, 1);
+  ++account_.health.hits;
+  account_.health.large_hits += size > largest_small ? 1 : 0;
+  account_.health.hit_bytes += size;
   note_allocation(block, caller.now);
-  if (account_.listener == nullptr) account_.lock.repeats = {this, &block, block.address, size, caller};
   return block.address;
 }
 
-bool Pool::is_reusable(Address address) {
-  account_.lock.catch_up();
+bool Pool::is_reusable(Address address) const {
   const Block* block = arena_ ? arena_->live_block(address) : nullptr;
   return block != nullptr && block->chunk->kind != ChunkKind::direct && !block->exported;
 }
 
-[[gnu::noinline, gnu::flatten]] Pool::Freed Pool::free_block(Address address, Caller caller) {
+Pool::Freed Pool::free_block(Address address, Caller caller) {
   Block& block = *arena_->begin_free(address);
   const Bytes requested = block.requested;
   note_free(block, caller);
   arena_->make_free(block, caller.now);
   return {requested, has_unwanted(caller.now)};
-}
-
-[[gnu::noinline, gnu::flatten]] void AccountLock::book() {
-  repeats.pool->book(repeats);
-  repeats.rounds = 0;
-  repeats.freed = false;
-}
-
-void Pool::book(const Repeats& repeats) {
-  const Block& block = *repeats.block;
-  const Caller caller = repeats.caller;
-  if (repeats.rounds > 0) {
-    arena_->renew(block, repeats.rounds);
-    note_hits(block.requested, repeats.rounds);
-    account_.health.puts += repeats.rounds;
-  }
-  // Further rounds would change neither of these.
-  for (auto left = std::min<std::uint64_t>(repeats.rounds, RecentCalls::capacity / 2); left > 0; --left) {
-    for (const bool is_free : {true, false})
-      account_.recent_calls.note({caller.now, block.address, block.requested, block.tag, is_free});
-    if (block.requested <= largest_small) continue;
-    churn_.note_free(block.size, caller.now);
-    churn_.note_allocation(block.size);
-  }
-  if (repeats.freed) free_block(block.address, caller);
-}
-
-void Pool::note_hits(Bytes size, std::uint64_t count) {
-  account_.health.hits += count;
-  account_.health.large_hits += size > largest_small ? count : 0;
-  account_.health.hit_bytes += size * count;
 }
 
 [[gnu::flatten]] Freeing Pool::begin_free(Address address) {
@@ -174,7 +122,7 @@ void Pool::drop(Time now) {
   arena_.reset();
   ++life_;
   deferred_ = {};
-  churn_ = Churn(memory_of_churn(policy_));
+  demand_ = Demand(policy_.idle_time);
   account_.note_levels(now);
 }
 
@@ -228,26 +176,17 @@ bool Pool::may_share_small() const {
 }
 
 void Pool::note_allocation(const Block& block, Time now) {
-  if (block.requested > largest_small) churn_.note_allocation(block.size);
+  demand_.note_allocation(policy_.block_size(block.requested));
   const Bytes allocated = account_.statistics.allocated_bytes.all.current;
   if (allocated > account_.most_allocated) account_.most_allocated = allocated;
   account_.note({now, block.address, block.requested, block.tag}, block.chunk->size_class);
   assert(account_.trappable() <= account_.max_waste && account_.statistics.adds_up());
 }
 
-[[gnu::noinline]] void Pool::note_unearned_free(const Block& block, Time now) {
-  ++account_.health.puts;
-  ++account_.health.evictions;
-  churn_.note_release(policy_.least_chunk_for(policy_.block_size(block.requested)), now);
-}
-
 void Pool::note_free(Block& block, Caller caller) {
-  if (block.requested > largest_small) churn_.note_free(block.size, caller.now);
-  if (block.chunk->kind != ChunkKind::direct) [[likely]] {
-    ++account_.health.puts;
-  } else if (!block.chunk->forwarded) {
-    note_unearned_free(block, caller.now);
-  }
+  demand_.note_free(policy_.block_size(block.requested));
+  account_.health.puts += block.chunk->forwarded ? 0 : 1;
+  account_.health.evictions += block.chunk->kind == ChunkKind::direct && !block.chunk->forwarded ? 1 : 0;
   account_.note({caller.now, block.address, block.requested, {caller.tag.thread, block.tag.stack}, true},
                 block.chunk->size_class);
   arena_->make_pending(block);

@@ -7,8 +7,8 @@
 
 #include "pool/account.hpp"
 #include "pool/arena.hpp"
-#include "pool/churn.hpp"
 #include "pool/deferred_list.hpp"
+#include "pool/demand.hpp"
 #include "pool/snapshot.hpp"
 #include "pool/upstream.hpp"
 
@@ -50,14 +50,17 @@ class Pool {
   /// A block from the chunks at hand, or 0.
   Address reuse(Bytes size, Caller caller);
 
-  /// A block from a new chunk. Unless churn has earned more, that is a direct one, which is the caller's to release.
+  /// A block from a new chunk. Unless demand has earned more, that is a direct one, which is the caller's to release.
   Attempt grow(Bytes size, Caller caller);
 
   /// An upstream allocation of exactly `size` that is counted like a block, but is the caller's to release.
   Attempt forward(Bytes size, Caller caller);
 
-  /// After either has run out of memory, and idle chunks have been released: asks for just the size, as a direct chunk.
-  Grant retry(Bytes size, Caller caller, const Attempt& failed);
+  /// After an attempt has run out of memory, and room has been made: asks for just the size, as a direct chunk.
+  Attempt retry(Bytes size, Caller caller, const Attempt& failed);
+
+  /// No more room could be made.
+  void note_refusal();
 
   /// Counts an allocation that the caller made, as `forward` would have.
   void adopt(Address address, Bytes size, Caller caller);
@@ -69,14 +72,8 @@ class Pool {
   /// A whole free of a block that the pool can reuse, if `is_clear()` then says that the GPU is done with it. That is
   /// called under the lock.
   Freed free_at_once(Address address, Caller caller, auto is_clear) {
-    const std::lock_guard lock(account_.lock.spin);
-    Repeats& repeats = account_.lock.repeats;
-    if (repeats.address != address || repeats.freed || repeats.pool != this || repeats.caller.now != caller.now ||
-        repeats.caller.tag.thread != caller.tag.thread) {
-      return is_reusable(address) && is_clear() ? free_block(address, caller) : Freed{};
-    }
-    repeats.freed = is_clear();
-    return {repeats.freed ? repeats.requested : 0};
+    const std::lock_guard lock(account_.lock);
+    return is_reusable(address) && is_clear() ? free_block(address, caller) : Freed{};
   }
 
   Freeing begin_free(Address address);
@@ -94,10 +91,6 @@ class Pool {
 
   /// The GPU is done with the mark's blocks. Returns whether `trim` now has work.
   bool settle(DeferredList::Mark mark, Time now);
-
-  /// After `reuse` has failed. Deferred blocks that are only ever settled a few at a time make each block pay for a
-  /// look at the GPU: now and then, if it costs little memory, this says to grow instead.
-  bool would_rather_grow(Bytes size);
 
   /// The block stays pending until `finish_async_free`.
   void begin_async_free(const Freeing& freeing, Caller caller);
@@ -136,6 +129,11 @@ class Pool {
     return Ownership::block;
   }
 
+  std::optional<Tag> tag_at(Address address) const {
+    const std::lock_guard lock(account_.lock);
+    return arena_ ? arena_->tag_at(address) : std::nullopt;
+  }
+
   /// Shows every chunk, in address order. The lock is let go every few thousand blocks, so that a large pool does
   /// not stall its users: each chunk is then true of some moment, but not all of the same one.
   void walk(const std::function<void(const ChunkView&)>& visit) const;
@@ -151,14 +149,11 @@ class Pool {
   bool may_have_blocks() const { return may_have_blocks_.load(std::memory_order_relaxed); }
 
  private:
-  friend AccountLock;
-
   /// A chunk to ask the upstream for, and the block that it is for.
   struct Order {
     Request request;
     Bytes size = 0;
     ChunkKind kind = ChunkKind::direct;
-    bool earned = false;
     bool forwarded = false;
   };
 
@@ -168,29 +163,25 @@ class Pool {
   void release_while(Time now, const std::function<bool(const Chunk&)>& unwanted);
 
   // These require the lock.
-  Address take_best_fit(Bytes size, Caller caller);
   bool holds(const Freeing& freeing) const { return freeing.life == life_.load(std::memory_order_relaxed); }
-  bool is_reusable(Address address);
+  bool is_reusable(Address address) const;
   Freed free_block(Address address, Caller caller);
-  void book(const Repeats& repeats);
-  void note_hits(Bytes size, std::uint64_t count);
   Request request_for(Bytes size, Tag tag) const;
   Bytes rounded_within_bound(Bytes size) const;
   Order direct_order(Bytes size, Tag tag, bool forwarded) const;
-  Order pooled_order(Bytes size, Tag tag, bool earned, Bytes wanted) const;
+  Order pooled_order(Bytes size, Tag tag) const;
+  bool has_earned_chunk(const Request& request) const;
   bool may_share_small() const;
-  bool pools_small() const;
-  bool note_miss(const Request& request, Time now);
+  void note_miss(const Request& request, Time now);
   bool may_use(const Chunk& chunk, const Request& request) const;
   Bytes may_trap() const;
-  Bytes leeway(Bytes block_size) const;
-  Bytes idle_limit() const { return policy_.unearned_idle() + (policy_.max_idle ? 0 : arena_->earned_bytes()); }
+  Bytes may_reserve(Bytes block_size) const;
+  Bytes idle_limit() const { return policy_.max_idle ? *policy_.max_idle : policy_.unearned + demand_.worth_keeping(); }
   bool is_surplus(const Chunk& oldest) const;
   bool is_overdue(const Chunk& oldest, Time now) const;
   bool has_unwanted(Time now) const;
   void note_allocation(const Block& block, Time now);
   void note_room(Bytes room);
-  void note_unearned_free(const Block& block, Time now);
   void note_free(Block& block, Caller caller);
 
   Policy policy_;
@@ -198,11 +189,10 @@ class Pool {
   Upstream& upstream_;
   std::optional<Arena> arena_;
   std::atomic<unsigned> life_{0};  // How often it has been dropped.
-  Churn churn_;
-  Bytes room_ = largest_request;               // The upstream's, at the last look.
-  Bytes idle_kept_ = policy_.unearned_idle();  // The idle limit, or 0 while there is no room.
+  Demand demand_{policy_.idle_time};
+  Bytes room_ = largest_request;       // The upstream's, at the last look.
+  Bytes most_idle_ = largest_request;  // What that allows.
   DeferredList deferred_;
-  unsigned short_lists_ = 0;
   unsigned misses_while_full_ = 0;
   Bytes largest_miss_ = 0;
   std::atomic<bool> may_have_blocks_{policy_.pads_direct};

@@ -10,8 +10,8 @@ namespace corral::pool {
 bool Pool::review(Time now) {
   std::unique_lock lock(account_.lock);
   if (!arena_) return false;
-  const Bytes may_turn_idle = policy_.takes_host_memory ? arena_->earned_bytes() : 0;
-  if (arena_->idle().bytes() == 0 && account_.trappable() == 0 && may_turn_idle == 0) return false;
+  demand_.pass_time(now);
+  if (arena_->idle().bytes() == 0 && account_.trappable() == 0 && demand_.churn() == 0) return false;
   lock.unlock();
   const Bytes room = upstream_.room();
   lock.lock();
@@ -37,9 +37,7 @@ void Pool::release_while(Time now, const std::function<bool(const Chunk&)>& unwa
       batch[count] = chunk->address;
       bytes += chunk->size;
       latest_free = std::max(latest_free, chunk->latest_free);
-      if (!chunk->retired) churn_.note_release(chunk->size, now);
       arena_->remove_chunk(*chunk);
-      note_room(room_);
     }
     if (count == 0) return;
     account_.health.evictions += count;
@@ -52,11 +50,13 @@ void Pool::release_while(Time now, const std::function<bool(const Chunk&)>& unwa
   }
 }
 
-bool Pool::is_surplus(const Chunk& oldest) const { return oldest.retired || arena_->idle().bytes() > idle_kept_; }
+bool Pool::is_surplus(const Chunk& oldest) const {
+  return oldest.retired || arena_->idle().bytes() > std::min(idle_limit(), most_idle_);
+}
 
 // An upstream that waits could release nothing before the pool grew, so that is made up for here.
 bool Pool::is_overdue(const Chunk& oldest, Time now) const {
-  return now - oldest.latest_free >= policy_.idle_time || (policy_.release_waits && leeway(0) == 0);
+  return now - oldest.latest_free >= policy_.idle_time || (policy_.release_waits && may_reserve(0) == 0);
 }
 
 bool Pool::has_unwanted(Time now) const {
@@ -66,8 +66,7 @@ bool Pool::has_unwanted(Time now) const {
 
 void Pool::note_room(Bytes room) {
   room_ = room;
-  idle_kept_ = room > 0 && arena_ ? idle_limit() : 0;
-  if (policy_.takes_host_memory) idle_kept_ = std::min(idle_kept_, room / 4);
+  most_idle_ = upstream_.most_idle(room);
 }
 
 }  // namespace corral::pool

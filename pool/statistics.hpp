@@ -43,10 +43,6 @@ struct Stat {
     all.fall(amount);
     of(size_class).fall(amount);
   }
-  void fall_and_rise(SizeClass size_class, std::uint64_t amount) {
-    all.allocated += amount;
-    of(size_class).allocated += amount;
-  }
 };
 
 /// Named as in torch.cuda.memory_stats(). requested <= allocated <= active <= reserved, and
@@ -99,8 +95,6 @@ struct LimitRise {
 
 /// Whether the pool is earning its keep.
 struct Health {
-  static constexpr std::size_t rises_kept = 64;
-
   std::uint64_t hits = 0;
   std::uint64_t misses = 0;
   std::uint64_t forwarded = 0;  ///< Allocations left to the driver, which are neither.
@@ -112,6 +106,14 @@ struct Health {
   std::uint64_t crowded = 0;      ///< Misses that had earned a chunk, and got none for want of room.
   std::uint64_t limit_rise_count = 0;
   std::vector<LimitRise> limit_rises;  ///< The latest.
+
+  void note_limit(Time now, Bytes limit) {
+    constexpr std::size_t kept = 64;
+    if (!limit_rises.empty() && limit <= limit_rises.back().limit) return;
+    ++limit_rise_count;
+    if (limit_rises.size() == kept) limit_rises.erase(limit_rises.begin());
+    limit_rises.push_back({now, limit});
+  }
 
   std::uint64_t gets() const { return hits + misses; }
   double eviction_rate() const { return share(evictions, puts); }

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "pool/event.hpp"
+#include "pool/policy.hpp"
 
 namespace corral::pool {
 
@@ -27,7 +28,7 @@ struct Release {
   std::function<bool()> is_stale = [] { return false; };
 };
 
-/// Never called under a pool's lock.
+/// Only `most_idle` is called under a pool's lock.
 class Upstream {
  public:
   /// A `direct` allocation is for the program to release, and any other for the pool.
@@ -37,6 +38,9 @@ class Upstream {
 
   /// What can still be acquired without leaving too little for everyone else.
   virtual Bytes room() = 0;
+
+  /// How much may lie idle beside that much room.
+  virtual Bytes most_idle(Bytes room) const { return room > 0 ? largest_request : 0; }
 
  protected:
   ~Upstream() = default;

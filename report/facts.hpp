@@ -43,8 +43,8 @@ struct DefaultBinding {
   bool chose_later = false;
   Activity activity = Activity::none;  ///< Its own, while bound by default.
   Bytes allocated = 0;
-  bool selects_a_read_default =
-      false;                       ///< No binding at all: the culprit read the default, and a thread then chose that.
+  /// This is no binding: the culprit read the default device, and a thread then chose that.
+  bool selects_a_read_default = false;
   std::optional<int> repaired_to;  ///< The device that it was given instead; `context` then means nothing.
 };
 
@@ -71,7 +71,7 @@ struct Start {
 struct Facts {
   std::vector<ContextFacts> contexts;
   std::vector<DefaultBinding> bindings;
-  std::vector<DefaultBinding> echoes;
+  std::vector<DefaultBinding> chosen_defaults;
   std::vector<ForeignContext> foreign_contexts;
   std::vector<int> intended_devices;  ///< CORRAL_DEVICES.
   std::optional<int> local_rank;

@@ -63,6 +63,7 @@ struct Culprit {
   Time time{};
   StackId stack = 0;
   StackId started_by = 0;
+  bool is_unnamed = false;  ///< The driver call that follows has yet to tell which call it is.
 };
 
 /// The context that a stray made or used.

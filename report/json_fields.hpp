@@ -4,7 +4,7 @@
 // written but can be worked out again, and `visit.named(key, member, names)` for an enumeration.
 #pragma once
 
-#include "report/report.hpp"
+#include "report/text.hpp"
 
 namespace corral::report {
 
@@ -20,6 +20,7 @@ void fields(auto& visit, Frame& frame) {
   visit("module", frame.module);
   visit("offset", frame.offset);
   visit("build_id", frame.build_id);
+  visit.derived("own", is_own_source(frame));
 }
 
 void fields(auto& visit, StrayContext& context) {

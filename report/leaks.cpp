@@ -16,9 +16,14 @@ std::string amount(const Resource& resource, std::uint64_t count, Bytes bytes) {
 
 Finding finding_about(const Suspect& suspect, const char* kind) {
   const Holder& holder = suspect.holder;
+  const std::string_view call = suspect.resource.call;
   return {.kind = kind,
           .device = suspect.device,
-          .culprit = {holder.tid, holder.thread_name, std::string(suspect.resource.call), {}, holder.stack},
+          .culprit = {holder.tid,
+                      holder.thread_name,
+                      call.empty() ? allocator_of(suspect.library) : std::string(call),
+                      {},
+                      holder.stack},
           .count = holder.count,
           .bytes = holder.bytes};
 }
@@ -71,10 +76,10 @@ bool is_grave(const Suspect& suspect, const Circumstances& circumstances) {
 }
 
 std::string advice_for(const Suspect& suspect) {
-  if (!suspect.cache_of.empty()) {
+  if (suspect.is_cache) {
     return fmt::format(
         "corral does not see inside {0}'s own pool, so it names no line. Look for {0} arrays that are kept.",
-        suspect.cache_of);
+        suspect.library);
   }
   if (suspect.holder.stack == 0) return "No stack was recorded: run without CORRAL_STACKS=off to see the line.";
   if (suspect.resource.special != Resource::Special::tensor)
@@ -126,15 +131,15 @@ std::optional<Finding> judge_growth(const Suspect& suspect, const Circumstances&
   finding.culprit.time = growth.first.time;
   finding.trend = trend_of(suspect, finding, circumstances);
   const std::string what =
-      suspect.cache_of.empty()
+      !suspect.is_cache
           ? fmt::format("{} {} {} from one place{}", thread_label(finding.culprit), was_freed ? "kept" : "has kept",
                         amount(suspect.resource, finding.count, finding.bytes),
                         was_freed ? ", until its work was over" : "")
-          : fmt::format("{}'s own pool has reached {}", suspect.cache_of, format_bytes(finding.bytes));
+          : fmt::format("{}'s own pool has reached {}", suspect.library, format_bytes(finding.bytes));
   finding.message = fmt::format("{} on GPU {}: {}. {}", grave ? "a leak" : "a possible leak", suspect.device, what,
                                 describe_rate(*finding.trend));
   finding.advice = advice_for(suspect);
-  if (!suspect.cache_of.empty()) finding.culprit.stack = 0;
+  if (suspect.is_cache) finding.culprit.stack = 0;
   return finding;
 }
 

@@ -13,7 +13,7 @@ struct Resource {
 
   std::string_view key;   ///< In the report.
   std::string_view noun;  ///< For one of them.
-  std::string_view call;  ///< The usual way to make one.
+  std::string_view call;  ///< The usual way to make one. Empty where a library's pool hands them out.
   bool fills_device = false;
   Special special = Special::no;
 };
@@ -24,9 +24,10 @@ struct Suspect {
   int device = 0;
   Holder holder;  ///< Its bytes are the driver's, for a resource that has no size.
   pool::Growth growth;
-  bool collected = false;     ///< A garbage collector frees them at the end, whether or not they leaked.
-  std::string_view cache_of;  ///< The framework whose own pool this is, and which hides the lines that use it.
-  Bytes on_device = 0;        ///< What they take there, with the driver's rounding.
+  bool collected = false;  ///< A garbage collector frees them at the end, whether or not they leaked.
+  std::string_view library;
+  bool is_cache = false;  ///< This is that library's own pool, which hides the lines that use it.
+  Bytes on_device = 0;    ///< What they take there, with the driver's rounding.
 };
 
 /// How things stand on the suspect's device.

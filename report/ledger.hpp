@@ -28,6 +28,8 @@ enum class EntryKind : std::uint8_t {
   pool_idle,
   pool_waste,
   guard,
+  block,
+  block_cache,
 };
 
 /// Kinds that a picture or a sentence takes together.
@@ -41,7 +43,7 @@ struct EntryKindRow {
   Group group;
 };
 
-inline constexpr std::array<EntryKindRow, 17> entry_kinds{{
+inline constexpr std::array<EntryKindRow, 19> entry_kinds{{
     {"tensor", "live tensors", Group::tensors},
     {"cudaMalloc", "cudaMalloc", Group::allocations},
     {"stream-ordered", "cudaMallocAsync", Group::allocations},
@@ -59,7 +61,15 @@ inline constexpr std::array<EntryKindRow, 17> entry_kinds{{
     {"pool-idle", "idle chunks", Group::corral},
     {"pool-waste", "unused parts of chunks", Group::corral},
     {"guard", "the guard's pages", Group::corral},
+    {"block", "blocks in use", Group::allocations},
+    {"block-cache", "cache, holding no block", Group::caches},
 }};
+
+// The libraries that stand for no particular one.
+inline constexpr std::string_view unknown_library = "unknown", program_library = "program", corral_library = "corral";
+
+/// Stands for the call, where a pool hands out a block.
+inline std::string allocator_of(std::string_view library) { return std::string(library) + "'s allocator"; }
 
 constexpr const EntryKindRow& row_of(EntryKind kind) { return entry_kinds[static_cast<std::size_t>(kind)]; }
 

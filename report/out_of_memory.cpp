@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "report/libraries.hpp"
 #include "report/text.hpp"
 
 namespace corral::report {
@@ -40,41 +39,51 @@ Cause live_data(const Ledger& ledger) {
           "Keep less alive at once: a smaller batch, a narrower type, or freeing sooner."};
 }
 
-bool is_pytorchs_allocator(const OutOfMemory& event) { return event.call == pytorch_allocator; }
+bool is_pools_own(const OutOfMemory& event) { return event.call == allocator_of(event.library); }
 
-/// PyTorch empties its cache only when its own allocator fails.
-Cause starved(const OutOfMemory& event, const Ledger& ledger) {
-  const bool has_graphs = bytes_of(ledger, EntryKind::graph) > 0;
+/// A framework empties its cache only when its own allocator fails.
+Cause starved(const OutOfMemory& event, const CacheAdvice& cache) {
+  const bool has_graphs = bytes_of(event.ledger, EntryKind::graph) > 0;
   return {"starved", "full",
-          fmt::format("PyTorch's cache holds {} unused, and gives that up only for its own tensors",
+          fmt::format("{}'s cache holds {} unused, and gives that up only for its own tensors", cache.framework,
                       format_bytes(event.releasable)),
-          fmt::format("Call torch.cuda.empty_cache() just before that call.{}",
+          fmt::format("Call {} just before that call.{}", cache.release,
                       has_graphs ? " What belongs to a CUDA graph goes back only once the graph is deleted." : ""),
           event.releasable};
 }
 
-Cause cache_in_pieces(const OutOfMemory& event, const Ledger& ledger, const PyTorchOptions& pytorch) {
-  const Bytes cached = bytes_of(ledger, EntryKind::framework_cache),
-              stuck = cached - std::min(cached, event.releasable);
+Cause cache_in_pieces(const OutOfMemory& event, const CacheAdvice& cache) {
+  const Bytes cached = bytes_of(event.ledger, EntryKind::framework_cache);
+  const Bytes stuck = cached - std::min(cached, event.releasable);
+  const std::string release =
+      is_pools_own(event) ? "" : fmt::format(", and call {} just before that call", cache.release);
   return {"framework-cache", "full",
-          fmt::format("PyTorch's cache has {} unused, but in pieces that it can neither join nor release",
+          fmt::format("{}'s cache has {} unused, but in pieces that it can neither join nor release", cache.framework,
                       format_bytes(stuck)),
-          pytorch.has("expandable_segments", "True")
-              ? "Look for CUDA graphs and streams, which each have a cache of their own."
-              : fmt::format(
-                    "Set {}{}.", pytorch.with("expandable_segments", "True"),
-                    is_pytorchs_allocator(event) ? "" : ", and call torch.cuda.empty_cache() just before that call"),
+          cache.join.empty() ? "Look for CUDA graphs and streams, which each have a cache of their own."
+                             : fmt::format("Set {}{}.", cache.join, release),
           stuck};
 }
 
+/// Of the pools that tell of their blocks, the one with the most unused.
+Cause unused_pool(const Ledger& ledger) {
+  LedgerEntry most;
+  for (const LedgerEntry& entry : ledger.entries) {
+    if (entry.kind == row_of(EntryKind::block_cache).key && entry.bytes > most.bytes) most = entry;
+  }
+  return {"framework-cache", "full", fmt::format("{}'s pool keeps {} unused", most.library, format_bytes(most.bytes)),
+          "Have it release that first, or let it take less.", most.bytes};
+}
+
 /// What could have made room, had it not been there.
-std::vector<Cause> obstacles(const OutOfMemory& event, const Ledger& ledger, const PyTorchOptions& pytorch) {
+std::vector<Cause> obstacles(const OutOfMemory& event, const Ledger& ledger, const CacheAdvice& cache) {
   const Bytes pooled = bytes_of(ledger, EntryKind::stream_ordered_cache);
   const Bytes slack = bytes_of(ledger, EntryKind::page_slack);
   return {
       {"leak", "full", fmt::format("a leak has taken {}", format_bytes(event.leaked)),
        "Mend the leak: its steady-growth finding names the line.", event.leaked},
-      cache_in_pieces(event, ledger, pytorch),
+      cache_in_pieces(event, cache),
+      unused_pool(ledger),
       {"fragmentation", "fragmented",
        fmt::format("{} lies unused in pages that small blocks keep", format_bytes(slack)),
        "Allocate the small blocks that last together, or as parts of one large block.", slack},
@@ -91,7 +100,7 @@ std::vector<Cause> obstacles(const OutOfMemory& event, const Ledger& ledger, con
   };
 }
 
-Cause cause_of(const OutOfMemory& event, const Ledger& ledger, const PyTorchOptions& pytorch) {
+Cause cause_of(const OutOfMemory& event, const Ledger& ledger, const CacheAdvice& cache) {
   // Where the driver does not say what it needed, it was more than is free.
   const Bytes needed = event.requested == 0 ? event.device_free + pool::page
                                             : round_up(std::min(event.requested, pool::largest_request), pool::page);
@@ -122,15 +131,16 @@ Cause cause_of(const OutOfMemory& event, const Ledger& ledger, const PyTorchOpti
         "guard", "full", fmt::format("it would fit, but for the {} that the guard holds", format_bytes(guard)),
         "Lower CORRAL_GUARD_BUDGET. Or a capture, or a kernel that does not end, keeps freed blocks from going back."};
   }
-  // Almost anything would have made room for a last small request. A cause has a tenth of the device.
-  const std::vector<Cause> causes = obstacles(event, ledger, pytorch);
+  // Where the last request was small, any of these would have made room for it. So none is blamed unless it also
+  // holds a tenth of the device.
+  const std::vector<Cause> causes = obstacles(event, ledger, cache);
   const Cause& largest = *std::max_element(
       causes.begin(), causes.end(), [](const Cause& one, const Cause& other) { return one.bytes < other.bytes; });
   const bool is_blamed = largest.bytes >= std::max(lacking, event.device_total / 10);
   // But a cache that one call would release is worth naming well before that, unless a leak would only fill it again.
   if (event.releasable >= std::max(lacking, event.device_total / 100) &&
       !(is_blamed && event.leaked > event.releasable))
-    return starved(event, ledger);
+    return starved(event, cache);
   return is_blamed ? largest : live_data(ledger);
 }
 
@@ -142,16 +152,14 @@ std::string site_line(Bytes bytes, const std::string& what, StackId id, std::spa
 
 }  // namespace
 
-void assess(OutOfMemory& event, int device, const PyTorchOptions& pytorch) {
-  Cause cause = cause_of(event, event.ledger, pytorch);
+void assess(OutOfMemory& event, int device, const CacheAdvice& cache) {
+  Cause cause = cause_of(event, event.ledger, cache);
   event.cause = cause.name;
   event.verdict = cause.verdict;
   event.advice = std::move(cause.advice);
   const std::string thread = thread_label(event.tid, event.thread_name);
   const bool names_library =
-      !is_pytorchs_allocator(event) && std::any_of(libraries.begin(), libraries.end(), [&](const LibraryRow& row) {
-        return row.name == event.library && !row.files.front().empty();
-      });
+      !is_pools_own(event) && event.library != unknown_library && event.library != program_library;
   event.message = fmt::format(
       "out of memory on GPU {}: {} {}; {}.", device,
       names_library ? fmt::format("{}, on {},", event.library, thread) : thread,

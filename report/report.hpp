@@ -101,7 +101,7 @@ struct OutOfMemory {
   Ledger ledger;
   std::vector<Site> sites;
   std::string library;   ///< That made the call.
-  Bytes releasable = 0;  ///< Of PyTorch's cache, where the call was not its allocator's.
+  Bytes releasable = 0;  ///< Of the framework's cache, where the call was not its allocator's.
   Bytes page_cache = 0;  ///< On an integrated GPU: the host's, which the driver counts as used.
 };
 

@@ -1,8 +1,8 @@
 #include "report/runtime_frames.hpp"
 
-#include <algorithm>
+#include <fnmatch.h>
 
-#include "report/libraries.hpp"
+#include <algorithm>
 
 namespace corral::report {
 namespace {
@@ -22,15 +22,33 @@ bool is_runtime_internal(const Frame& frame) {
          name.find("cudart::") != std::string_view::npos;
 }
 
-/// The C++ overloads of cuda_runtime.h, and what nvcc writes for <<<>>>.
+/// The C++ overloads of cuda_runtime.h, what nvcc writes for <<<>>>, and the functions of corral.h.
 bool is_runtime_wrapper(const Frame& frame) {
   const std::string_view file = file_name(frame.file);
   const std::string_view name = frame.function;
   return file == "cuda_runtime.h" || file == "device_functions.h" || file.ends_with(".stub.c") ||
-         name.starts_with("__device_stub") || name.starts_with("cudaError cuda") || name.starts_with("__cudaLaunch");
+         name.starts_with("corral_pool_") || name.starts_with("__device_stub") || name.starts_with("cudaError cuda") ||
+         name.starts_with("__cudaLaunch");
 }
 
 }  // namespace
+
+bool is_module(std::string_view path, std::string_view name) {
+  const std::size_t file = path.rfind('/') + 1;
+  std::size_t end = path.find(".so.", file);
+  if (end == std::string_view::npos && !path.ends_with(".so")) return false;
+  end = std::min(end, path.size() - 3);
+  // A wheel's copy of a library has a hash after its name: libcublas-0a1b2c3d.so.12.
+  if (end - file > 9 && path[end - 9] == '-' && path.find_first_not_of("0123456789abcdef", end - 8) == end) end -= 9;
+  const auto matches = [&](const std::string& pattern, std::size_t begin) {
+    return fnmatch(pattern.c_str(), std::string(path.substr(begin, end - begin)).c_str(), 0) == 0;
+  };
+  if (name.find('/') == std::string_view::npos) return matches(std::string(name), file);
+  // An environment is often named after a package.
+  const std::size_t packages = path.rfind("-packages/");
+  return packages != std::string_view::npos ? matches("-packages/" + std::string(name), packages)
+                                            : matches("*/" + std::string(name), 0);
+}
 
 bool is_system_library(std::string_view module) {
   constexpr std::array names{"libc",      "libc-2.*", "libpthread", "libpthread-2.*", "libstdc++",

@@ -61,7 +61,7 @@ class Judge {
 
   std::vector<Finding> findings() && {
     for (const DefaultBinding& binding : facts_.bindings) judge_binding(binding);
-    for (const DefaultBinding& read : facts_.echoes) judge_read_default(read);
+    for (const DefaultBinding& read : facts_.chosen_defaults) judge_read_default(read);
     for (const ContextFacts& context : facts_.contexts) judge_idleness(context);
     for (const ContextFacts& context : facts_.contexts) judge_device(context);
     for (const ForeignContext& foreign : facts_.foreign_contexts) judge_foreign(foreign);

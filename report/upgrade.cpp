@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "report/libraries.hpp"
 #include "report/strays.hpp"
 
 namespace corral::report {
@@ -13,9 +12,9 @@ bool is_missing(const Ledger& ledger) { return ledger.entries.empty() && ledger.
 
 Bytes beyond(Bytes whole, Bytes part) { return whole - std::min(whole, part); }
 
-void add(Ledger& ledger, EntryKind kind, Library library, Bytes bytes, Bytes peak) {
+void add(Ledger& ledger, EntryKind kind, std::string_view library, Bytes bytes, Bytes peak) {
   if (bytes == 0 && peak == 0) return;
-  ledger.entries.push_back({std::string(row_of(kind).key), std::string(row_of(library).name), bytes, peak, peak});
+  ledger.entries.push_back({std::string(row_of(kind).key), std::string(library), bytes, peak, peak});
   ledger.total_bytes += bytes;
   ledger.peak_total_bytes += peak;
 }
@@ -27,17 +26,17 @@ Ledger ledger_of(const Device& device) {
   const pool::Gauge& reserved = device.stats.reserved_bytes.all;
   const Bytes unused = beyond(reserved.current, allocated.current);
   const Bytes idle = std::min(unused, device.health.idle_bytes);
-  add(ledger, EntryKind::malloc, Library::unknown, allocated.current, allocated.peak);
-  add(ledger, EntryKind::pool_idle, Library::corral, idle, 0);
-  add(ledger, EntryKind::pool_waste, Library::corral, unused - idle, beyond(reserved.peak, allocated.peak));
+  add(ledger, EntryKind::malloc, unknown_library, allocated.current, allocated.peak);
+  add(ledger, EntryKind::pool_idle, corral_library, idle, 0);
+  add(ledger, EntryKind::pool_waste, corral_library, unused - idle, beyond(reserved.peak, allocated.peak));
   for (const Outside& outside : device.outside_pool) {
     for (const EntryKind kind : {EntryKind::stream_ordered, EntryKind::physical, EntryKind::array}) {
-      if (outside.kind == row_of(kind).key) add(ledger, kind, Library::unknown, outside.bytes, outside.peak_bytes);
+      if (outside.kind == row_of(kind).key) add(ledger, kind, unknown_library, outside.bytes, outside.peak_bytes);
     }
   }
   const Bytes alive = std::count_if(device.contexts.begin(), device.contexts.end(),
                                     [](const Context& context) { return !context.destroyed; });
-  add(ledger, EntryKind::context, Library::unknown, alive * estimated_context_bytes,
+  add(ledger, EntryKind::context, unknown_library, alive * estimated_context_bytes,
       std::max<Bytes>(alive, device.contexts.empty() ? 0 : 1) * estimated_context_bytes);
   for (LedgerEntry& entry : ledger.entries) entry.peak_bytes = std::max(entry.peak_bytes, entry.bytes);
   return ledger;
@@ -45,9 +44,9 @@ Ledger ledger_of(const Device& device) {
 
 Ledger ledger_of(const OutOfMemory& event) {
   Ledger ledger{.measured = event.other_processes_measured};
-  add(ledger, EntryKind::malloc, Library::unknown, event.live, event.live);
-  add(ledger, EntryKind::pool_idle, Library::corral, event.idle, event.idle);
-  add(ledger, EntryKind::pool_waste, Library::corral, event.holes, event.holes);
+  add(ledger, EntryKind::malloc, unknown_library, event.live, event.live);
+  add(ledger, EntryKind::pool_idle, corral_library, event.idle, event.idle);
+  add(ledger, EntryKind::pool_waste, corral_library, event.holes, event.holes);
   ledger.unexplained_bytes = ledger.unexplained_at_peak = static_cast<std::int64_t>(event.outside_pool);
   ledger.peak_total_bytes = ledger.total_bytes += event.outside_pool;
   return ledger;
@@ -66,7 +65,7 @@ std::vector<Site> sites_of(const std::vector<Holder>& holders, const std::vector
   std::vector<Site> sites;
   for (auto& [stack, site] : by_stack) {
     site.kind = row_of(EntryKind::malloc).key;
-    site.library = row_of(Library::unknown).name;
+    site.library = unknown_library;
     site.stack = stack;
     sites.push_back(std::move(site));
   }

@@ -7,8 +7,9 @@ from pathlib import Path
 
 # A folder includes only itself and those before it.
 LAYERS = ["arch", "base", "host", "pool", "report", "settings",
-          "shim/system", "shim/driver", "shim/stacks", "shim/ledger", "shim/contexts", "shim/backing", "shim/guard",
-          "shim/allocator", "shim/strays", "shim/reporting", "shim/process", "shim/hooks", "shim/door"]
+          "shim/system", "shim/driver", "shim/stacks", "shim/frameworks", "shim/sites", "shim/ledger", "shim/contexts",
+          "shim/backing", "shim/heaps", "shim/guard", "shim/allocator", "shim/strays", "shim/findings",
+          "shim/reporting", "shim/process", "shim/hooks", "shim/door"]
 BESIDE_SHIM = "cli"
 STANDS_ALONE = "shim/corral.h"
 ASSEMBLY = re.compile(r'\b(asm|__asm__)\b\s*(volatile\s*)?\((?!"corral_define_)|__builtin_ia32')

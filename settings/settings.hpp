@@ -81,29 +81,29 @@ struct Settings {
   pool::Policy device_policy() const {
     pool::Policy whole = policy;
     whole.defers_frees = free == FreeMode::fence;
+    whole.unearned = whole.defers_frees ? 128 * MiB : 0;
     whole.pads_direct = guards();
     return whole;
   }
 
   pool::Policy pinned_policy() const {
     pool::Policy whole = policy;
-    whole.takes_host_memory = true;
-    whole.pools_small = pool_host == HostPool::on;
+    whole.unearned = pool_host == HostPool::on ? 2 * pool::page : 0;
     return whole;
   }
 
   /// Advice and attachment are an allocation's own, so a block is always a whole one.
   pool::Policy managed_policy() const {
     pool::Policy whole = policy;
-    whole.release_waits = whole.takes_host_memory = true;
+    whole.release_waits = true;
     whole.max_split = 0;
     return whole;
   }
 
   /// Sets the bounds of a device with this much memory.
   void bound(pool::Account& account, Bytes total) const {
-    if (limit) account.limit = limit->of(total);
-    account.max_waste = max_waste.of(std::min(total, account.limit));
+    if (limit) account.limit.bytes = limit->of(total);
+    account.max_waste = max_waste.of(std::min(total, account.limit.bytes));
   }
 };
 

@@ -87,6 +87,8 @@ Bytes parse_size(std::string_view text) {
     const std::size_t power = std::string_view("kmgt").find(unit[0]);
     if (power == std::string_view::npos || !is_one_of(unit.substr(1), {"", "b", "i", "ib"})) throw BadValue();
     number *= static_cast<double>(KiB << 10 * power);
+  } else if (number != static_cast<double>(static_cast<Bytes>(number))) {
+    throw BadValue("there is no part of a byte; is a unit missing?");
   }
   if (number > static_cast<double>(pool::largest_request)) throw BadValue("that is more than 64 TiB");
   return static_cast<Bytes>(number);

@@ -1,7 +1,7 @@
 /* Asking corral for things from inside a program.
  *
  * Nothing needs to be linked but, before glibc 2.34, -ldl. Every function returns 0 on success. Without the shim, or
- * before the program's first CUDA call, each does nothing and returns -1; but spans need no CUDA call before them.
+ * before the program's first CUDA call, each does nothing and returns -1; but spans and sizes need no CUDA call.
  * libcorral.so exports the same names, for other languages. Python has the package `corral`.
  */
 #ifndef CORRAL_H
@@ -59,6 +59,42 @@ static inline int corral_read_report(char** json) { return corral_read_("corral_
 /* Gives a report with only `process`, `config` and the findings about calls: strays, bad frees, bad accesses and
  * waits. They are judged as if the program ended now. Release the text with free(). */
 static inline int corral_read_findings(char** json) { return corral_read_("corral_read_findings", json); }
+
+/* Reads a size such as "1.5G", as the settings do. */
+static inline int corral_parse_size(const char* text, uint64_t* bytes) {
+  int (*function)(const char*, uint64_t*);
+  return corral_find_("corral_parse_size", &function) ? function(text, bytes) : -1;
+}
+
+/* Writes one as corral's messages do. Release the text with free(). */
+static inline int corral_format_size(int64_t bytes, char** text) {
+  int (*function)(int64_t, char**);
+  return corral_find_("corral_format_size", &function) ? function(bytes, text) : -1;
+}
+
+/* As corral_find_, for a function that is called often: `cache` starts null, and the look-up is made once. */
+static inline int corral_find_once_(const char* name, void** cache, void* function) {
+  void* found = __atomic_load_n(cache, __ATOMIC_RELAXED);
+  if (!found) __atomic_store_n(cache, found = corral_find_(name, &found) ? found : (void*)cache, __ATOMIC_RELAXED);
+  memcpy(function, &found, sizeof found);
+  return found != (void*)cache;
+}
+
+/* A pool has handed out `size` bytes of a GPU's memory at `block`, or with a null `block` has refused them. The ledger,
+ * the sites and the leaks then show its blocks, under the name `pool`, in place of the allocations that they lie in.
+ * It may be called under the pool's own lock. A process can have eight such names. */
+static inline int corral_pool_allocated(const char* pool, int device, const void* block, uint64_t size) {
+  static void* cache;
+  int (*function)(const char*, int, const void*, uint64_t);
+  return corral_find_once_("corral_pool_allocated", &cache, &function) ? function(pool, device, block, size) : -1;
+}
+
+/* The pool has taken the block back. Call this before another thread can be given it. */
+static inline int corral_pool_freed(const char* pool, const void* block) {
+  static void* cache;
+  int (*function)(const char*, const void*);
+  return corral_find_once_("corral_pool_freed", &cache, &function) ? function(pool, block) : -1;
+}
 
 /* A span follows the memory that any thread allocates between its beginning and its end. It leaves out contexts, code
  * and what NVIDIA's libraries allocate for themselves. Spans may overlap, and change no statistic. */

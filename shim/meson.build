@@ -12,31 +12,34 @@ if not sanitized
   shim_link_args += '-static-libstdc++'
 endif
 
-shim = shared_library('corral',
-  pool_sources,
+# What records and waits, without what serves or hooks. It has unit tests.
+recording_sources = files(
   'system/deep_stack.cpp', 'system/loader.cpp', 'system/log.cpp', 'system/own_thread.cpp',
   'driver/driver.cpp', 'driver/nvml.cpp',
-  'stacks/capture.cpp', 'stacks/modules.cpp', 'stacks/python.cpp', 'stacks/site_finder.cpp',
-  'stacks/stack_table.cpp', 'stacks/symbols.cpp',
-  'ledger/address_map.cpp', 'ledger/ledger.cpp', 'ledger/levels.cpp', 'ledger/meter.cpp', 'ledger/spans.cpp',
-  'ledger/trace.cpp',
+  'stacks/capture.cpp', 'stacks/modules.cpp', 'stacks/python.cpp', 'stacks/symbols.cpp',
+  'frameworks/libraries.cpp', 'frameworks/pytorch.cpp',
+  'sites/site_finder.cpp', 'sites/stack_table.cpp',
+  'ledger/ledger.cpp', 'ledger/levels.cpp', 'ledger/meter.cpp', 'ledger/spans.cpp', 'ledger/trace.cpp',
   'contexts/binder.cpp', 'contexts/context.cpp', 'contexts/contexts.cpp',
-  'contexts/thread.cpp', 'contexts/thread_list.cpp', 'contexts/waiter.cpp', 'contexts/waits.cpp',
+  'contexts/thread.cpp', 'contexts/thread_list.cpp', 'contexts/waiter.cpp', 'contexts/waits.cpp')
+
+shim = shared_library('corral',
+  pool_sources, recording_sources,
   'backing/backing.cpp', 'backing/managed_backing.cpp', 'backing/pinned_backing.cpp',
-  'guard/block_index.cpp', 'guard/guard.cpp', 'guard/guarded_backing.cpp', 'guard/kernels.cpp',
-  'guard/launch_log.cpp', 'guard/pages.cpp', 'guard/pattern.cpp', 'guard/quarantine.cpp',
-  'allocator/block_handle.cpp', 'allocator/context_pool.cpp', 'allocator/guard_rounds.cpp',
-  'allocator/allocator.cpp', 'allocator/stream_pools.cpp',
+  'heaps/address_map.cpp', 'heaps/heap.cpp', 'heaps/pooled_heap.cpp',
+  'guard/block_index.cpp', 'guard/guard.cpp', 'guard/guarded_backing.cpp', 'guard/guarded_heap.cpp', 'guard/kernels.cpp',
+  'guard/launch_log.cpp', 'guard/pages.cpp', 'guard/pattern.cpp', 'guard/quarantine.cpp', 'guard/rounds.cpp',
+  'allocator/allocator.cpp', 'allocator/block_handle.cpp', 'allocator/stream_pools.cpp',
   'strays/repair.cpp', 'strays/review.cpp', 'strays/start.cpp',
-  'reporting/assemble.cpp', 'reporting/chunk_maps.cpp', 'reporting/out_of_memory.cpp', 'reporting/report_thread.cpp',
-  'reporting/pytorch_cache.cpp', 'reporting/reporter.cpp', 'reporting/site_survey.cpp', 'reporting/survey.cpp',
-  'process/api.cpp', 'process/process.cpp',
+  'findings/bad_frees.cpp', 'findings/findings.cpp', 'findings/report_file.cpp',
+  'reporting/assemble.cpp', 'reporting/chunk_maps.cpp', 'reporting/evidence.cpp', 'reporting/failures.cpp',
+  'reporting/report_thread.cpp', 'reporting/reporter.cpp', 'reporting/site_survey.cpp', 'reporting/survey.cpp',
+  'process/api.cpp', 'process/pools.cpp', 'process/process.cpp',
   'hooks/binding.cpp', 'hooks/captures.cpp', 'hooks/copies.cpp', 'hooks/launches.cpp', 'hooks/lifetimes.cpp',
   'hooks/memory.cpp', 'hooks/metered.cpp', 'hooks/physical.cpp', 'hooks/queries.cpp', 'hooks/recorded.cpp',
-  'hooks/managed.cpp', 'hooks/sharing.cpp', 'hooks/stream_ordered.cpp', 'hooks/tensors.cpp',
-  'door/admission.cpp', 'door/dlclose.cpp', 'door/dlsym.cpp', 'door/interposer.cpp',
-  'door/proc_address.cpp', 'door/pytorch.cpp', 'door/slots.cpp', 'door/thread_start.cpp',
-  'door/watch.cpp',
+  'hooks/managed.cpp', 'hooks/sharing.cpp', 'hooks/stream_ordered.cpp',
+  'door/admission.cpp', 'door/dlclose.cpp', 'door/dlsym.cpp', 'door/endings.cpp', 'door/interposer.cpp',
+  'door/proc_address.cpp', 'door/slots.cpp', 'door/thread_start.cpp', 'door/watch.cpp',
   # With the first of these, cuda.h keeps each name as it is, and cudaTypedefs.h has the older variants too. The last
   # keeps neighbouring counters from being read as one, which stalls where they were written apart.
   cpp_args: library_args + ['-D__CUDA_API_VERSION_INTERNAL', '-ftls-model=initial-exec', '-fno-plt',

@@ -7,7 +7,6 @@
 
 #include "cli/formats/formats.hpp"
 #include "cli/job/vitals.hpp"
-#include "report/libraries.hpp"
 #include "report/text.hpp"
 
 namespace corral::cli {
@@ -47,9 +46,12 @@ std::string_view known(std::string_view word, const auto& table, auto name_of) {
                                                                                                         : "other";
 }
 
+// A program can give its own pool any name.
 std::string labels_of(const report::LedgerEntry& entry) {
-  return label("kind", known(entry.kind, report::entry_kinds, std::mem_fn(&report::EntryKindRow::key))) + ',' +
-         label("library", known(entry.library, report::libraries, std::mem_fn(&report::LibraryRow::name)));
+  const std::string_view kind = known(entry.kind, report::entry_kinds, std::mem_fn(&report::EntryKindRow::key));
+  const bool has_own_name = kind != entry.kind || kind == row_of(report::EntryKind::block).key ||
+                            kind == row_of(report::EntryKind::block_cache).key;
+  return label("kind", kind) + ',' + label("library", has_own_name ? "other" : entry.library);
 }
 
 }  // namespace

@@ -7,7 +7,6 @@
 
 #include "base/typed_text.hpp"
 #include "cli/job/sentences.hpp"
-#include "report/libraries.hpp"
 #include "report/text.hpp"
 
 namespace corral::cli {
@@ -144,8 +143,8 @@ Table site_table(const DeviceLedger& one, bool all) {
     if (!all && (!is_telling || std::max(site.bytes, site.bytes_at_peak) < one.ledger().peak_total_bytes / 500))
       continue;
     const report::Stack* stack = find_stack(*one.report, site.stack);
-    const bool is_named = site.library != row_of(report::Library::program).name &&
-                          site.library != row_of(report::Library::unknown).name && kind.group != report::Group::tensors;
+    const bool is_named = site.library != report::program_library && site.library != report::unknown_library &&
+                          kind.group != report::Group::tensors;
     table.rows.push_back({format_bytes(site.bytes_at_peak), format_bytes(site.bytes),
                           fmt::format("{}{}{}", kind.label, is_named ? ", " : "", is_named ? site.library : ""),
                           stack != nullptr ? report::place_of(*stack) : "not recorded"});

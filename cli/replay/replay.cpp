@@ -30,6 +30,7 @@ class ReplayedDevice final : pool::Upstream {
       if (attempt.error != 0) pool_.release_idle(now_);
       address = attempt.error != 0 ? pool_.retry(call.bytes, caller, attempt).address : attempt.address;
     }
+    if (address == 0) pool_.note_refusal();
     if (address != 0) note(Change::block_allocated, address, call.bytes);
     return address;
   }
@@ -42,7 +43,9 @@ class ReplayedDevice final : pool::Upstream {
     if (pool_.finish_free(freeing, caller)) pool_.trim(now_);
   }
 
-  void expire(Time now) { pool_.trim(now_ = now); }
+  void expire(Time now) {
+    if (pool_.review(now_ = now)) pool_.trim(now);
+  }
 
   void add_to(ReplayResult& result) const {
     result.peak_reserved += reserved_.peak;

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,6 +21,10 @@ def find_command() -> str:
     if found := shutil.which("corral"):
         return found
     raise CorralError("the corral command is neither beside this package nor on the PATH: install corral again")
+
+
+def ask_command(*arguments: str, given: bytes = b"") -> "subprocess.CompletedProcess[bytes]":
+    return subprocess.run([find_command(), *arguments], input=given, capture_output=True, check=False)
 
 
 def become_command(arguments: Sequence[str]) -> NoReturn:

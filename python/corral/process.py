@@ -31,10 +31,7 @@ def findings() -> list[Finding]:
 
 def ledger(device: Optional[int] = None) -> Ledger:
     """Who owns each byte that nvidia-smi shows for this process. `device` may be left out where one GPU is used."""
-    found = snapshot().device(device).ledger
-    if found is None:
-        raise CorralError("the preloaded libcorral.so keeps no ledger")
-    return found
+    return snapshot().device(device).ledger
 
 
 def stats(device: Optional[int] = None) -> dict[str, int]:

@@ -1,10 +1,9 @@
 """A report as plain data. docs/report.md explains each field, under the name that it has here.
 
-A field without a default is one that a report must have. Sizes are bytes, and times are seconds.
+Sizes are bytes, and times are seconds.
 """
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Optional
@@ -12,14 +11,9 @@ from typing import Any, Literal, Optional
 from corral.errors import CorralError
 from corral.sizes import format_size
 
-# As in report/text.cpp.
-_INSTALLED = re.compile(r"^<|/site-packages/|/lib/python3|/include/(c\+\+|thrust|cub)/|-linux/include/|"
-                        r"^/usr(?!.*/app/).*/(include/|lib/|lib64/|bin/|src/debug/|local/cuda)")
-
 LEDGER_KINDS = ("tensor", "cudaMalloc", "stream-ordered", "cuMemCreate", "array", "managed", "framework-cache",
                 "stream-ordered-cache", "context", "code", "local-memory", "stream", "graph", "page-slack",
-                "pool-idle", "pool-waste",
-                "guard")
+                "pool-idle", "pool-waste", "guard", "block", "block-cache")
 
 
 @dataclass(frozen=True)
@@ -30,11 +24,8 @@ class Frame:
     module: str = ""
     offset: int = 0
     build_id: str = ""
-
-    @property
-    def is_own(self) -> bool:
-        """Whether it lies in the program's source, and not in an installed library's."""
-        return bool(self.file) and not _INSTALLED.search(self.file)
+    is_own: bool = field(default=False, metadata={"key": "own"})
+    """Whether it lies in the program's source, and not in an installed library's."""
 
     def __str__(self) -> str:
         where = f"{self.file}:{self.line}" if self.file else f"{os.path.basename(self.module)}+{self.offset:#x}"
@@ -160,12 +151,12 @@ def _flatten(nested: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, in
 @dataclass(frozen=True)
 class Device:
     ordinal: int
+    ledger: Ledger
     nested_stats: dict[str, Any] = field(repr=False, metadata={"key": "stats"})
     uuid: str = ""
     pci_id: str = ""
     name: str = ""
     total_bytes: int = 0
-    ledger: Optional[Ledger] = None  # None in a report from before there were ledgers.
     sites: list[Site] = field(default_factory=list, repr=False)
 
     @property

@@ -1,23 +1,30 @@
-"""Sizes as people read and write them, spelt as in corral's settings."""
+"""Sizes as people read and write them. The library knows how; in a process without it, the command is asked."""
 
-import re
-from typing import Union
+import ctypes
+import functools
+from typing import Optional, Union
 
-_SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])i?b?|b|bytes?)?\s*", re.IGNORECASE | re.ASCII)
+from corral import library
+from corral.command import ask_command
 
 
 def parse_size(size: Union[int, float, str]) -> int:
-    """Every unit is a power of 1024. Raises ValueError."""
-    found = _SIZE.fullmatch(f"{size:f}" if isinstance(size, float) else str(size))
-    if found is None or not found[2] and float(found[1]) % 1:  # A part of a byte is a forgotten unit.
+    """Raises ValueError."""
+    if (parsed := _parsed(str(size))) is None:
         raise ValueError(f"{size!r} is not a size. Write bytes, or a size such as '512 MiB' or '1.5G'")
-    return int(float(found[1]) * 1024 ** " kmgt".index((found[2] or " ").lower()))
+    return parsed
+
+
+@functools.cache
+def _parsed(text: str) -> Optional[int]:
+    if library.is_active():
+        size = ctypes.c_uint64()
+        return size.value if library.call("corral_parse_size", text.encode(), ctypes.byref(size)) else None
+    answer = ask_command("parse-size", "--", text)
+    return int(answer.stdout) if answer.returncode == 0 else None
 
 
 def format_size(size: int) -> str:
-    value, unit = float(size), "B"
-    for larger in "KiB", "MiB", "GiB", "TiB":
-        if abs(value) < 1023.5:
-            break
-        value, unit = value / 1024, larger
-    return f"{value:.{1 if abs(value) < 100 else 0}f}".removesuffix(".0") + " " + unit
+    if library.is_active():
+        return (library.read("corral_format_size", ctypes.c_int64(size)) or b"").decode()
+    return ask_command("format-size", "--", str(size)).stdout.decode()

@@ -12,8 +12,9 @@ from corral.reading import parse_report
 from corral.report import Stack
 from corral.sizes import format_size
 
-_NOUNS = {"tensor": "tensor", "cudaMalloc": "cudaMalloc block", "stream-ordered": "cudaMallocAsync block",
-          "managed": "managed block", "pinned": "pinned buffer", "array": "array"}
+_NOUNS = {"tensor": "tensor", "block": "block", "cudaMalloc": "cudaMalloc block",
+          "stream-ordered": "cudaMallocAsync block", "managed": "managed block", "pinned": "pinned buffer",
+          "array": "array"}
 
 
 @dataclass(frozen=True)

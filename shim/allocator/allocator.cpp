@@ -1,20 +1,76 @@
 #include "shim/allocator/allocator.hpp"
 
-#include "host/startup.hpp"
-#include "shim/allocator/context_pool.hpp"
-#include "shim/backing/host_room.hpp"
+#include "shim/backing/managed_backing.hpp"
+#include "shim/backing/pinned_backing.hpp"
+#include "shim/guard/guarded_heap.hpp"
+#include "shim/heaps/pooled_heap.hpp"
+#include "shim/heaps/tracing.hpp"
 
 namespace corral {
+namespace {
+
+struct ChosenHeaps final : ContextHeaps {
+  explicit ChosenHeaps(const Allocator& owner) : allocator(owner) {}
+
+  void begin_life() override {
+    for (const auto& heap : all) {
+      heap->blocks.reopen();
+      allocator.addresses.add(*heap);
+    }
+    if (allocator.has_exported) device().blocks.stop_sharing();
+    // A fill is made on a stream of corral's.
+    const settings::Settings& settings = allocator.settings;
+    if (allocator.pools_by_default() && settings.free == settings::FreeMode::fence &&
+        settings.fill == settings::Fill::off)
+      allocator.contexts.assume_single_stream(device().context);
+  }
+
+  const Allocator& allocator;
+};
+
+}  // namespace
+
+std::unique_ptr<ContextHeaps> Allocator::heaps_for(Context& context) const {
+  const auto choose = [&](Kind kind, const pool::Policy& policy, bool pools,
+                          std::unique_ptr<Backing> backing) -> std::unique_ptr<Heap> {
+    const Heap::Parts parts{contexts, listener, context, kind, policy};
+    if (kind == Kind::device && guard != nullptr) return std::make_unique<GuardedHeap>(parts, *guard);
+    if (pools && context.device.frees_by_stream) return std::make_unique<PooledHeap>(parts, std::move(backing));
+    return std::make_unique<Heap>(parts, std::move(backing));
+  };
+  const bool pools_pinned = settings.pool_host == settings::HostPool::on
+                                ? pooling
+                                : settings.pool_host == settings::HostPool::automatic && pools_by_default();
+  auto heaps = std::make_unique<ChosenHeaps>(*this);
+  auto next = heaps->all.begin();
+  *next++ = choose(Kind::device, settings.device_policy(), pooling,
+                   std::make_unique<DeviceBacking>(contexts.driver, context));
+  *next++ = choose(Kind::managed, settings.managed_policy(), pools_by_default() && context.device.pages_on_demand,
+                   std::make_unique<ManagedBacking>(contexts.driver, context));
+  for (unsigned flags = 0; flags <= ContextHeaps::pooled_flags; ++flags)
+    *next++ = choose(Kind::pinned, settings.pinned_policy(), pools_pinned,
+                     std::make_unique<PinnedBacking>(contexts, context, flags));
+  return heaps;
+}
+
+void Allocator::drop(Context& context) const {
+  for (const auto& heap : ContextHeaps::of(context).all) {
+    trace_end(trace, *heap);
+    heap->blocks.drop(now());
+    heap->backing->forget_context();
+    addresses.remove(*heap);
+  }
+  stream_pools.release_idle(&context.device);
+}
 
 void Allocator::release_idle(Kind kind, const Device* device) const {
   if (kind == Kind::device) stream_pools.release_idle(device);
   for (Heap& heap : addresses.heaps()) {
-    if (heap.kind == kind && (device == nullptr || device == &heap.device) && heap.alive())
-      ContextPool::of(heap).release_idle();
+    if (heap.kind == kind && (device == nullptr || device == &heap.device) && heap.context.alive()) heap.release_idle();
   }
 }
 
-// A pool that opens meanwhile looks at the flag after it is listed.
+// A heap that begins its life meanwhile looks at the flag after it is listed.
 void Allocator::stop_sharing() const {
   if (has_exported.exchange(true)) return;
   for (Heap& heap : addresses.heaps()) {
@@ -34,7 +90,7 @@ bool Allocator::release_managed(Time patience) const {
   bool released = false;
   contexts.while_at_rest(patience, [&] {
     for (Heap& heap : addresses.heaps()) {
-      if (heap.kind == Kind::managed && heap.alive()) heap.blocks.release_idle(now());
+      if (heap.kind == Kind::managed && heap.context.alive()) heap.blocks.release_idle(now());
     }
     released = true;
   });
@@ -46,7 +102,7 @@ bool Allocator::release_managed(Time patience) const {
 void Allocator::make_room_on_host(Bytes wanted) const {
   constexpr Bytes worth_a_delay = 32 * MiB;
   const Bytes managed = idle_of(Kind::managed), idle = managed + idle_of(Kind::pinned);
-  if (idle < worth_a_delay || host_room() >= 4 * idle + wanted) return;
+  if (idle < worth_a_delay || idle + wanted / 4 <= most_idle_on_host(host_room())) return;
   release_idle(Kind::pinned);
   if (managed < worth_a_delay || now() < next_try.load()) return;
   if (release_managed(std::chrono::seconds(1))) {

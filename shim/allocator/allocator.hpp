@@ -1,25 +1,18 @@
-// What all pools share, and what is done to several at once.
+// Which heaps a context gets, and what is done to several heaps at once.
 #pragma once
 
 #include "shim/allocator/stream_pools.hpp"
 #include "shim/guard/guard.hpp"
+#include "shim/heaps/address_map.hpp"
+#include "shim/ledger/trace.hpp"
 
 namespace corral {
 
-class ContextPool;
-
 struct Allocator {
-  /// How the layers above hear of what is rare.
-  class Listener {
-   public:
-    virtual void pool_grows(const ContextPool& pool, Bytes size, bool after) = 0;
-    virtual void pool_released(const ContextPool& pool, Bytes size) = 0;
-    /// `size` is 0 where the driver does not say how much it needed.
-    virtual void ran_out_of_memory(Thread& thread, Device& device, std::string_view call, Bytes size) = 0;
+  std::unique_ptr<ContextHeaps> heaps_for(Context& context) const;
 
-   protected:
-    ~Listener() = default;
-  };
+  /// The context has gone, and its memory with it.
+  void drop(Context& context) const;
 
   /// On one device, or all if null.
   void release_idle(Kind kind, const Device* device = nullptr) const;
@@ -35,16 +28,19 @@ struct Allocator {
   /// Releases idle pinned and managed chunks if the host is short of memory, or would be with `wanted` more.
   void make_room_on_host(Bytes wanted) const;
 
+  /// Whether any heap may hold what is not the driver's own allocation.
+  bool serves() const { return pooling || guard != nullptr; }
+
   /// Under the guard, a use after a free should fault.
   bool pools_by_default() const { return pooling && guard == nullptr; }
 
   const settings::Settings& settings;
   const bool pooling;
   AddressMap& addresses;
-  Ledger& ledger;
+  Trace& trace;
   Contexts& contexts;
   StreamPools& stream_pools;
-  Listener& listener;
+  Heap::Listener& listener;
   Guard* const guard;  ///< Null while it is off.
 
   mutable std::atomic<bool> has_exported{false};

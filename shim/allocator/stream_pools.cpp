@@ -4,24 +4,33 @@
 
 namespace corral {
 
-CUmemoryPool StreamPools::note_allocation(CUmemoryPool pool, Device& device, Bytes size, Time took) {
-  const Driver& driver = contexts_.driver;
-  if (pool == nullptr && driver.current_pool(&pool, device.ordinal) != CUDA_SUCCESS) return nullptr;
+Device* StreamPools::device_of(CUmemoryPool pool) const {
+  for (const Context& context : contexts_.live()) {
+    if (context.device.meter.has_pool(pool)) return &context.device;
+    CUmemoryPool by_default = nullptr;
+    const RelaxedCapture relaxed(contexts_.driver);
+    contexts_.driver.default_pool(&by_default, context.device.ordinal);
+    if (pool == by_default) return &context.device;
+  }
+  return nullptr;
+}
+
+CUmemoryPool StreamPools::note_allocation(CUmemoryPool pool, const Device& device, Bytes size, Time took) {
+  if (pool == nullptr && contexts_.driver.current_pool(&pool, device.ordinal) != CUDA_SUCCESS) return nullptr;
   std::unique_lock lock(lock_);
   auto entry = records_.find(pool);
   if (entry == records_.end()) {
     lock.unlock();
-    CUmemoryPool by_default = nullptr;
-    const RelaxedCapture relaxed(driver);
-    driver.default_pool(&by_default, device.ordinal);
-    if (pool != by_default && !device.meter.has_pool(pool)) return nullptr;
+    Device* owner = device_of(pool);
+    if (owner == nullptr) return nullptr;
     lock.lock();
     entry = records_.try_emplace(pool, policy_).first;
-    entry->second.device = &device;
+    entry->second.device = owner;
   }
   Record& record = entry->second;
   if (record.is_programs) return nullptr;
-  record.wanted.note_allocation(size, now());
+  record.demand.pass_time(now());
+  record.demand.note_allocation(size);
 
   Usage& usage = usage_[record.device];
   ++usage.reuse.allocations;
@@ -42,9 +51,14 @@ void StreamPools::note_free(CUmemoryPool pool, Bytes size) {
   const auto entry = records_.find(pool);
   if (entry == records_.end() || entry->second.is_programs) return;
   Record& record = entry->second;
-  record.wanted.note_free(size, now());
+  record.demand.note_free(size);
   record.waits_at_free = contexts_.waits.begun();
-  set_threshold(pool, record, record.crowded ? 0 : record.wanted.bytes());
+  set_threshold(pool, record, record.crowded ? 0 : wanted_by(record));
+}
+
+Bytes StreamPools::wanted_by(Record& record) const {
+  record.demand.pass_time(now());
+  return record.demand.release_threshold(policy_.max_idle);
 }
 
 // Outside relaxed mode, these calls would end a capture.
@@ -105,9 +119,9 @@ void StreamPools::review(Device& device, const std::function<bool()>& has_room) 
   lock.lock();
   for (auto& [pool, record] : records_) {
     if (!is_minded(record)) continue;
-    record.wanted.pass_time(now());
-    record.crowded = is_full && record.wanted.bytes() > 0;
-    release(pool, record, record.crowded ? 0 : std::min(record.threshold, record.wanted.bytes()));
+    const Bytes wanted = wanted_by(record);
+    record.crowded = is_full && wanted > 0;
+    release(pool, record, record.crowded ? 0 : std::min(record.threshold, wanted));
   }
 }
 

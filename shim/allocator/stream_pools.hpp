@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "pool/release_threshold.hpp"
+#include "pool/demand.hpp"
 #include "report/report.hpp"
 #include "shim/contexts/contexts.hpp"
 
@@ -14,9 +14,12 @@ class StreamPools {
  public:
   StreamPools(const Contexts& contexts, const pool::Policy& policy) : contexts_(contexts), policy_(policy) {}
 
-  /// `pool` is null for the device's current one, and `took` is how long the driver did. Returns the pool, if it is one
-  /// of this device's.
-  CUmemoryPool note_allocation(CUmemoryPool pool, Device& device, Bytes size, Time took);
+  /// The GPU whose own memory `pool` is known to hold, if it has a context.
+  Device* device_of(CUmemoryPool pool) const;
+
+  /// `pool` is null for the current one of the thread's `device`, and `took` is how long the driver did. Returns the
+  /// pool, if it is followed.
+  CUmemoryPool note_allocation(CUmemoryPool pool, const Device& device, Bytes size, Time took);
   void note_free(CUmemoryPool pool, Bytes size);
 
   /// Makes `driver_call`, in which the program sets the threshold. From then on the pool is left alone.
@@ -39,9 +42,9 @@ class StreamPools {
 
  private:
   struct Record {
-    explicit Record(const pool::Policy& policy) : wanted(policy) {}
+    explicit Record(const pool::Policy& policy) : demand(policy.idle_time) {}
 
-    pool::ReleaseThreshold wanted;
+    pool::Demand demand;
     Device* device = nullptr;
     Bytes threshold = 0;  ///< As corral has set it.
     Bytes highest = 0;    ///< Since the pool was last trimmed.
@@ -57,12 +60,13 @@ class StreamPools {
     Time regrowth_time{};
   };
 
+  Bytes wanted_by(Record& record) const;
   void set_threshold(CUmemoryPool pool, Record& record, Bytes threshold);
   void release(CUmemoryPool pool, Record& record, Bytes down_to);
 
   const Contexts& contexts_;
   const pool::Policy policy_;
-  mutable SpinLock<> lock_;
+  mutable Mutex<> lock_;  // Held through calls on a pool, so that corral never overwrites the program's threshold.
   std::map<CUmemoryPool, Record> records_;
   std::map<const Device*, Usage> usage_;
 };

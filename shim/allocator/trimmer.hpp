@@ -5,14 +5,14 @@
 #include <thread>
 
 #include "host/files.hpp"
-#include "shim/allocator/guard_rounds.hpp"
+#include "shim/allocator/allocator.hpp"
 #include "shim/system/own_thread.hpp"
 
 namespace corral {
 
 class Trimmer {
  public:
-  Trimmer(const Allocator& allocator, GuardRounds& guard, Log& log) : allocator_(allocator), guard_(guard), log_(log) {}
+  Trimmer(const Allocator& allocator, Log& log) : allocator_(allocator), log_(log) {}
 
   void start() {
     if (const int error = start_own_thread("corral-trim", [this] { run(); })) {
@@ -34,25 +34,24 @@ class Trimmer {
         if (!context.failed()) guarded([&] { review(context); });
       }
       guarded([&] { allocator_.make_room_on_host(0); });
-      guarded([&] { pause = std::min(round, guard_.tend()); });
+      guarded([&] { pause = allocator_.guard != nullptr ? std::min(round, allocator_.guard->tend()) : round; });
       in_driver_ = false;
     }
     in_driver_ = false;
   }
 
   void review(Context& context) const {
-    ContextPools& pools = ContextPools::of(context);
-    pools.for_each([](ContextPool& pool) { pool.review(); });
+    const ContextHeaps& heaps = ContextHeaps::of(context);
+    for (const auto& heap : heaps.all) heap->review();
     context.unless_ending([&] {
       allocator_.stream_pools.review(context.device, [&] {
         const CurrentContext current(allocator_.contexts.driver, context.handle);
-        return pools.device.backing->room() > 0;
+        return heaps.device().backing->room() > 0;
       });
     });
   }
 
   const Allocator& allocator_;
-  GuardRounds& guard_;
   Log& log_;
   std::atomic<bool> in_driver_{false};
 };

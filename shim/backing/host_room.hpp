@@ -24,4 +24,7 @@ inline Bytes host_room() {
   return room;
 }
 
+/// A host that runs out kills a process. So no more lies idle there than a quarter of the room.
+constexpr Bytes most_idle_on_host(Bytes room) { return room / 4; }
+
 }  // namespace corral

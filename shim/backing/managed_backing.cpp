@@ -1,7 +1,5 @@
 #include "shim/backing/managed_backing.hpp"
 
-#include "shim/backing/host_room.hpp"
-
 namespace corral {
 
 CUresult ManagedBacking::allocate(Address& address, Bytes size, bool /*direct*/, pool::Tag /*asker*/) {

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "shim/backing/backing.hpp"
+#include "shim/backing/host_room.hpp"
 
 namespace corral {
 
@@ -13,6 +14,7 @@ class ManagedBacking final : public DeviceBacking {
   using DeviceBacking::DeviceBacking;
 
   Bytes room() override;
+  Bytes most_idle(Bytes room) const override { return most_idle_on_host(room); }
   bool is_used_by(const Context& /*other*/) const override { return true; }
 
   void forget_context() override;

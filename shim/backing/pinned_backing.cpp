@@ -6,8 +6,6 @@
 #include <cstring>
 #include <set>
 
-#include "shim/backing/host_room.hpp"
-
 namespace corral {
 namespace {
 

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "shim/backing/backing.hpp"
+#include "shim/backing/host_room.hpp"
 #include "shim/contexts/contexts.hpp"
 
 namespace corral {
@@ -18,6 +19,7 @@ class PinnedBacking final : public Backing {
       : Backing(contexts.driver, context), contexts_(contexts), flags_(flags) {}
 
   Bytes room() override;
+  Bytes most_idle(Bytes room) const override { return most_idle_on_host(room); }
   CUresult free(Address address) override { return driver_.host_free(reinterpret_cast<void*>(address)); }
   bool is_used_by(const Context& other) const override;
   void fill(Address address, Bytes size, unsigned char value) override;

@@ -98,7 +98,7 @@ void Binder::note_pop() {
   use_ = nullptr;
 }
 
-Context* Binder::note_made(CUcontext handle, CUdevice device, bool primary, const char* call) {
+Context* Binder::note_made(CUcontext handle, CUdevice device, bool primary, const std::optional<std::string>& call) {
   if (contexts_.find(handle) != nullptr) return nullptr;
   // The runtime sets a primary context's handle first, and makes the context afterwards.
   const bool by_default = handle == default_;
@@ -152,7 +152,7 @@ Use* Binder::proven_use() {
   unsigned flags = 0;
   int active = 0;
   driver.primary_state(device, &flags, &active);
-  note_made(handle, device, active != 0 && contexts_.primary_of(device) == nullptr, unnamed_call);
+  note_made(handle, device, active != 0 && contexts_.primary_of(device) == nullptr, {});
   return use_through(handle);
 }
 
@@ -206,7 +206,7 @@ Use& Binder::add_use(Context& context, CUcontext handle, bool chosen) {
 }
 
 void Binder::note_default(Use& use) {
-  Binding binding{{.culprit = thread_.culprit(unnamed_call),
+  Binding binding{{.culprit = thread_.culprit(),
                    .context = use.context.id,
                    .main_thread = thread_.is_main,
                    .made_context = made_ == &use.context,
@@ -244,7 +244,8 @@ void Binder::name_call(std::string_view driver_call) {
   {
     const std::lock_guard lock(mutex_);
     culprit.stack = stack;
-    if (driver_call != "cuCtxSetCurrent") culprit.call = report::runtime_name(driver_call);
+    culprit.is_unnamed = driver_call == "cuCtxSetCurrent";
+    if (!culprit.is_unnamed) culprit.call = report::runtime_name(driver_call);
   }
   if (made != nullptr) made->amend([&](auto& facts) { facts.maker = culprit; });
   contexts_.listener.facts_changed(&binding->facts);

@@ -8,7 +8,7 @@
 
 #include "shim/contexts/contexts.hpp"
 #include "shim/contexts/use.hpp"
-#include "shim/stacks/stack_table.hpp"
+#include "shim/sites/stack_table.hpp"
 
 /// Whether this thread's next driver call is of interest to its Binder. The stand-ins of door/watch.cpp test it.
 extern "C" [[gnu::visibility("hidden")]] constinit thread_local bool corral_binding_in_progress;
@@ -16,9 +16,6 @@ extern "C" [[gnu::visibility("hidden")]] constinit thread_local bool corral_bind
 namespace corral {
 
 class Thread;
-
-/// A culprit's call, until the driver call that follows has told which it is.
-inline constexpr const char* unnamed_call = "a CUDA call";
 
 /// Only its own thread calls it, but for the members that say otherwise.
 class Binder {
@@ -35,8 +32,8 @@ class Binder {
   void note_push(CUcontext handle, bool created);
   void note_pop();
 
-  /// Records a context that this thread's call has made, unless it is known.
-  Context* note_made(CUcontext handle, CUdevice device, bool primary, const char* call);
+  /// Records a context that this thread's call has made, unless it is known. There is no `call` if no hook saw it.
+  Context* note_made(CUcontext handle, CUdevice device, bool primary, const std::optional<std::string>& call);
 
   /// CORRAL_STRAY=fix has bound this thread to `handle`, or has told it that it is on `device`.
   void note_repair(CUcontext handle, int device);

@@ -4,12 +4,15 @@
 #include <deque>
 #include <map>
 
+#include "base/live_list.hpp"
 #include "shim/contexts/context.hpp"
 #include "shim/contexts/default_reads.hpp"
 #include "shim/contexts/waits.hpp"
 #include "shim/ledger/ledger.hpp"
 
 namespace corral {
+
+inline constexpr std::size_t most_contexts = 1024;  // No machine has the memory for so many.
 
 class Contexts {
  public:

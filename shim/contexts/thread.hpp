@@ -2,7 +2,7 @@
 #pragma once
 
 #include "shim/contexts/binder.hpp"
-#include "shim/stacks/site_finder.hpp"
+#include "shim/sites/site_finder.hpp"
 
 namespace corral {
 
@@ -29,12 +29,12 @@ class Thread {
   /// What a thread that the calling one starts now should have as that.
   static Context* context_to_inherit();
 
-  /// This thread, here and now.
-  report::Culprit culprit(std::string call) const;
+  /// This thread, here and now. Without a `call`, that has yet to be named.
+  report::Culprit culprit(std::optional<std::string> call = {}) const;
 
   /// This thread, and the place of its call.
   pool::Tag tag(Purpose purpose) { return {static_cast<std::uint32_t>(tid), sites_.here(purpose)}; }
-  pool::Tag tensor_tag() { return {static_cast<std::uint32_t>(tid), sites_.tensor_here()}; }
+  pool::Tag tag_inside(Library pool) { return {static_cast<std::uint32_t>(tid), sites_.inside(pool)}; }
 
   void count(Use& use, ApiCall call, Bytes size) {
     Use::Calls& made = use.calls[static_cast<std::size_t>(call)];

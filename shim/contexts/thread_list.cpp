@@ -102,7 +102,7 @@ void ThreadList::add_facts(report::Facts& facts) const {
   const auto known = [&](int context) { return static_cast<std::size_t>(context) < facts.contexts.size(); };
   const auto add_binding = [&](const report::DefaultBinding& binding) {
     if (binding.repaired_to || known(binding.context))
-      (binding.selects_a_read_default ? facts.echoes : facts.bindings).push_back(binding);
+      (binding.selects_a_read_default ? facts.chosen_defaults : facts.bindings).push_back(binding);
   };
   const std::lock_guard lock(mutex_);
   facts.main_thread_chose = main_chose_;

@@ -26,7 +26,7 @@ void prepare_thread(const Slot& slot) {
 CUresult admit(const Slot& slot, const std::function<CUresult(bool hooked)>& call) {
   if (Busy::now()) {
     const Process* process = Process::existing();
-    const bool serves = process != nullptr && (process->allocator.pooling || process->guard);
+    const bool serves = process != nullptr && process->allocator.serves();
     return serves && needs_hook(slot.name) ? CUDA_ERROR_DEINITIALIZED : call(false);
   }
   CUresult result = CUDA_ERROR_OUT_OF_MEMORY;

@@ -27,17 +27,18 @@ consteval std::size_t slot_index(std::string_view symbol) {
 }
 
 [[gnu::noinline]] void note_failure(Process& process, Thread& thread, const Slot& slot, CUresult result) {
-  if (result == CUDA_ERROR_NOT_PERMITTED) guarded([&] { process.review.note_call_in_callback(thread, slot.name); });
+  if (result == CUDA_ERROR_NOT_PERMITTED)
+    guarded([&] { process.findings.bad_frees.note_call_in_callback(thread, slot.name); });
   if (result == CUDA_ERROR_NOT_INITIALIZED) {
     guarded([&] {
-      if (process.start.note_not_initialised(thread, slot.name)) process.review.run();
+      if (process.strays.start.note_not_initialised(thread, slot.name)) process.findings.review();
     });
   }
   if (!is_sticky(result)) return;
   guarded([&] {
     process.contexts.find_failures();
     if (process.guard && thread.hook_depth == 1 && !process.contexts.exiting)
-      process.guard_rounds.explain_faults(thread.culprit(report::runtime_name(slot.name)));
+      process.guard->explain_faults(thread.culprit(report::runtime_name(slot.name)));
   });
 }
 
@@ -71,7 +72,9 @@ struct Entry<index, CUresult (*)(Arguments...)> {
         if (process.contexts.has_single_stream() && !hooks::all_keep_order(variant, arguments...))
           process.contexts.leave_single_stream();
       }
-      call.outcome = hook(call, arguments...);
+      do {
+        call.outcome = hook(call, arguments...);
+      } while (call.outcome == CUDA_ERROR_OUT_OF_MEMORY && call.make_room());
     });
     if (call.outcome != CUDA_SUCCESS && call.outcome != CUDA_ERROR_NOT_READY) [[unlikely]] {
       note_failure(process, *thread, slot, call.outcome);

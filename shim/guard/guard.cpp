@@ -1,69 +1,28 @@
 #include "shim/guard/guard.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "host/startup.hpp"
 #include "shim/stacks/modules.hpp"
-#include "shim/stacks/python.hpp"
-#include "shim/stacks/pytorch_options.hpp"
 
 namespace corral {
-namespace {
 
-constexpr const char* pytorch_switch = "PYTORCH_NO_CUDA_MEMORY_CACHING";
-
-// The graphs of torch.compile check where in PyTorch's cache each tensor lies, and fail without that cache. No variable
-// turns them off once a mode has asked for them. The same kernels then run one by one, each under the guard.
-constexpr const char* compile_without_graphs = R"(exec("""
-import sys
-wrapper = getattr(sys.modules.get("torch"), "_TorchCompileInductorWrapper", None)
-def without_graphs(self, *arguments, **options):
-    self.config["triton.cudagraphs"] = False
-    return with_graphs(self, *arguments, **options)
-if wrapper is not None:
-    with_graphs, wrapper.__call__ = wrapper.__call__, without_graphs
-""", {}))";
-
-/// Null if it is off already.
-const char* how_to_stop_caching(report::Library framework) {
-  const auto unless_set = [](const char* variable, std::string_view value, const char* advice) {
-    const char* set = std::getenv(variable);
-    return set != nullptr && set == value ? nullptr : advice;
-  };
-  if (framework == report::Library::pytorch)
-    return "Leave PYTORCH_NO_CUDA_MEMORY_CACHING unset, and corral turns it off.";
-  if (framework == report::Library::cupy) return "Call cupy.cuda.set_allocator(None) first.";
-  if (framework == report::Library::jax)
-    return unless_set("XLA_PYTHON_CLIENT_ALLOCATOR", "platform", "Set XLA_PYTHON_CLIENT_ALLOCATOR=platform.");
-  if (framework == report::Library::tensorflow)
-    return unless_set("TF_GPU_ALLOCATOR", "cuda_malloc", "Set TF_GPU_ALLOCATOR=cuda_malloc.");
-  return "Turn it off, to have each of its blocks guarded.";
+void Guard::prepare_environment() {
+  for (std::size_t index = 0; index < library_count(); ++index) {
+    if (const auto turn_pool_off = row_of(Library(index)).turn_pool_off) turn_pool_off();
+  }
 }
-
-}  // namespace
-
-void Guard::prepare_environment() { setenv(pytorch_switch, "1", 0); }
 
 void Guard::note_allocation(pool::Tag tag, bool is_guarded) {
   const Owner owner = stacks.owner_of(tag.stack);
+  const LibraryRow& library = row_of(owner.library);
   std::atomic<bool>& told = told_of_[static_cast<std::size_t>(owner.library)];
-  const bool is_tensor = !owner.is_cache && owner.library == report::Library::pytorch && is_guarded;
-  const bool is_pytorchs_in_order = !owner.is_cache && owner.library == report::Library::pytorch && !is_guarded;
-  if ((!owner.is_cache && owner.library != report::Library::pytorch) || told || told.exchange(true)) return;
-  const std::string_view name = row_of(owner.library).name;
-  if (is_tensor) {
-    log.warn("PyTorch's cache is off for this run ({}=1), so that the guard sees each tensor.", pytorch_switch);
-    python::run_soon(compile_without_graphs);
-  } else if (is_pytorchs_in_order) {
-    log.warn("PyTorch takes its tensors from cudaMallocAsync, so the guard covers none of them. Set {}.",
-             pytorch_options().with("backend", "native"));
-  } else if (!is_guarded && owner.library != report::Library::pytorch) {
-    log.warn("this {} does not take its memory from cudaMalloc, so the guard cannot cover it{}.", name,
-             owner.library == report::Library::jax ? ", even with XLA_PYTHON_CLIENT_ALLOCATOR=platform" : "");
-  } else if (const char* advice = how_to_stop_caching(owner.library)) {
-    log.warn("{}'s own pool hides its blocks from the guard. {}", name, advice);
-  }
+  if ((!owner.is_cache && !library.has_tensors) || told || told.exchange(true)) return;
+  const std::string notice =
+      library.meet_guard != nullptr
+          ? library.meet_guard(owner, is_guarded)
+          : hidden_from_guard(owner, is_guarded, "Turn it off, to have each of its blocks guarded.");
+  if (!notice.empty()) log.warn(notice);
 }
 
 report::Candidate Guard::suspect_of(const LoggedLaunch& launch) const {

@@ -12,8 +12,7 @@ namespace corral {
 class Guard {
  public:
   /// `publish` prints the new findings and saves the report.
-  Guard(const settings::Settings& chosen, Contexts& all, const StackTable& table, Log& to,
-        std::function<void()> publish)
+  Guard(const settings::Settings& chosen, Contexts& all, StackTable& table, Log& to, std::function<void()> publish)
       : settings(chosen), contexts(all), stacks(table), log(to), publish_(std::move(publish)) {}
 
   /// Before the program starts: turns off the caches that would hide blocks, where that can be done from outside.
@@ -35,9 +34,17 @@ class Guard {
 
   std::vector<report::Finding> findings();
 
-  /// PyTorch's kernels take large arrays of pointers, whose unused places hold earlier ones.
+  // In rounds.cpp, for all contexts together. No lock may be held.
+
+  /// For a timer. Returns how soon it should come again.
+  Time tend();
+
+  /// Makes a finding of each new fault, and returns only once that is saved. `witness` has met the error, if any has.
+  void explain_faults(const report::Culprit& witness = {});
+
+  /// Whether the kernel can be taken to use a pointer that it is given.
   bool is_meant(const LaunchSite& site, const ArgumentWord& word) const {
-    return word.is_plain || stacks.owner_of(site.tag.stack).library != report::Library::pytorch;
+    return word.is_plain || !row_of(stacks.owner_of(site.tag.stack).library).passes_stale_pointers;
   }
 
   /// Whether a launch from there may wait for a freed block to be unmapped. Only the first few do.
@@ -45,7 +52,7 @@ class Guard {
 
   const settings::Settings& settings;
   Contexts& contexts;
-  const StackTable& stacks;
+  StackTable& stacks;
   Log& log;
   BlockIndex blocks;
   Kernels kernels{contexts.driver};
@@ -56,7 +63,9 @@ class Guard {
 
   const std::function<void()> publish_;
   std::atomic<bool> has_news_{false};
-  std::array<std::atomic<bool>, report::libraries.size()> told_of_{};
+  std::array<std::atomic<bool>, most_libraries> told_of_{};
+  std::atomic<int> explainer_{0};
+  Time last_look_{};  // Only `tend` touches it.
 
   Mutex<> mutex_;
   std::map<std::tuple<std::string, int, report::StackId, report::StackId>, report::Finding> findings_;

@@ -68,7 +68,7 @@ void GuardedBacking::count_overhead(std::int64_t change) {
 
 bool GuardedBacking::is_tensor(pool::Tag allocated) const {
   const Owner owner = guard_.stacks.owner_of(allocated.stack);
-  return owner.library == report::Library::pytorch && !owner.is_cache;
+  return row_of(owner.library).has_tensors && !owner.is_cache;
 }
 
 CUresult GuardedBacking::allocate(Address& address, Bytes size, bool /*direct*/, pool::Tag asker) {

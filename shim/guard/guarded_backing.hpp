@@ -18,8 +18,7 @@ class GuardedBacking final : public DeviceBacking {
   void forget_context() override;
   bool is_mapped(Address block) const override { return pages.in_ring(block); }
 
-  /// Whether a block that was allocated there is one of PyTorch's tensors. With its cache off, it still counts on frees
-  /// that neither wait nor fail, and on allocations that work during a capture.
+  /// Whether a block that was allocated there is a tensor of a framework whose cache is off.
   bool is_tensor(pool::Tag allocated) const;
 
   /// False for a block that the driver made, in a context that was not yet known.

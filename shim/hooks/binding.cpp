@@ -14,7 +14,7 @@ CUresult answer_device(CallBase& call, CUdevice* device) {
   if (call.outcome != CUDA_ERROR_INVALID_CONTEXT || device == nullptr) return call.outcome;
   call.thread.binder.note_device_asked();
   const std::optional<int> meant =
-      repairs(call) ? repair_device(call.process.contexts, call.process.review.intended_devices()) : std::nullopt;
+      repairs(call) ? repair_device(call.process.contexts, call.process.strays.intended_devices()) : std::nullopt;
   if (!meant) return call.outcome;
   call.thread.binder.note_promise(*meant);
   *device = *meant;
@@ -27,7 +27,7 @@ CUresult ctx_get_current(Call<CUcontext*>& call, CUcontext* handle) {
   if (call.real(handle) != CUDA_SUCCESS || *handle != nullptr) return call.outcome;
   // The runtime follows a context that it finds current. Other code that finds none goes on to choose its own.
   if (repairs(call))
-    *handle = repair_binding(call.process.contexts, call.process.review.intended_devices(), call.thread);
+    *handle = repair_binding(call.process.contexts, call.process.strays.intended_devices(), call.thread);
   if (*handle == nullptr && (call.variant.from_runtime || !runtime_recognised)) call.thread.binder.note_unbound();
   return CUDA_SUCCESS;
 }

@@ -1,7 +1,7 @@
 // What a hook is given: the process, the calling thread, and the driver's function that it stands for.
 #pragma once
 
-#include "report/runtime_frames.hpp"
+#include "shim/allocator/recovery.hpp"
 #include "shim/process/process.hpp"
 
 namespace corral {
@@ -22,6 +22,8 @@ struct CallBase {
   Thread& thread;
   const Variant& variant;
   CUresult outcome = CUDA_ERROR_OUT_OF_MEMORY;  ///< The answer if the hook throws: the driver's, once it has given one.
+  std::uint8_t steps_taken = 0;                 ///< Of recovery.
+  std::optional<Need> need;                     ///< With this, a hook that runs out of memory asks to be run again.
 
   /// The stream as the legacy form of a call would name it.
   CUstream explicit_stream(CUstream stream) const {
@@ -34,31 +36,30 @@ struct CallBase {
     return status != CU_STREAM_CAPTURE_STATUS_NONE;
   }
 
-  /// Returns the outcome of a call that wanted `size` bytes, or 0 for unknown, on the thread's GPU or on `device`.
-  [[gnu::noinline, gnu::cold]] CUresult failed(Bytes size = 0, Device* device = nullptr) {
-    const Context* context =
-        outcome == CUDA_ERROR_OUT_OF_MEMORY ? process.contexts.find(process.driver.current()) : nullptr;
-    if (device == nullptr && context != nullptr) device = &context->device;
-    if (outcome == CUDA_ERROR_OUT_OF_MEMORY && device != nullptr)
-      process.reporter.ran_out_of_memory(thread, *device, report::runtime_name(variant.symbol), size);
+  /// Returns the outcome of a call that wanted `size` bytes, or 0 for unknown, on the thread's GPU or on `device`. If
+  /// it ran out of memory, room is made for it, and failing that it is reported.
+  CUresult finish(Bytes size = 0, Device* device = nullptr) {
+    if (outcome == CUDA_ERROR_OUT_OF_MEMORY) note_need(Kind::device, size, device, true);
     return outcome;
+  }
+  [[gnu::noinline, gnu::cold]] void note_need(Kind kind, Bytes size, Device* device, bool is_reported) {
+    need = {kind, size, device, is_reported};
+  }
+
+  /// For the door, after a hook has run out of memory. Returns whether to run it again.
+  [[gnu::noinline, gnu::cold]] bool make_room() {
+    if (!need) return false;
+    const Context* context = need->device == nullptr ? process.contexts.find(process.driver.current()) : nullptr;
+    if (context != nullptr) need->device = &context->device;
+    if (recovery::make_room(process.allocator, *need, steps_taken)) return true;
+    if (need->heap != nullptr) need->heap->blocks.note_refusal();
+    if (need->is_reported && need->device != nullptr)
+      process.failures.note_failed_call(thread, *need->device, report::runtime_name(variant.symbol), need->size);
+    return false;
   }
 
   /// The thread has been given device memory.
-  void note_allocated(Bytes size) { process.reporter.note_allocated(thread, size); }
-
-  /// For a call that has run out of memory and changed nothing: it gets the idle chunks back, and another try. First
-  /// those of the thread's own GPU, so as not to wait for others needlessly.
-  [[gnu::noinline, gnu::cold]] CUresult retry_with_room(auto attempt) {
-    if (!process.allocator.pooling && !process.guard) return CUDA_ERROR_OUT_OF_MEMORY;
-    if (const Use* use = thread.binder.current_use()) {
-      process.allocator.release_idle(Kind::device, &use->context.device);
-      const CUresult result = attempt();
-      if (result != CUDA_ERROR_OUT_OF_MEMORY || process.contexts.live().size() == 1) return result;
-    }
-    process.allocator.release_idle(Kind::device);
-    return attempt();
-  }
+  void note_allocated(Bytes size) { process.failures.note_allocated(thread, size); }
 };
 
 template <class... Arguments>
@@ -67,9 +68,10 @@ struct Call : CallBase {
 
   CUresult real(Arguments... arguments) { return outcome = function(arguments...); }
 
+  /// The same, but if it runs out of memory, room is made for it.
   [[gnu::always_inline]] CUresult real_with_room(Arguments... arguments) {
-    if (real(arguments...) != CUDA_ERROR_OUT_OF_MEMORY) return outcome;
-    return retry_with_room([this, arguments...] { return real(arguments...); });
+    if (real(arguments...) == CUDA_ERROR_OUT_OF_MEMORY) note_need(Kind::device, 0, nullptr, false);
+    return outcome;
   }
 };
 

@@ -62,10 +62,7 @@ bool overruns(const CallBase& call, Extent extent) {
       found.ownership == pool::Ownership::invalid
           ? found.heap->kind == Kind::device
           : found.ownership == pool::Ownership::block && extent.size > found.start + found.size - extent.start;
-  if (Guard* guard = call.process.guard.get(); is_overrun && guard != nullptr) {
-    guard->note_refused_copy(call.thread, report::runtime_name(call.variant.symbol), extent.start, extent.size);
-    guard->tell();
-  }
+  if (is_overrun) found.heap->note_overrun(call.thread, call.variant.symbol, extent);
   return is_overrun;
 }
 

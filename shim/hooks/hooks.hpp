@@ -60,12 +60,6 @@ Hook<CUmemGenericAllocationHandle> mem_release;
 Hook<CUdeviceptr, size_t, size_t, CUmemGenericAllocationHandle, unsigned long long> mem_map;
 Hook<CUdeviceptr, size_t> mem_unmap;
 
-// tensors.cpp
-/// PyTorch's allocator has given out a block, or for a `change` below zero has taken one back.
-void note_tensor(Process& process, int ordinal, Address address, std::int64_t change);
-/// It has given up on one.
-void note_tensor_refused(Process& process, int ordinal, Bytes size);
-
 // binding.cpp
 Hook<CUcontext*> ctx_get_current;
 Hook<CUcontext> ctx_set_current;
@@ -115,7 +109,7 @@ template <class... Rest>
 CUresult ctx_create(Call<CUcontext*, Rest...>& call, CUcontext* handle, Rest... rest) {
   const CUdevice device = std::get<sizeof...(Rest) - 1>(std::tuple(rest...));
   const auto making = call.process.contexts.prepare_for(device);
-  call.real_with_room(handle, rest...);
+  call.real(handle, rest...);
   return note_created(call, handle, device);
 }
 

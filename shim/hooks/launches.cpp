@@ -1,7 +1,7 @@
 // A launch under the guard: what it runs, and which blocks it is given.
 #include "shim/hooks/launches.hpp"
 
-#include "host/startup.hpp"
+#include "shim/guard/guarded_heap.hpp"
 
 namespace corral::hooks {
 namespace {
@@ -37,7 +37,7 @@ void examine(Guard& guard, const Context& context, LoggedLaunch& launch) {
     const BlockFacts& block = passed.block;
     if (block.freed && block.mapped && guard.is_meant(launch.site, passed.word) &&
         guard.may_wait_at(launch.site.tag.stack))
-      ContextPools::of(guard.contexts.with_id(block.context)).device.guard->unmap_soon(block.address);
+      GuardedHeap::memory_of(guard.contexts.with_id(block.context)).unmap_soon(block.address);
     if (!block.freed && block.device != context.device.ordinal && passed.word.is_plain && !launch.is_stale &&
         guard.settings.stray != settings::StrayMode::off && !guard.contexts.with_id(block.context).has_peer(context)) {
       launch.is_stale = true;
@@ -69,8 +69,7 @@ CUresult log_launch(CallBase& call, const LaunchRequest& request, const std::fun
     guard.blocks.note_launch(launch.site, words, launch.blocks);
     if (!is_captured) examine(guard, *context, launch);
   });
-  return is_captured ? driver_call()
-                     : ContextPools::of(*context).device.guard->launches.run(std::move(launch), driver_call);
+  return is_captured ? driver_call() : GuardedHeap::memory_of(*context).launches.run(std::move(launch), driver_call);
 }
 
 }  // namespace corral::hooks

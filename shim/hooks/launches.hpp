@@ -35,9 +35,8 @@ template <class... Arguments>
 /// Inlined, since each frame on the way would copy its eleven arguments again.
 template <class... Arguments>
 [[gnu::always_inline]] inline CUresult launch(Call<Arguments...>& call, Arguments... arguments) {
-  const bool is_first = call.process.ledger.first_sight.is_first(subject_of(call, arguments...));
-  if ((is_first ? first_launch(call, arguments...) : call.real_with_room(arguments...)) != CUDA_SUCCESS)
-    return is_first ? call.outcome : call.failed();
+  const bool is_first = is_first_use(call, arguments...);
+  if ((is_first ? first_launch(call, arguments...) : call.real(arguments...)) != CUDA_SUCCESS) return call.finish();
   call.thread.binder.note_activity(report::Activity::work);
   if (Context* context = call.thread.binder.latest_context()) context->device.progress.advance();
   return CUDA_SUCCESS;

@@ -14,7 +14,7 @@ bool primary_is_active(const Driver& driver, CUdevice device) {
 /// Makes `driver_call`, after which `ended()` says whether `context`, if there is one, has gone.
 CUresult maybe_end(CallBase& call, Context* context, auto driver_call, auto ended) {
   if (context == nullptr) return driver_call();
-  if (!call.process.contexts.exiting) call.process.guard_rounds.inspect(context);
+  if (!call.process.contexts.exiting) ContextHeaps::of(*context).device().before_end();
   call.process.contexts.maybe_end(*context, [&] { return driver_call() == CUDA_SUCCESS && ended(); });
   return call.outcome;
 }
@@ -32,20 +32,20 @@ CUresult let_go(CallBase& call, Context* primary, int releases, auto driver_call
 
 CUresult failed_to_make(CallBase& call, CUdevice ordinal) {
   Device* device = call.process.ledger.device_if_any(ordinal);
-  return device != nullptr ? call.failed(report::estimated_context_bytes, device) : call.outcome;
+  return device != nullptr ? call.finish(report::estimated_context_bytes, device) : call.outcome;
 }
 
 }  // namespace
 
 CUresult init(Call<unsigned>& call, unsigned flags) {
-  if (call.real(flags) == CUDA_SUCCESS) call.process.start.note_started(call.thread);
+  if (call.real(flags) == CUDA_SUCCESS) call.process.strays.start.note_started(call.thread);
   return call.outcome;
 }
 
 CUresult primary_retain(Call<CUcontext*, CUdevice>& call, CUcontext* handle, CUdevice device) {
   Contexts& contexts = call.process.contexts;
   const auto making = contexts.primary_of(device) == nullptr ? contexts.prepare_for(device) : nullptr;
-  if (call.real_with_room(handle, device) != CUDA_SUCCESS) return failed_to_make(call, device);
+  if (call.real(handle, device) != CUDA_SUCCESS) return failed_to_make(call, device);
   call.thread.binder.note_made(*handle, device, true, "cuDevicePrimaryCtxRetain");
   if (Context* context = contexts.find(*handle)) context->note_retain();
   return CUDA_SUCCESS;
@@ -97,7 +97,7 @@ CUresult green_ctx_create(Call<CUgreenCtx*, CUdevResourceDesc, CUdevice, unsigne
                           CUdevResourceDesc resources, CUdevice device, unsigned flags) {
   Process& process = call.process;
   const auto making = process.contexts.prepare_for(device);
-  if (call.real_with_room(green, resources, device, flags) != CUDA_SUCCESS) return failed_to_make(call, device);
+  if (call.real(green, resources, device, flags) != CUDA_SUCCESS) return failed_to_make(call, device);
   if (CUcontext handle = nullptr; process.contexts.primary_of(device) == nullptr &&
                                   process.driver.primary_retain(&handle, device) == CUDA_SUCCESS) {
     process.driver.primary_release(device);

@@ -7,7 +7,7 @@ namespace {
 void with_managed(const CallBase& call, Address pointer, auto visit) {
   const AddressMap::Found found = call.process.addresses.find(pointer);
   if (found.ownership == pool::Ownership::block && found.heap->kind == Kind::managed)
-    visit(static_cast<ManagedBacking&>(*ContextPool::of(*found.heap).backing), found.start);
+    visit(static_cast<ManagedBacking&>(*found.heap->backing), found.start);
 }
 
 void hide_stale_prefetch(const CallBase& call, Address pointer, Bytes size, CUmem_range_attribute attribute,

@@ -1,6 +1,7 @@
 // Advice, attachment and prefetches of managed memory, which a reused block must not show.
 #pragma once
 
+#include "shim/backing/managed_backing.hpp"
 #include "shim/hooks/call.hpp"
 
 namespace corral::hooks {

@@ -1,4 +1,6 @@
-// The calls that the pool serves. The two hot ones are flattened, and what is rare below them is marked noinline.
+// The calls that heaps serve. The two hot ones are flattened, and what is rare below them is marked noinline.
+#include "shim/heaps/filling.hpp"
+#include "shim/heaps/tracing.hpp"
 #include "shim/hooks/hooks.hpp"
 
 namespace corral::hooks {
@@ -8,25 +10,48 @@ bool is_ordinary(const void* result, Bytes size) {
   return result != nullptr && size > 0 && size <= pool::largest_request;
 }
 
-CUresult allocate(CallBase& call, ContextPool& pool, Use& use, ApiCall name, Bytes size, Address& result) {
-  const pool::Grant grant = pool.allocate(size, call.thread, name, use.handle == use.context.handle);
-  call.outcome = static_cast<CUresult>(grant.error);
-  if (grant.error == 0 || grant.error == pool::out_of_memory) result = grant.error == 0 ? grant.address : 0;
-  if (grant.error != 0) return call.outcome;
-  call.thread.count(use, name, size);
-  if (allocates_on_device(name)) call.note_allocated(size);
-  return call.outcome;
+ContextHeaps& heaps_of(const Use& use) { return ContextHeaps::of(use.context); }
+
+/// 0 if it fails.
+[[gnu::noinline]] Address acquire(CallBase& call, Heap& heap, Bytes size, pool::Caller caller, bool may_keep) {
+  if (heap.kind != Kind::device) call.process.allocator.make_room_on_host(size);
+  const pool::Attempt attempt = heap.acquire(size, caller, may_keep, call.need ? &call.need->attempt : nullptr);
+  call.outcome = static_cast<CUresult>(attempt.error);
+  call.need = {heap.kind, size, &heap.device, heap.kind == Kind::device, &heap, attempt};
+  return attempt.error == 0 ? attempt.address : 0;
 }
 
-/// The driver has served a call that no pool could, or in a context that was not known.
+void record(CallBase& call, Use& use, ApiCall name, const pool::Event& block) {
+  call.process.trace.note(use.context.device.ordinal, name, block);
+  call.thread.count(use, name, block.size);
+  if (allocates_on_device(name)) call.note_allocated(block.size);
+}
+
+CUresult allocate(CallBase& call, Heap& heap, Use& use, ApiCall name, Bytes size, Address& result) {
+  const pool::Caller caller{call.thread.tag(heap.purpose), now()};
+  const bool may_keep = use.handle == use.context.handle;  // Not in a green context.
+  const Address reused = may_keep ? heap.reuse(size, caller) : 0;
+  const Address address = reused != 0 ? reused : acquire(call, heap, size, caller, may_keep);
+  if (address != 0 || call.outcome == CUDA_ERROR_OUT_OF_MEMORY) result = address;
+  if (address == 0) return call.outcome;
+  call.outcome = CUDA_SUCCESS;
+  if (const settings::Fill fill = call.process.settings.fill; fill != settings::Fill::off)
+    fill_block(fill, heap, {address, size}, reused == 0);
+  record(call, use, name, {{}, address, size, caller.tag});
+  return CUDA_SUCCESS;
+}
+
+/// The driver has served a call that no heap could, or in a context that was not known.
 [[gnu::noinline]] void adopt(CallBase& call, Kind kind, ApiCall name, Address address, Bytes size) {
   Use* use = call.thread.binder.proven_use();
   if (use == nullptr) return;
-  ContextPools& pools = ContextPools::of(use->context);
-  ContextPool& pool = kind == Kind::device ? pools.device : kind == Kind::managed ? pools.managed : pools.pinned(0);
-  if (size > 0) pool.adopt(address, size, call.thread, name);
-  call.thread.count(*use, name, size);
-  if (allocates_on_device(name)) call.note_allocated(size);
+  if (size == 0) return call.thread.count(*use, name, 0);
+  const ContextHeaps& heaps = heaps_of(*use);
+  Heap& heap = kind == Kind::device ? heaps.device() : kind == Kind::managed ? heaps.managed() : heaps.pinned(0);
+  const pool::Caller caller{call.thread.tag(heap.purpose), now()};
+  heap.blocks.adopt(address, size, caller);
+  if (kind == Kind::device) heap.device.meter.note_growth(kind, size);
+  record(call, *use, name, {{}, address, size, caller.tag});
 }
 
 /// A pointer that is not a live block's. Inside a chunk it must not reach the driver, which would free the whole
@@ -47,25 +72,31 @@ CUresult allocate(CallBase& call, ContextPool& pool, Use& use, ApiCall name, Byt
   const CUresult result = record_destruction(call, name, ended);
   const bool refused_for_capture = name == ApiCall::free_async && call.process.contexts.captures.any();
   if (result == CUDA_ERROR_INVALID_VALUE && !refused_for_capture)
-    call.process.review.note_bad_free(call.thread, name, address);
+    call.process.findings.bad_frees.note_bad_pointer(call.thread, name, address);
   return result;
 }
 
-/// `free_block` is for a block of a pool of either kind, and `driver_free` for any other pointer.
+/// `free_block` is for a block of a heap of either kind, and `driver_free` for any other pointer.
 [[gnu::noinline, gnu::flatten]] CUresult free(CallBase& call, ApiCall name, std::pair<Kind, Kind> either, Use* use,
                                               Address address, auto free_block, auto driver_free) {
-  Heap* likely = use != nullptr && either.first == Kind::device ? &ContextPools::of(use->context).device : nullptr;
-  const auto [heap, block] = call.process.addresses.begin_free(address, either, likely);
+  Process& process = call.process;
+  Heap* likely = use != nullptr && either.first == Kind::device ? &heaps_of(*use).device() : nullptr;
+  const AddressMap::Freeing found = process.addresses.begin_free(address, either, likely);
+  const pool::Freeing& block = found.block;
   if (block.ownership != pool::Ownership::block) return free_other(call, name, address, block.ownership, driver_free);
-  ContextPool& pool = ContextPool::of(*heap);
-  call.outcome = free_block(pool, block, use != nullptr && &use->context == &pool.context ? &use->event : nullptr);
+  Heap& heap = *found.heap;
+  const auto end = [&] {
+    return free_block(heap, block, use != nullptr && &use->context == &heap.context ? &use->event : nullptr);
+  };
+  call.outcome = process.trace.wanted() ? traced_free(process.trace, heap, name, block, end) : end();
   if (call.outcome == CUDA_SUCCESS)
-    call.thread.count(use != nullptr ? *use : call.thread.binder.use_of(pool.context), name, block.requested);
+    call.thread.count(use != nullptr ? *use : call.thread.binder.use_of(heap.context), name, block.requested);
   return call.outcome;
 }
 
-bool free_at_once(CallBase& call, ApiCall name, ContextPool& pool, Use& use, Address address) {
-  const Bytes size = address != 0 ? pool.free_at_once(address, call.thread, use.event) : 0;
+bool free_at_once(CallBase& call, ApiCall name, Heap& heap, Use& use, Address address) {
+  const Bytes size =
+      address != 0 && !call.process.trace.wanted() ? heap.free_at_once(address, call.thread, use.event) : 0;
   if (size == 0) return false;
   call.outcome = CUDA_SUCCESS;
   call.thread.count(use, name, size);
@@ -74,16 +105,13 @@ bool free_at_once(CallBase& call, ApiCall name, ContextPool& pool, Use& use, Add
 
 CUresult allocate_pinned(CallBase& call, ApiCall name, void** result, Bytes size, unsigned flags, auto driver_call) {
   Use* use = call.thread.binder.current_use();
-  if (use != nullptr && is_ordinary(result, size) && flags <= ContextPools::pooled_flags) {
+  if (use != nullptr && is_ordinary(result, size) && flags <= ContextHeaps::pooled_flags) {
     auto address = reinterpret_cast<Address>(*result);
-    allocate(call, ContextPools::of(use->context).pinned(flags), *use, name, size, address);
+    allocate(call, heaps_of(*use).pinned(flags), *use, name, size, address);
     *result = reinterpret_cast<void*>(address);
     return call.outcome;
   }
-  if (driver_call() == CUDA_ERROR_OUT_OF_MEMORY) {
-    call.process.allocator.release_idle(Kind::pinned);
-    driver_call();
-  }
+  if (driver_call() == CUDA_ERROR_OUT_OF_MEMORY) call.note_need(Kind::pinned, size, nullptr, false);
   if (call.outcome == CUDA_SUCCESS && size > 0)
     adopt(call, Kind::pinned, name, reinterpret_cast<Address>(*result), size);
   return call.outcome;
@@ -92,9 +120,9 @@ CUresult allocate_pinned(CallBase& call, ApiCall name, void** result, Bytes size
 }  // namespace
 
 [[gnu::flatten]] CUresult mem_alloc(Call<CUdeviceptr*, size_t>& call, CUdeviceptr* result, size_t size) {
-  if (!is_ordinary(result, size)) return call.real(result, size) == CUDA_SUCCESS ? CUDA_SUCCESS : call.failed(size);
+  if (!is_ordinary(result, size)) return call.real(result, size), call.finish(size);
   if (Use* use = call.thread.binder.current_use())
-    return allocate(call, ContextPools::of(use->context).device, *use, ApiCall::malloc, size, *result);
+    return allocate(call, heaps_of(*use).device(), *use, ApiCall::malloc, size, *result);
   if (call.real(result, size) == CUDA_SUCCESS) adopt(call, Kind::device, ApiCall::malloc, *result, size);
   return call.outcome;
 }
@@ -104,35 +132,33 @@ CUresult mem_alloc_pitch(Call<CUdeviceptr*, size_t*, size_t, size_t, unsigned>& 
   const bool ordinary = is_ordinary(result, width) && is_ordinary(pitch, height) &&
                         (element == 4 || element == 8 || element == 16) &&
                         round_up(width, pool::small_step) <= pool::largest_request / height;
-  const bool through_pool = call.process.allocator.pooling || call.process.settings.limit || call.process.guard;
-  Use* use = ordinary && through_pool ? call.thread.binder.current_use() : nullptr;
+  const bool through_heap = call.process.allocator.serves() || call.process.settings.limit;
+  Use* use = ordinary && through_heap ? call.thread.binder.current_use() : nullptr;
   if (use == nullptr) {
     if (call.real_with_room(result, pitch, width, height, element) == CUDA_SUCCESS && ordinary) {
       adopt(call, Kind::device, ApiCall::malloc_pitch, *result, *pitch * height);
     }
-    return ordinary && call.outcome != CUDA_SUCCESS ? call.failed(width * height) : call.outcome;
+    return ordinary ? call.finish(width * height) : call.outcome;
   }
   const Bytes row = round_up(width, pool::small_step);
-  if (allocate(call, ContextPools::of(use->context).device, *use, ApiCall::malloc_pitch, row * height, *result) ==
-      CUDA_SUCCESS)
+  if (allocate(call, heaps_of(*use).device(), *use, ApiCall::malloc_pitch, row * height, *result) == CUDA_SUCCESS)
     *pitch = row;
   return call.outcome;
 }
 
 [[gnu::flatten]] CUresult mem_free(Call<CUdeviceptr>& call, CUdeviceptr address) {
   Use* use = call.thread.binder.latest_use();
-  if (use != nullptr && free_at_once(call, ApiCall::free, ContextPools::of(use->context).device, *use, address))
-    return CUDA_SUCCESS;
+  if (use != nullptr && free_at_once(call, ApiCall::free, heaps_of(*use).device(), *use, address)) return CUDA_SUCCESS;
   return free(
       call, ApiCall::free, {Kind::device, Kind::managed}, use, address,
-      [&](auto& pool, auto& block, CUevent* event) { return pool.free(block, call.thread, ApiCall::free, event); },
+      [&](Heap& heap, auto& block, CUevent* event) { return heap.free(block, call.thread, event); },
       [&](Address other) { return call.real(other); });
 }
 
 CUresult mem_free_async(Call<CUdeviceptr, CUstream>& call, CUdeviceptr address, CUstream stream) {
   return free(
       call, ApiCall::free_async, {Kind::device, Kind::device}, call.thread.binder.current_use(), address,
-      [&](auto& pool, auto& block, auto) { return pool.free_async(block, call.thread, call.explicit_stream(stream)); },
+      [&](Heap& heap, auto& block, auto) { return heap.free_async(block, call.thread, call.explicit_stream(stream)); },
       [&](Address other) { return call.real(other, stream); });
 }
 
@@ -140,12 +166,8 @@ CUresult mem_free_async(Call<CUdeviceptr, CUstream>& call, CUdeviceptr address, 
 CUresult mem_alloc_managed(Call<CUdeviceptr*, size_t, unsigned>& call, CUdeviceptr* result, size_t size,
                            unsigned flags) {
   const bool poolable = is_ordinary(result, size) && size >= pool::page && flags == CU_MEM_ATTACH_GLOBAL;
-  if (Use* use = poolable ? call.thread.binder.current_use() : nullptr) {
-    const auto attempt = [&] {
-      return allocate(call, ContextPools::of(use->context).managed, *use, ApiCall::malloc_managed, size, *result);
-    };
-    return attempt() == CUDA_ERROR_OUT_OF_MEMORY ? call.retry_with_room(attempt) : call.outcome;
-  }
+  if (Use* use = poolable ? call.thread.binder.current_use() : nullptr)
+    return allocate(call, heaps_of(*use).managed(), *use, ApiCall::malloc_managed, size, *result);
   if (call.real_with_room(result, size, flags) == CUDA_SUCCESS)
     adopt(call, Kind::managed, ApiCall::malloc_managed, size > 0 ? *result : 0, size);
   return call.outcome;
@@ -164,11 +186,11 @@ CUresult mem_host_alloc(Call<void**, size_t, unsigned>& call, void** result, siz
 [[gnu::flatten]] CUresult mem_free_host(Call<void*>& call, void* pointer) {
   const auto address = reinterpret_cast<Address>(pointer);
   Use* use = call.thread.binder.current_use();
-  if (use != nullptr && free_at_once(call, ApiCall::free_host, ContextPools::of(use->context).pinned(0), *use, address))
+  if (use != nullptr && free_at_once(call, ApiCall::free_host, heaps_of(*use).pinned(0), *use, address))
     return CUDA_SUCCESS;
   return free(
       call, ApiCall::free_host, {Kind::pinned, Kind::pinned}, use, address,
-      [&](auto& pool, auto& block, CUevent* event) { return pool.free(block, call.thread, ApiCall::free_host, event); },
+      [&](Heap& heap, auto& block, CUevent* event) { return heap.free(block, call.thread, event); },
       [&](Address other) { return call.real(reinterpret_cast<void*>(other)); });
 }
 

@@ -19,24 +19,21 @@ EntryKind kind_of_growth(const Driver& driver, Context& context) {
 
 CUresult metered(CallBase& call, EntryKind kind, bool rationed, const std::function<CUresult()>& driver_call) {
   Process& process = call.process;
-  const auto make_call = [&] {
-    if (driver_call() == CUDA_ERROR_OUT_OF_MEMORY) call.retry_with_room(driver_call);
-  };
   const bool may_measure = call.thread.hook_depth == 1 && !process.contexts.exiting;
   if (Context* context = may_measure ? process.contexts.find(process.driver.current()) : nullptr) {
     Meter& meter = context->device.meter;
     if (kind == EntryKind::graph) meter.expect_graphs();
     Meter::Watch watch(meter, rationed);
-    make_call();
+    driver_call();
     if (kind == EntryKind::graph) meter.note_growth(Kind::graph_memory, 0);
     if (watch.moved()) {
       if (kind == EntryKind::local_memory && !rationed) kind = kind_of_growth(process.driver, *context);
       watch.charge({context->id, kind, call.thread.tag(Purpose::other).stack});
     }
   } else {
-    make_call();
+    driver_call();
   }
-  return call.outcome == CUDA_SUCCESS ? call.outcome : call.failed();
+  return call.finish();
 }
 
 CUresult set_limit(Call<CUlimit, size_t>& call, CUlimit limit, size_t value) {

@@ -5,7 +5,7 @@
 
 namespace corral::hooks {
 
-/// Makes `driver_call`, with another try if it runs out of memory, and charges what it took to the calling line.
+/// Makes `driver_call`, and charges what it took to the calling line.
 CUresult metered(CallBase& call, report::EntryKind kind, bool rationed, const std::function<CUresult()>& driver_call);
 
 Hook<CUlimit, size_t> set_limit;
@@ -28,6 +28,11 @@ std::uint64_t subject_of(const CallBase& call, auto... arguments) {
   return (part(arguments) + ...) ^ key_of(call.thread.binder.latest_context()) << 16;
 }
 
+/// A first use that ran out of memory is still to come.
+[[gnu::always_inline]] inline bool is_first_use(const CallBase& call, auto... arguments) {
+  return call.process.ledger.first_sight.is_first(subject_of(call, arguments...)) || call.steps_taken > 0;
+}
+
 template <class... Arguments>
 CUresult load_code(Call<Arguments...>& call, Arguments... arguments) {
   if (call.process.guard) call.process.guard->kernels.forget();
@@ -37,8 +42,7 @@ CUresult load_code(Call<Arguments...>& call, Arguments... arguments) {
 /// Code is loaded when it is first asked for. Libraries ask again before each launch.
 template <class... Arguments>
 CUresult find_code(Call<Arguments...>& call, Arguments... arguments) {
-  if (!call.process.ledger.first_sight.is_first(subject_of(call, arguments...)))
-    return call.real_with_room(arguments...);
+  if (!is_first_use(call, arguments...)) return call.real_with_room(arguments...);
   return metered(call, report::EntryKind::code, false, [&] { return call.real(arguments...); });
 }
 

@@ -30,7 +30,7 @@ void let_go(CallBase& call, std::span<const std::pair<Address, Handle>> referenc
   }
   for (const auto& [handle, allocation] : ended) {
     const pool::Event event{{}, handle, allocation.event.size, {static_cast<std::uint32_t>(call.thread.tid)}, true};
-    if (ledger.wants_events) ledger.publish(*allocation.device, ApiCall::mem_release, event);
+    call.process.trace.note(allocation.device->ordinal, ApiCall::mem_release, event);
   }
 }
 
@@ -43,10 +43,8 @@ CUresult mem_create(Call<Handle*, size_t, const CUmemAllocationProp*, unsigned l
   Device* device = on_device ? ledger.device_if_any(properties->location.id) : nullptr;
   std::optional<Meter::Change> change;
   if (device != nullptr) change.emplace(device->meter);
-  if (call.real_with_room(handle, size, properties, flags) != CUDA_SUCCESS) {
-    change.reset();
-    return device != nullptr ? call.failed(size, device) : call.outcome;
-  }
+  if (call.real_with_room(handle, size, properties, flags) != CUDA_SUCCESS)
+    return device != nullptr ? call.finish(size, device) : call.outcome;
 
   if (device == nullptr) {
     ledger.mappings.create(*handle);
@@ -54,7 +52,7 @@ CUresult mem_create(Call<Handle*, size_t, const CUmemAllocationProp*, unsigned l
   }
   if (Use* use = call.thread.binder.proven_use()) call.thread.count(*use, ApiCall::mem_create, size);
   const Allocation allocation{Kind::physical, device, -1, {{}, *handle, size, call.thread.tag(Purpose::device_memory)}};
-  if (ledger.wants_events) ledger.publish(*device, ApiCall::mem_create, allocation.event);
+  call.process.trace.note(device->ordinal, ApiCall::mem_create, allocation.event);
   ledger.mappings.create(*handle);
   ledger.add(allocation);
   change.reset();
@@ -73,10 +71,10 @@ CUresult mem_retain(Call<Handle*, void*>& call, Handle* handle, void* address) {
 
 CUresult mem_release(Call<Handle>& call, Handle handle) {
   const std::pair<Address, Handle> reference{0, handle};
-  const Bytes size = call.process.ledger.size_of(Kind::physical, handle);
+  const std::optional<Allocation> known = call.process.ledger.find(Kind::physical, handle);
   let_go(call, {&reference, 1}, [&] { return call.real(handle); });
   Use* use = call.outcome == CUDA_SUCCESS ? call.thread.binder.current_use() : nullptr;
-  if (use != nullptr) call.thread.count(*use, ApiCall::mem_release, size);
+  if (use != nullptr) call.thread.count(*use, ApiCall::mem_release, known ? known->event.size : 0);
   return call.outcome;
 }
 

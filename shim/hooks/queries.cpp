@@ -1,5 +1,6 @@
 // Questions about memory, answered as if every block were an allocation of its own and no chunk were idle.
 #include "base/wait_until.hpp"
+#include "shim/backing/pinned_backing.hpp"
 #include "shim/hooks/hooks.hpp"
 #include "shim/hooks/managed.hpp"
 
@@ -15,11 +16,11 @@ Address to_ask_about(const Found& found, Address pointer) {
 
 /// Those who ask for a buffer id or set SYNC_MEMOPS go on to use the memory from outside CUDA, as RDMA does.
 void pass_fence(const Found& found) {
-  if (found.heap != nullptr) ContextPool::of(*found.heap).context.waiter.pass_fence(Waiter::Fence::on_host);
+  if (found.heap != nullptr) found.heap->context.waiter.pass_fence(Waiter::Fence::on_host);
 }
 
 bool is_mapped(const Found& found) {
-  return found.ownership == pool::Ownership::block && ContextPool::of(*found.heap).backing->is_mapped(found.start);
+  return found.ownership == pool::Ownership::block && found.heap->backing->is_mapped(found.start);
 }
 
 /// Gives what the driver would know of the pointer's allocation, if there were no pool.
@@ -36,7 +37,7 @@ void correct(const Found& found, Address pointer, CUpointer_attribute attribute,
              is_mapped(found) && *static_cast<Address*>(value) != 0) {
     *static_cast<Address*>(value) = pointer;  // The driver can drop the offset into such pages.
   } else if (attribute == CU_POINTER_ATTRIBUTE_CONTEXT && is_mapped(found)) {
-    *static_cast<CUcontext*>(value) = ContextPool::of(*found.heap).context.handle;
+    *static_cast<CUcontext*>(value) = found.heap->context.handle;
   } else if (attribute == CU_POINTER_ATTRIBUTE_ACCESS_FLAGS && is_mapped(found) &&
              Process::existing()->driver.current() == nullptr) {
     *static_cast<unsigned*>(value) = CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE;
@@ -52,12 +53,12 @@ void correct(const Found& found, Address pointer, CUpointer_attribute attribute,
 Bytes available(Process& process, Device& device, Bytes drivers_free) {
   Bytes idle = 0;
   for (Context& context : process.contexts.live()) {
-    if (&context.device == &device) idle += ContextPools::of(context).device.reclaimable();
+    if (&context.device == &device) idle += ContextHeaps::of(context).device().reclaimable();
   }
   const std::lock_guard lock(device.account().lock);
   const Bytes reserved = device.account().statistics.reserved_bytes.all.current;
   const Bytes in_use = reserved - std::min(reserved, idle);
-  const Bytes allowed = device.account().limit - std::min(device.account().limit, in_use);
+  const Bytes allowed = device.account().limit.left_beside(in_use);
   return std::min({drivers_free + idle, device.total_bytes, allowed - allowed % pool::page});
 }
 
@@ -135,7 +136,7 @@ CUresult mem_host_get_flags(Call<unsigned*, void*>& call, unsigned* flags, void*
   const Found found = call.process.addresses.find(address);
   if (call.real(flags, reinterpret_cast<void*>(to_ask_about(found, address))) == CUDA_SUCCESS &&
       found.ownership == pool::Ownership::block && found.heap->kind == Kind::pinned)
-    *flags = static_cast<const PinnedBacking&>(*ContextPool::of(*found.heap).backing).flags();
+    *flags = static_cast<const PinnedBacking&>(*found.heap->backing).flags();
   return call.outcome;
 }
 

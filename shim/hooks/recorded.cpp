@@ -20,11 +20,10 @@ CUresult changing(CallBase& call, auto driver_call) {
 
 template <class Array, class... Rest>
 CUresult create_array(Call<Array*, Rest...>& call, Bytes size, Array* array, Rest... rest) {
-  const CUresult result = changing(call, [&] {
-    if (call.real_with_room(array, rest...) != CUDA_SUCCESS) return call.outcome;
+  return changing(call, [&] {
+    if (call.real(array, rest...) != CUDA_SUCCESS) return call.finish(size);
     return record_creation(call, ApiCall::malloc_array, Kind::array, key_of(*array), size);
   });
-  return result == CUDA_SUCCESS ? result : call.failed(size);
 }
 
 }  // namespace
@@ -40,7 +39,7 @@ CUresult record_creation(CallBase& call, std::optional<ApiCall> name, Kind kind,
   if (name) thread.count(*use, *name, counted);
   Device& device = elsewhere != nullptr ? *elsewhere : use->context.device;
   const pool::Tag tag = thread.tag(row_of(kind).purpose);
-  if (name && ledger.wants_events) ledger.publish(device, *name, {{}, key, size, tag});
+  if (name) call.process.trace.note(device.ordinal, *name, {{}, key, size, tag});
   if (key != 0) ledger.add({kind, &device, use->context.id, {{}, key, size, tag}, pool});
   if (kind == Kind::stream_ordered && call.process.guard) call.process.guard->note_allocation(tag, false);
   if (name && allocates_on_device(*name)) call.note_allocated(counted);
@@ -57,15 +56,16 @@ CUresult record_destruction(CallBase& call, std::optional<ApiCall> name, const s
   if (use == nullptr && ended && !row_of(ended->kind).outlives_context)
     use = &thread.binder.use_of(call.process.contexts.with_id(ended->context));
   if (use != nullptr) thread.count(*use, *name, ended && !is_on_host(ended->kind) ? ended->event.size : 0);
-  if (ended && ledger.wants_events) {
-    ledger.publish(*ended->device, *name,
-                   {{}, ended->event.address, ended->event.size, {static_cast<std::uint32_t>(thread.tid)}, true});
+  if (ended) {
+    call.process.trace.note(
+        ended->device->ordinal, *name,
+        {{}, ended->event.address, ended->event.size, {static_cast<std::uint32_t>(thread.tid)}, true});
   }
   return CUDA_SUCCESS;
 }
 
 [[gnu::flatten]] CUresult event_create(Call<CUevent*, unsigned>& call, CUevent* event, unsigned flags) {
-  if (call.real_with_room(event, flags) != CUDA_SUCCESS) return call.failed();
+  if (call.real(event, flags) != CUDA_SUCCESS) return call.finish();
   return record_creation(call, ApiCall::event_create, Kind::event, key_of(*event));
 }
 

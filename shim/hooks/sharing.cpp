@@ -24,24 +24,8 @@ Exported mark_exported(Process& process, Address pointer) {
     exported.allocation = {block.chunk->address, block.chunk->size};
   });
   if (exported.block.ownership == pool::Ownership::block)
-    ContextPool::of(*exported.block.heap).context.waiter.pass_fence(Waiter::Fence::on_host);
+    exported.block.heap->context.waiter.pass_fence(Waiter::Fence::on_host);
   return exported;
-}
-
-/// False if the block cannot be exported. One with margins lies inside the driver's allocation, as in a chunk.
-bool allow_for_guard(Process& process, Exported& exported) {
-  const auto block = process.guard && exported.block.ownership == pool::Ownership::block
-                         ? process.guard->blocks.find(exported.block.start)
-                         : std::nullopt;
-  if (!block) return true;
-  exported.allocation = {block->low, block->high - block->low};
-  if (block->protection != Protection::pages) return true;
-  if (static constinit std::atomic<bool> told{false}; !told.exchange(true)) {
-    process.log.error(
-        "a block with guard pages has no IPC handle, so cudaIpcGetMemHandle fails. With CORRAL_GUARD_BUDGET=0, blocks "
-        "have patterned margins only, and can be shared.");
-  }
-  return false;
 }
 
 /// Turns the handle of the driver's allocation into that of the block.
@@ -54,7 +38,7 @@ CUresult narrow_to_block(Process& process, const Exported& exported, CUipcMemHan
     process.log.warn(
         "this driver's IPC handles have a form that corral does not know, so the export of a block that shares its "
         "chunk fails. {} makes every handle the driver's own.",
-        process.guard ? "CORRAL_GUARD=off with CORRAL_MAX_SPLIT=0" : "CORRAL_MAX_SPLIT=0");
+        process.settings.guards() ? "CORRAL_GUARD=off with CORRAL_MAX_SPLIT=0" : "CORRAL_MAX_SPLIT=0");
   }
   return CUDA_ERROR_NOT_SUPPORTED;
 }
@@ -63,7 +47,11 @@ CUresult narrow_to_block(Process& process, const Exported& exported, CUipcMemHan
 
 CUresult ipc_get_mem_handle(Call<CUipcMemHandle*, CUdeviceptr>& call, CUipcMemHandle* handle, CUdeviceptr pointer) {
   Exported exported = mark_exported(call.process, pointer);
-  if (!allow_for_guard(call.process, exported)) return CUDA_ERROR_NOT_SUPPORTED;
+  if (exported.block.ownership == pool::Ownership::block) {
+    const std::optional<Extent> allocation = exported.block.heap->exportable(exported.block.start, exported.allocation);
+    if (!allocation) return CUDA_ERROR_NOT_SUPPORTED;
+    exported.allocation = *allocation;
+  }
   if (call.real(handle, exported.block.ownership == pool::Ownership::invalid ? nowhere : pointer) != CUDA_SUCCESS)
     return call.outcome;
   if (exported.block.ownership == pool::Ownership::block)
@@ -94,7 +82,7 @@ CUresult enable_peer_access(Call<CUcontext, unsigned>& call, CUcontext peer, uns
   Use* user = call.thread.binder.current_use();
   if (owner != nullptr && user != nullptr) {
     owner->add_peer(user->context);
-    if (GuardedBacking* guard = ContextPools::of(*owner).device.guard) guard->pages.grant(user->context.device.ordinal);
+    ContextHeaps::of(*owner).device().admit_peer(user->context.device);
   }
   note_fact(owner, &ContextFacts::has_peers);
   note_of_current(call, &ContextFacts::enabled_peers);

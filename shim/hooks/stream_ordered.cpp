@@ -17,18 +17,6 @@ Device* device_for(CallBase& call, CUmemoryPool pool, CUstream stream) {
   return context != nullptr ? &context->device : nullptr;
 }
 
-/// Whether it is known to hold a GPU's own memory.
-bool is_pool_of_a_device(CallBase& call, CUmemoryPool pool) {
-  for (const Context& context : call.process.contexts.live()) {
-    CUmemoryPool by_default = nullptr;
-    if (context.device.meter.has_pool(pool)) return true;
-    const RelaxedCapture relaxed(call.process.driver);
-    call.process.driver.default_pool(&by_default, context.device.ordinal);
-    if (pool == by_default) return true;
-  }
-  return false;
-}
-
 /// A pool that the program names may be on the host, or managed.
 Kind kind_at(const Driver& driver, Address address) {
   unsigned type = 0, is_managed = 0;
@@ -49,8 +37,8 @@ CUresult allocate_in_order(CallBase& call, const CUdeviceptr* result, Bytes size
   if (driver_call() != CUDA_SUCCESS && call.outcome != CUDA_ERROR_OUT_OF_MEMORY) return call.outcome;
   const Time took = precise_now() - start;
   Device* device = device_for(call, pool, stream);
-  const bool is_devices = pool == nullptr || is_pool_of_a_device(call, pool);
-  if (call.outcome != CUDA_SUCCESS) return change.reset(), is_devices ? call.failed(size, device) : call.outcome;
+  const bool is_devices = pool == nullptr || call.process.stream_pools.device_of(pool) != nullptr;
+  if (call.outcome != CUDA_SUCCESS) return is_devices ? call.finish(size, device) : call.outcome;
   if (call.is_capturing(stream))
     return record_creation(call, ApiCall::malloc_async, Kind::graph_memory, *result, size, device);
 

@@ -25,7 +25,8 @@ struct Device {
         pages_on_demand(driver.has(device, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)),
         is_integrated(driver.has(device, CU_DEVICE_ATTRIBUTE_INTEGRATED)),
         accounts(make_accounts(locks, std::make_index_sequence<kinds.size()>())),
-        meter(driver, stacks, accounts, device, uuid, is_integrated) {
+        attribution(stacks),
+        meter(driver, attribution, accounts, device, uuid, is_integrated) {
     std::array<char, 256> text{};
     const int room = static_cast<int>(text.size()) - 1;
     if (driver.device_name(text.data(), room, device) == CUDA_SUCCESS) name = text.data();
@@ -56,6 +57,7 @@ struct Device {
 
   alignas(64) pool::Progress progress;  // Every launch writes to it.
   alignas(64) Accounts accounts;
+  Attribution attribution;
   Meter meter;
 };
 

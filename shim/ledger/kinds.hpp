@@ -7,7 +7,7 @@
 
 #include "report/calls.hpp"
 #include "report/leaks.hpp"
-#include "shim/stacks/stack_table.hpp"
+#include "shim/sites/stack_table.hpp"
 
 namespace corral {
 
@@ -20,7 +20,7 @@ enum class Kind : std::uint8_t {
   physical,
   event,
   graph_memory,  ///< From a cudaMallocAsync that was captured.
-  tensor,
+  inner,         ///< A block inside a library's pool, which has told of it.
   stream,
   graph,
   executable_graph,
@@ -53,8 +53,7 @@ inline constexpr std::array<KindRow, 16> kinds{{
     {Kind::event, {"event", "event", "cudaEventCreate"}, {}, true},
     {Kind::graph_memory, {"stream-ordered", "captured allocation", "cudaMallocAsync", true},
      report::EntryKind::stream_ordered, false, Purpose::other, Kind::stream_ordered, true},
-    {Kind::tensor, {"tensor", "tensor", report::pytorch_allocator, true, report::Resource::Special::tensor},
-     report::EntryKind::tensor, false, Purpose::other, Kind::tensor, true},
+    {Kind::inner, {"block", "block", "", true}, report::EntryKind::block, false, Purpose::other, Kind::inner, true},
     {Kind::stream, {"stream", "stream", "cudaStreamCreate", true}, report::EntryKind::stream},
     {Kind::graph, {"graph", "graph", "cudaStreamEndCapture"}, {}, false, Purpose::other, Kind::graph, true},
     {Kind::executable_graph, {"graph", "executable graph", "cudaGraphInstantiate", true}, report::EntryKind::graph},
@@ -67,6 +66,9 @@ inline constexpr std::array<KindRow, 16> kinds{{
     {Kind::host_physical, {"pinned", "pinned buffer", "cuMemCreate"}, {}, true, Purpose::other, Kind::physical, true},
 }};
 // clang-format on
+
+/// What stands for that resource where a framework calls its blocks so.
+inline constexpr report::Resource tensors{"tensor", "tensor", "", true, report::Resource::Special::tensor};
 
 constexpr std::size_t index_of(Kind kind) { return static_cast<std::size_t>(kind); }
 constexpr const KindRow& row_of(Kind kind) { return kinds[index_of(kind)]; }

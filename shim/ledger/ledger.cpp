@@ -32,10 +32,6 @@ std::vector<Device*> Ledger::devices() {
   return devices;
 }
 
-[[gnu::noinline]] void Ledger::publish(Device& device, ApiCall call, const pool::Event& event) {
-  guarded([&] { trace_.note(device.ordinal, call, event); });
-}
-
 /// Of an entry that has been extracted.
 Allocation Ledger::Table::remove(Entry& entry) {
   const Allocation ended = entry.allocation;
@@ -69,10 +65,10 @@ std::optional<Allocation> Ledger::take(Kind kind, Address address) {
   return entry != nullptr ? std::optional(table.remove(*entry)) : std::nullopt;
 }
 
-Bytes Ledger::size_of(Kind kind, Address address) {
+std::optional<Allocation> Ledger::find(Kind kind, Address address) {
   const std::lock_guard lock(locks_[table_of(kind)]);
   const Entry* entry = tables_[table_of(kind)].live.find(address);
-  return entry != nullptr && entry->allocation.kind == kind ? entry->allocation.event.size : 0;
+  return entry != nullptr && entry->allocation.kind == kind ? std::optional(entry->allocation) : std::nullopt;
 }
 
 std::vector<pool::Event> Ledger::live(Kind kind, const Device& device) {
@@ -94,31 +90,6 @@ void Ledger::forget_context(int context) {
         table.remove(*table.live.extract(entry.address));
     }
   }
-}
-
-std::vector<report::Holder> Ledger::holders(const Device& device,
-                                            const std::function<void(const pool::ChunkView&)>& visit) const {
-  std::map<std::pair<std::uint32_t, std::uint32_t>, report::Holder> sites;
-  const auto add = [&](pool::Tag tag, Bytes size) {
-    report::Holder& holder =
-        sites.try_emplace({tag.thread, tag.stack}, report::Holder{static_cast<int>(tag.thread), "", tag.stack})
-            .first->second;
-    ++holder.count;
-    holder.bytes += size;
-  };
-  for (const Heap& heap : addresses_.heaps()) {
-    if (&heap.device != &device || heap.kind != Kind::device) continue;
-    heap.blocks.walk([&](const pool::ChunkView& chunk) {
-      for (const pool::BlockView& block : chunk.blocks) {
-        if (block.state == pool::BlockState::live) add(block.tag, block.requested);
-      }
-      visit(chunk);
-    });
-  }
-  std::vector<report::Holder> holders;
-  holders.reserve(sites.size());
-  for (auto& [site, holder] : sites) holders.push_back(std::move(holder));
-  return holders;
 }
 
 }  // namespace corral

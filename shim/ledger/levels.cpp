@@ -6,7 +6,6 @@ namespace corral {
 namespace {
 
 using report::EntryKind;
-using report::Library;
 
 const pool::Account& account_of(const Accounts& accounts, Kind kind) { return accounts[index_of(kind)]; }
 
@@ -43,22 +42,8 @@ Bytes known_bytes(const Accounts& accounts, const DriverPools& pools) {
          pools.for_graphs.value_or(live_bytes(accounts, Kind::graph_memory));
 }
 
-bool sees_tensors(const Accounts& accounts) {
-  const pool::Account& account = account_of(accounts, Kind::tensor);
-  const std::lock_guard lock(account.lock);
-  return account.statistics.allocation.all.allocated > 0;
-}
-
-// With its cache off, or with the driver's pool for one, PyTorch makes an allocation for each tensor.
-EntryKind entry_kind_of(const KindRow& row, Owner owner, bool with_tensors) {
-  const bool may_be_tensor = row.kind == Kind::device || row.kind == Kind::stream_ordered;
-  if (owner.library != Library::pytorch) return *row.entry;
-  if (owner.is_cache) return with_tensors ? EntryKind::framework_cache : *row.entry;
-  return may_be_tensor && !with_tensors ? EntryKind::tensor : *row.entry;
-}
-
-Levels::Levels(const Accounts& accounts, const DriverPools& pools, const Charges& charges, const StackTable& stacks) {
-  const bool with_tensors = sees_tensors(accounts);
+Levels::Levels(const Accounts& accounts, const DriverPools& pools, const Charges& charges,
+               const Attribution& attribution) {
   for (const KindRow& row : kinds) {
     if (!row.entry) continue;
     const pool::Account& account = account_of(accounts, row.kind);
@@ -66,15 +51,13 @@ Levels::Levels(const Accounts& accounts, const DriverPools& pools, const Charges
     Bytes left = row.kind == Kind::graph_memory ? pools.for_graphs.value_or(SIZE_MAX) : SIZE_MAX;
     Bytes live = 0;
     for (const pool::Site& site : account.sites.all()) {
-      const Owner owner = stacks.owner_of(site.stack);
-      const Library library = row.kind == Kind::tensor ? Library::pytorch : owner.library;
-      Amount& amount = at(entry_kind_of(row, owner, with_tensors), library);
+      const Attribution::Entry entry = attribution.of(row.kind, site.stack);
+      Amount& amount = at(*entry.kind, entry.library);
       const Bytes bytes = take(left, bytes_on_device(row.kind, site));
       amount.bytes += bytes;
       amount.count += site.count;
       live += bytes;
-      if (owner.is_cache && !(with_tensors && library == Library::pytorch))
-        unseen[static_cast<std::size_t>(library)] = true;
+      if (entry.is_cache && !entry.holds_blocks) unseen[static_cast<std::size_t>(entry.library)] = true;
     }
 
     if (row.kind == Kind::device) {
@@ -94,34 +77,44 @@ Levels::Levels(const Accounts& accounts, const DriverPools& pools, const Charges
           std::max((of_graphs ? pools.for_graphs : pools.for_streams).value_or(0), live) - live;
     }
   }
-  if (with_tensors) take_tensors_out();
-  for (const auto& [charge, bytes] : charges) at(charge.kind, stacks.owner_of(charge.stack).library).bytes += bytes;
+  for (std::size_t index = 0; index < most_libraries; ++index) {
+    if (attribution.hears_from(Library(index))) take_blocks_out(Library(index));
+  }
+  for (const auto& [charge, bytes] : charges)
+    at(charge.kind, attribution.of(Kind::context, charge.stack).library).bytes += bytes;
 }
 
-Levels Levels::at_own_peaks(const Accounts& accounts, const StackTable& stacks) {
-  const bool with_tensors = sees_tensors(accounts);
+Levels Levels::at_own_peaks(const Accounts& accounts, const Attribution& attribution) {
   Levels levels;
-  for (const Kind kind : {Kind::device, Kind::stream_ordered, Kind::tensor}) {
+  for (const Kind kind : {Kind::device, Kind::stream_ordered, Kind::inner}) {
     const pool::Account& account = account_of(accounts, kind);
     const std::lock_guard lock(account.lock);
     for (const pool::Site& site : account.sites.all()) {
-      const Owner owner = kind == Kind::tensor ? Owner{Library::pytorch} : stacks.owner_of(site.stack);
-      if (with_tensors && kind == Kind::device && (owner.is_cache || owner.library == Library::unknown)) continue;
-      levels.at(entry_kind_of(row_of(kind), owner, with_tensors), owner.library).bytes +=
-          account.sites.with_peak(site).bytes_at_peak;
+      const Attribution::Entry entry = attribution.of(kind, site.stack);
+      const bool may_hold_blocks = entry.is_cache || (kind == Kind::device && entry.library == Library::unknown);
+      if (!may_hold_blocks || !attribution.hears_from_any())
+        levels.at(*entry.kind, entry.library).bytes += account.sites.with_peak(site).bytes_at_peak;
     }
   }
   return levels;
 }
 
-// They lie in PyTorch's segments, which without stacks cannot be told from other allocations.
-void Levels::take_tensors_out() {
-  Bytes& tensors = at(EntryKind::tensor, Library::pytorch).bytes;
-  Bytes found = take(at(EntryKind::framework_cache, Library::pytorch).bytes, tensors);
-  for (const EntryKind kind : {EntryKind::malloc, EntryKind::physical}) {
-    found += take(at(kind, Library::unknown).bytes, tensors - found);
+// They lie in the pool's own memory, which without stacks cannot be told from other allocations.
+void Levels::take_blocks_out(Library pool) {
+  Bytes& blocks = at(Attribution::block_kind(pool), pool).bytes;
+  Bytes found = take(at(Attribution::cache_kind(pool), pool).bytes, blocks);
+  for (const EntryKind kind : {EntryKind::malloc, EntryKind::physical, EntryKind::stream_ordered}) {
+    found += take(at(kind, Library::unknown).bytes, blocks - found);
   }
-  tensors = found;
+  blocks = found;
+}
+
+Bytes Levels::in_blocks() const {
+  Bytes bytes = 0;
+  for (const EntryKind kind : {EntryKind::tensor, EntryKind::block}) {
+    for (const Amount& amount : amounts_[static_cast<std::size_t>(kind)]) bytes += amount.bytes;
+  }
+  return bytes;
 }
 
 Bytes Levels::total() const {

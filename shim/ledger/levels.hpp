@@ -4,7 +4,7 @@
 #include <map>
 
 #include "pool/account.hpp"
-#include "shim/ledger/kinds.hpp"
+#include "shim/ledger/attribution.hpp"
 
 namespace corral {
 
@@ -31,39 +31,35 @@ Bytes known_bytes(const Accounts& accounts, const DriverPools& pools);
 class Levels {
  public:
   Levels() = default;
-  Levels(const Accounts& accounts, const DriverPools& pools, const Charges& charges, const StackTable& stacks);
+  Levels(const Accounts& accounts, const DriverPools& pools, const Charges& charges, const Attribution& attribution);
 
   /// Live allocations only, with each kind as it was at its own peak.
-  static Levels at_own_peaks(const Accounts& accounts, const StackTable& stacks);
+  static Levels at_own_peaks(const Accounts& accounts, const Attribution& attribution);
 
   struct Amount {
     Bytes bytes = 0;
     std::uint64_t count = 0;
   };
-  Amount& at(report::EntryKind kind, report::Library library) {
+  Amount& at(report::EntryKind kind, Library library) {
     return amounts_[static_cast<std::size_t>(kind)][static_cast<std::size_t>(library)];
   }
 
   Bytes total() const;
+  /// In the blocks of all pools.
+  Bytes in_blocks() const;
 
   /// Raises each amount's bytes to the other's.
   void keep_highest(const Levels& other);
 
   /// Frameworks that have a pool of their own here, and tell nothing of what is in it.
-  std::array<bool, report::libraries.size()> unseen{};
+  std::array<bool, most_libraries> unseen{};
 
  private:
-  void take_tensors_out();
+  void take_blocks_out(Library pool);
 
-  std::array<std::array<Amount, report::libraries.size()>, report::entry_kinds.size()> amounts_{};
+  std::array<std::array<Amount, most_libraries>, report::entry_kinds.size()> amounts_{};
 };
 
 Bytes bytes_on_device(Kind kind, const pool::Site& site);
-
-/// Whether PyTorch has told of any.
-bool sees_tensors(const Accounts& accounts);
-
-/// The entry that a site's allocations belong to.
-report::EntryKind entry_kind_of(const KindRow& row, Owner owner, bool with_tensors);
 
 }  // namespace corral

@@ -52,6 +52,13 @@ class Mappings {
     return taken;
   }
 
+  /// The mapping that starts at `address`, or nearest below it.
+  std::pair<Address, Handle> at_or_below(Address address) {
+    const std::lock_guard lock(mutex_);
+    const auto next = mapped_.upper_bound(address);
+    return next != mapped_.begin() ? std::pair<Address, Handle>(*std::prev(next)) : std::pair<Address, Handle>();
+  }
+
   /// One place where each handle is mapped.
   std::unordered_map<Handle, Address> addresses() {
     const std::lock_guard lock(mutex_);

@@ -9,11 +9,8 @@ namespace corral {
 namespace {
 
 using report::EntryKind;
-using report::Library;
 
 constexpr std::int64_t signed_bytes(Bytes bytes) { return static_cast<std::int64_t>(bytes); }
-
-Bytes tensors_in(Levels& levels) { return levels.at(EntryKind::tensor, Library::pytorch).bytes; }
 
 /// Without NVML, the whole device's figure is all there is. More than this in one call is taken to be another
 /// process's.
@@ -210,26 +207,27 @@ Bytes Meter::with_unexplained(Bytes explained) const {
   return std::max<std::int64_t>(signed_bytes(explained) + unexplained_, 0);
 }
 
-// Going through every site is worth it only for a MiB more, in all or in tensors.
-[[gnu::noinline]] void Meter::note_level(Kind grown) {
+// Going through every site is worth it only for a MiB more, in all or in pools' blocks.
+[[gnu::noinline]] void Meter::note_level(Kind grown, Bytes live) {
   const std::lock_guard lock(lock_);
   uses_streams_ = uses_streams_ || grown == Kind::stream_ordered;
   if (grown == Kind::graph_memory) expect_graphs();
   const Bytes total = with_unexplained(known() + charged_);
-  if (total >= peak_.total + (grown == Kind::tensor ? 0 : MiB)) {
-    Levels levels(accounts_, driver_pools_, charges_, stacks_);
+  if (total >= peak_.total + (grown == Kind::inner ? 0 : MiB)) {
+    Levels levels(accounts_, driver_pools_, charges_, attribution_);
     note_peak(levels);
   }
-  thresholds_[index_of(Kind::tensor)] = total >= peak_.total ? tensors_in(peak_.levels) + MiB : SIZE_MAX;
+  const Bytes in_blocks = std::max(peak_.levels.in_blocks(), grown == Kind::inner ? live : 0);
+  thresholds_[index_of(Kind::inner)] = total >= peak_.total ? in_blocks + MiB : SIZE_MAX;
   thresholds_[index_of(Kind::stream_ordered)] = uses_streams_ ? driver_pools_.for_streams.value_or(0) + 1 : 0;
 }
 
-/// Of the moments with the highest total, the peak is the one with the most in tensors.
-void Meter::note_peak(Levels& levels) {
+/// Of the moments with the highest total, the peak is the one with the most in pools' blocks.
+void Meter::note_peak(const Levels& levels) {
   highest_.keep_highest(levels);
   const Bytes explained = levels.total();
   const Bytes total = with_unexplained(explained);
-  if (std::pair(total, tensors_in(levels)) > std::pair(peak_.total, tensors_in(peak_.levels))) {
+  if (std::pair(total, levels.in_blocks()) > std::pair(peak_.total, peak_.levels.in_blocks())) {
     peak_ = {levels, signed_bytes(total - explained), total, precise_now()};
   }
 }
@@ -239,7 +237,7 @@ void Meter::reset_peaks() {
   peak_ = {};
   highest_ = {};
   lock.unlock();
-  note_level(Kind::tensor);
+  note_level(Kind::inner);
 }
 
 report::Ledger Meter::read(bool afresh) {
@@ -247,7 +245,7 @@ report::Ledger Meter::read(bool afresh) {
   const std::lock_guard lock(lock_);
   if (reading && watches_ == 0) settle(*reading, std::exchange(suspect_, std::nullopt));
   known();
-  Levels now(accounts_, driver_pools_, charges_, stacks_);
+  Levels now(accounts_, driver_pools_, charges_, attribution_);
   note_peak(now);
 
   const Bytes explained = now.total();
@@ -258,8 +256,8 @@ report::Ledger Meter::read(bool afresh) {
                         .peak_time = peak_.time,
                         .other_processes = other_processes_};
   ledger.unexplained_bytes = signed_bytes(ledger.total_bytes - explained);
-  highest_.keep_highest(Levels::at_own_peaks(accounts_, stacks_));
-  for (std::size_t index = 0; index < report::libraries.size(); ++index) {
+  highest_.keep_highest(Levels::at_own_peaks(accounts_, attribution_));
+  for (std::size_t index = 0; index < library_count(); ++index) {
     const Library library{static_cast<std::uint8_t>(index)};
     const std::string name(row_of(library).name);
     if (now.unseen[index]) ledger.unseen.push_back(name);

@@ -12,10 +12,10 @@ namespace corral {
 
 class Meter {
  public:
-  Meter(const Driver& driver, const StackTable& stacks, const Accounts& accounts, CUdevice device,
+  Meter(const Driver& driver, const Attribution& attribution, const Accounts& accounts, CUdevice device,
         const std::string& uuid, bool is_integrated)
       : driver_(driver),
-        stacks_(stacks),
+        attribution_(attribution),
         accounts_(accounts),
         device_(device),
         uuid_(uuid),
@@ -78,7 +78,7 @@ class Meter {
 
   /// After `kind` has grown to `live` bytes: the ledger may be at a new peak.
   void note_growth(Kind kind, Bytes live) {
-    if (live >= thresholds_[index_of(kind)].load(std::memory_order_relaxed)) note_level(kind);
+    if (live >= thresholds_[index_of(kind)].load(std::memory_order_relaxed)) note_level(kind, live);
   }
   /// Whether readings ask the driver's pools what they hold. Until then, a stream-ordered allocation is a Change.
   bool asks_pools() const { return thresholds_[index_of(Kind::stream_ordered)].load(std::memory_order_relaxed) > 0; }
@@ -101,17 +101,17 @@ class Meter {
 
   std::optional<Reading> take_reading();
   std::optional<std::int64_t> device_gap();
-  void note_level(Kind grown);
+  void note_level(Kind grown, Bytes live = 0);
 
   // These require the lock.
   Bytes known();
   void settle(const Reading& reading, const std::optional<Charge>& to, std::optional<std::int64_t> seen = {});
   void book(const Charge& to, std::int64_t growth);
   Bytes with_unexplained(Bytes explained) const;
-  void note_peak(Levels& levels);
+  void note_peak(const Levels& levels);
 
   const Driver& driver_;
-  const StackTable& stacks_;
+  const Attribution& attribution_;
   const Accounts& accounts_;
   const CUdevice device_;
   const std::string& uuid_;
@@ -124,7 +124,7 @@ class Meter {
   std::atomic<bool> uses_graphs_{false};
   std::array<std::atomic<Bytes>, kinds.size()> thresholds_{};
 
-  mutable SpinLock<Rank::meter> lock_;
+  mutable Mutex<Rank::meter> lock_;  // The driver's pools are asked under it.
   std::vector<CUmemoryPool> pools_;
   bool uses_streams_ = false, knows_default_pool_ = false;
   DriverPools driver_pools_;

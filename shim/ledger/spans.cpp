@@ -9,7 +9,7 @@ namespace corral {
 namespace {
 
 constexpr std::array kinds_of_memory{Kind::device,          Kind::managed,          Kind::stream_ordered, Kind::pinned,
-                                     Kind::array,           Kind::physical,         Kind::graph_memory,   Kind::tensor,
+                                     Kind::array,           Kind::physical,         Kind::graph_memory,   Kind::inner,
                                      Kind::pinned_in_order, Kind::managed_in_order, Kind::host_physical};
 
 /// Without a stack, a framework's segment cannot be told from the program's own block.
@@ -32,7 +32,7 @@ void Span::note(const Place& place, Owner owner, const pool::Event& event) {
   Level& level = levels_[place.device];
   Tally& tally = tallies_.try_emplace(place, Tally{owner}).first->second;
   save(tally, level);
-  const bool counts = row_of(place.kind).entry && !may_be_pool(place, owner);
+  const bool counts = row_of(place.kind).entry && !may_be_pool(place, tally.owner);
   if (event.is_free) {
     --tally.count;
     tally.bytes -= block->second;
@@ -47,6 +47,14 @@ void Span::note(const Place& place, Owner owner, const pool::Event& event) {
   if (level.now > level.peak) {
     level.peak = level.now;
     ++level.peaks;
+  }
+}
+
+void Span::note_claim(report::StackId stack, Owner pool) {
+  for (auto& [place, tally] : tallies_) {
+    if (place.stack != stack) continue;
+    if (row_of(place.kind).entry && !may_be_pool(place, tally.owner)) levels_[place.device].now -= tally.bytes;
+    tally.owner = pool;
   }
 }
 
@@ -82,11 +90,16 @@ void Spans::update_listeners(Device& device, const StackTable& stacks) {
 // NVIDIA's libraries allocate at their first use, and keep that. It is not the doing of whichever span came first.
 void Spans::Tap::counted(const pool::Event& event) {
   const Owner owner = stacks.owner_of(event.tag.stack);
-  if (kind != Kind::tensor && row_of(owner.library).by_nvidia) return;
+  if (kind != Kind::inner && row_of(owner.library).by_nvidia) return;
   guarded([&] {
     const std::lock_guard lock(spans.mutex_);
     for (auto& [id, span] : spans.spans_) span.note({device, kind, event.tag.stack}, owner, event);
   });
+}
+
+void Spans::note_claim(report::StackId stack, Owner pool) {
+  const std::lock_guard lock(mutex_);
+  for (auto& [id, span] : spans_) span.note_claim(stack, pool);
 }
 
 int Spans::begin() {
@@ -94,43 +107,21 @@ int Spans::begin() {
   return spans_.try_emplace(++last_id_).first->first;
 }
 
-bool Spans::end(int id) {
-  const std::lock_guard lock(mutex_);
-  const auto found = spans_.find(id);
-  if (found != spans_.end()) found->second.end();
-  return found != spans_.end();
-}
-
 bool Spans::forget(int id) {
   const std::lock_guard lock(mutex_);
   return spans_.erase(id) > 0;
 }
 
-std::optional<Bytes> Spans::peak(int id) {
-  const std::lock_guard lock(mutex_);
-  const auto found = spans_.find(id);
-  return found != spans_.end() ? std::optional(found->second.peak()) : std::nullopt;
-}
-
-std::optional<Span::Tallies> Spans::tallies(int id) {
-  const std::lock_guard lock(mutex_);
-  const auto found = spans_.find(id);
-  return found != spans_.end() ? std::optional(found->second.tallies()) : std::nullopt;
-}
-
 std::vector<report::Site> sites_in(const Span::Tallies& tallies, const Device& device) {
-  const bool with_tensors = sees_tensors(device.accounts);
   std::vector<report::Site> sites;
   for (const auto& [place, tally] : tallies) {
     if (place.device != device.ordinal || (tally.count == 0 && tally.count_at_peak == 0)) continue;
-    const KindRow& row = row_of(place.kind);
-    const bool is_pool = may_be_pool(place, tally.owner);
-    if (is_pool && (!row.entry || (with_tensors && tally.owner.library == report::Library::pytorch))) continue;
-    const std::string_view kind = is_pool     ? row_of(report::EntryKind::framework_cache).key
-                                  : row.entry ? row_of(entry_kind_of(row, tally.owner, with_tensors)).key
-                                              : row.resource.key;
-    sites.push_back({std::string(kind), std::string(row_of(tally.owner.library).name), place.stack, tally.count,
-                     tally.bytes, tally.count_at_peak, tally.bytes_at_peak});
+    const Attribution::Entry entry = device.attribution.of(place.kind, place.stack);
+    const bool is_pool = may_be_pool(place, entry);
+    if (is_pool && (!entry.kind || entry.holds_blocks)) continue;
+    sites.push_back({std::string(is_pool ? row_of(report::EntryKind::framework_cache).key : entry.key),
+                     std::string(row_of(entry.library).name), StackTable::shown(place.stack), tally.count, tally.bytes,
+                     tally.count_at_peak, tally.bytes_at_peak});
   }
   return sites;
 }

@@ -27,6 +27,9 @@ class Span {
 
   void note(const Place& place, Owner owner, const pool::Event& event);
 
+  /// What was allocated there has turned out to be a pool's own memory.
+  void note_claim(report::StackId stack, Owner pool);
+
   /// After this, only frees are followed.
   void end() { ended_ = true; }
 
@@ -59,12 +62,17 @@ class Spans {
   /// After a span has begun or been forgotten, and for a new device.
   void update_listeners(Device& device, const StackTable& stacks);
 
+  void note_claim(report::StackId stack, Owner pool);
+
   int begin();
-  // These give false, or nothing, for an id that is not known.
-  bool end(int id);
+  // These give false for an id that is not known.
   bool forget(int id);
-  std::optional<Bytes> peak(int id);
-  std::optional<Span::Tallies> tallies(int id);
+  bool with(int id, auto use) {
+    const std::lock_guard lock(mutex_);
+    const auto found = spans_.find(id);
+    if (found != spans_.end()) use(found->second);
+    return found != spans_.end();
+  }
 
  private:
   struct Tap final : pool::Account::Listener {

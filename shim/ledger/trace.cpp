@@ -24,7 +24,7 @@ Trace::Trace(std::string path, Bytes limit, const host::Identity& process, Log& 
                   report::trace_columns));
 }
 
-void Trace::note(int device, ApiCall call, const pool::Event& event) {
+[[gnu::noinline]] void Trace::write(int device, ApiCall call, const pool::Event& event) {
   log_.trace("thread {} on GPU {}: {} {:#x}, {} bytes", event.tag.thread, device, name_of(call), event.address,
              event.size);
   const std::lock_guard lock(mutex_);

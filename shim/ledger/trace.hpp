@@ -15,12 +15,16 @@ class Trace {
   /// For the file, or for the log at level `trace`.
   bool wanted() const { return wanted_; }
 
-  void note(int device, ApiCall call, const pool::Event& event);
+  /// A free must come here before its address can be given out again.
+  void note(int device, ApiCall call, const pool::Event& event) {
+    if (wanted_) guarded([&] { write(device, call, event); });
+  }
   void note_phase(std::string_view name);
 
   void flush();
 
  private:
+  void write(int device, ApiCall call, const pool::Event& event);
   void add(std::string_view line);
   void write_out();
 

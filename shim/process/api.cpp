@@ -1,38 +1,26 @@
-// The functions of corral.h.
+// The functions of corral.h, but for the pools' two.
 #include <cstring>
 
 #include "base/no_cancel.hpp"
+#include "base/typed_text.hpp"
 #include "host/startup.hpp"
 #include "report/json.hpp"
+#include "report/text.hpp"
 #include "settings/table.hpp"
+#include "settings/values.hpp"
 #include "shim/ledger/spans.hpp"
-#include "shim/process/process.hpp"
-#include "shim/system/deep_stack.hpp"
+#include "shim/process/entering.hpp"
 
 namespace corral {
 namespace {
 
-/// `action` returns whether it succeeded.
-int status_of(auto action) {
-  bool succeeded = false;
-  if (!Busy::now()) guarded([&] { DeepStack::run([&] { succeeded = action(); }); });
-  return succeeded ? 0 : -1;
-}
+bool hand_over(const std::string& text, char** copy) { return copy != nullptr && (*copy = strdup(text.c_str())) != nullptr; }
 
-int with_process(auto action) {
-  return status_of([&] {
-    Process* process = Process::existing();
-    return process != nullptr && action(*process);
-  });
-}
-
-bool hand_over(report::Report report, char** json) {
-  return json != nullptr && (*json = strdup(report::to_json(std::move(report)).c_str())) != nullptr;
-}
+bool hand_over(report::Report report, char** json) { return hand_over(report::to_json(std::move(report)), json); }
 
 void update_listeners(Spans& spans) {
   if (Process* process = Process::existing()) {
-    for (Device* device : process->ledger.devices()) spans.update_listeners(*device, process->reporter.parts().stacks);
+    for (Device* device : process->ledger.devices()) spans.update_listeners(*device, process->records.stacks);
   }
 }
 
@@ -40,7 +28,7 @@ void update_listeners(Spans& spans) {
 report::Report outline(Process* process) {
   report::Report report{.corral_version = CORRAL_VERSION};
   if (process == nullptr) return report;
-  report.process = process->reporter.parts().identity;
+  report.process = process->records.identity;
   report.process.elapsed = precise_now();
   report.config = settings::show(process->settings);
   return report;
@@ -55,9 +43,7 @@ void add_frames(report::Report& report, StackTable& stacks) {
       std::stable_sort(device.sites.begin(), device.sites.end(),
                        [&](const auto& one, const auto& other) { return one.*size > other.*size; });
       for (const report::Site& site : std::span(device.sites).first(std::min(most, device.sites.size()))) {
-        if (!seen.insert(site.stack).second) continue;
-        StackTable::Readable stack = stacks.readable(site.stack);
-        report.stacks.push_back({site.stack, std::move(stack.frames), std::move(stack.python_frames)});
+        if (seen.insert(site.stack).second) report.stacks.push_back(stacks.readable(site.stack));
       }
     }
   }
@@ -71,13 +57,13 @@ extern "C" {
 int corral_write_report() {
   return with_process([](Process& process) {
     process.trace.flush();
-    return process.reporter.save(false);
+    return process.file.save(false);
   });
 }
 
 int corral_dump() {
   return with_process([](Process& process) {
-    process.reporter.dump("on demand");
+    dump_chunks(process.records, "on demand");
     return true;
   });
 }
@@ -91,7 +77,7 @@ int corral_reset_peaks() {
       }
       device->meter.reset_peaks();
     }
-    process.review.note_change();
+    process.file.note_change();
     return true;
   });
 }
@@ -124,17 +110,32 @@ int corral_stat(int ordinal, const char* name, std::uint64_t* value) {
 
 int corral_read_report(char** json) {
   const NoCancel no_cancel;
-  return with_process([&](Process& process) { return hand_over(process.reporter.snapshot(), json); });
+  return with_process(
+      [&](Process& process) { return hand_over(process.reporter.assemble(false, ReportFile::few_blocks), json); });
 }
 
 int corral_read_findings(char** json) {
   const NoCancel no_cancel;
   return with_process([&](Process& process) {
     report::Report report = outline(&process);
-    report.findings = process.review.findings(true);
-    for (report::Finding& finding : report.findings) process.review.complete(finding);
+    report.findings = process.findings.list(true);
+    for (report::Finding& finding : report.findings) process.findings.complete(finding);
     return hand_over(std::move(report), json);
   });
+}
+
+int corral_parse_size(const char* text, std::uint64_t* bytes) {
+  return status_of([&] {
+    try {
+      return text != nullptr && bytes != nullptr && (*bytes = settings::parse_size(trim(text)), true);
+    } catch (const settings::BadValue&) {
+      return false;
+    }
+  });
+}
+
+int corral_format_size(std::int64_t bytes, char** text) {
+  return status_of([&] { return hand_over(report::format_signed_bytes(bytes), text); });
 }
 
 int corral_span_begin(int* span) {
@@ -148,28 +149,24 @@ int corral_span_begin(int* span) {
 }
 
 int corral_span_end(int span) {
-  return status_of([&] { return Spans::get().end(span); });
+  return status_of([&] { return Spans::get().with(span, [](Span& found) { found.end(); }); });
 }
 
 int corral_span_peak(int span, std::uint64_t* bytes) {
-  return status_of([&] {
-    const std::optional<Bytes> peak = bytes != nullptr ? Spans::get().peak(span) : std::nullopt;
-    if (peak) *bytes = *peak;
-    return peak.has_value();
-  });
+  return status_of([&] { return bytes != nullptr && Spans::get().with(span, [&](Span& found) { *bytes = found.peak(); }); });
 }
 
 int corral_span_read(int span, char** json) {
   const NoCancel no_cancel;
   return status_of([&] {
-    const std::optional<Span::Tallies> tallies = Spans::get().tallies(span);
-    if (!tallies) return false;
+    Span::Tallies tallies;
+    if (!Spans::get().with(span, [&](Span& found) { tallies = found.tallies(); })) return false;
     Process* process = Process::existing();
     report::Report report = outline(process);
     if (process != nullptr) {
       for (const Device* device : process->ledger.devices())
-        report.devices.push_back({.ordinal = device->ordinal, .sites = sites_in(*tallies, *device)});
-      add_frames(report, process->reporter.parts().stacks);
+        report.devices.push_back({.ordinal = device->ordinal, .sites = sites_in(tallies, *device)});
+      add_frames(report, process->records.stacks);
     }
     return hand_over(std::move(report), json);
   });

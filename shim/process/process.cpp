@@ -78,27 +78,22 @@ Process::Process(const std::string& interposer)
                                                                                : settings.stacks),
       log(make_log(settings.log, path_for(settings.log_file), identity_)),
       trace(path_for(settings.trace), settings.trace_limit, identity_, log),
-      guard(make_guard()),
-      review({settings, identity_, log, stacks_, ledger, contexts, threads, start, guard.get(),
-              was_forked_ || identity_.rank || host::runs_its_parents_program(),
-              [this](bool complete) { reporter.save(complete); }}),
-      reporter({settings, identity_, path_for(settings.report), settings.pool && !obstacle_to_pooling_, log, stacks_,
-                trace, addresses, ledger, contexts, stream_pools, threads, review, signs_}),
-      allocator{settings,   settings.pool && !obstacle_to_pooling_, addresses, ledger, contexts, stream_pools, reporter,
-                guard.get()} {
+      file(records, path_for(settings.report), signs_,
+           {[this] { return reporter.has_anything(); }, std::bind_front(&Reporter::assemble, &reporter)}),
+      strays(records, was_forked_ || identity_.rank || host::runs_its_parents_program()) {
   if (guard) {
     contexts.mind_work();
     contexts.keep_every_record();
   }
-  review.load_suppressions(path_for(settings.suppress), complaints_);
+  findings.load_suppressions(path_for(settings.suppress), complaints_);
 }
 
 // The program is likely to die next, so the report is saved whatever the timer's setting.
 std::unique_ptr<Guard> Process::make_guard() {
   if (!settings.guards() || obstacle_to_pooling_) return nullptr;
   return std::make_unique<Guard>(settings, contexts, stacks_, log, [this] {
-    review.announce(false);
-    reporter.save(false, 1024);
+    findings.announce(false);
+    file.save(false, ReportFile::few_blocks);
   });
 }
 
@@ -132,10 +127,6 @@ void Process::stand_aside_for(const std::string& interposer, bool comes_first) {
                         : "Add libcuda.so.1 to the end of LD_PRELOAD, and every call goes through both.");
 }
 
-std::unique_ptr<Context::Attachment> Process::attach_to(Context& context) {
-  return std::make_unique<ContextPools>(allocator, context);
-}
-
 void Process::context_began(Context& context) {
   // Registered after the runtime that made this context registered its own clean-up, and so run before that.
   if (!contexts.exiting && context.life() == 1) std::atexit(begin_exit);
@@ -143,40 +134,31 @@ void Process::context_began(Context& context) {
     log.warn("GPU {} has no stream-ordered frees, so its pool is off; calls are still recorded.", device.ordinal);
   }
   for (Context& other : contexts.live()) {
-    if (&other.device != &context.device)
-      ContextPools::of(other).for_each([&](ContextPool& pool) { pool.backing->admit(context.device); });
+    if (&other.device == &context.device) continue;
+    for (const auto& heap : ContextHeaps::of(other).all) heap->backing->admit(context.device);
   }
   if (Spans* spans = Spans::existing()) spans->update_listeners(context.device, stacks_);
-  if (guard && !contexts.exiting) start_guard(context);
-  start.look_at_environment(context.device.ordinal);
+  if (!contexts.exiting) ContextHeaps::of(context).device().context_began();
+  strays.start.look_at_environment(context.device.ordinal);
   if (started_.exchange(true)) return;
   signs_.leave(settings::sign_of_context);
   if (obstacle_to_pooling_)
     log.warn("{}, so the {} off; calls are still recorded.", *obstacle_to_pooling_,
              settings.guards() ? "pool and the guard are" : "pool is");
-  if (const auto intended = review.intended_devices(); intended != settings.devices) {
+  if (const auto intended = strays.intended_devices(); intended != settings.devices) {
     log.warn("CORRAL_DEVICES={} goes beyond the {} that this process sees. Using {}.",
-             settings::show_devices(settings.devices), report::counted(review.device_count(), "GPU"),
+             settings::show_devices(settings.devices), report::counted(strays.device_count(), "GPU"),
              settings::show_devices(intended));
   }
   // Not left to the report's thread: the program may die at once.
-  if (settings.report_interval > Time{}) reporter.save(false);
+  if (settings.report_interval > Time{}) file.save(false);
   report_thread_.start();
-  if (allocator.pooling || guard) trimmer_.start();
-}
-
-void Process::start_guard(Context& context) {
-  const CurrentContext current(driver, context.handle);
-  Meter::Watch watch(context.device.meter, false);
-  ContextPools::of(context).device.guard->start();
-  if (watch.moved())
-    watch.charge({context.id, report::EntryKind::code, stacks_.named("the guard", {report::Library::corral})});
+  if (allocator.serves()) trimmer_.start();
 }
 
 void Process::context_ended(Context& context) {
-  guarded([&] { reporter.before_context_ends(context.device); });
-  ContextPools::of(context).for_each([](ContextPool& pool) { pool.drop(); });
-  stream_pools.release_idle(&context.device);
+  guarded([&] { sites_.before_context_ends(context.device); });
+  allocator.drop(context);
   ledger.forget_context(context.id);
   ledger.first_sight.clear();
   context.device.meter.forget_context(context.id);
@@ -189,8 +171,8 @@ void Process::begin_exit() {
     if (!process->started_ || process->contexts.exiting.exchange(true) || is_inside_hook()) return;
     wait_until([&] { return !process->report_thread_.in_driver() && !process->trimmer_.in_driver(); },
                std::chrono::seconds(2));
-    process->guard_rounds.inspect();
-    process->review.look_for_foreign_contexts(false);
+    for (const Context& context : process->contexts.live()) ContextHeaps::of(context).device().before_end();
+    process->strays.look_for_foreign_contexts(false);
     for (Device* device : process->ledger.devices()) device->meter.stop();
   });
 }
@@ -200,9 +182,15 @@ void Process::finish(int status, void* /*argument*/) {
     const NoCancel no_cancel;
     Process* process = existing();
     if (process->identity_.pid != getpid()) return;
-    if (!is_inside_hook()) process->start.look_at_environment({});
+    if (!is_inside_hook()) process->strays.start.look_at_environment({});
     is_inside_hook() ? process->report_thread_.finish_for_us(status) : process->reporter.finish(status);
   });
+}
+
+// A thread that is busy has a lock that the other may need.
+void Process::before_sudden_end() {
+  if (failures.is_settled() || identity_.pid != getpid() || is_own_thread || Busy::now()) return;
+  wait_until([&] { return failures.is_settled(); }, std::chrono::seconds(10));
 }
 
 std::string Process::path_for(const std::string& pattern) const { return expanded(pattern, surroundings_); }

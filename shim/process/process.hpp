@@ -3,6 +3,7 @@
 #pragma once
 
 #include "shim/allocator/trimmer.hpp"
+#include "shim/reporting/chunk_maps.hpp"
 #include "shim/reporting/report_thread.hpp"
 
 namespace corral {
@@ -25,6 +26,9 @@ class Process final : Contexts::Listener {
   /// As the library is loaded.
   static void prepare();
 
+  /// The process is about to end, and no exit handler will run. Safe in a signal handler.
+  void before_sudden_end();
+
   const settings::Settings settings;
   const Driver driver;
 
@@ -37,37 +41,46 @@ class Process final : Contexts::Listener {
   Log log;
   Trace trace;
   AddressMap addresses;
-  Ledger ledger{driver, settings, stacks_, trace, addresses};
+  Ledger ledger{driver, settings, stacks_};
   Contexts contexts{driver, ledger, *this};
   StreamPools stream_pools{contexts, settings.policy};
   ThreadList threads{contexts, stacks_};
-  StartWatch start{stacks_};
-  const std::unique_ptr<Guard> guard;  ///< Null while it is off.
-  Review review;
-  Reporter reporter;
-  const Allocator allocator;
-  GuardRounds guard_rounds{allocator};
+  const Records records{settings, identity_, log, stacks_, trace, ledger, contexts, threads, addresses, stream_pools};
+  ReportFile file;
+  const std::unique_ptr<Guard> guard = make_guard();  ///< Null while it is off.
+  StrayReview strays;
+  Findings findings{records, strays, guard.get(), file};
+
+ private:
+  SiteSurvey sites_{stacks_, threads, settings.grace};
+  ChunkMaps chunk_maps_{records, file};
+
+ public:
+  Failures failures{records, sites_, file, [this] { report_thread_.wake(); }};
+  Reporter reporter{records, findings, failures, sites_, file};
+  const Allocator allocator{
+      settings,   settings.pool && !obstacle_to_pooling_, addresses, trace, contexts, stream_pools, chunk_maps_,
+      guard.get()};
 
  private:
   explicit Process(const std::string& interposer);
   static void begin_exit();
   static void finish(int status, void* argument);
 
-  std::unique_ptr<Context::Attachment> attach_to(Context& context) override;
+  std::unique_ptr<Context::Attachment> attach_to(Context& context) override { return allocator.heaps_for(context); }
   void context_began(Context& context) override;
   void context_ended(Context& context) override;
-  void facts_changed(const report::DefaultBinding* binding) override { review.run(binding); }
+  void facts_changed(const report::DefaultBinding* binding) override { findings.review(binding); }
 
   std::unique_ptr<Guard> make_guard();
-  void start_guard(Context& context);
 
   /// A path setting, with its placeholders filled in; empty if it is off.
   std::string path_for(const std::string& pattern) const;
 
   static constinit inline std::atomic<Process*> the_process_{nullptr};
   static constinit inline bool was_forked_ = false;
-  ReportThread report_thread_{reporter};
-  Trimmer trimmer_{allocator, guard_rounds, log};
+  ReportThread report_thread_{records, reporter, failures, strays, file};
+  Trimmer trimmer_{allocator, log};
   std::atomic<bool> started_{false};
 };
 

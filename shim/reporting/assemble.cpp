@@ -23,8 +23,7 @@ void add_stacks(StackTable& stacks, report::Report& report) {
       ++report.omitted.stacks;
       return;
     }
-    StackTable::Readable stack = stacks.readable(id);
-    report.stacks.push_back({id, std::move(stack.frames), std::move(stack.python_frames)});
+    report.stacks.push_back(stacks.readable(id));
   };
   const auto add_holders = [&](const std::vector<report::Holder>& holders) {
     for (const report::Holder& holder : holders) add(holder.stack);
@@ -54,34 +53,23 @@ report::Report Reporter::assemble(bool complete, std::size_t room_for_blocks) {
                         .corral_version = CORRAL_VERSION,
                         .process = with_.identity,
                         .config = settings::show(with_.settings),
-                        .findings = with_.review.findings(complete),
+                        .findings = findings_.list(complete),
                         .threads = with_.threads.list(),
                         .host_memory = host_memory(),
                         .stacks_sampled = !with_.stacks.enabled || with_.stacks.depth() < deepest_stack};
   report.process.elapsed = precise_now();
 
-  const std::vector<Failure> failures = unrecovered();
-  for (const Failure& failure : failures) report.findings.push_back(finding_for(failure));
+  for (report::Finding& failure : failures_.findings()) report.findings.push_back(std::move(failure));
 
   for (Device* device : with_.ledger.devices()) {
-    report::Device copy = survey(*device, room_for_blocks, report.omitted);
-    report.omitted.holders += keep_largest(copy.holders, most_holders, report.threads);
-    report.omitted.holders += keep_largest(copy.peak_holders, most_holders, report.threads);
+    report::Device copy = survey(with_, *device, room_for_blocks, report.omitted);
+    report.omitted.holders += SiteSurvey::keep_largest(copy.holders, most_holders, report.threads);
+    report.omitted.holders += SiteSurvey::keep_largest(copy.peak_holders, most_holders, report.threads);
     copy.ledger = device->meter.read(!complete && !with_.contexts.exiting);
-    copy.sites = sites_.largest(*device);
-    for (report::Finding& leak : sites_.leaks(*device, copy.ledger, complete, complete).findings)
+    copy.sites = sites_.largest(SiteSurvey::all(*device));
+    for (report::Finding& leak : sites_.leaks(sites_.growing(*device, copy.ledger, complete), complete).findings)
       report.findings.push_back(std::move(leak));
-    const std::lock_guard lock(notes_mutex_);
-    copy.out_of_memory = out_of_memory_[copy.ordinal];
-    // The failure that ended the program comes last, whether or not it had a record.
-    for (const Failure& failure : failures) {
-      if (failure.device != device) continue;
-      std::erase_if(copy.out_of_memory, [&](const auto& record) {
-        return record.time == failure.event.time ||
-               (record.tid == failure.event.tid && record.message == failure.event.message);
-      });
-      copy.out_of_memory.emplace_back(failure.event).recovered = false;
-    }
+    copy.out_of_memory = failures_.records_of(*device);
     report.devices.push_back(std::move(copy));
   }
 
@@ -90,10 +78,10 @@ report::Report Reporter::assemble(bool complete, std::size_t room_for_blocks) {
                    [](const auto& one, const auto& other) { return one.severity > other.severity; });
   report.omitted.findings = findings.size() - std::min(findings.size(), most_findings);
   findings.resize(findings.size() - report.omitted.findings);
-  for (report::Finding& finding : findings) with_.review.complete(finding);
+  for (report::Finding& finding : findings) findings_.complete(finding);
   add_stacks(with_.stacks, report);
 
-  const std::lock_guard lock(notes_mutex_);
+  const std::lock_guard lock(mutex_);
   report.phases = phases_;
   report.omitted.phases = phases_omitted_;
   return report;

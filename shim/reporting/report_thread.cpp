@@ -10,6 +10,7 @@
 #include "host/files.hpp"
 #include "host/startup.hpp"
 #include "settings/values.hpp"
+#include "shim/reporting/chunk_maps.hpp"
 #include "shim/system/own_thread.hpp"
 
 namespace corral {
@@ -62,9 +63,10 @@ void ReportThread::run() {
     guarded([&] {
       if ((requests & finish) != 0) return reporter_.finish(exit_status_);
       if ((requests & dump) != 0) {
-        reporter_.save(false);
-        reporter_.dump("on a signal");
+        file_.save(false);
+        dump_chunks(with_, "on a signal");
       }
+      failures_.settle();
       with_.trace.flush();
       reporter_.refresh();
     });
@@ -80,7 +82,7 @@ void ReportThread::run() {
 
 void ReportThread::look_for_foreign_contexts() {
   if (now() - last_foreign_look_ >= std::max<Time>(with_.settings.grace, std::chrono::milliseconds(100))) {
-    with_.review.look_for_foreign_contexts(last_foreign_look_ == Time{});
+    strays_.look_for_foreign_contexts(last_foreign_look_ == Time{});
     last_foreign_look_ = now();
   }
 }

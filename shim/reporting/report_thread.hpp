@@ -1,4 +1,4 @@
-// The thread that keeps the report fresh, and answers CORRAL_SIGNAL.
+// The thread that keeps the report fresh, settles the failures that pools tell of, and answers CORRAL_SIGNAL.
 #pragma once
 
 #include "shim/reporting/reporter.hpp"
@@ -7,7 +7,8 @@ namespace corral {
 
 class ReportThread {
  public:
-  explicit ReportThread(Reporter& reporter) : with_(reporter.parts()), reporter_(reporter) {}
+  ReportThread(const Records& records, Reporter& reporter, Failures& failures, StrayReview& strays, ReportFile& file)
+      : with_(records), reporter_(reporter), failures_(failures), strays_(strays), file_(file) {}
 
   void start();
 
@@ -17,21 +18,26 @@ class ReportThread {
   /// Which thread the signal goes to. Null until it starts, and in a forked child.
   static constinit inline std::atomic<ReportThread*> running{nullptr};
 
+  void wake() { ask(round_now); }
+
   bool in_driver() const { return in_driver_; }
 
   /// Has this thread write the last report, for one that cannot safely do so; waits for that for a bounded time.
   void finish_for_us(int exit_status);
 
  private:
-  enum Request : unsigned { dump = 1, finish = 2 };
+  enum Request : unsigned { dump = 1, finish = 2, round_now = 4 };
 
   static void on_signal(int signal);
   void ask(Request request);
   void run();
   void look_for_foreign_contexts();
 
-  const Reporter::Parts& with_;
+  const Records& with_;
   Reporter& reporter_;
+  Failures& failures_;
+  StrayReview& strays_;
+  ReportFile& file_;
   std::atomic<unsigned> requests_{0};
   std::atomic<bool> in_driver_{false};
   std::atomic<bool> finished_{false};

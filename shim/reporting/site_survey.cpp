@@ -10,8 +10,6 @@
 namespace corral {
 namespace {
 
-using report::Library;
-
 /// Those that have anything now, or had at the peak.
 std::vector<pool::Site> sites_of(Device& device, Kind kind) {
   const pool::Account& account = device.account(kind);
@@ -38,7 +36,7 @@ SiteSurvey::Place SiteSurvey::place_of(report::StackId stack) {
   if (const auto known = places_.find(stack); known != places_.end()) return known->second;
   lock.unlock();
   const StackTable::Readable frames = stacks_.readable(stack);
-  Place place{report::place_of({stack, frames.frames, frames.python_frames})};
+  Place place{report::place_of(frames)};
   for (const report::Frame& frame : frames.frames) place.whole += report::location_of(frame) + ' ';
   if (!frames.python_frames.empty() || place.text.find_first_of(":+") == std::string::npos) place.whole = place.text;
   lock.lock();
@@ -81,28 +79,30 @@ std::vector<report::Site> SiteSurvey::merge(std::vector<report::Site> sites) {
   return merged;
 }
 
-std::vector<report::Site> SiteSurvey::largest(Device& device) {
-  std::map<std::string_view, std::vector<report::Site>> by_kind;
+std::vector<report::Site> SiteSurvey::all(Device& device) {
+  std::vector<report::Site> sites;
   const auto add = [&](std::string_view kind, Library library, const pool::Site& site) {
-    by_kind[kind].push_back({std::string(kind), std::string(row_of(library).name), site.stack, site.count, site.bytes,
-                             site.count_at_peak, site.bytes_at_peak});
+    sites.push_back({std::string(kind), std::string(row_of(library).name), StackTable::shown(site.stack), site.count,
+                     site.bytes, site.count_at_peak, site.bytes_at_peak});
   };
-  const bool with_tensors = sees_tensors(device.accounts);
   for (const KindRow& row : kinds) {
     for (const pool::Site& site : sites_of(device, row.kind)) {
-      const Owner owner = stacks_.owner_of(site.stack);
-      const std::optional kind = row.entry ? std::optional(entry_kind_of(row, owner, with_tensors)) : std::nullopt;
-      if (kind != report::EntryKind::framework_cache)
-        add(kind ? row_of(*kind).key : row.resource.key, owner.library, site);
+      if (const Attribution::Entry entry = device.attribution.of(row.kind, site.stack); !entry.holds_blocks)
+        add(entry.key, entry.library, site);
     }
   }
   std::map<std::pair<report::EntryKind, report::StackId>, Bytes> charged;
   for (const auto& [charge, bytes] : device.meter.charges()) charged[{charge.kind, charge.stack}] += bytes;
   for (const auto& [where, bytes] : charged) {
     const pool::Site site{.stack = where.second, .bytes = bytes, .bytes_at_peak = bytes};
-    if (bytes > 0) add(row_of(where.first).key, stacks_.owner_of(site.stack).library, site);
+    if (bytes > 0) add(row_of(where.first).key, device.attribution.of(Kind::context, site.stack).library, site);
   }
+  return sites;
+}
 
+std::vector<report::Site> SiteSurvey::largest(std::vector<report::Site> all) {
+  std::map<std::string, std::vector<report::Site>> by_kind;
+  for (report::Site& site : all) by_kind[site.kind].push_back(std::move(site));
   std::vector<report::Site> sites;
   for (auto& [kind, of_kind] : by_kind) {
     for (report::Site& site : merge(std::move(of_kind))) sites.push_back(std::move(site));
@@ -122,26 +122,42 @@ std::vector<report::Holder> SiteSurvey::holders(Device& device, report::Moment m
   return holders;
 }
 
+std::size_t SiteSurvey::keep_largest(std::vector<report::Holder>& holders, std::size_t most,
+                                     const std::vector<report::Thread>& threads) {
+  std::stable_sort(holders.begin(), holders.end(), [](const auto& one, const auto& other) {
+    return std::pair(one.bytes, one.count) > std::pair(other.bytes, other.count);
+  });
+  const std::size_t left_out = holders.size() - std::min(holders.size(), most);
+  holders.resize(holders.size() - left_out);
+  for (report::Holder& holder : holders) {
+    for (const report::Thread& thread : threads) {
+      if (thread.tid == holder.tid) holder.thread_name = thread.name;
+    }
+  }
+  return left_out;
+}
+
 /// The largest first. Their threads are not named.
 std::vector<report::Suspect> SiteSurvey::suspects(
-    Device& device, const KindRow& row, const std::function<bool(const pool::Site&, const pool::Growth&)>& wanted) {
-  const bool with_tensors = sees_tensors(device.accounts);
+    Device& device, const KindRow& row,
+    const std::function<bool(const pool::Site&, const pool::Growth&)>& wanted) const {
   const bool in_python = stacks_.enabled && python::present();
   std::vector<report::Suspect> found;
   const pool::Account& account = device.account(row.kind);
   std::unique_lock lock(account.lock);
   for (const pool::Site& site : account.sites.all()) {
     if (!wanted(site, account.sites.growth_of(site))) continue;
-    const Owner owner = stacks_.owner_of(site.stack);
-    const std::optional kind = row.entry ? std::optional(entry_kind_of(row, owner, with_tensors)) : std::nullopt;
-    if (kind == report::EntryKind::framework_cache) continue;
-    const bool is_tensor = kind == report::EntryKind::tensor;
-    found.push_back({is_tensor ? row_of(Kind::tensor).resource : row.resource,
+    const Attribution::Entry entry = device.attribution.of(row.kind, site.stack);
+    if (entry.holds_blocks) continue;
+    const LibraryRow& library = row_of(entry.library);
+    const bool is_tensor = entry.kind == report::EntryKind::tensor;
+    found.push_back({is_tensor ? tensors : row.resource,
                      device.ordinal,
-                     {static_cast<int>(site.thread), "", site.stack, site.count, site.bytes},
+                     {static_cast<int>(site.thread), "", StackTable::shown(site.stack), site.count, site.bytes},
                      account.sites.growth_of(site),
-                     in_python && (is_tensor || owner.library == Library::cupy),
-                     owner.is_cache ? row_of(owner.library).name : "",
+                     in_python && library.is_collected && (is_tensor || !library.has_tensors),
+                     library.name,
+                     entry.is_cache,
                      row.resource.fills_device ? bytes_on_device(row.kind, site) : 0});
   }
   lock.unlock();
@@ -162,7 +178,7 @@ std::vector<report::Suspect> SiteSurvey::suspects(
   return found;
 }
 
-void SiteSurvey::merge(std::vector<report::Suspect>& suspects) {
+std::vector<report::Suspect> SiteSurvey::merge(const std::vector<report::Suspect>& suspects) {
   std::vector<report::Suspect> merged;
   std::map<std::string, std::size_t> by_line;
   for (const report::Suspect& suspect : suspects) {
@@ -181,15 +197,23 @@ void SiteSurvey::merge(std::vector<report::Suspect>& suspects) {
     add(kept.growth.first, suspect.growth.first);
     add(kept.growth.last, suspect.growth.last);
   }
-  suspects = std::move(merged);
+  return merged;
 }
 
-SiteSurvey::Leaks SiteSurvey::leaks(Device& device, const report::Ledger& ledger, bool final, bool lists_what_is_left) {
-  constexpr std::size_t most_leaks = 5, most_left = 3;
-  report::Circumstances now{device.progress.now(), precise_now(), final, grace_};
-  now.free_bytes =
-      device.total_bytes - std::min(device.total_bytes, ledger.total_bytes + ledger.other_processes.value_or(0));
+SiteSurvey::Growing SiteSurvey::growing(Device& device, const report::Ledger& ledger, bool final) const {
+  const Bytes used = std::min(device.total_bytes, ledger.total_bytes + ledger.other_processes.value_or(0));
+  Growing found{&device, {device.progress.now(), precise_now(), final, grace_, device.total_bytes - used}};
+  for (const KindRow& row : kinds) {
+    found.by_kind[index_of(row.kind)] = suspects(device, row, [&](const pool::Site&, const pool::Growth& growth) {
+      return report::keeps_growing(growth, found.now.progress);
+    });
+  }
+  return found;
+}
 
+SiteSurvey::Leaks SiteSurvey::leaks(const Growing& growing, bool lists_what_is_left) {
+  constexpr std::size_t most_leaks = 5, most_left = 3;
+  Device& device = *growing.device;
   std::optional<std::vector<report::Thread>> threads;
   const auto named = [&](report::Suspect suspect) {
     if (!threads) threads = threads_.list();
@@ -202,15 +226,11 @@ SiteSurvey::Leaks SiteSurvey::leaks(Device& device, const report::Ledger& ledger
 
   Leaks leaks;
   for (const KindRow& row : kinds) {
-    std::vector<report::Suspect> growing = suspects(device, row, [&](const pool::Site&, const pool::Growth& growth) {
-      return report::keeps_growing(growth, now.progress);
-    });
-    merge(growing);
     std::set<std::string> leaking;
-    for (const report::Suspect& suspect : growing) {
-      std::optional<report::Finding> finding = report::judge_growth(named(suspect), now);
+    for (const report::Suspect& suspect : merge(growing.by_kind[index_of(row.kind)])) {
+      std::optional<report::Finding> finding = report::judge_growth(named(suspect), growing.now);
       if (!finding) continue;
-      leaks.on_device += suspect.cache_of.empty() && report::outlasts_a_pass(suspect) ? suspect.on_device : 0;
+      leaks.on_device += !suspect.is_cache && report::outlasts_a_pass(suspect) ? suspect.on_device : 0;
       leaking.insert(place_of(suspect.holder.stack).whole);
       if (leaking.size() <= most_leaks) leaks.findings.push_back(std::move(*finding));
     }
@@ -239,7 +259,7 @@ SiteSurvey::Leaks SiteSurvey::leaks(Device& device, const report::Ledger& ledger
 
 void SiteSurvey::before_context_ends(Device& device) {
   constexpr std::size_t most = 32;
-  for (report::Finding& leak : leaks(device, device.meter.read(false), true, false).findings) {
+  for (report::Finding& leak : leaks(growing(device, device.meter.read(false), true)).findings) {
     const std::lock_guard lock(mutex_);
     if (leak.trend && lost_leaks_.size() < most) lost_leaks_[{&device, leak.culprit.stack}] = std::move(leak);
   }

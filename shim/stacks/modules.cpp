@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "report/libraries.hpp"
+#include "report/runtime_frames.hpp"
 #include "shim/system/loader.hpp"
 #include "shim/system/no_fork.hpp"
 

@@ -75,7 +75,7 @@ class Interpreter {
       if (!is_code(code)) continue;
       report::Frame found{text_of(field<const char*>(code, layout_->code_name)),
                           text_of(field<const char*>(code, layout_->code_file))};
-      // The interpreter's own; and those that would be two of every three in a PyTorch model.
+      // The interpreter's own; and those that call a model's layers, which would be two of every three.
       if (found.file == "<shim>" || found.file == "__init__" ||
           (found.function.ends_with("_call_impl") && found.file.ends_with("/module.py")))
         continue;

@@ -49,7 +49,7 @@ bool StartWatch::note_not_initialised(Thread& thread, std::string_view driver_ca
   report::Culprit start = first->culprit;
   start.stack = stacks_.keep(first->stack);
   start.started_by = 0;
-  const std::string named = stacks_.readable(thread.culprit("").stack).runtime_call;
+  const std::string named = stacks_.readable(thread.culprit().stack).runtime_call;
   report::Finding finding = report::forked_after(start, first->pid, !named.empty() ? named : std::string(driver_call));
   const std::lock_guard lock(mutex_);
   forked_ = std::move(finding);

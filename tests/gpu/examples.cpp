@@ -51,7 +51,7 @@ void check_doors(Platform platform) {
     CHECK(observed.outcome.status == 0);
     CHECK(observed.outcome.out == support::run(example(name, platform)).out);
     CHECK(observed.calls("cudaMalloc") == rounds);
-    CHECK(observed.report.at("devices").at(0).at("health").at("hits") > rounds - 10);
+    CHECK(observed.report.at("devices").at(0).at("health").at("hits") > rounds - 16);
   }
 }
 

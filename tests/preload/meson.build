@@ -2,7 +2,7 @@
 preload_groups = ['parity', 'scale', 'survival', 'strays', 'findings', 'ledger', 'leaks', 'out_of_memory',
                   'guard', 'tensors', 'waits', 'advice', 'hosts', 'policy', 'remedies', 'statistics',
                   'reuse', 'kinds', 'single_stream', 'attribution', 'doors', 'sealing', 'schema', 'on_demand',
-                  'files', 'call_sites']
+                  'files', 'call_sites', 'pools']
 
 preload_sources = ['launch.cpp', 'platform.cpp', 'report.cpp']
 foreach group : preload_groups

@@ -129,7 +129,7 @@ TEST_CASE("on an integrated GPU, the host's page cache does not keep the pool fr
             .number("health/hits") > 90);
 }
 
-TEST_CASE("chunks start small and level off at CORRAL_CHUNK_SIZE", "[policy]") {
+TEST_CASE("a small block gets a small chunk, and shared chunks have CORRAL_CHUNK_SIZE", "[policy]") {
   CHECK(reserved_after("repeat=3 { malloc=1 free } malloc=1") == 2 * MiB);
   for (const long long size : {16, 64}) {
     long long largest = 0;

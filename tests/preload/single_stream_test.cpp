@@ -90,15 +90,14 @@ TEST_CASE("a malloc waits for a chunk that another thread is releasing behind a 
 }
 
 TEST_CASE("frees are fenced once work could pass the legacy stream's, even if no hook sees any", "[single_stream]") {
-  const auto peak_after = [](const std::string& step) {
-    return succeed(fenced("work " + step + " repeat=6000 { malloc=4M free }"))
-        .report()
-        .number("devices/0/stats/reserved_bytes/all/peak");
+  const auto pending_after = [](const std::string& step) {
+    const std::string script = "work " + step + " malloc=4M work-ms=20000 free stat=active_bytes.all.current _exit";
+    return succeed(fenced(script)).numbers("stat").at(0);
   };
-  CHECK(peak_after("stream") > 4 * MiB);
-  CHECK(peak_after("green-context") > 4 * MiB);
-  CHECK(peak_after("may-overlap=1") > 4 * MiB);
-  CHECK(peak_after("may-overlap=0") == 4 * MiB);
+  CHECK(pending_after("stream") == 4 * MiB);
+  CHECK(pending_after("green-context") == 4 * MiB);
+  CHECK(pending_after("may-overlap=1") == 4 * MiB);
+  CHECK(pending_after("may-overlap=0") == 0);
 }
 
 TEST_CASE("once there is a second context, the legacy stream's order is not enough", "[single_stream]") {

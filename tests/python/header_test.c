@@ -11,6 +11,7 @@ int main(void) {
   uint64_t peak = 0;
   void* block = NULL;
   char* json = NULL;
+  assert(corral_pool_freed("pool", NULL) == -1);
   if (corral_span_begin(&span) != 0) return corral_read_report(&json) == -1 ? 3 : 1;
   cudaMalloc(&block, 1000);
   assert(corral_span_end(span) == 0);
@@ -22,6 +23,12 @@ int main(void) {
   free(json);
   assert(corral_read_report(&json) == 0 && strstr(json, "\"peak\": 3000") != NULL);
   free(json);
+
+  assert(corral_parse_size("1.5 KiB", &peak) == 0 && peak == 1536 && corral_parse_size("1.5", &peak) == -1);
+  assert(corral_format_size(-1536, &json) == 0 && strcmp(json, "-1.5 KiB") == 0);
+  free(json);
+  assert(corral_pool_allocated("pool", 0, block, 100) == 0 && corral_pool_allocated("pool", 99, block, 100) == -1);
+  assert(corral_pool_freed("pool", block) == 0 && corral_pool_freed("pool", block) == -1);
 
   assert(corral_span_begin(NULL) == -1 && corral_span_peak(span, NULL) == -1 && corral_span_read(span, NULL) == -1);
   assert(corral_read_report(NULL) == -1 && corral_read_findings(NULL) == -1);

@@ -22,7 +22,7 @@ def test_a_released_report_loads():
     assert (report.complete, report.process.pid, report.raw) == (True, 30552, raw)
     assert (report.findings[0].kind, report.findings[0].thread_name) == ("unset-device", "prefetch")
     assert report.findings[0].place.line > 0
-    assert report.device(1).ledger is None
+    assert not report.device(1).ledger.measured and report.device(1).ledger.peak_total_bytes > 0
     peak = next(each for each in raw["devices"] if each["ordinal"] == 1)["stats"]["requested_bytes"]["all"]["peak"]
     assert report.device(1).stats["requested_bytes.all.peak"] == peak > 0
 
@@ -54,18 +54,18 @@ def test_a_report_that_another_tool_saved_loads_alike(tmp_path, text):
 BAD = {
     "is empty": b" \n",
     "is not JSON": b"time_ns,tid\n",
-    "is not Unicode text": b"\x1f\x8b\x08\xff\xfe\xfd",
+    "is not JSON, so": b"\x1f\x8b\x08\xff\xfe\xfd",
     "is not valid JSON at line 2": b"{}\nend",
     "is not valid JSON at line 3": TEXT.replace("true", "yes", 1).encode(),
     "is JSON, but not a corral report": b'{"name": "x"}',
-    "nests too deeply": b"[" * 200_000 + b"]" * 200_000,
-    "holds NaN": changed(lambda report: report["process"].update(elapsed=float("nan"))),
+    "nests deeper than the limit": b"[" * 200_000 + b"]" * 200_000,
+    "is not valid JSON at line 1": changed(lambda report: report["process"].update(elapsed=float("nan"))),
     "holds a number that is too large": b"[" + b"9" * 5000 + b"]",
     "has schema version 2": changed(lambda report: report.update(schema_version=2)),
     "is damaged: findings is missing": changed(lambda report: report.pop("findings")),
     "is damaged: process.pid is not a whole number": changed(lambda report: report["process"].update(pid=True)),
     "is damaged: devices[0] is not an object": changed(lambda report: report.update(devices=[3])),
-    "is damaged: findings[0].severity is none of": changed(lambda report: report["findings"][0].update(severity=[])),
+    "is damaged: findings[0].severity is none of": changed(lambda report: report["findings"][0].update(severity="x")),
 }
 
 
@@ -87,15 +87,17 @@ def test_a_file_is_called_truncated_wherever_it_was_cut(tmp_path, encoding):
 
 
 def test_an_endless_file_is_not_read_to_its_end():
-    with pytest.raises(corral.BadReportError, match="is too large"):
+    with pytest.raises(corral.BadReportError, match="is larger than the limit"):
         corral.load_report("/dev/zero")
 
 
 @pytest.mark.parametrize("own", ["/home/ada/train.py", "/usr/src/app/train.py", "/usr/local/app/train.py"])
-def test_the_place_is_the_innermost_line_that_is_not_a_librarys(own):
+def test_the_place_is_the_innermost_line_that_is_not_a_librarys(tmp_path, own):
     files = ["", "/usr/local/cuda-13.0/include/thrust/copy.h", "/opt/gcc/include/c++/12/thread", "<string>",
              "/env/lib/python3.12/threading.py", "/target/site-packages/torch/nn.py", own, "/home/ada/main.py"]
-    assert corral.Stack(python_frames=[corral.Frame(file=file) for file in files]).place.file == own
+    stacks = [{"id": 1, "python_frames": [{"file": file} for file in files]}]
+    (tmp_path / "saved.json").write_bytes(changed(lambda report: report.update(stacks=stacks)))
+    assert corral.load_report(tmp_path / "saved.json").stacks[0].place.file == own
 
 
 def test_a_ledger_that_was_not_measured_says_so():

@@ -45,7 +45,9 @@ struct Rig final : pool::Upstream {
     const pool::Attempt attempt = pool.grow(size, {.now = now});
     if (attempt.error != pool::out_of_memory) return attempt;
     pool.release_idle(now);
-    return pool.retry(size, {.now = now}, attempt);
+    const pool::Grant grant = pool.retry(size, {.now = now}, attempt);
+    if (grant.error == pool::out_of_memory) pool.note_refusal();
+    return grant;
   }
   Address allocate(Bytes size) {
     const pool::Grant grant = try_allocate(size);
@@ -56,12 +58,6 @@ struct Rig final : pool::Upstream {
     if (pool.review(at)) pool.trim(at);
   }
   void free(Address address) {
-    if (const pool::Pool::Freed freed =
-            at_once ? pool.free_at_once(address, {.now = now}, [] { return true; }) : pool::Pool::Freed{};
-        freed.requested > 0) {
-      if (freed.surplus) pool.trim(now);
-      return;
-    }
     const pool::Freeing freeing = pool.begin_free(address);
     REQUIRE(freeing.ownership == pool::Ownership::block);
     if (freeing.direct) release({{&address, 1}});
@@ -84,7 +80,6 @@ struct Rig final : pool::Upstream {
   }
 
   bool exact;
-  bool at_once = false;  ///< Then the account is up to date only under its lock.
   Bytes capacity = 16 * GiB;
   Bytes headroom = 0;
   std::function<int()> fail;

@@ -8,7 +8,7 @@ namespace unit::policy {
 
 using namespace std::chrono_literals;
 
-constexpr pool::Policy fenced{.defers_frees = true};
+constexpr pool::Policy fenced{.unearned = 128 * MiB, .defers_frees = true};
 
 TEST_CASE("A program that keeps what it allocates holds what it would hold alone") {
   Rig rig;
@@ -75,43 +75,6 @@ TEST_CASE("A mark settles the blocks deferred before it and no others, whichever
   CHECK(blocks.mark_deferred() == Mark::nothing);
 }
 
-/// Allocates and frees as a fenced program does. Returns how often the last thousand rounds had to settle.
-int settlings(Rig& rig, Bytes size) {
-  int count = 0;
-  for (int round = -20000; round < 1000; ++round) {
-    Address address = rig.pool.reuse(size, {});
-    if (address == 0 && !rig.pool.would_rather_grow(size)) {
-      rig.pool.settle(rig.pool.mark_deferred(), rig.now);
-      count += round >= 0 ? 1 : 0;
-    }
-    if (address == 0) address = rig.try_allocate(size).address;
-    rig.pool.defer_free(rig.pool.begin_free(address), {});
-  }
-  return count;
-}
-
-TEST_CASE("A loop of deferred frees gets up to 32 MiB more, so that it settles many at a time") {
-  struct Case {
-    Bytes size, held;
-  };
-  for (const auto [size, held] :
-       {Case{512, 2 * MiB}, {MiB, 16 * MiB}, {4 * MiB, 32 * MiB}, {20 * MiB, 40 * MiB}, {40 * MiB, 40 * MiB}}) {
-    INFO(size);
-    Rig rig(fenced);
-    const int count = settlings(rig, size);
-    CHECK(rig.held == held);
-    CHECK(count <= 1 + static_cast<int>(1000 * size / held));
-  }
-}
-
-TEST_CASE("A pool that is well above the program's peak already gets no spare chunks") {
-  Rig rig(fenced);
-  rig.use(40, MiB);
-  rig.allocate(36 * MiB);
-  CHECK(settlings(rig, 4 * MiB) == 1000);
-  CHECK(rig.held == 80 * MiB);
-}
-
 TEST_CASE("A loop over sizes that share no chunk settles, if keeping them all adds no more than a sixteenth") {
   const auto misses_in_last_rounds = [](const std::vector<Bytes>& sizes) {
     Rig rig;
@@ -124,18 +87,6 @@ TEST_CASE("A loop over sizes that share no chunk settles, if keeping them all ad
   CHECK(misses_in_last_rounds({2 * GiB, 160 * MiB}) == 0);
   CHECK(misses_in_last_rounds({12 * GiB, 300 * MiB, 500 * MiB}) == 0);
   CHECK(misses_in_last_rounds({2 * GiB, GiB}) == 20);
-}
-
-TEST_CASE("Deferred frees get no more memory where that is short, or the settings say to keep little") {
-  Rig limited(fenced), nearly_full(fenced), keeps_little({.max_idle = 8 * MiB, .defers_frees = true}),
-      releases({.release_on_miss = true, .defers_frees = true});
-  limited.account.limit = 7 * MiB;
-  nearly_full.headroom = nearly_full.capacity - 7 * MiB;
-  for (Rig* rig : {&limited, &nearly_full, &keeps_little, &releases}) {
-    CHECK(settlings(*rig, 4 * MiB) == 1000);
-    CHECK(rig->acquisitions == 1);
-    CHECK(rig->account.statistics.num_alloc_retries == 0);
-  }
 }
 
 TEST_CASE("Of the idle chunks too large to share, the smallest that fits is taken, whichever was freed last") {
@@ -157,12 +108,13 @@ TEST_CASE("A loop settles in its third round, and its memory expires half a seco
   Rig rig;
   for (int round = 0; round < 10; ++round) rig.use(4, GiB);
   CHECK(rig.acquisitions == 12);
-  CHECK(rig.account.health.limit_rise_count == 4);
+  CHECK(rig.account.health.limit_rise_count == 1);
 
   rig.review(499ms);
   CHECK(rig.held == 4 * GiB);
   rig.review(500ms);
   CHECK(rig.held == 0);
+  rig.review(1s);
   CHECK(rig.pool.slack().idle_limit == 0);
 
   rig.now = 2s;
@@ -240,7 +192,7 @@ TEST_CASE("A small block never pins a huge chunk") {
 }
 
 TEST_CASE("Out of memory, idle chunks go back and the request is tried again, but not if there were none") {
-  Rig full({.pools_small = true});
+  Rig full({.unearned = 4 * MiB});
   full.use(1, 512);
   full.capacity = 16 * MiB;
   CHECK(full.try_allocate(16 * MiB).error == 0);
@@ -268,7 +220,7 @@ TEST_CASE("Any other upstream error is passed on without a retry") {
 
 TEST_CASE("The limit is an ordinary out-of-memory error") {
   Rig rig;
-  rig.account.limit = 100 * MiB;
+  rig.account.limit.bytes = 100 * MiB;
   const Address first = rig.allocate(80 * MiB);
   CHECK(rig.try_allocate(30 * MiB).error == pool::out_of_memory);
   rig.free(first);
@@ -285,7 +237,7 @@ TEST_CASE("On a nearly full device no idle chunk is kept") {
 }
 
 TEST_CASE("Inside a chunk, only the start of a live block can be freed") {
-  Rig rig({.pools_small = true});
+  Rig rig({.unearned = 4 * MiB});
   const Address first = rig.allocate(1000), second = rig.allocate(1000);
   rig.free(first);
   CHECK(rig.pool.begin_free(first).ownership == pool::Ownership::invalid);

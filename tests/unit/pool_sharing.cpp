@@ -10,19 +10,18 @@ using namespace std::chrono_literals;
 
 Bytes holes(const Rig& rig) { return rig.account.statistics.inactive_split_bytes.by_class[1].current; }
 
-TEST_CASE("Chunks are shared once a loop has kept missing for want of that, and level off at the chunk size") {
+TEST_CASE("Chunks are shared once a loop has kept missing for want of that, and have the chunk size") {
   Rig rig;
   rig.churn_until_shared(2 * GiB);
   rig.pool.release_idle(rig.now);
   rig.acquisitions = 0;
   for (int block = 0; block < 256; ++block) rig.allocate(4 * MiB);
-  CHECK(rig.chunks.begin()->second == 4 * MiB);
   CHECK(rig.chunks.rbegin()->second == 128 * MiB);
-  CHECK(rig.acquisitions < 16);
+  CHECK(rig.acquisitions == 8);
 }
 
 TEST_CASE("A loop that is too slow to gain by it shares nothing") {
-  Rig rig({.idle_time = 5s});
+  Rig rig;
   for (Bytes size = 256 * MiB; size > 0; size -= 2 * MiB) {
     rig.now += 100ms;
     rig.use(1, size);
@@ -39,7 +38,7 @@ TEST_CASE("Sharing ends with the loop") {
   CHECK(rig.account.statistics.trappable_bytes.current == 0);
 }
 
-TEST_CASE("Sharing stops when offcuts pile up") {
+TEST_CASE("Sharing stops when holes pile up") {
   Rig rig;
   rig.churn_until_shared(4 * GiB);
   rig.use(16, 256 * MiB);
@@ -67,7 +66,7 @@ TEST_CASE("A run of equal requests leaves no tail in a new chunk") {
 }
 
 TEST_CASE("An exported block's bytes are not reused, and its chunk goes back once it is idle") {
-  Rig rig({.pools_small = true});
+  Rig rig({.unearned = 4 * MiB});
   const Address neighbour = rig.allocate(512), exported = rig.allocate(512);
   rig.pool.with_block(exported, [](pool::Block& block) { block.exported = true; });
   rig.free(exported);
@@ -92,7 +91,7 @@ TEST_CASE("Small blocks are the driver's own until churn, or their number, has e
 
 TEST_CASE("After an export no new block shares a chunk, and large ones are still reused") {
   for (const bool defers : {false, true}) {
-    Rig rig({.defers_frees = defers, .pools_small = true});
+    Rig rig({.unearned = 4 * MiB, .defers_frees = defers});
     rig.churn_until_shared();
     rig.allocate(512);
     rig.pool.stop_sharing();

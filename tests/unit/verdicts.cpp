@@ -1,6 +1,5 @@
 // The rules for leaks, and for why memory ran out.
 #include "report/leaks.hpp"
-#include "report/libraries.hpp"
 #include "report/out_of_memory.hpp"
 #include "tests/support/catch.hpp"
 
@@ -65,33 +64,6 @@ TEST_CASE("The cause of running out follows from where the memory is") {
   CHECK(cause({.device_free = GiB, .page_cache = 9 * GiB}) == "other-process other-processes");
   // Each would have made room, but is not why there was none.
   CHECK(cause({.requested = 20 * MiB, .other_processes = 500 * MiB}, "framework-cache", 100 * MiB) == "live-data full");
-}
-
-TEST_CASE("Advice on PyTorch's allocator changes one option, and keeps the user's others") {
-  const auto with = [](const char* value) { return PyTorchOptions{"NAME", value}.with("expandable_segments", "True"); };
-  CHECK(with("") == "NAME=expandable_segments:True");
-  CHECK(with("expandable_segments:False, max_split_size_mb:128") ==
-        "NAME=max_split_size_mb:128,expandable_segments:True");
-  CHECK(with("roundup_power2_divisions:[256:1,>:8]") ==
-        "NAME='roundup_power2_divisions:[256:1,>:8],expandable_segments:True'");
-  CHECK(PyTorchOptions{"NAME", "a:1, expandable_segments : True"}.has("expandable_segments", "True"));
-  CHECK(!PyTorchOptions{"NAME", "expandable_segments:False"}.has("expandable_segments", "True"));
-}
-
-TEST_CASE("A library is known by its own files, and not by a name that a path happens to hold") {
-  const auto owner = [](const char* module) { return row_of(library_of(std::array{Frame{.module = module}})).name; };
-  CHECK(owner("/env/torch/lib/libtorch_cuda_linalg.so") == "PyTorch");
-  CHECK(owner("/env/x.libs/libcublasLt-0a1b2c3d.so.12.4") == "cuBLAS");
-  CHECK(owner("/env/cupy/_core/core.cpython-312-x86_64-linux-gnu.so") == "CuPy");
-  CHECK(owner("/envs/cupy/lib/site-packages/cupy/cuda/memory.cpython-312-x86_64-linux-gnu.so") == "CuPy");
-  CHECK(owner("/env/jax_plugins/xla_cuda13/xla_cuda_plugin.so") == "JAX");
-  for (const char* own :
-       {"/home/libtorch-demo/app", "/home/libtorch-demo/libmodel.so", "/opt/libtorch_demo.so", "/home/cupy/solver",
-        "/home/cupy/libsolver.so", "/home/libcudart-test/app", "/opt/libcublas_bench.so", "/opt/libpthreadpool.so",
-        "/envs/cupy/lib/python3.12/site-packages/own/_ext.cpython-312-x86_64-linux-gnu.so"}) {
-    INFO(own);
-    CHECK(owner(own) == "program");
-  }
 }
 
 }  // namespace unit::verdicts

@@ -1,0 +1,113 @@
+#include "shim/frameworks/libraries.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/locks.hpp"
+#include "base/typed_text.hpp"
+#include "shim/frameworks/cupy.hpp"
+#include "shim/frameworks/jax.hpp"
+#include "shim/frameworks/pytorch.hpp"
+#include "shim/frameworks/tensorflow.hpp"
+
+namespace corral {
+namespace {
+
+constexpr std::array<LibraryRow, most_libraries> built_in{{
+    {report::unknown_library},
+    {report::program_library},
+    {"CUDA"},
+    {report::corral_library},
+    pytorch::adapter,
+    cupy::adapter,
+    jax::adapter,
+    tensorflow::adapter,
+    {.name = "ONNX Runtime", .files = {"libonnxruntime", "libonnxruntime_providers_*"}, .recognise = always_pools},
+    {"cuBLAS", {"libcublas", "libcublasLt"}, true},
+    {"cuDNN",
+     {"libcudnn", "libcudnn_adv*", "libcudnn_cnn*", "libcudnn_engines*", "libcudnn_ops*", "libcudnn_graph",
+      "libcudnn_heuristic"},
+     true},
+    {"NCCL", {"libnccl", "libnccl-net*"}, true},
+    {"cuFFT", {"libcufft", "libcufftw", "libcufftMp"}, true},
+    {"cuSOLVER", {"libcusolver", "libcusolverM[gp]"}, true},
+    {"cuSPARSE", {"libcusparse", "libcusparseLt"}, true},
+    {"cuRAND", {"libcurand"}, true},
+    {"cuFile", {"libcufile", "libcufile_rdma"}, true},
+    {"TensorRT", {"libnvinfer", "libnvinfer_*"}, true},
+    {"NVSHMEM", {"libnvshmem", "libnvshmem_host"}, true},
+    {"UCX", {"libuct", "libuct_*", "libucp"}},
+}};
+
+// A row is written before it is counted, and never again.
+constinit std::array library_rows = built_in;
+constinit std::atomic<std::size_t> rows_in_use =
+    std::count_if(built_in.begin(), built_in.end(), [](const LibraryRow& row) { return !row.name.empty(); });
+
+std::span<const LibraryRow> libraries() { return std::span(library_rows).first(library_count()); }
+
+Library library_of(const LibraryRow& row) { return Library(&row - library_rows.data()); }
+
+Library caller_in(std::span<const report::Frame> frames) {
+  const auto caller = std::find_if(frames.begin(), frames.end(), [](const report::Frame& frame) {
+    return !report::is_system_library(frame.module) && !report::is_module(frame.module, "libcudart");
+  });
+  if (caller == frames.end()) return Library::unknown;
+  for (const LibraryRow& row : libraries()) {
+    for (const std::string_view file : row.files) {
+      if (!file.empty() && report::is_module(caller->module, file)) return library_of(row);
+    }
+  }
+  return Library::program;
+}
+
+}  // namespace
+
+const LibraryRow& row_of(Library library) { return library_rows[static_cast<std::size_t>(library)]; }
+
+std::size_t library_count() { return rows_in_use.load(std::memory_order_acquire); }
+
+std::optional<Library> library_named(std::string_view name) {
+  static constinit SpinLock<> adding;
+  static constinit std::array<std::array<char, 64>, most_libraries> names{};
+  name = first_bytes(name, names[0].size());
+  for (;;) {
+    const std::span<const LibraryRow> known = libraries();
+    for (const LibraryRow& row : known) {
+      if (row.name == name) return library_of(row);
+    }
+    if (known.size() == most_libraries) return std::nullopt;
+    const std::lock_guard lock(adding);
+    if (library_count() > known.size()) continue;
+    char* kept = names[known.size()].data();
+    library_rows[known.size()].name = {kept, name.copy(kept, name.size())};
+    ++rows_in_use;
+  }
+}
+
+Owner identify(Allocating call) {
+  const Library caller = caller_in(call.places);
+  for (const LibraryRow& row : libraries()) {
+    call.is_caller = library_of(row) == caller;
+    const Claim claim = call.purpose != Purpose::other && row.recognise != nullptr ? row.recognise(call) : Claim::none;
+    if (claim != Claim::none) return {library_of(row), claim == Claim::own_pool};
+  }
+  return {caller};
+}
+
+std::string hidden_from_guard(Owner owner, bool is_guarded, std::string_view remedy, std::string_view remark) {
+  const std::string_view name = row_of(owner.library).name;
+  if (!is_guarded)
+    return fmt::format("this {} does not take its memory from cudaMalloc, so the guard cannot cover it{}.", name,
+                       remark);
+  return remedy.empty() ? "" : fmt::format("{}'s own pool hides its blocks from the guard. {}", name, remedy);
+}
+
+bool is_set_to(const char* variable, std::string_view value) {
+  const char* set = std::getenv(variable);
+  return set != nullptr && set == value;
+}
+
+}  // namespace corral

@@ -1,0 +1,39 @@
+// PyTorch's adapter.
+#pragma once
+
+#include "shim/frameworks/libraries.hpp"
+
+namespace corral::pytorch {
+
+/// The options of its allocator, for advice that changes one and keeps the rest.
+struct Options {
+  static Options in_force();
+
+  bool has(std::string_view name, std::string_view setting) const;
+
+  /// The assignment, as it is typed in a shell, that gives one option this setting.
+  std::string with(std::string_view name, std::string_view setting) const;
+
+  std::string variable;  ///< The one that this PyTorch reads.
+  std::string value;
+};
+
+Claim recognise(const Allocating& call);
+report::CacheAdvice advise();
+void turn_pool_off();
+std::string meet_guard(Owner owner, bool is_guarded);
+
+inline constexpr LibraryRow adapter{.name = "PyTorch",
+                                    .files = {"libc10", "libc10_cuda", "libtorch", "libtorch_cpu", "libtorch_cuda*",
+                                              "libtorch_python", "libtorch_nvshmem"},
+                                    .recognise = recognise,
+                                    .has_tensors = true,
+                                    .is_collected = true,
+                                    .retries = true,
+                                    .without_python = "the backward pass, or another thread without Python",
+                                    .advise = advise,
+                                    .turn_pool_off = turn_pool_off,
+                                    .meet_guard = meet_guard,
+                                    .passes_stale_pointers = true};
+
+}  // namespace corral::pytorch

@@ -1,0 +1,39 @@
+// CORRAL_TRACE, for the ends of a heap's blocks.
+#pragma once
+
+#include "host/identity.hpp"
+#include "shim/heaps/heap.hpp"
+#include "shim/ledger/trace.hpp"
+
+namespace corral {
+
+inline void trace_free(Trace& trace, const Heap& heap, ApiCall call, Extent block) {
+  trace.note(heap.device.ordinal, call,
+             {{}, block.start, block.size, {static_cast<std::uint32_t>(host::thread_id())}, true});
+}
+
+/// Calls `free`. The trace must have that before another thread can be given the address, so it is told first, and told
+/// of a new allocation if the free fails. Where that is likely, it is told afterwards.
+[[gnu::noinline]] CUresult traced_free(Trace& trace, const Heap& heap, ApiCall call, const pool::Freeing& block,
+                                       auto free) {
+  const bool likely_to_fail = heap.defers_to_driver();
+  if (!likely_to_fail) trace_free(trace, heap, call, {block.address, block.requested});
+  const CUresult result = free();
+  if (likely_to_fail && result == CUDA_SUCCESS) trace_free(trace, heap, call, {block.address, block.requested});
+  if (!likely_to_fail && result != CUDA_SUCCESS && heap.kind == Kind::device)
+    trace.note(heap.device.ordinal, ApiCall::malloc, {{}, block.address, block.requested, block.tag});
+  return result;
+}
+
+/// The heap's context has gone, and all its blocks with it.
+inline void trace_end(Trace& trace, const Heap& heap) {
+  if (!trace.wanted()) return;
+  heap.blocks.walk([&](const pool::ChunkView& chunk) {
+    for (const pool::BlockView& block : chunk.blocks) {
+      if (block.state == pool::BlockState::live)
+        trace_free(trace, heap, ApiCall::context_destroy, {block.address, block.requested});
+    }
+  });
+}
+
+}  // namespace corral

@@ -1,0 +1,130 @@
+#include "shim/reporting/evidence.hpp"
+
+#include <algorithm>
+
+namespace corral {
+namespace {
+
+/// The pool's segments, and the pages of its expandable ones, in which none of its blocks lies.
+Bytes releasable_by(Library pool, const Records& with, const Device& device) {
+  std::vector<pool::Event> blocks = with.ledger.live(Kind::inner, device);
+  std::erase_if(blocks,
+                [&](const pool::Event& block) { return with.stacks.owner_of(block.tag.stack).library != pool; });
+  for (pool::Event& block : blocks) block.address = inner_key(pool, block.address);
+  std::sort(blocks.begin(), blocks.end(),
+            [](const auto& one, const auto& other) { return one.address < other.address; });
+
+  Bytes releasable = 0;
+  const auto add = [&](Extent segment, pool::Tag tag) {
+    const Owner owner = with.stacks.owner_of(tag.stack);
+    const auto next = std::partition_point(blocks.begin(), blocks.end(), [&](const pool::Event& block) {
+      return block.address + block.size <= segment.start;
+    });
+    const bool is_empty = next == blocks.end() || next->address >= segment.start + segment.size;
+    if (is_empty && owner.is_cache && owner.library == pool) releasable += segment.size;
+  };
+  with.addresses.walk(device, [&](const pool::ChunkView& chunk) {
+    for (const pool::BlockView& block : chunk.blocks) {
+      if (block.state == pool::BlockState::live) add({block.address, block.size}, block.tag);
+    }
+  });
+  const auto addresses = with.ledger.mappings.addresses();
+  for (const pool::Event& pages : with.ledger.live(Kind::physical, device)) {
+    if (const auto mapped = addresses.find(pages.address); mapped != addresses.end())
+      add({mapped->second, pages.size}, pages.tag);
+  }
+  return releasable;
+}
+
+}  // namespace
+
+Evidence::Evidence(const Records& with, const SiteSurvey& sites, Device& on, const report::Culprit& culprit,
+                   Library asker, Bytes size)
+    : device(on) {
+  report::Device heaps;
+  for (const Context& context : with.contexts.live()) {
+    if (&context.device == &device) ContextHeaps::of(context).device().describe(heaps);
+  }
+  const pool::Statistics stats = device.statistics();
+  // Nothing that anyone holds explains a request for more than the device has.
+  const bool impossible = size > device.total_bytes;
+  event_ = {.time = culprit.time,
+            .tid = culprit.tid,
+            .thread_name = culprit.thread_name,
+            .requested = size,
+            .live = stats.active_bytes.all.current,
+            .idle = heaps.health.idle_bytes,
+            .holes = stats.inactive_split_bytes.all.current,
+            .largest_free_block = heaps.health.largest_free_block,
+            .device_total = device.total_bytes,
+            .call = culprit.call,
+            .recovered = true,
+            .ledger = device.meter.read(!impossible && !with.contexts.exiting),
+            .library = std::string(row_of(asker).name)};
+  if (with.settings.limit) event_.limit = device.account().limit.bytes;
+  event_.outside_pool =
+      event_.ledger.total_bytes - std::min(event_.ledger.total_bytes, stats.reserved_bytes.all.current);
+  measure_device(with);
+  if (impossible) return;
+
+  for (std::size_t index = 0; index < library_count(); ++index) {
+    const Library pool{static_cast<std::uint8_t>(index)};
+    if (row_of(pool).advise == nullptr || !device.attribution.hears_from(pool)) continue;
+    advice_ = row_of(pool).advise();
+    if (culprit.call != report::allocator_of(row_of(pool).name)) event_.releasable = releasable_by(pool, with, device);
+  }
+  growing_ = sites.growing(device, event_.ledger, false);
+  sites_ = SiteSurvey::all(device);
+  event_.holders = SiteSurvey::holders(device, report::Moment::end);
+}
+
+void Evidence::measure_device(const Records& with) {
+  const report::Ledger& ledger = event_.ledger;
+  event_.other_processes_measured = ledger.measured;
+  // A context that could not be made leaves no way to ask CUDA.
+  const Context* current = with.contexts.find(with.contexts.driver.current());
+  const Bytes not_ours = device.total_bytes - std::min(device.total_bytes, ledger.total_bytes);
+  const bool can_ask = current != nullptr && &current->device == &device;
+  if (const auto memory = can_ask ? with.contexts.driver.memory(device.is_integrated) : std::nullopt) {
+    event_.device_free = memory->unused;
+    event_.device_total = memory->total;
+    event_.page_cache = memory->available - memory->unused;
+  } else {
+    event_.device_free = not_ours - std::min(not_ours, ledger.other_processes.value_or(not_ours));
+  }
+  // NVML leaves out the processes of other containers; and CUDA counts a few MiB of each context that NVML does not.
+  Bytes& others = event_.other_processes = not_ours - std::min(not_ours, event_.device_free + event_.page_cache);
+  if (others < ledger.other_processes.value_or(0) + 64 * MiB)
+    others = std::min(others, ledger.other_processes.value_or(0));
+}
+
+bool Evidence::covers(Device& on, const report::Culprit& culprit, Library asker, Bytes size) const {
+  const auto level = [](const report::Ledger& ledger) { return report::sum_by_group(ledger, report::Moment::end); };
+  return &on == &device && culprit.call == event_.call && row_of(asker).name == event_.library &&
+         culprit.time - event_.time < std::chrono::seconds(1) &&
+         (size > device.total_bytes) == (event_.requested > device.total_bytes) &&
+         level(device.meter.read(false)) == level(event_.ledger);
+}
+
+report::OutOfMemory Evidence::judge(const Records& with, SiteSurvey& sites, Bytes size) {
+  constexpr std::size_t most_sites = 5;
+  if (const auto growing = std::exchange(growing_, std::nullopt)) {
+    event_.leaked = sites.leaks(*growing).on_device;
+    SiteSurvey::keep_largest(event_.holders, most_sites, with.threads.list());
+    std::vector<report::Site>& largest = event_.sites = sites.largest(std::exchange(sites_, {}));
+    std::erase_if(largest, [&](const report::Site& site) {
+      const bool is_drivers = report::entry_kind_named(site.kind).group == report::Group::driver;
+      return site.bytes <= event_.ledger.total_bytes / (is_drivers ? 4 : 100) ||
+             site.kind == row_of(Kind::pinned).resource.key || site.kind == row_of(Kind::managed).resource.key;
+    });
+    std::stable_sort(largest.begin(), largest.end(),
+                     [](const auto& one, const auto& other) { return one.bytes > other.bytes; });
+    largest.resize(std::min(largest.size(), most_sites));
+  }
+  report::OutOfMemory event = event_;
+  event.requested = size;
+  report::assess(event, device.ordinal, advice_);
+  return event;
+}
+
+}  // namespace corral

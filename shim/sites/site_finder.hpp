@@ -1,0 +1,62 @@
+// Knowing the call site of every allocation, in a few nanoseconds.
+//
+// Unwinding a stack takes microseconds, so it is done once for each site, noting where each return address lies. A
+// later call that starts at the same height, and finds the same addresses in the same places, has the same stack.
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "shim/sites/stack_table.hpp"
+
+namespace corral {
+
+/// Each thread has its own.
+class SiteFinder {
+ public:
+  explicit SiteFinder(StackTable& stacks) : stacks_(stacks) {}
+
+  report::StackId here(Purpose purpose);
+
+  /// The same for a block of that library's pool. In Python only the line matters.
+  report::StackId inside(Library pool);
+
+ private:
+  struct Path {
+    std::vector<Return> returns;
+    std::uint64_t python = 0;   // The fingerprint at the latest call on this path.
+    report::StackId stack = 0;  // At that call.
+    const void* height = nullptr;
+    Path* next = nullptr;  // The path of the call after that one.
+  };
+
+  /// What leads to a path or a stack: a height; or another path, with what was found at one of its places, or with
+  /// Python's fingerprint.
+  struct Key {
+    const void* from;
+    std::size_t step;
+    std::uint64_t found;
+    bool operator==(const Key&) const = default;
+  };
+  struct Hash {
+    std::size_t operator()(const Key& key) const {
+      return (reinterpret_cast<std::uintptr_t>(key.from) + key.step) * 0x9E3779B97F4A7C15 ^ key.found;
+    }
+  };
+
+  report::StackId search(const void* height, Purpose purpose);
+  Path* follow(Key& key) const;
+  Path* add_path(const Key& key, const void* height, std::vector<Return> returns);
+  void make_room();
+
+  StackTable& stacks_;
+  Path* latest_ = nullptr;
+  Path* expected_ = nullptr;    // A loop makes its calls in the same order. Null where matching it would not be enough.
+  std::uint64_t unloaded_ = 0;  // The count of unloaded modules for which the paths hold.
+  bool searching_ = false;
+  std::deque<Path> paths_;
+  std::unordered_map<Key, Path*, Hash> forks_;
+  std::unordered_map<Key, report::StackId, Hash> python_stacks_;
+};
+
+}  // namespace corral
