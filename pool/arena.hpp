@@ -56,8 +56,6 @@ class Arena {
   /// Requires an idle chunk.
   void remove_chunk(Chunk& chunk);
 
-  Block* live_block(Address start) const { return live_.find(start); }
-
   // A block goes live -> freeing -> pending -> free, or back from freeing to live.
   Block* begin_free(Address address);
   void make_live(Block& block);

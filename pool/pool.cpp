@@ -23,13 +23,7 @@ Address Pool::reuse(Bytes size, Caller caller) {
   return block.address;
 }
 
-bool Pool::is_reusable(Address address) const {
-  const Block* block = arena_ ? arena_->live_block(address) : nullptr;
-  return block != nullptr && block->chunk->kind != ChunkKind::direct && !block->exported;
-}
-
-Pool::Freed Pool::free_block(Address address, Caller caller) {
-  Block& block = *arena_->begin_free(address);
+Pool::Freed Pool::free_block(Block& block, Caller caller) {
   const Bytes requested = block.requested;
   note_free(block, caller);
   arena_->make_free(block, caller.now);
@@ -64,10 +58,9 @@ void Pool::withhold(const Freeing& freeing) {
 [[gnu::flatten]] bool Pool::finish_free(const Freeing& freeing, Caller caller) {
   const std::lock_guard lock(account_.lock);
   if (!holds(freeing)) return false;
-  note_free(*freeing.block, caller);
-  arena_->make_free(*freeing.block, caller.now);
+  const bool surplus = free_block(*freeing.block, caller).surplus;
   if (freeing.direct) account_.note_levels(caller.now);
-  return has_unwanted(caller.now);
+  return surplus;
 }
 
 [[gnu::flatten]] Bytes Pool::defer_free(const Freeing& freeing, Caller caller) {
@@ -175,8 +168,16 @@ bool Pool::may_share_small() const {
   return account_.trappable() + page <= account_.max_waste && account_.trappable_in_small < account_.max_waste / 2;
 }
 
+/// What it takes in a chunk of the pool's, or would.
+Bytes Pool::demanded_by(const Block& block) const {
+  if (block.chunk->kind != ChunkKind::direct) [[likely]] {
+    return block.size;
+  }
+  return policy_.block_size(block.requested);
+}
+
 void Pool::note_allocation(const Block& block, Time now) {
-  demand_.note_allocation(policy_.block_size(block.requested));
+  demand_.note_allocation(demanded_by(block));
   const Bytes allocated = account_.statistics.allocated_bytes.all.current;
   if (allocated > account_.most_allocated) account_.most_allocated = allocated;
   account_.note({now, block.address, block.requested, block.tag}, block.chunk->size_class);
@@ -184,9 +185,13 @@ void Pool::note_allocation(const Block& block, Time now) {
 }
 
 void Pool::note_free(Block& block, Caller caller) {
-  demand_.note_free(policy_.block_size(block.requested));
-  account_.health.puts += block.chunk->forwarded ? 0 : 1;
-  account_.health.evictions += block.chunk->kind == ChunkKind::direct && !block.chunk->forwarded ? 1 : 0;
+  demand_.note_free(demanded_by(block));
+  if (block.chunk->kind != ChunkKind::direct) [[likely]] {
+    ++account_.health.puts;
+  } else if (!block.chunk->forwarded) {
+    ++account_.health.puts;
+    ++account_.health.evictions;
+  }
   account_.note({caller.now, block.address, block.requested, {caller.tag.thread, block.tag.stack}, true},
                 block.chunk->size_class);
   arena_->make_pending(block);

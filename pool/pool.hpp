@@ -73,7 +73,11 @@ class Pool {
   /// called under the lock.
   Freed free_at_once(Address address, Caller caller, auto is_clear) {
     const std::lock_guard lock(account_.lock);
-    return is_reusable(address) && is_clear() ? free_block(address, caller) : Freed{};
+    Block* block = arena_ ? arena_->begin_free(address) : nullptr;
+    if (block == nullptr) return {};
+    if (block->chunk->kind != ChunkKind::direct && !block->exported && is_clear()) return free_block(*block, caller);
+    arena_->make_live(*block);
+    return {};
   }
 
   Freeing begin_free(Address address);
@@ -164,8 +168,8 @@ class Pool {
 
   // These require the lock.
   bool holds(const Freeing& freeing) const { return freeing.life == life_.load(std::memory_order_relaxed); }
-  bool is_reusable(Address address) const;
-  Freed free_block(Address address, Caller caller);
+  Freed free_block(Block& block, Caller caller);
+  Bytes demanded_by(const Block& block) const;
   Request request_for(Bytes size, Tag tag) const;
   Bytes rounded_within_bound(Bytes size) const;
   Order direct_order(Bytes size, Tag tag, bool forwarded) const;
@@ -177,9 +181,9 @@ class Pool {
   Bytes may_trap() const;
   Bytes may_reserve(Bytes block_size) const;
   Bytes idle_limit() const { return policy_.max_idle ? *policy_.max_idle : policy_.unearned + demand_.worth_keeping(); }
-  bool is_surplus(const Chunk& oldest) const;
+  bool is_surplus(const Chunk& oldest);
   bool is_overdue(const Chunk& oldest, Time now) const;
-  bool has_unwanted(Time now) const;
+  bool has_unwanted(Time now);
   void note_allocation(const Block& block, Time now);
   void note_room(Bytes room);
   void note_free(Block& block, Caller caller);
@@ -192,6 +196,7 @@ class Pool {
   Demand demand_{policy_.idle_time};
   Bytes room_ = largest_request;       // The upstream's, at the last look.
   Bytes most_idle_ = largest_request;  // What that allows.
+  Bytes may_idle_ = 0;                 // The same within the idle limit, as last worked out.
   DeferredList deferred_;
   unsigned misses_while_full_ = 0;
   Bytes largest_miss_ = 0;

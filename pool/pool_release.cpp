@@ -50,8 +50,10 @@ void Pool::release_while(Time now, const std::function<bool(const Chunk&)>& unwa
   }
 }
 
-bool Pool::is_surplus(const Chunk& oldest) const {
-  return oldest.retired || arena_->idle().bytes() > std::min(idle_limit(), most_idle_);
+// Most frees need not work the limit out. It falls only as time passes, or as idle memory is used.
+bool Pool::is_surplus(const Chunk& oldest) {
+  const Bytes idle = arena_->idle().bytes();
+  return oldest.retired || (idle > may_idle_ && idle > (may_idle_ = std::min(idle_limit(), most_idle_)));
 }
 
 // An upstream that waits could release nothing before the pool grew, so that is made up for here.
@@ -59,7 +61,7 @@ bool Pool::is_overdue(const Chunk& oldest, Time now) const {
   return now - oldest.latest_free >= policy_.idle_time || (policy_.release_waits && may_reserve(0) == 0);
 }
 
-bool Pool::has_unwanted(Time now) const {
+bool Pool::has_unwanted(Time now) {
   const Chunk* oldest = arena_->idle().oldest();
   return oldest != nullptr && (is_surplus(*oldest) || (policy_.release_waits && is_overdue(*oldest, now)));
 }
@@ -67,6 +69,7 @@ bool Pool::has_unwanted(Time now) const {
 void Pool::note_room(Bytes room) {
   room_ = room;
   most_idle_ = upstream_.most_idle(room);
+  may_idle_ = 0;
 }
 
 }  // namespace corral::pool

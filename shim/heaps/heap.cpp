@@ -14,6 +14,12 @@ Heap::Heap(const Parts& parts, std::unique_ptr<Backing> source)
   backing->on_release = [this](Bytes size) { listener_.heap_released(*this, size); };
 }
 
+// Not inline, or the compiler would take these for the usual ones.
+[[gnu::noinline, gnu::cold]] Address Heap::reuse(Bytes /*size*/, pool::Caller /*caller*/) { return 0; }
+[[gnu::noinline, gnu::cold]] Bytes Heap::free_at_once(Address /*address*/, Thread& /*thread*/, CUevent& /*event*/) {
+  return 0;
+}
+
 [[gnu::noinline]] pool::Attempt Heap::acquire(Bytes size, pool::Caller caller, bool may_keep,
                                               const pool::Attempt* failed) {
   std::optional<Meter::Change> change(device.meter);

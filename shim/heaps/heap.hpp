@@ -35,14 +35,14 @@ class Heap {
   // Allocating requires this context, or a green one of it, to be current, and 0 < size <= pool::largest_request.
 
   /// A block from the memory at hand, or 0.
-  virtual Address reuse(Bytes /*size*/, pool::Caller /*caller*/) { return 0; }
+  virtual Address reuse(Bytes size, pool::Caller caller);
 
   /// A block from the backing. `failed` is the attempt before, if room has been made since.
   pool::Attempt acquire(Bytes size, pool::Caller caller, bool may_keep, const pool::Attempt* failed);
 
   /// The usual free, where nothing has to be waited for. Returns the block's size; or 0, having done nothing. `event`
   /// is the calling thread's, for Waiter::wait. Not for managed memory, whose blocks must be renewed.
-  virtual Bytes free_at_once(Address /*address*/, Thread& /*thread*/, CUevent& /*event*/) { return 0; }
+  virtual Bytes free_at_once(Address address, Thread& thread, CUevent& event);
 
   // These end a free that `blocks` has begun. Here `event` may be null.
   virtual CUresult free(const pool::Freeing& block, Thread& thread, CUevent* event);

@@ -7,21 +7,17 @@
 
 namespace corral {
 
-inline void trace_free(Trace& trace, const Heap& heap, ApiCall call, Extent block) {
-  trace.note(heap.device.ordinal, call,
-             {{}, block.start, block.size, {static_cast<std::uint32_t>(host::thread_id())}, true});
-}
-
 /// Calls `free`. The trace must have that before another thread can be given the address, so it is told first, and told
 /// of a new allocation if the free fails. Where that is likely, it is told afterwards.
 [[gnu::noinline]] CUresult traced_free(Trace& trace, const Heap& heap, ApiCall call, const pool::Freeing& block,
                                        auto free) {
+  const Extent extent{block.address, block.requested};
   const bool likely_to_fail = heap.defers_to_driver();
-  if (!likely_to_fail) trace_free(trace, heap, call, {block.address, block.requested});
+  if (!likely_to_fail) trace.note(heap.device, call, host::thread_id(), extent);
   const CUresult result = free();
-  if (likely_to_fail && result == CUDA_SUCCESS) trace_free(trace, heap, call, {block.address, block.requested});
+  if (likely_to_fail && result == CUDA_SUCCESS) trace.note(heap.device, call, host::thread_id(), extent);
   if (!likely_to_fail && result != CUDA_SUCCESS && heap.kind == Kind::device)
-    trace.note(heap.device.ordinal, ApiCall::malloc, {{}, block.address, block.requested, block.tag});
+    trace.note(heap.device, ApiCall::malloc, block.tag.thread, extent);
   return result;
 }
 
@@ -31,7 +27,7 @@ inline void trace_end(Trace& trace, const Heap& heap) {
   heap.blocks.walk([&](const pool::ChunkView& chunk) {
     for (const pool::BlockView& block : chunk.blocks) {
       if (block.state == pool::BlockState::live)
-        trace_free(trace, heap, ApiCall::context_destroy, {block.address, block.requested});
+        trace.note(heap.device, ApiCall::context_destroy, host::thread_id(), {block.address, block.requested});
     }
   });
 }

@@ -21,8 +21,8 @@ ContextHeaps& heaps_of(const Use& use) { return ContextHeaps::of(use.context); }
   return attempt.error == 0 ? attempt.address : 0;
 }
 
-void record(CallBase& call, Use& use, ApiCall name, const pool::Event& block) {
-  call.process.trace.note(use.context.device.ordinal, name, block);
+void record(CallBase& call, Use& use, ApiCall name, Extent block) {
+  call.process.trace.note(use.context.device, name, call.thread.tid, block);
   call.thread.count(use, name, block.size);
   if (allocates_on_device(name)) call.note_allocated(block.size);
 }
@@ -37,7 +37,7 @@ CUresult allocate(CallBase& call, Heap& heap, Use& use, ApiCall name, Bytes size
   call.outcome = CUDA_SUCCESS;
   if (const settings::Fill fill = call.process.settings.fill; fill != settings::Fill::off)
     fill_block(fill, heap, {address, size}, reused == 0);
-  record(call, use, name, {{}, address, size, caller.tag});
+  record(call, use, name, {address, size});
   return CUDA_SUCCESS;
 }
 
@@ -51,7 +51,7 @@ CUresult allocate(CallBase& call, Heap& heap, Use& use, ApiCall name, Bytes size
   const pool::Caller caller{call.thread.tag(heap.purpose), now()};
   heap.blocks.adopt(address, size, caller);
   if (kind == Kind::device) heap.device.meter.note_growth(kind, size);
-  record(call, *use, name, {{}, address, size, caller.tag});
+  record(call, *use, name, {address, size});
 }
 
 /// A pointer that is not a live block's. Inside a chunk it must not reach the driver, which would free the whole

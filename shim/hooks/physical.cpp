@@ -28,10 +28,8 @@ void let_go(CallBase& call, std::span<const std::pair<Address, Handle>> referenc
     for (const auto& [handle, allocation] : ended) ledger.mappings.release(handle);
     return;
   }
-  for (const auto& [handle, allocation] : ended) {
-    const pool::Event event{{}, handle, allocation.event.size, {static_cast<std::uint32_t>(call.thread.tid)}, true};
-    call.process.trace.note(allocation.device->ordinal, ApiCall::mem_release, event);
-  }
+  for (const auto& [handle, allocation] : ended)
+    call.process.trace.note(*allocation.device, ApiCall::mem_release, call.thread.tid, {handle, allocation.event.size});
 }
 
 }  // namespace
@@ -52,7 +50,7 @@ CUresult mem_create(Call<Handle*, size_t, const CUmemAllocationProp*, unsigned l
   }
   if (Use* use = call.thread.binder.proven_use()) call.thread.count(*use, ApiCall::mem_create, size);
   const Allocation allocation{Kind::physical, device, -1, {{}, *handle, size, call.thread.tag(Purpose::device_memory)}};
-  call.process.trace.note(device->ordinal, ApiCall::mem_create, allocation.event);
+  call.process.trace.note(*device, ApiCall::mem_create, call.thread.tid, {*handle, size});
   ledger.mappings.create(*handle);
   ledger.add(allocation);
   change.reset();

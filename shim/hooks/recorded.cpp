@@ -39,7 +39,7 @@ CUresult record_creation(CallBase& call, std::optional<ApiCall> name, Kind kind,
   if (name) thread.count(*use, *name, counted);
   Device& device = elsewhere != nullptr ? *elsewhere : use->context.device;
   const pool::Tag tag = thread.tag(row_of(kind).purpose);
-  if (name) call.process.trace.note(device.ordinal, *name, {{}, key, size, tag});
+  if (name) call.process.trace.note(device, *name, tag.thread, {key, size});
   if (key != 0) ledger.add({kind, &device, use->context.id, {{}, key, size, tag}, pool});
   if (kind == Kind::stream_ordered && call.process.guard) call.process.guard->note_allocation(tag, false);
   if (name && allocates_on_device(*name)) call.note_allocated(counted);
@@ -56,11 +56,7 @@ CUresult record_destruction(CallBase& call, std::optional<ApiCall> name, const s
   if (use == nullptr && ended && !row_of(ended->kind).outlives_context)
     use = &thread.binder.use_of(call.process.contexts.with_id(ended->context));
   if (use != nullptr) thread.count(*use, *name, ended && !is_on_host(ended->kind) ? ended->event.size : 0);
-  if (ended) {
-    call.process.trace.note(
-        ended->device->ordinal, *name,
-        {{}, ended->event.address, ended->event.size, {static_cast<std::uint32_t>(thread.tid)}, true});
-  }
+  if (ended) call.process.trace.note(*ended->device, *name, thread.tid, {ended->event.address, ended->event.size});
   return CUDA_SUCCESS;
 }
 

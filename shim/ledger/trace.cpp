@@ -24,15 +24,16 @@ Trace::Trace(std::string path, Bytes limit, const host::Identity& process, Log& 
                   report::trace_columns));
 }
 
-[[gnu::noinline]] void Trace::write(int device, ApiCall call, const pool::Event& event) {
-  log_.trace("thread {} on GPU {}: {} {:#x}, {} bytes", event.tag.thread, device, name_of(call), event.address,
-             event.size);
-  const std::lock_guard lock(mutex_);
-  if (stopped_) return;
-  std::array<char, 128> line{};
-  const char* end = fmt::format_to(line.data(), FMT_COMPILE("{},{},{},{},0x{:x},{}\n"), precise_now().count(),
-                                   event.tag.thread, device, name_of(call), event.address, event.size);
-  add({line.data(), end});
+[[gnu::noinline]] void Trace::write(int device, ApiCall call, std::uint32_t thread, Extent block) {
+  guarded([&] {
+    log_.trace("thread {} on GPU {}: {} {:#x}, {} bytes", thread, device, name_of(call), block.start, block.size);
+    const std::lock_guard lock(mutex_);
+    if (stopped_) return;
+    std::array<char, 128> line{};
+    const char* end = fmt::format_to(line.data(), FMT_COMPILE("{},{},{},{},0x{:x},{}\n"), precise_now().count(), thread,
+                                     device, name_of(call), block.start, block.size);
+    add({line.data(), end});
+  });
 }
 
 void Trace::note_phase(std::string_view name) {

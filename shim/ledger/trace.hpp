@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/output_file.hpp"
-#include "shim/ledger/kinds.hpp"
+#include "shim/ledger/device.hpp"
 #include "shim/system/log.hpp"
 
 namespace corral {
@@ -16,15 +16,17 @@ class Trace {
   bool wanted() const { return wanted_; }
 
   /// A free must come here before its address can be given out again.
-  void note(int device, ApiCall call, const pool::Event& event) {
-    if (wanted_) guarded([&] { write(device, call, event); });
+  void note(const Device& device, ApiCall call, std::uint32_t thread, Extent block) {
+    if (wanted_) [[unlikely]] {
+      write(device.ordinal, call, thread, block);
+    }
   }
   void note_phase(std::string_view name);
 
   void flush();
 
  private:
-  void write(int device, ApiCall call, const pool::Event& event);
+  void write(int device, ApiCall call, std::uint32_t thread, Extent block);
   void add(std::string_view line);
   void write_out();
 
