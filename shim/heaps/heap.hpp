@@ -80,7 +80,6 @@ class Heap {
   bool defers_to_driver() const { return context.failed() || contexts_.captures.any(); }
 
   const Kind kind;
-  const Purpose purpose = row_of(kind).purpose;
   Context& context;
   Device& device = context.device;
   const std::unique_ptr<Backing> backing;
@@ -120,8 +119,9 @@ struct ContextHeaps : Context::Attachment {
   static constexpr unsigned pooled_flags = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
 
   Heap& device() const { return *all[0]; }
-  Heap& managed() const { return *all[1]; }
-  Heap& pinned(unsigned flags) const { return *all[2 + (flags & pooled_flags)]; }
+  Heap& of_kind(Kind kind, unsigned flags = 0) const {
+    return *all[kind == Kind::device ? 0 : kind == Kind::managed ? 1 : 2 + (flags & pooled_flags)];
+  }
 
   std::array<std::unique_ptr<Heap>, 3 + pooled_flags> all;
 };

@@ -27,8 +27,10 @@ void record(CallBase& call, Use& use, ApiCall name, Extent block) {
   if (allocates_on_device(name)) call.note_allocated(block.size);
 }
 
-CUresult allocate(CallBase& call, Heap& heap, Use& use, ApiCall name, Bytes size, Address& result) {
-  const pool::Caller caller{call.thread.tag(heap.purpose), now()};
+/// `flags` are for pinned memory.
+CUresult allocate(CallBase& call, Kind kind, Use& use, ApiCall name, Bytes size, Address& result, unsigned flags = 0) {
+  const pool::Caller caller{call.thread.tag(row_of(kind).purpose), now()};
+  Heap& heap = heaps_of(use).of_kind(kind, flags);
   const bool may_keep = use.handle == use.context.handle;  // Not in a green context.
   const Address reused = may_keep ? heap.reuse(size, caller) : 0;
   const Address address = reused != 0 ? reused : acquire(call, heap, size, caller, may_keep);
@@ -46,9 +48,8 @@ CUresult allocate(CallBase& call, Heap& heap, Use& use, ApiCall name, Bytes size
   Use* use = call.thread.binder.proven_use();
   if (use == nullptr) return;
   if (size == 0) return call.thread.count(*use, name, 0);
-  const ContextHeaps& heaps = heaps_of(*use);
-  Heap& heap = kind == Kind::device ? heaps.device() : kind == Kind::managed ? heaps.managed() : heaps.pinned(0);
-  const pool::Caller caller{call.thread.tag(heap.purpose), now()};
+  Heap& heap = heaps_of(*use).of_kind(kind);
+  const pool::Caller caller{call.thread.tag(row_of(kind).purpose), now()};
   heap.blocks.adopt(address, size, caller);
   if (kind == Kind::device) heap.device.meter.note_growth(kind, size);
   record(call, *use, name, {address, size});
@@ -107,7 +108,7 @@ CUresult allocate_pinned(CallBase& call, ApiCall name, void** result, Bytes size
   Use* use = call.thread.binder.current_use();
   if (use != nullptr && is_ordinary(result, size) && flags <= ContextHeaps::pooled_flags) {
     auto address = reinterpret_cast<Address>(*result);
-    allocate(call, heaps_of(*use).pinned(flags), *use, name, size, address);
+    allocate(call, Kind::pinned, *use, name, size, address, flags);
     *result = reinterpret_cast<void*>(address);
     return call.outcome;
   }
@@ -122,7 +123,7 @@ CUresult allocate_pinned(CallBase& call, ApiCall name, void** result, Bytes size
 [[gnu::flatten]] CUresult mem_alloc(Call<CUdeviceptr*, size_t>& call, CUdeviceptr* result, size_t size) {
   if (!is_ordinary(result, size)) return call.real(result, size), call.finish(size);
   if (Use* use = call.thread.binder.current_use())
-    return allocate(call, heaps_of(*use).device(), *use, ApiCall::malloc, size, *result);
+    return allocate(call, Kind::device, *use, ApiCall::malloc, size, *result);
   if (call.real(result, size) == CUDA_SUCCESS) adopt(call, Kind::device, ApiCall::malloc, *result, size);
   return call.outcome;
 }
@@ -141,8 +142,7 @@ CUresult mem_alloc_pitch(Call<CUdeviceptr*, size_t*, size_t, size_t, unsigned>& 
     return ordinary ? call.finish(width * height) : call.outcome;
   }
   const Bytes row = round_up(width, pool::small_step);
-  if (allocate(call, heaps_of(*use).device(), *use, ApiCall::malloc_pitch, row * height, *result) == CUDA_SUCCESS)
-    *pitch = row;
+  if (allocate(call, Kind::device, *use, ApiCall::malloc_pitch, row * height, *result) == CUDA_SUCCESS) *pitch = row;
   return call.outcome;
 }
 
@@ -167,7 +167,7 @@ CUresult mem_alloc_managed(Call<CUdeviceptr*, size_t, unsigned>& call, CUdevicep
                            unsigned flags) {
   const bool poolable = is_ordinary(result, size) && size >= pool::page && flags == CU_MEM_ATTACH_GLOBAL;
   if (Use* use = poolable ? call.thread.binder.current_use() : nullptr)
-    return allocate(call, heaps_of(*use).managed(), *use, ApiCall::malloc_managed, size, *result);
+    return allocate(call, Kind::managed, *use, ApiCall::malloc_managed, size, *result);
   if (call.real_with_room(result, size, flags) == CUDA_SUCCESS)
     adopt(call, Kind::managed, ApiCall::malloc_managed, size > 0 ? *result : 0, size);
   return call.outcome;
@@ -186,7 +186,7 @@ CUresult mem_host_alloc(Call<void**, size_t, unsigned>& call, void** result, siz
 [[gnu::flatten]] CUresult mem_free_host(Call<void*>& call, void* pointer) {
   const auto address = reinterpret_cast<Address>(pointer);
   Use* use = call.thread.binder.current_use();
-  if (use != nullptr && free_at_once(call, ApiCall::free_host, heaps_of(*use).pinned(0), *use, address))
+  if (use != nullptr && free_at_once(call, ApiCall::free_host, heaps_of(*use).of_kind(Kind::pinned), *use, address))
     return CUDA_SUCCESS;
   return free(
       call, ApiCall::free_host, {Kind::pinned, Kind::pinned}, use, address,
