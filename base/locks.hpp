@@ -130,7 +130,7 @@ class SpinLock {
     return false;
   }
 
-  /// So it is in a signal handler or callback that has interrupted the owner.
+  /// True only in a signal handler or callback that has interrupted the owner.
   bool owned_by_caller() const { return owner_.load(std::memory_order_relaxed) == __builtin_thread_pointer(); }
 
  private:

@@ -75,6 +75,18 @@ struct Account {
     statistics.allocation.rise(size_class, 1);
   }
 
+  /// Books a live allocation to another site.
+  void retag(Event event, std::uint32_t stack) {
+    sites.make_room(stack);
+    for (const bool is_free : {true, false}) {
+      event.is_free = is_free;
+      sites.note(event);
+      if (listener != nullptr) tell(event);
+      event.tag.stack = stack;
+    }
+    if (statistics.requested_bytes.all.current == statistics.requested_bytes.all.peak) sites.mark_peak();
+  }
+
   /// By value, so that the caller's event can stay in registers.
   [[gnu::noinline]] void tell(Event event) const { listener->counted(event); }
 

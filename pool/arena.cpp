@@ -161,11 +161,10 @@ void Arena::make_free(Block& block, Time now) {
   return nullptr;
 }
 
-std::optional<Tag> Arena::tag_at(Address address) const {
+Block* Arena::block_around(Address address) const {
   const auto next = chunks_.upper_bound(address);
   const Chunk* chunk = next != chunks_.begin() ? &std::prev(next)->second : nullptr;
-  const Block* block = chunk != nullptr && chunk->contains(address) ? block_at(*chunk, address) : nullptr;
-  return block != nullptr ? std::optional(block->tag) : std::nullopt;
+  return chunk != nullptr && chunk->contains(address) ? block_at(*chunk, address) : nullptr;
 }
 
 Block* Arena::block_at(const Chunk& chunk, Address address) const {

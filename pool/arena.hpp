@@ -65,8 +65,8 @@ class Arena {
   /// The chunk of ours that contains `address`. Direct chunks are the driver's to describe, unless they are padded.
   const Chunk* chunk_at(Address address) const;
 
-  /// Who asked for the live block that contains `address`, in a chunk of any kind.
-  std::optional<Tag> tag_at(Address address) const;
+  /// The live block that contains `address`, in a chunk of any kind.
+  Block* block_around(Address address) const;
 
   /// The live block whose requested bytes contain `address`.
   Block* block_at(const Chunk& chunk, Address address) const;

@@ -184,6 +184,20 @@ void Pool::note_allocation(const Block& block, Time now) {
   assert(account_.trappable() <= account_.max_waste && account_.statistics.adds_up());
 }
 
+std::optional<Tag> Pool::tag_at(Address address) const {
+  const std::lock_guard lock(account_.lock);
+  const Block* block = arena_ ? arena_->block_around(address) : nullptr;
+  return block != nullptr ? std::optional(block->tag) : std::nullopt;
+}
+
+void Pool::retag(Address address, std::uint32_t stack) {
+  const std::lock_guard lock(account_.lock);
+  Block* block = arena_ ? arena_->block_around(address) : nullptr;
+  if (block == nullptr) return;
+  account_.retag({{}, block->address, block->requested, block->tag}, stack);
+  block->tag.stack = stack;
+}
+
 void Pool::note_free(Block& block, Caller caller) {
   demand_.note_free(demanded_by(block));
   if (block.chunk->kind != ChunkKind::direct) [[likely]] {

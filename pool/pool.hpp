@@ -133,10 +133,9 @@ class Pool {
     return Ownership::block;
   }
 
-  std::optional<Tag> tag_at(Address address) const {
-    const std::lock_guard lock(account_.lock);
-    return arena_ ? arena_->tag_at(address) : std::nullopt;
-  }
+  /// Who asked for the live block that contains `address`.
+  std::optional<Tag> tag_at(Address address) const;
+  void retag(Address address, std::uint32_t stack);
 
   /// Shows every chunk, in address order. The lock is let go every few thousand blocks, so that a large pool does
   /// not stall its users: each chunk is then true of some moment, but not all of the same one.

@@ -92,7 +92,7 @@ void Pool::add_chunk(Address address, const Order& order, Time now) {
 }
 
 bool Pool::has_earned_chunk(const Request& request) const {
-  // So many take no more room in shared chunks than in the driver's pages, and far less time and host memory.
+  // This many take no more room in shared chunks than in the driver's pages, and far less time and host memory.
   constexpr std::uint64_t many_small = 1024;
   if (request.size <= largest_small) {
     // One that cannot share a chunk would gain little from its own.

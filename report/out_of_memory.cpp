@@ -75,6 +75,28 @@ Cause unused_pool(const Ledger& ledger) {
           "Have it release that first, or let it take less.", most.bytes};
 }
 
+/// Of a pool other than a framework's, which has refused a block for reasons of its own.
+std::optional<Cause> refusing_pool(const OutOfMemory& event, bool could_grow) {
+  const auto own = [&](EntryKind kind) {
+    const auto entry = std::find_if(event.ledger.entries.begin(), event.ledger.entries.end(), [&](const auto& each) {
+      return each.kind == row_of(kind).key && each.library == event.library;
+    });
+    return entry != event.ledger.entries.end() ? entry->bytes : 0;
+  };
+  const Bytes unused = own(EntryKind::block_cache), size = unused + own(EntryKind::block);
+  if (!is_pools_own(event) || size == 0) return std::nullopt;
+  if (unused >= event.requested) {
+    return Cause{"framework-cache", "full",
+                 fmt::format("{}'s pool has {} unused, but found no piece for it", event.library, format_bytes(unused)),
+                 "Look at how that pool splits and joins its blocks."};
+  }
+  if (!could_grow) return std::nullopt;
+  return Cause{"limit", "limit",
+               fmt::format("{}'s pool is full at {}, though {} of the GPU is free", event.library, format_bytes(size),
+                           format_bytes(event.device_free)),
+               "Let that pool take more, or keep less alive in it."};
+}
+
 /// What could have made room, had it not been there.
 std::vector<Cause> obstacles(const OutOfMemory& event, const Ledger& ledger, const CacheAdvice& cache) {
   const Bytes pooled = bytes_of(ledger, EntryKind::stream_ordered_cache);
@@ -115,7 +137,9 @@ Cause cause_of(const OutOfMemory& event, const Ledger& ledger, const CacheAdvice
     return {"limit", "limit", fmt::format("that would pass CORRAL_LIMIT, {}", format_bytes(*event.limit)),
             "Raise CORRAL_LIMIT, or keep less alive at once."};
   }
-  if (needed + 64 * MiB <= event.device_free) {
+  const bool would_fit = needed + 64 * MiB <= event.device_free;
+  if (const std::optional<Cause> cause = refusing_pool(event, would_fit)) return *cause;
+  if (would_fit) {
     return {"limit", "limit", fmt::format("{} is free, so a limit refused it", format_bytes(event.device_free)),
             "Look for PyTorch's set_per_process_memory_fraction, a memory pool's maxSize, or a quota from MPS or a "
             "container."};

@@ -89,7 +89,8 @@ static inline int corral_pool_allocated(const char* pool, int device, const void
   return corral_find_once_("corral_pool_allocated", &cache, &function) ? function(pool, device, block, size) : -1;
 }
 
-/* The pool has taken the block back. Call this before another thread can be given it. */
+/* The pool has taken the block back. Call this before another thread can be given it. A pool that releases its memory
+ * whole must still call it for each block. */
 static inline int corral_pool_freed(const char* pool, const void* block) {
   static void* cache;
   int (*function)(const char*, const void*);

@@ -24,7 +24,7 @@ def _parsed(text: str) -> Optional[int]:
     return int(answer.stdout) if answer.returncode == 0 else None
 
 
-def format_size(size: int) -> str:
+def format_size(size: float) -> str:
     if library.is_active():
-        return (library.read("corral_format_size", ctypes.c_int64(size)) or b"").decode()
-    return ask_command("format-size", "--", str(size)).stdout.decode()
+        return (library.read("corral_format_size", ctypes.c_int64(int(size))) or b"").decode()
+    return ask_command("format-size", "--", str(int(size))).stdout.decode()

@@ -43,7 +43,7 @@ class Thread {
     if (allocates_on_device(call)) binder.note_activity(report::Activity::allocations);
   }
 
-  /// But for its name. Any thread may call this.
+  /// Leaves the name empty. Any thread may call this.
   report::Thread summary();
 
   const int tid;

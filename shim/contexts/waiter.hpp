@@ -124,7 +124,7 @@ class Waiter {
   std::optional<Time> milestone_set_;    // While it is ahead.
   Time finished_before_{};
   std::atomic<Order> order_{Order::many_streams};
-  std::atomic<bool> ended_{false};  // Or perhaps ending.
+  std::atomic<bool> ended_{false};  // Also set while the context may be about to end.
   std::atomic<int> synchronizing_{0};
 };
 

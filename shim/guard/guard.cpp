@@ -45,7 +45,7 @@ void Guard::note_spoilt(const GuardedBlock& block, Address change) {
   for (const LaunchSite& site : std::span(block.users).first(std::min(block.user_count, block.users.size())))
     users.push_back(suspect_of({site, "cudaLaunchKernel", precise_now()}));
   report::AccessedBlock seen = block.seen_at(change);
-  seen.freed = false;  // Not when it was written.
+  seen.freed = false;  // It was still live when it was written.
   seen.freed_at = {};
   keep(report::judge_spoilt_pattern(
       seen, std::move(users), change < block.address && (block.reused_early || block.protection == Protection::margins),

@@ -17,7 +17,7 @@ CUresult GuardedHeap::free_async(const pool::Freeing& block, Thread& thread, CUs
 /// `check` gives what the driver's free would.
 CUresult GuardedHeap::retire(const pool::Freeing& block, Thread& thread, bool waits,
                              const std::function<CUresult()>& check) {
-  if (memory_.is_kept_for_graph(block.address)) {
+  if (outlives_free(block.address)) {
     blocks.cancel_free(block);
     return CUDA_SUCCESS;
   }

@@ -20,6 +20,7 @@ class GuardedHeap final : public Heap {
 
   CUresult free(const pool::Freeing& block, Thread& thread, CUevent* event) override;
   CUresult free_async(const pool::Freeing& block, Thread& thread, CUstream stream) override;
+  bool outlives_free(Address block) const override { return memory_.is_kept_for_graph(block); }
   Bytes reclaimable() override { return memory_.reclaimable(); }
   void release_idle() override;
   bool surrounds(Address address) const override { return memory_.surrounds(address); }

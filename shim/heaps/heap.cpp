@@ -14,7 +14,7 @@ Heap::Heap(const Parts& parts, std::unique_ptr<Backing> source)
   backing->on_release = [this](Bytes size) { listener_.heap_released(*this, size); };
 }
 
-// Not inline, or the compiler would take these for the usual ones.
+// These are kept out of line and cold, or the compiler would guess that most calls come here, and not to an override.
 [[gnu::noinline, gnu::cold]] Address Heap::reuse(Bytes /*size*/, pool::Caller /*caller*/) { return 0; }
 [[gnu::noinline, gnu::cold]] Bytes Heap::free_at_once(Address /*address*/, Thread& /*thread*/, CUevent& /*event*/) {
   return 0;
@@ -28,6 +28,7 @@ Heap::Heap(const Parts& parts, std::unique_ptr<Backing> source)
                                 : kind == Kind::managed ? blocks.retry(size, caller, {.forwarded = failed->forwarded})
                                                         : blocks.retry(size, caller, *failed);
   change.reset();
+  if (attempt.error == 0 && !attempt.forwarded) guarded([&] { listener_.heap_grows(*this, size, true); });
   if (attempt.error == 0 && kind == Kind::device) guarded([&] { device.meter.note_growth(kind, size); });
   return attempt;
 }

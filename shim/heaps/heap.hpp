@@ -48,6 +48,9 @@ class Heap {
   virtual CUresult free(const pool::Freeing& block, Thread& thread, CUevent* event);
   virtual CUresult free_async(const pool::Freeing& block, Thread& thread, CUstream stream);
 
+  /// Whether a free of this block will succeed, and yet leave it alive.
+  virtual bool outlives_free(Address /*block*/) const { return false; }
+
   /// Whether a block may have had an earlier owner.
   virtual bool reuses() const { return false; }
 

@@ -38,7 +38,6 @@ pool::Attempt PooledHeap::grow(Bytes size, pool::Caller caller, bool may_keep) {
   listener_.heap_grows(*this, size, false);
   const pool::Attempt attempt = blocks.grow(size, caller);
   if (kind == Kind::managed && blocks.may_have_blocks()) contexts_.use_gate();
-  if (attempt.error == 0) guarded([&] { listener_.heap_grows(*this, size, true); });
   return attempt;
 }
 

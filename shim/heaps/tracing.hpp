@@ -11,6 +11,7 @@ namespace corral {
 /// of a new allocation if the free fails. Where that is likely, it is told afterwards.
 [[gnu::noinline]] CUresult traced_free(Trace& trace, const Heap& heap, ApiCall call, const pool::Freeing& block,
                                        auto free) {
+  if (heap.outlives_free(block.address)) return free();
   const Extent extent{block.address, block.requested};
   const bool likely_to_fail = heap.defers_to_driver();
   if (!likely_to_fail) trace.note(heap.device, call, host::thread_id(), extent);

@@ -71,6 +71,24 @@ std::optional<Allocation> Ledger::find(Kind kind, Address address) {
   return entry != nullptr && entry->allocation.kind == kind ? std::optional(entry->allocation) : std::nullopt;
 }
 
+std::optional<Allocation> Ledger::around(Kind kind, Address address) {
+  if (std::optional<Allocation> found = find(kind, address)) return found;
+  const std::lock_guard lock(locks_[table_of(kind)]);
+  for (const Entry& entry : tables_[table_of(kind)].storage) {
+    const Allocation& each = entry.allocation;
+    if (each.device != nullptr && each.kind == kind && address - entry.address < each.event.size) return each;
+  }
+  return std::nullopt;
+}
+
+void Ledger::retag(const Allocation& allocation, report::StackId stack) {
+  const std::lock_guard lock(locks_[table_of(allocation.kind)]);
+  Entry* entry = tables_[table_of(allocation.kind)].live.find(allocation.event.address);
+  if (entry == nullptr) return;
+  entry->allocation.device->account(entry->allocation.kind).retag(entry->allocation.event, stack);
+  entry->allocation.event.tag.stack = stack;
+}
+
 std::vector<pool::Event> Ledger::live(Kind kind, const Device& device) {
   std::vector<pool::Event> events;
   const std::lock_guard lock(locks_[table_of(kind)]);

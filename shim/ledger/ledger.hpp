@@ -42,6 +42,9 @@ class Ledger {
   /// the same address.
   std::optional<Allocation> take(Kind kind, Address address);
   std::optional<Allocation> find(Kind kind, Address address);
+  /// The one that contains `address`. Unless it begins there, all of the kind are searched.
+  std::optional<Allocation> around(Kind kind, Address address);
+  void retag(const Allocation& allocation, report::StackId stack);
   /// Of a kind that has no pools.
   std::vector<pool::Event> live(Kind kind, const Device& device);
   void forget_context(int context);

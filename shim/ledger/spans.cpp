@@ -50,14 +50,6 @@ void Span::note(const Place& place, Owner owner, const pool::Event& event) {
   }
 }
 
-void Span::note_claim(report::StackId stack, Owner pool) {
-  for (auto& [place, tally] : tallies_) {
-    if (place.stack != stack) continue;
-    if (row_of(place.kind).entry && !may_be_pool(place, tally.owner)) levels_[place.device].now -= tally.bytes;
-    tally.owner = pool;
-  }
-}
-
 Bytes Span::peak() const {
   Bytes highest = 0;
   for (const auto& [device, level] : levels_) highest = std::max(highest, level.peak);
@@ -95,11 +87,6 @@ void Spans::Tap::counted(const pool::Event& event) {
     const std::lock_guard lock(spans.mutex_);
     for (auto& [id, span] : spans.spans_) span.note({device, kind, event.tag.stack}, owner, event);
   });
-}
-
-void Spans::note_claim(report::StackId stack, Owner pool) {
-  const std::lock_guard lock(mutex_);
-  for (auto& [id, span] : spans_) span.note_claim(stack, pool);
 }
 
 int Spans::begin() {

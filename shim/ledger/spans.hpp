@@ -27,9 +27,6 @@ class Span {
 
   void note(const Place& place, Owner owner, const pool::Event& event);
 
-  /// What was allocated there has turned out to be a pool's own memory.
-  void note_claim(report::StackId stack, Owner pool);
-
   /// After this, only frees are followed.
   void end() { ended_ = true; }
 
@@ -61,8 +58,6 @@ class Spans {
 
   /// After a span has begun or been forgotten, and for a new device.
   void update_listeners(Device& device, const StackTable& stacks);
-
-  void note_claim(report::StackId stack, Owner pool);
 
   int begin();
   // These give false for an id that is not known.

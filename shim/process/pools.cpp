@@ -1,7 +1,6 @@
 // The two functions of corral.h by which a pool tells of its blocks. It may do so under its own lock, so nothing here
 // reads symbols or writes a file.
 #include "shim/frameworks/telling.hpp"
-#include "shim/ledger/spans.hpp"
 #include "shim/process/entering.hpp"
 #include "shim/stacks/python.hpp"
 
@@ -12,25 +11,21 @@ Device* device_of(Process& process, int ordinal) {
   for (Context& context : process.contexts.live()) {
     if (context.device.ordinal == ordinal) return &context.device;
   }
-  return process.ledger.device_if_any(ordinal);
+  return nullptr;
 }
 
-/// Who allocated the memory at `address`. One of the driver's own pools is asked only for an allocation's start.
-std::optional<pool::Tag> allocation_around(Process& process, Address address) {
-  for (const Heap& heap : process.addresses.heaps()) {
-    if (const auto tag = heap.kind != Kind::pinned ? heap.blocks.tag_at(address) : std::nullopt) return tag;
-  }
-  const auto [start, handle] = process.ledger.mappings.at_or_below(address);
-  std::optional<Allocation> found = process.ledger.find(Kind::physical, handle);
-  if (!found || address - start >= found->event.size) found = process.ledger.find(Kind::stream_ordered, address);
-  return found ? std::optional(found->event.tag) : std::nullopt;
-}
-
-/// Whatever is allocated at the same place as the memory around a pool's block is that pool's own.
+/// The allocation around a pool's block is that pool's own, unless it is another pool's already.
 void claim_memory(Process& process, Library pool, Address block) {
-  const std::optional<pool::Tag> tag = allocation_around(process, block);
-  if (!tag || !process.records.stacks.claim(tag->stack, pool)) return;
-  if (Spans* spans = Spans::existing()) spans->note_claim(tag->stack, {pool, true});
+  StackTable& stacks = process.records.stacks;
+  const auto is_new = [&](pool::Tag tag) { return !stacks.owner_of(tag.stack).is_cache; };
+  for (Heap& heap : process.addresses.heaps()) {
+    if (const auto tag = heap.kind != Kind::pinned ? heap.blocks.tag_at(block) : std::nullopt)
+      return is_new(*tag) ? heap.blocks.retag(block, stacks.of_pool(pool)) : void();
+  }
+  const auto [start, handle] = process.ledger.mappings.at_or_below(block);
+  std::optional<Allocation> found = process.ledger.find(Kind::physical, handle);
+  if (!found || block - start >= found->event.size) found = process.ledger.around(Kind::stream_ordered, block);
+  if (found && is_new(found->event.tag)) process.ledger.retag(*found, stacks.of_pool(pool));
 }
 
 int with_pool(const char* name, auto action) {
@@ -54,7 +49,7 @@ int corral_pool_allocated(const char* pool, int device, const void* block, std::
     on->attribution.note_told_by(library);
     if (row_of(library).recognise == nullptr) claim_memory(process, library, address);
     process.ledger.add({Kind::inner, on, -1, {{}, inner_key(library, address), size, thread.tag_inside(library)}});
-    process.failures.note_allocated(thread, size);
+    process.failures.note_allocated(thread, size, library);
     return true;
   });
 }

@@ -56,7 +56,7 @@ class Process final : Contexts::Listener {
   ChunkMaps chunk_maps_{records, file};
 
  public:
-  Failures failures{records, sites_, file, [this] { report_thread_.wake(); }};
+  Failures failures{records, sites_, file, [this] { return report_thread_.wake(); }};
   Reporter reporter{records, findings, failures, sites_, file};
   const Allocator allocator{
       settings,   settings.pool && !obstacle_to_pooling_, addresses, trace, contexts, stream_pools, chunk_maps_,

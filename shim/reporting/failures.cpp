@@ -1,6 +1,7 @@
 #include "shim/reporting/failures.hpp"
 
 #include "base/no_cancel.hpp"
+#include "base/wait_until.hpp"
 #include "report/text.hpp"
 #include "shim/reporting/chunk_maps.hpp"
 
@@ -13,8 +14,10 @@ constexpr std::size_t most_threads = 64;
 
 void Failures::note_failed_call(Thread& thread, Device& device, std::string call, Bytes size) {
   const NoCancel no_cancel;
-  const Attribution::Entry asker = device.attribution.of(Kind::device, thread.tag(Purpose::device_memory).stack);
-  if (asker.holds_blocks && row_of(asker.library).retries) return file_.note_change();
+  if (call == row_of(Kind::device).resource.call || call == row_of(Kind::physical).resource.call) {
+    const Attribution::Entry asker = device.attribution.of(Kind::device, thread.tag(Purpose::device_memory).stack);
+    if (asker.holds_blocks && row_of(asker.library).retries) return file_.note_change();
+  }
   report::Culprit culprit = thread.culprit(std::move(call));
   const Owner caller = with_.stacks.owner_of(culprit.stack);
   note(thread, device, std::move(culprit), caller.library, size);
@@ -24,7 +27,15 @@ void Failures::note_failed_call(Thread& thread, Device& device, std::string call
 void Failures::note_refusal(Thread& thread, Device& device, Library pool, Bytes size) {
   const NoCancel no_cancel;
   note(thread, device, thread.culprit(report::allocator_of(row_of(pool).name)), pool, size);
-  ask_to_settle_();
+  hand_over(pool);
+}
+
+// A framework throws, and its program ends in a way that waits for corral. Any other pool may return null to a program
+// that then crashes. So the first few times, that pool does wait, for a bounded time.
+void Failures::hand_over(Library pool) {
+  if (!ask_to_settle_()) return settle();
+  if (row_of(pool).recognise == nullptr && waits_++ < 6)
+    wait_until([&] { return is_settled(); }, std::chrono::seconds(1));
 }
 
 void Failures::note(Thread& thread, Device& device, report::Culprit culprit, Library library, Bytes size) {
@@ -38,18 +49,25 @@ void Failures::note(Thread& thread, Device& device, report::Culprit culprit, Lib
   enqueue({std::move(culprit), size, std::move(evidence), device.progress.now()});
 }
 
-[[gnu::noinline]] void Failures::note_recovery(Thread& thread, Bytes size) {
+[[gnu::noinline]] void Failures::note_recovery(Thread& thread, Bytes size, Library pool) {
   if ((thread.to_recover -= std::min(thread.to_recover, size)) > 0) return;
+  const NoCancel no_cancel;
   enqueue({{thread.tid}});
-  ask_to_settle_();
+  const Owner caller =
+      pool != Library::unknown ? Owner{pool, true} : with_.stacks.owner_of(thread.tag(Purpose::device_memory).stack);
+  caller.is_cache ? hand_over(caller.library) : settle();
 }
 
-// Where a program fails faster than that can be judged, the latest takes the place of the one before.
+// Where a program fails faster than that can be judged, a thread's latest takes the place of its one before.
 void Failures::enqueue(Failure failure) {
   constexpr std::size_t longest = 64;
   const std::lock_guard lock(noting_);
   latest_[failure.culprit.tid] = failure.evidence;
-  if (unjudged_.size() == longest) unjudged_.pop_back();
+  if (unjudged_.size() >= longest) {
+    const auto before = std::find_if(unjudged_.rbegin(), unjudged_.rend(),
+                                     [&](const Failure& each) { return each.culprit.tid == failure.culprit.tid; });
+    if (before != unjudged_.rend()) unjudged_.erase(std::prev(before.base()));
+  }
   unjudged_.push_back(std::move(failure));
   ++noted_;
   file_.note_change();

@@ -12,8 +12,8 @@ namespace corral {
 
 class Failures {
  public:
-  /// `ask_to_settle` has corral's thread call `settle`.
-  Failures(const Records& records, SiteSurvey& sites, ReportFile& file, std::function<void()> ask_to_settle)
+  /// `ask_to_settle` has corral's thread call `settle`, and returns false if there is no such thread.
+  Failures(const Records& records, SiteSurvey& sites, ReportFile& file, std::function<bool()> ask_to_settle)
       : with_(records), sites_(sites), file_(file), ask_to_settle_(std::move(ask_to_settle)) {}
 
   /// A driver call has failed. The program may crash next, so this settles it at once.
@@ -22,10 +22,10 @@ class Failures {
   /// A library's pool has refused a block.
   void note_refusal(Thread& thread, Device& device, Library pool, Bytes size);
 
-  /// The thread has been given device memory.
-  void note_allocated(Thread& thread, Bytes size) {
+  /// The thread has been given device memory, by the driver or else by `pool`.
+  void note_allocated(Thread& thread, Bytes size, Library pool = Library::unknown) {
     if (thread.to_recover > 0) [[unlikely]] {
-      note_recovery(thread, size);
+      note_recovery(thread, size, pool);
     }
   }
 
@@ -53,7 +53,8 @@ class Failures {
   };
 
   void note(Thread& thread, Device& device, report::Culprit culprit, Library library, Bytes size);
-  void note_recovery(Thread& thread, Bytes size);
+  void note_recovery(Thread& thread, Bytes size, Library pool);
+  void hand_over(Library pool);
   void enqueue(Failure failure);
 
   // These require `judging_`.
@@ -65,8 +66,8 @@ class Failures {
   const Records& with_;
   SiteSurvey& sites_;
   ReportFile& file_;
-  const std::function<void()> ask_to_settle_;
-  std::atomic<std::uint64_t> noted_{0}, settled_{0};
+  const std::function<bool()> ask_to_settle_;
+  std::atomic<std::uint64_t> noted_{0}, settled_{0}, waits_{0};
 
   Mutex<> noting_;
   std::deque<Failure> unjudged_;

@@ -28,9 +28,10 @@ void ReportThread::start() {
                    settings::show_signal(signal));
   }
 
-  if (const int error = start_own_thread("corral", [this] { run(); })) {
+  const int error = start_own_thread("corral", [this] { run(); });
+  if (error != 0)
     with_.log.warn("cannot start a thread: {}. The report is written at exit only.", host::error_text(error));
-  }
+  started_ = error == 0;
 }
 
 bool ReportThread::listen_for(int signal) {

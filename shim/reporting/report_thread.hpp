@@ -18,7 +18,8 @@ class ReportThread {
   /// Which thread the signal goes to. Null until it starts, and in a forked child.
   static constinit inline std::atomic<ReportThread*> running{nullptr};
 
-  void wake() { ask(round_now); }
+  /// False if it has not started.
+  bool wake() { return ask(round_now), started_.load(); }
 
   bool in_driver() const { return in_driver_; }
 
@@ -39,6 +40,7 @@ class ReportThread {
   StrayReview& strays_;
   ReportFile& file_;
   std::atomic<unsigned> requests_{0};
+  std::atomic<bool> started_{false};
   std::atomic<bool> in_driver_{false};
   std::atomic<bool> finished_{false};
   std::atomic<int> exit_status_{0};

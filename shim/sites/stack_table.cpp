@@ -50,7 +50,7 @@ report::StackId StackTable::keep(const RawStack& stack, Purpose purpose, Library
   const Owner owner = pool != Library::unknown
                           ? Owner{pool}
                           : identify({places, purpose, std::bind_front(&StackTable::function_at, this)});
-  if (owner.is_cache) return named(fmt::format("{}'s own pool", row_of(owner.library).name), owner);
+  if (owner.is_cache) return of_pool(owner.library);
   for (const report::Frame& place : places) symbols_.note_file(place);
   lock.lock();
 
@@ -75,6 +75,10 @@ report::StackId StackTable::named(const std::string& name, Owner owner) {
   return add(std::hash<std::string>{}(name), {.places = {shared_copy({name})}}, owner);
 }
 
+report::StackId StackTable::of_pool(Library pool) {
+  return named(fmt::format("{}'s own pool", row_of(pool).name), {pool, true});
+}
+
 report::StackId StackTable::add(std::size_t hash, Entry entry, Owner owner) {
   if (const auto known = ids_.find(hash); known != ids_.end()) return known->second;
   if (entries_.size() >= capacity) return 0;
@@ -82,11 +86,6 @@ report::StackId StackTable::add(std::size_t hash, Entry entry, Owner owner) {
   owners_[entries_.size()] = owner;
   if (shortens_ && entries_.size() >= capacity / 4) depth_ = entries_.size() >= capacity / 2 ? 8 : 14;
   return ids_[hash] = static_cast<report::StackId>(entries_.size());
-}
-
-bool StackTable::claim(report::StackId id, Library pool) {
-  if (id == 0 || owner_of(id).is_cache) return false;
-  return !owners_[id].exchange({pool, true}).is_cache;
 }
 
 std::string StackTable::function_at(const report::Frame& place) {

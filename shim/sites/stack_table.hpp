@@ -23,11 +23,12 @@ class StackTable {
 
   // These give 0 if stacks are off or the table is full.
   report::StackId here();
-  /// All growth of one framework's pool has one stack, which names only that. A block of a `pool` is that library's,
-  /// whatever the stack shows.
+  /// A block of a `pool` is that library's, whatever the stack shows.
   report::StackId keep(const RawStack& stack, Purpose purpose = Purpose::other, Library pool = Library::unknown);
   /// A stack of one frame that has only a name.
   report::StackId named(const std::string& name, Owner owner);
+  /// All growth of a library's pool has this one stack, which names only that.
+  report::StackId of_pool(Library pool);
 
   /// In place of 0, for a pool's block whose stack is not kept: it tells only the library.
   static report::StackId blank_for(Library pool) { return static_cast<report::StackId>(pool); }
@@ -39,9 +40,6 @@ class StackTable {
   std::size_t depth() const { return depth_.load(std::memory_order_relaxed); }
 
   Owner owner_of(report::StackId id) const { return owners_[id].load(std::memory_order_relaxed); }
-
-  /// A pool has told of a block in memory that was allocated there. Returns whether that is news.
-  bool claim(report::StackId id, Library pool);
 
   /// `same_call` was taken later in the same runtime call. Where symbols cannot tell which frames of the stack are
   /// the runtime's, those that the two do not share are. Returns the first stack compared that has the same other

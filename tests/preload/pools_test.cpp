@@ -28,6 +28,22 @@ TEST_CASE("the memory around a pool's blocks is that pool's, however it was allo
   }
 }
 
+TEST_CASE("a pool owns only the allocations that its blocks lie in", "[pools]") {
+  const Run run = succeed(steps("repeat=3 { malloc=64M } pool=tiles tell=4M"));
+  const Json ledger = run.report().at("devices/0/ledger");
+  CHECK(bytes_of(ledger, "block-cache", "tiles") == 60 * MiB);
+  CHECK(bytes_of(ledger, "cudaMalloc", "program") == 128 * MiB);
+  CHECK(run.report().only("devices/0/sites", "kind", "cudaMalloc").number("bytes_at_peak") == 128 * MiB);
+}
+
+TEST_CASE("a pool's refusal beside free memory is blamed on that pool", "[pools]") {
+  const auto message = [](const std::string& told) {
+    return Text{succeed(steps("malloc=1G pool=tiles " + told)).report().text("devices/0/out_of_memory/0/message")};
+  };
+  CHECK(message("tell=1G refuse=4M") == Containing{"tiles's pool is full at 1 GiB"});
+  CHECK(message("tell=512M refuse=4M") == Containing{"tiles's pool has 512 MiB unused, but found no piece"});
+}
+
 TEST_CASE("two pools are kept apart, with stacks and without", "[pools]") {
   for (const char* stacks : {"sampled", "off"}) {
     const Run run = succeed(
@@ -60,7 +76,7 @@ TEST_CASE("a pool that keeps most of the GPU unused is the cause of another's fa
 }
 
 TEST_CASE("a pool's refusal is in the report, however soon the program then ends", "[pools]") {
-  for (const std::string ending : {"abort", "_exit=1", "exit=1"}) {
+  for (const std::string ending : {"abort", "_exit=1", "exit=1", "signal=11"}) {
     const Run run = launch(steps("malloc=1G pool=tiles tell=1G refuse=2G " + ending));
     INFO(run.description);
     CHECK(run.report().only("findings", "kind", "out-of-memory").number("bytes") == 2 * GiB);
@@ -68,13 +84,21 @@ TEST_CASE("a pool's refusal is in the report, however soon the program then ends
   }
 }
 
-TEST_CASE("a pool that gets over a refusal leaves no finding, even by _exit", "[pools]") {
-  const Run run = succeed(steps("malloc=1G pool=tiles refuse=2G tell=4M _exit"));
-  CHECK(run.report().list("findings").empty());
-  CHECK(run.report().list("devices/0/out_of_memory").size() == 1);
+TEST_CASE("a program that gets over a failure leaves no finding, however soon it then ends", "[pools]") {
+  for (const std::string script : {"pool=tiles refuse=2G tell=4M _exit", "pool=tiles refuse=2G tell=4M signal=9",
+                                   "try-malloc=15G malloc=1G signal=9"}) {
+    const Run run = launch(steps("malloc=1G " + script));
+    INFO(run.description);
+    CHECK(run.report().list("findings").empty());
+    CHECK(run.report().list("devices/0/out_of_memory").size() == 1);
+  }
 }
 
-TEST_CASE("a pool is not held up while its refusal is printed", "[pools]") {
+TEST_CASE("a pool is not heard on a GPU that has no context", "[pools]") {
+  CHECK(launch(steps("count pool=tiles refuse=1G abort")).printed("corral") == Strings{"-1"});
+}
+
+TEST_CASE("a pool is not held up for ever while its refusal is printed", "[pools]") {
   const Scratch scratch;
   REQUIRE(mkfifo((scratch.path() + "/log").c_str(), 0600) == 0);
   // No one reads the pipe, so whoever prints to it waits for ever.

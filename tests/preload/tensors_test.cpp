@@ -130,6 +130,27 @@ TEST_CASE("where another caller fails beside segments that hold no tensor, the a
   CHECK(Text{event.text("advice")} == Containing{"torch.cuda.empty_cache()"});
 }
 
+TEST_CASE("a failure that PyTorch will not try again is reported", "[tensors]") {
+  if (lacks_python()) return;
+  const Run run =
+      run_python("from stand_in import *\nkept = Tensor(1024)\nlibrary.tensor_in_order(ctypes.c_long(15 << 30))");
+  CHECK(run.report().text("devices/0/out_of_memory/0/call") == "cudaMallocAsync");
+}
+
+TEST_CASE("threads that fail faster than that can be judged each get over it", "[tensors]") {
+  if (lacks_python()) return;
+  const Run run = run_python(R"(from stand_in import *
+kept = Tensor(1024)
+def probe():
+    for step in range(100): library.tensor_new(ctypes.c_long(15 << 30)), library.tensor_new(ctypes.c_long(1 << 20))
+workers = [threading.Thread(target=probe) for index in range(8)]
+for worker in workers: worker.start()
+for worker in workers: worker.join()
+raise SystemExit(1))");
+  CHECK(!run.report().list("devices/0/out_of_memory").empty());
+  CHECK(run.report().where("findings", "kind", "out-of-memory").empty());
+}
+
 TEST_CASE("advice on a cache in pieces names the variable that is in force, with its options", "[tensors]") {
   if (lacks_python()) return;
   const auto advice = [](const Environment& environment) {

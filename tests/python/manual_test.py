@@ -20,7 +20,7 @@ import pytest
 from conftest import BUILD, SOURCE
 
 ON_GPU = os.environ.get("TEST_PLATFORM") == "gpu"
-PROGRAMS = ["trainer", "trainer-mended", "mistakes", "allocation-loop", "staging-loop"]
+PROGRAMS = ["trainer", "trainer-mended", "mistakes", "allocation-loop", "staging-loop", "own-pool"]
 BLOCK = re.compile(r"^```console( gpu)?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 NUMBER = re.compile(r"(\.\w+:\d+)|[-+~]?\d[\d,.]*( (B|[KMGT]iB|[nµum]?s|min)\b)?")
 
