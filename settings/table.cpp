@@ -145,7 +145,8 @@ std::vector<Setting> make_table() {
       row("CORRAL_LOG_FILE", &Settings::log_file, path("stderr"), "The file that messages are appended to"),
       row("CORRAL_POOL", &Settings::pool, on_off, "Serve cudaMalloc from the pool; off only observes"),
       row("CORRAL_POOL_HOST", &Settings::pool_host, choice<HostPool>({"off", "on", "auto"}),
-          "Pool pinned host memory: auto does so once churn has earned it, and on pools blocks up to 4MiB from the first"),
+          "Pool pinned host memory: auto does so once churn has earned it, and on pools blocks up to 4MiB from the "
+          "first"),
       row("CORRAL_FREE", &Settings::free, choice<FreeMode>({"sync", "fence"}),
           "Whether a free waits for the GPU, as the driver's does, or the block's next use does"),
       row("CORRAL_CHUNK_SIZE", &Policy::chunk_size, size_from(pool::page, TiB),

@@ -14,7 +14,9 @@
 namespace corral {
 namespace {
 
-bool hand_over(const std::string& text, char** copy) { return copy != nullptr && (*copy = strdup(text.c_str())) != nullptr; }
+bool hand_over(const std::string& text, char** copy) {
+  return copy != nullptr && (*copy = strdup(text.c_str())) != nullptr;
+}
 
 bool hand_over(report::Report report, char** json) { return hand_over(report::to_json(std::move(report)), json); }
 
@@ -153,7 +155,8 @@ int corral_span_end(int span) {
 }
 
 int corral_span_peak(int span, std::uint64_t* bytes) {
-  return status_of([&] { return bytes != nullptr && Spans::get().with(span, [&](Span& found) { *bytes = found.peak(); }); });
+  return status_of(
+      [&] { return bytes != nullptr && Spans::get().with(span, [&](Span& found) { *bytes = found.peak(); }); });
 }
 
 int corral_span_read(int span, char** json) {

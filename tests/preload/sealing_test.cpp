@@ -32,7 +32,8 @@ Run check_unchanged(const Command& command) {
 TEST_CASE("the library exports its hooks and its own functions, and nothing else", "[sealing]") {
   if (skipped(!support::on_path("nm"), "no nm")) return;
   const Strings names = last_words(succeed({{"nm", "-D", "--defined-only", shim()}}).out, " ");
-  const std::set<std::string> others{"dlsym", "dlclose", "abort", "_exit", "_Exit", "pthread_create", "__asan_default_options"};
+  const std::set<std::string> others{
+      "dlsym", "dlclose", "abort", "_exit", "_Exit", "pthread_create", "__asan_default_options"};
   for (const std::string& name : names) {
     INFO(name);
     const bool is_hook = name.starts_with("cu") && std::isupper(name[2]) != 0;

@@ -191,8 +191,9 @@ TEST_CASE("a process that makes a context and never uses it is found", "[strays]
 }
 
 TEST_CASE("a default that is read and then selected is blamed on the read", "[strays]") {
-  const std::vector<Pattern> chosen_defaults{{"set=3 work thread { read set-read event }", {"error unset-device 0"}},
-                                    {"set=3 work thread { read } thread { set-read event }", {"error unset-device 0"}}};
+  const std::vector<Pattern> chosen_defaults{
+      {"set=3 work thread { read set-read event }", {"error unset-device 0"}},
+      {"set=3 work thread { read } thread { set-read event }", {"error unset-device 0"}}};
   for_each_run(chosen_defaults, [](const Pattern& pattern, const Run& run) {
     CHECK(findings_in(run.report()) == pattern.findings);
     CHECK(run.report().text("findings/0/call") == "cudaGetDevice");

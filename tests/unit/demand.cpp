@@ -9,9 +9,9 @@ namespace unit::thresholds {
 
 struct Loop {
   Bytes threshold() {
- demand.pass_time(now);
- return demand.release_threshold(max_idle);
-}
+    demand.pass_time(now);
+    return demand.release_threshold(max_idle);
+  }
 
   /// Rounds of 10 ms, each with `count` blocks live at once. Returns each threshold that followed a free.
   std::set<Bytes> run(int rounds, int count, Bytes size) {

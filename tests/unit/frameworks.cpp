@@ -4,7 +4,9 @@
 #include "tests/support/catch.hpp"
 
 // The adapter refers to these, and nothing here calls it.
-int corral_pool_allocated(const char* /*pool*/, int /*device*/, const void* /*block*/, std::uint64_t /*size*/) { return -1; }
+int corral_pool_allocated(const char* /*pool*/, int /*device*/, const void* /*block*/, std::uint64_t /*size*/) {
+  return -1;
+}
 int corral_pool_freed(const char* /*pool*/, const void* /*block*/) { return -1; }
 
 namespace unit::frameworks {
@@ -12,7 +14,9 @@ namespace unit::frameworks {
 using namespace corral;
 
 TEST_CASE("Advice on PyTorch's allocator changes one option, and keeps the user's others") {
-  const auto with = [](const char* value) { return pytorch::Options{"NAME", value}.with("expandable_segments", "True"); };
+  const auto with = [](const char* value) {
+    return pytorch::Options{"NAME", value}.with("expandable_segments", "True");
+  };
   CHECK(with("") == "NAME=expandable_segments:True");
   CHECK(with("expandable_segments:False, max_split_size_mb:128") ==
         "NAME=max_split_size_mb:128,expandable_segments:True");
@@ -23,7 +27,9 @@ TEST_CASE("Advice on PyTorch's allocator changes one option, and keeps the user'
 }
 
 TEST_CASE("A library is known by its own files, and not by a name that a path happens to hold") {
-  const auto owner = [](const char* module) { return row_of(identify({std::array{report::Frame{.module = module}}, Purpose::other, {}}).library).name; };
+  const auto owner = [](const char* module) {
+    return row_of(identify({std::array{report::Frame{.module = module}}, Purpose::other, {}}).library).name;
+  };
   CHECK(owner("/env/torch/lib/libtorch_cuda_linalg.so") == "PyTorch");
   CHECK(owner("/env/x.libs/libcublasLt-0a1b2c3d.so.12.4") == "cuBLAS");
   CHECK(owner("/env/cupy/_core/core.cpython-312-x86_64-linux-gnu.so") == "CuPy");

@@ -15,7 +15,9 @@ struct Busy {
   void start_work() {
     CUstream stream = nullptr;
     rig->driver.stream_create(&stream, CU_STREAM_NON_BLOCKING);
-    const auto work = [](void* flag) { wait_until([&] { return static_cast<std::atomic<bool>*>(flag)->load(); }, 1min); };
+    const auto work = [](void* flag) {
+      wait_until([&] { return static_cast<std::atomic<bool>*>(flag)->load(); }, 1min);
+    };
     REQUIRE(rig->driver.launch_host_function(stream, work, &may_end) == CUDA_SUCCESS);
   }
   void finish_work() {
