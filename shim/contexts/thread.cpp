@@ -28,7 +28,7 @@ Context* Thread::context_to_inherit() {
   return meant ? *meant : inherited_context();
 }
 
-report::Culprit Thread::culprit(std::optional<std::string> call) const {
+report::Culprit Thread::culprit(const std::optional<std::string>& call) const {
   return {tid, thread_name(tid), call.value_or("a CUDA call"), precise_now(), stacks_.here(), started_by, !call};
 }
 

@@ -30,7 +30,7 @@ class Thread {
   static Context* context_to_inherit();
 
   /// This thread, here and now. Without a `call`, that has yet to be named.
-  report::Culprit culprit(std::optional<std::string> call = {}) const;
+  report::Culprit culprit(const std::optional<std::string>& call = {}) const;
 
   /// This thread, and the place of its call.
   pool::Tag tag(Purpose purpose) { return {static_cast<std::uint32_t>(tid), sites_.here(purpose)}; }

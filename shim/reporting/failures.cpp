@@ -12,13 +12,13 @@ constexpr std::size_t most_threads = 64;
 
 }  // namespace
 
-void Failures::note_failed_call(Thread& thread, Device& device, std::string call, Bytes size) {
+void Failures::note_failed_call(Thread& thread, Device& device, const std::string& call, Bytes size) {
   const NoCancel no_cancel;
   if (call == row_of(Kind::device).resource.call || call == row_of(Kind::physical).resource.call) {
     const Attribution::Entry asker = device.attribution.of(Kind::device, thread.tag(Purpose::device_memory).stack);
     if (asker.holds_blocks && row_of(asker.library).retries) return file_.note_change();
   }
-  report::Culprit culprit = thread.culprit(std::move(call));
+  report::Culprit culprit = thread.culprit(call);
   const Owner caller = with_.stacks.owner_of(culprit.stack);
   note(thread, device, std::move(culprit), caller.library, size);
   settle();

@@ -17,7 +17,7 @@ class Failures {
       : with_(records), sites_(sites), file_(file), ask_to_settle_(std::move(ask_to_settle)) {}
 
   /// A driver call has failed. The program may crash next, so this settles it at once.
-  void note_failed_call(Thread& thread, Device& device, std::string call, Bytes size);
+  void note_failed_call(Thread& thread, Device& device, const std::string& call, Bytes size);
 
   /// A library's pool has refused a block.
   void note_refusal(Thread& thread, Device& device, Library pool, Bytes size);

@@ -105,7 +105,13 @@ TEST_CASE("no scenario can tell that the pool is there", "[parity][gpu]") {
   }
 }
 
-TEST_CASE("nor can those that take two GPUs", "[parity][gpu]") {
+TEST_CASE("holes do not pile up with the size of the GPU", "[parity]") {
+  if (skipped(on_gpu(), "it sets the simulated GPU's size") || skipped_under_emulator()) return;
+  const Run run = succeed(preloaded({scenarios(), "parity/room-for-results"}, {{"CUDA_SIM_MEMORY", "140G"}}));
+  CHECK(run.printed("results fill the device, but for 768 MiB") == Strings{"yes"});
+}
+
+TEST_CASE("no scenario that takes two GPUs can tell that the pool is there", "[parity][gpu]") {
   if (skipped_without_gpu() || skipped(gpu_count() < 2, "the parity scenarios for two GPUs need two")) return;
   Strings names = parity_scenarios();
   std::erase_if(names, std::not_fn(needs_two_gpus));
