@@ -126,7 +126,7 @@ void Pool::note_miss(const Request& request, Time now) {
 
 // Waste is risked only on a loop's own memory, while the device has room, and until holes pile up.
 [[gnu::noinline]] Bytes Pool::may_trap() const {
-  constexpr Bytes most_holes = 384 * MiB;
+  const Bytes most_holes = std::min(margin_for(account_.most_allocated), 384 * MiB);
   const Bytes holes = account_.statistics.inactive_split_bytes.of(SizeClass::large).current;
   if (!demand_.earns_sharing() || holes > std::max(most_holes, policy_.max_split)) return 0;
   const Bytes bound = std::min(account_.max_waste, std::min(demand_.churn(), room_ / 2) + account_.trappable_in_small);

@@ -251,23 +251,27 @@ void stream_ordered() {
 void own_pool() {
   must(launch_nothing());
   const CUmemPoolProps properties{.allocType = CU_MEM_ALLOCATION_TYPE_PINNED, .location = gpu};
-  for (int life = 0; life < 2; ++life) {
+  const auto churned_pool = [&] {
     cudaMemPool_t pool = nullptr;
     must(cuMemPoolCreate(&pool, &properties));
     churn_in_order(64 * mib, pool);
     show_pool("as it comes", pool);
     churn_in_order(64 * mib, pool);
+    return pool;
+  };
+  show("destroy", cuMemPoolDestroy(churned_pool()));
 
-    void* survivor = nullptr;
-    must(cudaMallocFromPoolAsync(&survivor, bytes, pool, nullptr));
-    must(launch_fill(survivor, bytes, 1));
-    show("destroy", cuMemPoolDestroy(pool));
-    // Long enough for what was kept to be due back.
-    std::this_thread::sleep_for(std::chrono::milliseconds(life * 700));
-    tell("its block outlives it", holds(survivor, bytes, 1));
-    show("free", cudaFreeAsync(survivor, nullptr));
-    show("wait", cudaStreamSynchronize(nullptr));
-  }
+  // This comes last. Once such a block is freed, driver 580 reads freed host memory in later waits.
+  cudaMemPool_t pool = churned_pool();
+  void* survivor = nullptr;
+  must(cudaMallocFromPoolAsync(&survivor, bytes, pool, nullptr));
+  must(launch_fill(survivor, bytes, 1));
+  show("destroy", cuMemPoolDestroy(pool));
+  // Long enough for what was kept to be due back.
+  std::this_thread::sleep_for(std::chrono::milliseconds(700));
+  tell("its block outlives it", holds(survivor, bytes, 1));
+  show("free", cudaFreeAsync(survivor, nullptr));
+  show("wait", cudaStreamSynchronize(nullptr));
 }
 
 void free_memory_returns() {
