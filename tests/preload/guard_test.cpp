@@ -226,6 +226,13 @@ TEST_CASE("a tensor's free does not wait, and a graph keeps the tensors that it 
   CHECK(findings_in(run.report()) == none);
 }
 
+TEST_CASE("a tensor that a graph keeps ends once in the trace, with its context", "[guard]") {
+  const Run run = succeed(
+      with_pytorch("work in-graph { tensor=1K write-at=0 delete-tensor } sync reset", {{"CORRAL_TRACE", "calls"}}));
+  CHECK(Text{run.files.at("calls")} == Containing{",contextDestroy,"});
+  CHECK(run.files.at("calls").find(",cudaFree,") == std::string::npos);
+}
+
 TEST_CASE("a kernel that is given a freed tensor faults; under strict, however soon its pages are reused", "[guard]") {
   const std::string churn = " repeat=300 { tensor=1K innocent delete-tensor } tensor=1K";
   for (const Run& run : launch_all({with_pytorch("tensor=1K dangle delete-tensor read-at=0 try-sync"),
