@@ -165,15 +165,18 @@ void room_for_results() {
 /// Keeps one in twenty of many blocks that may have come to share chunks.
 void room_after_crumbs() {
   std::mt19937_64 random(2);
-  const std::size_t available = free_memory();
+  std::size_t available = 0, total = 0;
+  must(cudaMemGetInfo(&available, &total));
   churn_an_eighth(available, random);
   std::vector<char*> blocks(available / 4 / (4 * page));
   for (char*& block : blocks) block = allocate(4 * page);
   for (std::size_t index = 0; index < blocks.size(); ++index) {
     if (index % 20 != 0) must(cudaFree(blocks[index]));
   }
+  // Holes may take a sixteenth of the device. With the crumbs, that is more than 8% of what a small one has free.
+  const std::size_t promised = available - total / 16 - (blocks.size() / 20 + 2) * 4 * page;
   void* block = nullptr;
-  show("92% after keeping crumbs", cudaMalloc(&block, percent_of(available, 92)));
+  show("the rest, after keeping crumbs", cudaMalloc(&block, std::min(percent_of(available, 92), promised)));
 }
 
 const Registration registrations[] = {
