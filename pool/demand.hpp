@@ -12,6 +12,13 @@ namespace corral::pool {
 /// What is allowed beyond `bytes` in use, since blocks of several sizes never pack exactly.
 constexpr Bytes margin_for(Bytes bytes) { return bytes / 16 + 48 * MiB; }
 
+/// Takes up to `most` out of `from`, and returns how much.
+constexpr Bytes take(Bytes& from, Bytes most) {
+  const Bytes taken = std::min(from, most);
+  from -= taken;
+  return taken;
+}
+
 class Demand {
  public:
   explicit Demand(Time idle_time) : idle_time_(idle_time) {}
@@ -77,12 +84,6 @@ class Demand {
   }
 
  private:
-  static Bytes take(Bytes& from, Bytes most) {
-    const Bytes taken = std::min(from, most);
-    from -= taken;
-    return taken;
-  }
-
   Time idle_time_;
   Time window_end_{};
   Time peak_end_{};

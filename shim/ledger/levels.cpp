@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "pool/demand.hpp"
+
 namespace corral {
 namespace {
 
+using pool::take;
 using report::EntryKind;
 
 const pool::Account& account_of(const Accounts& accounts, Kind kind) { return accounts[index_of(kind)]; }
@@ -17,13 +20,6 @@ Bytes live_bytes(const Accounts& accounts, Kind kind) {
   Bytes bytes = 0;
   for (const pool::Site& site : account.sites.all()) bytes += site.paged_bytes;
   return bytes;
-}
-
-/// Takes up to `most` out of `from`, and returns how much.
-Bytes take(Bytes& from, Bytes most) {
-  const Bytes taken = std::min(from, most);
-  from -= taken;
-  return taken;
 }
 
 }  // namespace

@@ -30,9 +30,9 @@ void Span::note(const Place& place, Owner owner, const pool::Event& event) {
   const auto block = event.is_free ? live_.find({place, event.address}) : live_.end();
   if (event.is_free ? block == live_.end() : ended_) return;
   Level& level = levels_[place.device];
-  Tally& tally = tallies_.try_emplace(place, Tally{owner}).first->second;
+  Tally& tally = tallies_[place];
   save(tally, level);
-  const bool counts = row_of(place.kind).entry && !may_be_pool(place, tally.owner);
+  const bool counts = row_of(place.kind).entry && !may_be_pool(place, owner);
   if (event.is_free) {
     --tally.count;
     tally.bytes -= block->second;

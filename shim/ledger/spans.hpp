@@ -18,7 +18,6 @@ class Span {
     auto operator<=>(const Place&) const = default;  // NOLINT(modernize-use-nullptr): it sees a 0 in here.
   };
   struct Tally {
-    Owner owner;
     std::uint64_t count = 0, count_at_peak = 0;
     Bytes bytes = 0, bytes_at_peak = 0;
     std::uint64_t peak_number = 0;  ///< Which of its device's peaks those figures are of.

@@ -1,5 +1,5 @@
-// The two functions of corral.h by which a pool tells of its blocks. It may do so under its own lock, so nothing here
-// reads symbols or writes a file.
+// The two functions of corral.h by which a pool tells of its blocks. It may do so under its own lock, so reading
+// symbols and writing the report are left to corral's thread, where there is one.
 #include "shim/frameworks/telling.hpp"
 #include "shim/process/entering.hpp"
 #include "shim/stacks/python.hpp"
