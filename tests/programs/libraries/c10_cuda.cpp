@@ -3,11 +3,13 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <mutex>
 
 #include "tests/programs/libraries/c10.hpp"
 
 namespace {
 
+std::mutex allocating;
 char* unused = nullptr;
 std::size_t left = 0;
 
@@ -23,11 +25,14 @@ bool is_uncached() {
 
 extern "C" void* tensor_new(std::int64_t size) {
   if (void* block = nullptr; is_uncached()) return cudaMalloc(&block, size) == cudaSuccess ? block : nullptr;
+  const std::lock_guard lock(allocating);
   if (const auto wanted = static_cast<std::size_t>(size); wanted > left) {
     const std::size_t segment = std::max(wanted, std::size_t{64} << 20);
-    for (int tries = 1; cudaMalloc(reinterpret_cast<void**>(&unused), segment) != cudaSuccess; ++tries) {
+    void* fresh = nullptr;
+    for (int tries = 1; cudaMalloc(&fresh, segment) != cudaSuccess; ++tries) {
       if (tries == 2) return c10::reportOutOfMemoryToProfiler(size, 0, 0, {}), nullptr;
     }
+    unused = static_cast<char*>(fresh);
     left = segment;
   }
   left -= size;
