@@ -78,6 +78,7 @@ struct Account {
   /// Books a live allocation to another site.
   void retag(Event event, std::uint32_t stack) {
     sites.make_room(stack);
+    event.born = sites.peaks();
     for (const bool is_free : {true, false}) {
       event.is_free = is_free;
       sites.note(event);

@@ -6,7 +6,7 @@ Arena::~Arena() {
   for (auto& [address, chunk] : chunks_) {
     for (Block* block = chunk.first; block != nullptr && chunk.active > 0; block = block->after) {
       if (block->state == BlockState::live || block->state == BlockState::freeing) {
-        account_.count({{}, block->address, block->requested, block->tag, true}, chunk.size_class);
+        account_.count({{}, block->address, block->requested, block->tag, true, block->born}, chunk.size_class);
         make_pending(*block);
       }
       const bool active = block->state == BlockState::pending;

@@ -33,6 +33,7 @@ struct Block {
   Block* next = nullptr;
   std::uint64_t serial = 0;  ///< Never repeats within an account.
   Tag tag;
+  std::uint32_t born = 0;  ///< As in its events.
   BlockState state = BlockState::free;
   bool exported = false;  ///< It was given to another process, or cannot be reused for another reason.
   bool sync_memops = false;

@@ -176,10 +176,11 @@ Bytes Pool::demanded_by(const Block& block) const {
   return policy_.block_size(block.requested);
 }
 
-void Pool::note_allocation(const Block& block, Time now) {
+void Pool::note_allocation(Block& block, Time now) {
   demand_.note_allocation(demanded_by(block));
   const Bytes allocated = account_.statistics.allocated_bytes.all.current;
   if (allocated > account_.most_allocated) account_.most_allocated = allocated;
+  block.born = account_.sites.peaks();
   account_.note({now, block.address, block.requested, block.tag}, block.chunk->size_class);
   assert(account_.trappable() <= account_.max_waste && account_.statistics.adds_up());
 }
@@ -206,7 +207,7 @@ void Pool::note_free(Block& block, Caller caller) {
     ++account_.health.puts;
     ++account_.health.evictions;
   }
-  account_.note({caller.now, block.address, block.requested, {caller.tag.thread, block.tag.stack}, true},
+  account_.note({caller.now, block.address, block.requested, {caller.tag.thread, block.tag.stack}, true, block.born},
                 block.chunk->size_class);
   arena_->make_pending(block);
 }

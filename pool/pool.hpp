@@ -183,7 +183,7 @@ class Pool {
   bool is_surplus(const Chunk& oldest);
   bool is_overdue(const Chunk& oldest, Time now) const;
   bool has_unwanted(Time now);
-  void note_allocation(const Block& block, Time now);
+  void note_allocation(Block& block, Time now);
   void note_room(Bytes room);
   void note_free(Block& block, Caller caller);
 

@@ -1,32 +1,86 @@
 #include "pool/sites.hpp"
 
+#include <utility>
+
 #include "host/startup.hpp"
 
 namespace corral::pool {
 
-void Growth::note(const Round& round) {
-  if (rounds == 0 || round.progress != last.progress) {
-    if (sampled == samples.size()) {
-      sampled /= 2;
-      stride *= 2;
-      for (std::size_t index = 0; index < sampled; ++index) samples[index] = samples[2 * index];
-    }
-    if (rounds++ % stride == 0) samples[sampled++] = round.progress;
-  }
-  last = round;
-  if (rounds == 1) first = round;
-}
-
+// A stack that has taken over a dead one's slot takes over its site. Should that have come alive meanwhile, the two
+// share it until it is empty.
 [[gnu::noinline]] void Sites::add(std::uint32_t stack) {
-  if (stack >= places_.size()) places_.resize(stack + 1);
-  growths_.resize(sites_.size() + 1);
-  sites_.push_back({.stack = stack});
-  places_[stack] = static_cast<std::uint32_t>(sites_.size());
+  const Site fresh{.stack = stack, .group = place_of_group(course->group_of ? course->group_of(stack) : 0)};
+  const std::uint32_t slot = slot_of(stack);
+  if (slot >= places_.size()) places_.resize(slot + 1);
+  if (places_[slot] == 0) {
+    pasts_.resize(sites_.size() + 1);
+    sites_.push_back(fresh);
+    places_[slot] = static_cast<std::uint32_t>(sites_.size());
+  } else if (Site& site = sites_[places_[slot] - 1]; site.count == 0 && site.bytes == 0) {
+    site = fresh;
+    pasts_[places_[slot] - 1] = {};
+  }
 }
 
-[[gnu::noinline]] void Sites::grow(Site& site) {
-  site.most_count = site.count;
-  growths_[&site - sites_.data()].note({progress->now(), now(), site.count, site.bytes});
+std::uint8_t Sites::place_of_group(std::uint8_t id) {
+  auto group = std::find_if(groups_.begin(), groups_.end(), [&](const Group& each) { return each.id == id; });
+  if (group == groups_.end()) group = groups_.insert(group, {id});
+  return static_cast<std::uint8_t>(group - groups_.begin());
+}
+
+void Sites::set_aside(std::uint8_t id) {
+  Group& group = groups_[place_of_group(id)];
+  if (std::exchange(group.is_in_use, false)) add_to_use(-group.taken.bytes);
+}
+
+[[gnu::noinline]] void Sites::note_floor(Site& site) {
+  Floor& floor = pasts_[&site - sites_.data()].floor;
+  floor.note({course->progress.now(), now(), site.count, site.bytes, site.made});
+  site.floor = floor.level();
+}
+
+[[gnu::noinline]] void Sites::note_largest(Site& site, Bytes size) {
+  Bytes& before = pasts_[&site - sites_.data()].largest_before_spike;
+  if (Past::is_spike(site, size)) before = site.largest;
+  site.largest = size;
+}
+
+void Sites::charge(std::uint32_t stack, std::int64_t growth) {
+  Site& site = changing(stack);
+  const auto size = static_cast<Bytes>(std::abs(growth));
+  if (growth < 0) return fall(site, groups_[site.group], size, size);
+  if (site.bytes + site.count != site.floor) note_floor(site);
+  rise(site, groups_[site.group], size, size);
+}
+
+void Sites::note_garbage(const Event& event, std::uint64_t collection) {
+  Past::Garbage& garbage = pasts_[places_[slot_of(event.tag.stack)] - 1].garbage;
+  if (std::exchange(garbage.latest_collection, collection) != collection) {
+    ++garbage.collections;
+    garbage.in_latest = 0;
+  }
+  ++garbage.frees;
+  garbage.most_in_one = std::max(garbage.most_in_one, garbage.in_latest += event.size);
+}
+
+void Sites::restart() {
+  for (Site& site : sites_) site.taken.restart();
+  for (Group& group : groups_) group.taken.restart();
+}
+
+[[gnu::noinline]] void Sites::note_freed_since_peak(Event event) {
+  if (const std::uint32_t number = peaks(); std::exchange(freed_since_, number) != number) {
+    for (Event& freed : freed_) freed.size = 0;
+  }
+  if (event.size <= freed_.back().size) return;
+  for (Event& freed : freed_) {
+    if (event.size > freed.size) std::swap(event, freed);
+  }
+}
+
+std::span<const Event> Sites::freed_since_peak() const {
+  const auto* end = std::find_if(freed_.begin(), freed_.end(), [](const Event& freed) { return freed.size == 0; });
+  return {freed_.begin(), freed_since_ == peaks() ? end : freed_.begin()};
 }
 
 }  // namespace corral::pool

@@ -1,12 +1,13 @@
-// What each call site has allocated and not freed: now, at the peak, and as it grew.
+// What each call site has allocated and not freed: now, at the peaks, and on its way there.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
-#include <span>
-#include <vector>
+#include <functional>
 
 #include "pool/event.hpp"
+#include "pool/floor.hpp"
 #include "pool/policy.hpp"
 
 namespace corral::pool {
@@ -23,90 +24,187 @@ class Progress {
   std::atomic<std::uint64_t> ticks_{0};
 };
 
-/// The rounds in which a site had more allocations than ever before. Progress divides one round from the next.
-struct Growth {
-  struct Round {
-    std::uint64_t progress = 0;
-    Time time{};
-    std::uint64_t count = 0;
-    Bytes bytes = 0;
-  };
+/// What the accounts of one device share.
+struct Course {
+  alignas(64) Progress progress;                    // Every launch writes to it.
+  alignas(64) std::atomic<std::uint32_t> peaks{0};  ///< Rises when its memory in use, of all kinds, is at a new high.
+  std::function<std::uint8_t(std::uint32_t stack)> group_of;
+};
 
-  void note(const Round& round);
+/// The least and the most over a stretch of time.
+struct Range {
+  void take_in(Range other) { *this = {std::min(least, other.least), std::max(most, other.most)}; }
 
-  std::uint64_t rounds = 0;
-  Round first, last;
-  std::array<std::uint64_t, 32> samples{};  ///< The progress at every `stride`th round.
-  std::size_t sampled = 0;
-  std::uint64_t stride = 1;
+  Bytes least = 0;
+  Bytes most = 0;
+};
+
+/// What some allocations take of the device.
+struct Taken {
+  void rise(Bytes size) { range.most = std::max(range.most, bytes += size); }
+  void fall(Bytes size) { range.least = std::min(range.least, bytes -= size); }
+  void restart() { range = {bytes, bytes}; }
+
+  Bytes bytes = 0;
+  Range range;  ///< Since the restart.
+};
+
+/// A site's figures at a peak. Nothing is copied at a new one: a site saves its own when it first changes after it.
+struct AtPeak {
+  std::uint64_t number = 0;  ///< Of that peak.
+  std::uint64_t count = 0;
+  Bytes bytes = 0;
 };
 
 struct Site {
+  std::uint64_t frees() const { return made - count; }
+
   std::uint32_t stack = 0;
   std::uint32_t thread = 0;  ///< The latest to allocate here.
+  std::uint8_t group = 0;
   std::uint64_t count = 0;
-  Bytes bytes = 0;
-  Bytes paged_bytes = 0;  ///< Rounded as the driver rounds.
+  Bytes bytes = 0;  ///< As they were asked for.
+  Taken taken;
+  std::uint64_t made = 0;
   std::uint64_t most_count = 0;
-  std::uint64_t peak_number = 0;  ///< Which peak the next two were saved for.
-  std::uint64_t count_at_peak = 0;
-  Bytes bytes_at_peak = 0;
+  Bytes largest = 0;        ///< Of its requests.
+  std::uint64_t floor = 0;  ///< The level of its past's.
+  AtPeak at_own_peak;       ///< Of this kind's requested bytes.
+  AtPeak at_peak;           ///< Of the device; its bytes are those taken.
 };
 
-/// Nothing is copied at a new peak. A site saves its own figures when it first changes after one.
+/// What a site seldom touches.
+struct Past {
+  /// A request is a spike if the site is well known, and has never made one nearly as large.
+  static bool is_spike(const Site& site, Bytes size) { return site.made >= 8 && size / 4 >= site.largest; }
+
+  Floor floor;
+  Bytes largest_before_spike = 0;  ///< 0 unless its largest request was one.
+
+  /// Frees by a garbage collector.
+  struct Garbage {
+    std::uint64_t frees = 0, collections = 0, latest_collection = 0;
+    Bytes in_latest = 0, most_in_one = 0;
+  } garbage;
+};
+
 class Sites {
  public:
-  /// Must come before a stack's first event, so that `note` allocates nothing.
+  /// The sites of one owner.
+  struct Group {
+    std::uint8_t id = 0;
+    bool is_in_use = true;  ///< Or else it is a pool's own memory, whose blocks are counted elsewhere.
+    std::uint64_t count = 0;
+    Taken taken;
+  };
+
+  /// Must come before a stack's first event, so that `note` cannot fail.
   void make_room(std::uint32_t stack) {
-    if (stack >= places_.size() || places_[stack] == 0) [[unlikely]] {
+    if (const Site* site = find(stack); site == nullptr) [[unlikely]] {
       add(stack);
     }
   }
 
   void note(const Event& event) {
-    Site& site = sites_[places_[event.tag.stack] - 1];
-    if (site.peak_number != peaks_) save(site);
-    const Bytes paged = driver_size(event.size);
+    const Bytes taken = are_paged ? driver_size(event.size) : event.size;
+    Site& site = changing(event.tag.stack);
+    Group& group = groups_[site.group];
     if (event.is_free) {
+      if (event.born != site.at_peak.number) note_freed_since_peak(event);
       --site.count;
-      site.bytes -= event.size;
-      site.paged_bytes -= paged;
-      return;
+      --group.count;
+      return fall(site, group, event.size, taken);
     }
+    if (site.bytes + site.count != site.floor) note_floor(site);
+    if (event.size > site.largest) note_largest(site, event.size);
     site.thread = event.tag.thread;
-    site.bytes += event.size;
-    site.paged_bytes += paged;
-    ++site.count > site.most_count ? grow(site) : progress->advance();
+    ++site.made;
+    ++group.count;
+    ++site.count > site.most_count ? void(site.most_count = site.count) : course->progress.advance();
+    rise(site, group, event.size, taken);
   }
 
-  /// The sum of all sites is now at its highest.
-  void mark_peak() { ++peaks_; }
+  /// Bytes that belong to no allocation. Requires room.
+  void charge(std::uint32_t stack, std::int64_t growth);
 
+  /// The free that was just noted was a garbage collector's, in its `collection`th round.
+  void note_garbage(const Event& event, std::uint64_t collection);
+
+  /// Takes a group out of the memory in use, from now on.
+  void set_aside(std::uint8_t id);
+
+  /// The sum of all these sites is now at its highest.
+  void mark_peak() { ++own_peaks_; }
+
+  /// Begins a new stretch, for the ranges of sites and groups.
+  void restart();
+
+  const Site* find(std::uint32_t stack) const {
+    const std::uint32_t place = slot_of(stack) < places_.size() ? places_[slot_of(stack)] : 0;
+    return place != 0 && sites_[place - 1].stack == stack ? &sites_[place - 1] : nullptr;
+  }
   std::span<const Site> all() const { return sites_; }
-  /// A copy, with its figures at the peak filled in.
-  Site with_peak(Site site) const {
-    if (site.peak_number != peaks_) save(site);
-    return site;
-  }
+  std::span<const Group> groups() const { return groups_; }
   /// Requires one of `all()`.
-  const Growth& growth_of(const Site& site) const { return growths_[&site - sites_.data()]; }
+  const Past& past_of(const Site& site) const { return pasts_[&site - sites_.data()]; }
 
-  Progress* progress = &own_progress_;  ///< A device has one for all its kinds.
+  /// A copy, with its figures at the peaks filled in.
+  Site with_peaks(Site site) const { return save_peaks(site), site; }
+
+  /// The largest of the blocks that were alive at the device's peak, and have been freed.
+  std::span<const Event> freed_since_peak() const;
+
+  /// What an allocation that is made now has as `born`.
+  std::uint32_t peaks() const { return course->peaks.load(std::memory_order_relaxed); }
+
+  static constexpr std::size_t most_blocks = 8;
+
+  // These are set before the first event.
+  Course* course = &own_course_;
+  std::atomic<Bytes>* in_use = &own_in_use_;  ///< The groups' sum, where it can be read without a lock.
+  bool are_paged = false;                     ///< The driver rounds these allocations.
 
  private:
-  void add(std::uint32_t stack);
-  void grow(Site& site);
-  void save(Site& site) const {
-    site.peak_number = peaks_;
-    site.count_at_peak = site.count;
-    site.bytes_at_peak = site.bytes;
+  Site& changing(std::uint32_t stack) {
+    Site& site = sites_[places_[slot_of(stack)] - 1];
+    return save_peaks(site), site;
+  }
+  void save_peaks(Site& site) const {
+    if (site.at_own_peak.number != own_peaks_) site.at_own_peak = {own_peaks_, site.count, site.bytes};
+    if (const std::uint32_t number = peaks(); site.at_peak.number != number)
+      site.at_peak = {number, site.count, site.taken.bytes};
+  }
+  void rise(Site& site, Group& group, Bytes bytes, Bytes taken) {
+    site.bytes += bytes;
+    site.taken.rise(taken);
+    group.taken.rise(taken);
+    if (group.is_in_use) add_to_use(taken);
+  }
+  void fall(Site& site, Group& group, Bytes bytes, Bytes taken) {
+    site.bytes -= bytes;
+    site.taken.fall(taken);
+    group.taken.fall(taken);
+    if (group.is_in_use) add_to_use(-taken);
+  }
+  void add_to_use(Bytes bytes) const {
+    in_use->store(in_use->load(std::memory_order_relaxed) + bytes, std::memory_order_relaxed);
   }
 
-  std::vector<std::uint32_t> places_;  // By stack: one more than its index in the next two.
+  void add(std::uint32_t stack);
+  std::uint8_t place_of_group(std::uint8_t id);
+  void note_floor(Site& site);
+  void note_largest(Site& site, Bytes size);
+  void note_freed_since_peak(Event event);
+
+  std::vector<std::uint32_t> places_;  // By a stack's slot: one more than its index in the next two.
   std::vector<Site> sites_;
-  std::vector<Growth> growths_;
-  std::uint64_t peaks_ = 0;
-  Progress own_progress_;
+  std::vector<Past> pasts_;
+  std::vector<Group> groups_;
+  std::uint64_t own_peaks_ = 0;
+  std::array<Event, most_blocks> freed_{};  // The largest first.
+  std::uint32_t freed_since_ = 0;           // The number of their peak.
+  std::atomic<Bytes> own_in_use_{0};
+  Course own_course_;
 };
 
 }  // namespace corral::pool

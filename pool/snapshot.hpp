@@ -13,6 +13,7 @@ struct BlockView {
   Bytes requested = 0;
   BlockState state = BlockState::free;  ///< Never `freeing`: such a block is still the program's.
   Tag tag;
+  std::uint32_t born = 0;
 };
 
 struct ChunkView {
@@ -28,7 +29,8 @@ inline ChunkView view_of(const Chunk& chunk) {
   for (const Block* block = chunk.first; block != nullptr; block = block->after) {
     const BlockState state = block->state == BlockState::freeing ? BlockState::live : block->state;
     const bool held = state == BlockState::live || state == BlockState::pending;
-    view.blocks.push_back({block->address, block->size, held ? block->requested : 0, state, held ? block->tag : Tag{}});
+    view.blocks.push_back(
+        {block->address, block->size, held ? block->requested : 0, state, held ? block->tag : Tag{}, block->born});
   }
   return view;
 }

@@ -41,6 +41,7 @@ struct DefaultBinding {
   bool made_context = false;
   bool asked_first = false;  ///< It had called cudaGetDevice, so it may have known where it was going.
   bool chose_later = false;
+  bool is_frameworks = false;          ///< A framework's own thread, which the program cannot make choose.
   Activity activity = Activity::none;  ///< Its own, while bound by default.
   Bytes allocated = 0;
   /// This is no binding: the culprit read the default device, and a thread then chose that.

@@ -21,6 +21,7 @@ struct Frame {
   std::string module;
   std::uint64_t offset = 0;
   std::string build_id;
+  std::string scope;  ///< The class of a Python method.
 };
 
 enum class Severity : std::uint8_t { note, warning, error };
@@ -48,11 +49,13 @@ inline constexpr const char* out_of_bounds = "out-of-bounds";
 inline constexpr const char* use_after_free = "use-after-free";
 inline constexpr const char* device_fault = "device-fault";
 inline constexpr const char* stale_device = "stale-device";
+inline constexpr const char* garbage = "garbage";
+inline constexpr const char* still_registered = "still-registered";
 
-inline constexpr std::array all{unset_device,         late_set_device, idle_context, unexpected_device, foreign_context,
-                                double_free,          invalid_free,    live_at_exit, steady_growth,     out_of_memory,
-                                late_visible_devices, fork_after_init, slow_free,    stuck_call,        out_of_bounds,
-                                use_after_free,       device_fault,    stale_device};
+inline constexpr std::array all{
+    unset_device,  late_set_device, idle_context,  unexpected_device,    foreign_context, double_free,     invalid_free,
+    live_at_exit,  steady_growth,   out_of_memory, late_visible_devices, fork_after_init, slow_free,       stuck_call,
+    out_of_bounds, use_after_free,  device_fault,  stale_device,         garbage,         still_registered};
 }  // namespace kind
 
 /// A thread, at the call that a finding is about.
@@ -138,6 +141,12 @@ struct Finding {
   std::vector<Frame> python_stack;
   std::vector<Frame> started_by;
   std::vector<Frame> python_started_by;
+
+  /// Whether it is shown in full, unasked. Most notes are not.
+  bool is_urgent() const {
+    return severity > Severity::note || trend || kind == kind::slow_free || kind == kind::stuck_call ||
+           kind == kind::garbage || kind == kind::still_registered;
+  }
 };
 
 }  // namespace corral::report

@@ -34,7 +34,8 @@ struct ForeignJson : BadReport {
   ForeignJson() : BadReport("is JSON, but not a corral report") {}
 };
 
-/// A brief reading leaves out each device's timeline, recent calls and chunks, which are most of a report.
+/// A brief reading leaves out each device's history, timeline, recent calls, chunks and segments, which are most of a
+/// report.
 enum class Detail : std::uint8_t { brief, full };
 
 /// Takes the bytes of a file in any encoding that `plain_text` knows. Unknown keys are passed over, and a missing

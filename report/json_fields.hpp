@@ -15,6 +15,7 @@ inline constexpr std::array<std::string_view, 2> recent_call_names{"cudaMalloc",
 
 void fields(auto& visit, Frame& frame) {
   visit("function", frame.function);
+  visit("scope", frame.scope);
   visit("file", frame.file);
   visit("line", frame.line);
   visit("module", frame.module);
@@ -188,6 +189,38 @@ void fields(auto& visit, Ledger& ledger) {
   visit("entries", ledger.entries);
 }
 
+void fields(auto& visit, Holdings::Holder& holder) {
+  visit("kind", holder.kind);
+  visit("library", holder.library);
+  visit("stack", holder.stack);
+  visit("count", holder.count);
+  visit("bytes", holder.bytes);
+}
+
+void fields(auto& visit, Holdings& holdings) {
+  visit("time", holdings.time);
+  visit("total_bytes", holdings.total_bytes);
+  visit("estimated", holdings.estimated);
+  visit("holders", holdings.holders);
+  visit("largest_blocks", holdings.largest_blocks);
+}
+
+void fields(auto& visit, History::Series& series) {
+  visit("kind", series.kind);
+  visit("library", series.library);
+  visit("stack", series.stack);
+  visit("first", series.first);
+  visit("least", series.least);
+  visit("most", series.most);
+}
+
+void fields(auto& visit, History& history) {
+  visit("times", history.times);
+  visit("total", history.total);
+  visit("rows", history.rows);
+  visit("sites", history.sites);
+}
+
 void fields(auto& visit, Site& site) {
   visit("kind", site.kind);
   visit("library", site.library);
@@ -226,6 +259,7 @@ void fields(auto& visit, OutOfMemory& event) {
   visit("ledger", event.ledger);
   visit("sites", event.sites);
   visit("holders", event.holders);
+  visit("moment", event.moment);
 }
 
 void fields(auto& visit, Outside& outside) {
@@ -286,6 +320,8 @@ void fields(auto& visit, Device& device) {
   visit("name", device.name);
   visit("total_bytes", device.total_bytes);
   visit("ledger", device.ledger);
+  visit("peak", device.peak);
+  visit("end", device.end);
   visit("sites", device.sites);
   visit("contexts", device.contexts);
   visit("health", device.health);
@@ -296,9 +332,11 @@ void fields(auto& visit, Device& device) {
   visit("holders", device.holders);
   visit("peak_holders", device.peak_holders);
   visit("out_of_memory", device.out_of_memory);
+  visit("history", device.history);
   visit("timeline", device.timeline);
   visit("recent_calls", device.recent_calls);
   visit("chunks", device.chunks);
+  visit("segments", device.segments);
 }
 
 void fields(auto& visit, CallCount& calls) {
@@ -347,6 +385,7 @@ void fields(auto& visit, HostMemory& memory) {
 void fields(auto& visit, Phase& phase) {
   visit("time", phase.time);
   visit("name", phase.name);
+  visit("peak_bytes", phase.peak_bytes);
 }
 
 void fields(auto& visit, Stack& stack) {

@@ -51,6 +51,7 @@ class Reader {
     }
     Reader reader(json);
     fields(reader, value);
+    if constexpr (std::is_same_v<Value, History>) expect(value.is_whole(), "of one length throughout");
   }
 
   template <std::integral Integer>
@@ -183,8 +184,9 @@ class Builder {
     if (open_.empty()) return &root;
     Json* parent = open_.back();
     if (parent == nullptr || parent->is_array()) return parent != nullptr ? &parent->emplace_back() : nullptr;
-    const bool bulky = key_ == "timeline" || key_ == "recent_calls" || key_ == "chunks";
-    return bulky && is_array && detail_ == Detail::brief ? nullptr : &(*parent)[key_];
+    const bool bulky = is_array ? key_ == "timeline" || key_ == "recent_calls" || key_ == "chunks" || key_ == "segments"
+                                : key_ == "history";
+    return bulky && detail_ == Detail::brief ? nullptr : &(*parent)[key_];
   }
 
   bool add(auto&& value) {

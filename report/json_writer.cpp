@@ -96,10 +96,10 @@ void halve(std::vector<Value>& values, std::uint64_t& omitted) {
 void thin_out(Report& report, int round) {
   Omitted& omitted = report.omitted;
   for (Device& device : report.devices) {
-    for (std::size_t i = device.chunks.size() / 2; i < device.chunks.size(); ++i) {
-      omitted.blocks += device.chunks[i].blocks.size();
+    for (std::vector<pool::ChunkView>* chunks : {&device.chunks, &device.segments}) {
+      for (std::size_t i = chunks->size() / 2; i < chunks->size(); ++i) omitted.blocks += (*chunks)[i].blocks.size();
+      halve(*chunks, omitted.chunks);
     }
-    halve(device.chunks, omitted.chunks);
   }
   halve(report.stacks, omitted.stacks);
   if (round >= 2) halve(report.threads, omitted.threads);

@@ -1,15 +1,16 @@
-// The rules of docs/leaks.md: which call sites leak, and what is said of them.
+// What docs/leaks.md says of a call site that leaks, or whose memory waits for a garbage collector.
 #pragma once
 
 #include "pool/sites.hpp"
 #include "report/report.hpp"
+#include "report/rise.hpp"
 
 namespace corral::report {
 
 /// Something that a program makes, and should give back.
 struct Resource {
   /// Those that have a rule or advice of their own.
-  enum class Special : std::uint8_t { no, context, tensor };
+  enum class Special : std::uint8_t { no, context, tensor, code, unexplained, imported, registered };
 
   std::string_view key;   ///< In the report.
   std::string_view noun;  ///< For one of them.
@@ -22,33 +23,40 @@ struct Resource {
 struct Suspect {
   Resource resource;
   int device = 0;
-  Holder holder;  ///< Its bytes are the driver's, for a resource that has no size.
-  pool::Growth growth;
+  Holder holder;           ///< Its bytes are the driver's, for a resource that has no size.
   bool collected = false;  ///< A garbage collector frees them at the end, whether or not they leaked.
   std::string_view library;
   bool is_cache = false;  ///< This is that library's own pool, which hides the lines that use it.
   Bytes on_device = 0;    ///< What they take there, with the driver's rounding.
+  Rise rise;
+  Holder before_free;           ///< What it had after its latest allocation.
+  std::size_t other_lines = 0;  ///< Of the same function, which are counted in.
 };
 
 /// How things stand on the suspect's device.
 struct Circumstances {
-  std::uint64_t progress = 0;
   Time now{};
   bool final = false;
   Time grace{};
-  std::optional<Bytes> free_bytes;
+  Bytes free_bytes = 0;
+  Bytes total_bytes = 0;
 };
 
-/// Whether the site has grown in many rounds, over a fair part of the work so far, and has neither stopped nor is
-/// levelling off.
-bool keeps_growing(const pool::Growth& growth, std::uint64_t progress);
-
-/// Whether it has grown more often, or more slowly, than it would in one pass through the layers of a deep model.
-/// Requires that it keeps growing.
+/// Whether it has risen more often, or more slowly, than it would in one pass through the layers of a deep model.
 bool outlasts_a_pass(const Suspect& suspect);
 
-/// None if the suspect does not leak.
-std::optional<Finding> judge_growth(const Suspect& suspect, const Circumstances& circumstances);
+/// None if it has given back what it kept.
+std::optional<Finding> judge_rise(const Suspect& suspect, const Circumstances& circumstances);
+
+/// Whether most of what a site has freed was freed by a garbage collector.
+bool waits_for_collector(const pool::Site& site, const pool::Past& past);
+
+/// None unless much has waited, again and again.
+std::optional<Finding> judge_garbage(const Suspect& suspect, const pool::Past::Garbage& garbage,
+                                     const Circumstances& circumstances);
+inline constexpr std::string_view advice_on_garbage =
+    "The objects that hold them refer to each other, or to themselves. Break that cycle, with weakref or by setting "
+    "the attribute to None; or call gc.collect() each time round.";
 
 Finding live_at_exit(const Suspect& suspect);
 

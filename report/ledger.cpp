@@ -15,6 +15,11 @@ EntryKindRow entry_kind_named(std::string_view key) {
   return found != entry_kinds.end() ? *found : EntryKindRow{key, key, Group::allocations};
 }
 
+bool is_in_total(std::string_view kind) {
+  return kind != "pinned" && kind != "registered" && kind != row_of(EntryKind::managed).key &&
+         kind != row_of(EntryKind::imported).key;
+}
+
 GroupSums sum_by_group(const Ledger& ledger, Moment moment) {
   const bool at_peak = moment == Moment::peak;
   GroupSums sums{};
@@ -25,13 +30,41 @@ GroupSums sum_by_group(const Ledger& ledger, Moment moment) {
   return sums;
 }
 
-Bytes tensors_at_another_peak(const Ledger& ledger) {
-  for (const LedgerEntry& entry : ledger.entries) {
-    if (entry.kind == row_of(EntryKind::tensor).key &&
-        entry.peak_bytes > entry.bytes_at_peak + ledger.peak_total_bytes / 20)
-      return entry.peak_bytes;
+bool History::is_whole() const {
+  const auto fits = [intervals = std::max<std::size_t>(times.size(), 1) - 1](const Series& series) {
+    return series.least.size() == series.most.size() && series.first <= intervals &&
+           series.first + series.most.size() == intervals;
+  };
+  return fits(total) && std::all_of(rows.begin(), rows.end(), fits) && std::all_of(sites.begin(), sites.end(), fits);
+}
+
+Ledger with_peak(Ledger ledger, const Holdings& peak) {
+  ledger.peak_total_bytes = peak.total_bytes;
+  ledger.peak_time = peak.time;
+  ledger.unexplained_at_peak = 0;
+  std::vector<LedgerEntry>& entries = ledger.entries;
+  std::map<std::pair<std::string, std::string>, std::size_t> rows;
+  for (std::size_t index = 0; index < entries.size(); ++index) {
+    rows.try_emplace({entries[index].kind, entries[index].library}, index);
+    entries[index].bytes_at_peak = 0;
   }
-  return 0;
+  for (const Holdings::Holder& holder : peak.holders) {
+    if (entry_kind_named(holder.kind).group == Group::unexplained) {
+      ledger.unexplained_at_peak = static_cast<std::int64_t>(holder.bytes);
+      continue;
+    }
+    const auto [row, is_new] = rows.try_emplace({holder.kind, holder.library}, entries.size());
+    LedgerEntry& entry = is_new ? entries.emplace_back(LedgerEntry{holder.kind, holder.library}) : entries[row->second];
+    entry.peak_bytes = std::max(entry.peak_bytes, entry.bytes_at_peak += holder.bytes);
+  }
+  sort_entries(ledger);
+  return ledger;
+}
+
+void sort_entries(Ledger& ledger) {
+  std::stable_sort(ledger.entries.begin(), ledger.entries.end(), [](const auto& one, const auto& other) {
+    return std::pair(one.bytes_at_peak, one.bytes) > std::pair(other.bytes_at_peak, other.bytes);
+  });
 }
 
 std::string describe_groups(const Ledger& ledger, Moment moment) {
@@ -48,8 +81,6 @@ std::string describe_groups(const Ledger& ledger, Moment moment) {
     --left;
     text += format_bytes(bytes).append(phrase).append(left > 1 ? ", " : left == 1 ? " and " : "");
   }
-  const Bytes most = moment == Moment::peak ? tensors_at_another_peak(ledger) : 0;
-  if (most > 0) text += fmt::format("; at another time, tensors took {}", format_bytes(most));
   return text.empty() ? "nothing" : text;
 }
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "base/units.hpp"
+#include "report/finding.hpp"
 
 namespace corral::report {
 
@@ -30,6 +30,8 @@ enum class EntryKind : std::uint8_t {
   guard,
   block,
   block_cache,
+  imported,
+  unexplained,  ///< Only a holder has this kind.
 };
 
 /// Kinds that a picture or a sentence takes together.
@@ -43,7 +45,7 @@ struct EntryKindRow {
   Group group;
 };
 
-inline constexpr std::array<EntryKindRow, 19> entry_kinds{{
+inline constexpr std::array<EntryKindRow, 21> entry_kinds{{
     {"tensor", "live tensors", Group::tensors},
     {"cudaMalloc", "cudaMalloc", Group::allocations},
     {"stream-ordered", "cudaMallocAsync", Group::allocations},
@@ -63,6 +65,8 @@ inline constexpr std::array<EntryKindRow, 19> entry_kinds{{
     {"guard", "the guard's pages", Group::corral},
     {"block", "blocks in use", Group::allocations},
     {"block-cache", "cache, holding no block", Group::caches},
+    {"imported", "another process's memory", Group::allocations},
+    {"unexplained", "unexplained", Group::unexplained},
 }};
 
 // The libraries that stand for no particular one.
@@ -75,6 +79,9 @@ constexpr const EntryKindRow& row_of(EntryKind kind) { return entry_kinds[static
 
 /// A kind that this release does not know stands for itself, among the allocations.
 EntryKindRow entry_kind_named(std::string_view key);
+
+/// Whether memory of that kind is part of what nvidia-smi shows for a process.
+bool is_in_total(std::string_view kind);
 
 struct LedgerEntry {
   std::string kind;
@@ -97,15 +104,55 @@ struct Ledger {
   std::vector<LedgerEntry> entries;
 };
 
+/// Who has all of a process's memory on one GPU, at one moment.
+struct Holdings {
+  /// One stack's part of a row of the ledger; or with no stack, the rest of that row.
+  struct Holder {
+    std::string kind;
+    std::string library;
+    StackId stack = 0;
+    std::uint64_t count = 0;
+    Bytes bytes = 0;
+  };
+
+  Time time{};
+  Bytes total_bytes = 0;
+  std::vector<Holder> holders;  ///< The largest first. They add up to the total.
+  std::vector<Holder> largest_blocks;
+  bool estimated = false;  ///< Made up on reading, for a report that has none.
+};
+
+/// The least and the most in each interval of the run.
+struct History {
+  struct Series {
+    std::string kind;
+    std::string library;
+    StackId stack = 0;
+    std::uint64_t first = 0;  ///< The interval that its figures start at.
+    std::vector<Bytes> least;
+    std::vector<Bytes> most;
+  };
+
+  /// Whether each series has figures until the last interval, and no further.
+  bool is_whole() const;
+
+  std::vector<Time> times;  ///< Where the first interval starts, and then where each ends.
+  Series total;
+  std::vector<Series> rows;
+  std::vector<Series> sites;
+};
+
 enum class Moment : std::uint8_t { peak, end };
 
 /// Indexed by Group. An unexplained part below zero counts as none.
 using GroupSums = std::array<Bytes, group_names.size()>;
 GroupSums sum_by_group(const Ledger& ledger, Moment moment);
 
-/// The most that tensors ever took, if that is well above their part of the ledger's peak; else 0. The cache at that
-/// peak is then mostly what they needed earlier, and not waste.
-Bytes tensors_at_another_peak(const Ledger& ledger);
+/// The ledger, with its figures at the peak taken from `peak`, and not from when its total was highest.
+Ledger with_peak(Ledger ledger, const Holdings& peak);
+
+/// The largest at the peak first.
+void sort_entries(Ledger& ledger);
 
 /// "60 GiB in tensors, 15 GiB in caches and 1 GiB for the driver", without the groups that are too small to matter.
 std::string describe_groups(const Ledger& ledger, Moment moment);

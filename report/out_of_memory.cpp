@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "report/leaks.hpp"
 #include "report/text.hpp"
 
 namespace corral::report {
@@ -97,14 +98,36 @@ std::optional<Cause> refusing_pool(const OutOfMemory& event, bool could_grow) {
                "Let that pool take more, or keep less alive in it."};
 }
 
-/// What could have made room, had it not been there.
-std::vector<Cause> obstacles(const OutOfMemory& event, const Ledger& ledger, const CacheAdvice& cache) {
-  const Bytes pooled = bytes_of(ledger, EntryKind::stream_ordered_cache);
-  const Bytes slack = bytes_of(ledger, EntryKind::page_slack);
+/// Where two explain the same bytes, the earlier is the better answer.
+std::vector<Cause> causes_in_history(const OutOfMemory& event, const Background& past) {
+  const auto from = [](const Blame& blame) { return blame.place.empty() ? "" : ", from " + blame.place; };
   return {
-      {"leak", "full", fmt::format("a leak has taken {}", format_bytes(event.leaked)),
-       "Mend the leak: its steady-growth finding names the line.", event.leaked},
-      cache_in_pieces(event, cache),
+      {"garbage", "full",
+       fmt::format("up to {} waits for Python's garbage collector{}", format_bytes(past.garbage.bytes),
+                   from(past.garbage)),
+       std::string(advice_on_garbage), past.garbage.bytes},
+      {"leak", "full", fmt::format("a leak has taken {}{}", format_bytes(event.leaked), from(past.leak)),
+       past.leak.advice, event.leaked},
+      {"failed-attempt", "full",
+       fmt::format("{} that an attempt allocated before it ran out is still held{}",
+                   format_bytes(past.failed_attempt.bytes), from(past.failed_attempt)),
+       "Let go of the failed attempt before the next. In Python, try again after the except block: inside it, the "
+       "exception holds every frame that it came through.",
+       past.failed_attempt.bytes},
+      {"spike", "full",
+       fmt::format("{} asked for {}, and had never asked for more than {}",
+                   past.spike.place.empty() ? "one line" : past.spike.place, format_bytes(past.spike_request),
+                   format_bytes(past.largest_before_spike)),
+       "One input is far larger than those before it. Truncate, split or skip such inputs.", past.spike.bytes},
+  };
+}
+
+/// What else could have made room, had it not been there.
+std::vector<Cause> obstacles(const OutOfMemory& event, const Ledger& ledger, const Background& background) {
+  const Bytes pooled = bytes_of(ledger, EntryKind::stream_ordered_cache);
+  const Bytes slack = bytes_of(ledger, EntryKind::page_slack) + background.small_holes;
+  return {
+      cache_in_pieces(event, background.cache),
       unused_pool(ledger),
       {"fragmentation", "fragmented",
        fmt::format("{} lies unused in pages that small blocks keep", format_bytes(slack)),
@@ -122,7 +145,7 @@ std::vector<Cause> obstacles(const OutOfMemory& event, const Ledger& ledger, con
   };
 }
 
-Cause cause_of(const OutOfMemory& event, const Ledger& ledger, const CacheAdvice& cache) {
+Cause cause_of(const OutOfMemory& event, const Ledger& ledger, const Background& background) {
   // Where the driver does not say what it needed, it was more than is free.
   const Bytes needed = event.requested == 0 ? event.device_free + pool::page
                                             : round_up(std::min(event.requested, pool::largest_request), pool::page);
@@ -146,7 +169,17 @@ Cause cause_of(const OutOfMemory& event, const Ledger& ledger, const CacheAdvice
   }
 
   const Bytes lacking = needed - std::min(needed, event.device_free);
-  if (event.holes > 0 && event.holes + event.idle >= lacking) {
+  // Where the last request was small, almost anything would have made room for it. So a cause is blamed only if it also
+  // holds a tenth of the device.
+  const Bytes enough = std::max(lacking, event.device_total / 10);
+  const std::vector<Cause> causes = obstacles(event, ledger, background);
+  const Cause& largest = *std::max_element(
+      causes.begin(), causes.end(), [](const Cause& one, const Cause& other) { return one.bytes < other.bytes; });
+  for (const Cause& cause : causes_in_history(event, background)) {
+    if (cause.bytes >= std::max({enough, largest.bytes, event.releasable})) return cause;
+  }
+
+  if (const Bytes holes = event.holes - background.small_holes; holes > 0 && holes + event.idle >= lacking) {
     return {"fragmentation", "fragmented", "enough is unused, but it lies between live blocks",
             "CORRAL_MAX_WASTE=0 leaves none."};
   }
@@ -155,17 +188,9 @@ Cause cause_of(const OutOfMemory& event, const Ledger& ledger, const CacheAdvice
         "guard", "full", fmt::format("it would fit, but for the {} that the guard holds", format_bytes(guard)),
         "Lower CORRAL_GUARD_BUDGET. Or a capture, or a kernel that does not end, keeps freed blocks from going back."};
   }
-  // Where the last request was small, any of these would have made room for it. So none is blamed unless it also
-  // holds a tenth of the device.
-  const std::vector<Cause> causes = obstacles(event, ledger, cache);
-  const Cause& largest = *std::max_element(
-      causes.begin(), causes.end(), [](const Cause& one, const Cause& other) { return one.bytes < other.bytes; });
-  const bool is_blamed = largest.bytes >= std::max(lacking, event.device_total / 10);
-  // But a cache that one call would release is worth naming well before that, unless a leak would only fill it again.
-  if (event.releasable >= std::max(lacking, event.device_total / 100) &&
-      !(is_blamed && event.leaked > event.releasable))
-    return starved(event, cache);
-  return is_blamed ? largest : live_data(ledger);
+  // But a cache that one call would release is worth naming well before that.
+  if (event.releasable >= std::max(lacking, event.device_total / 100)) return starved(event, background.cache);
+  return largest.bytes >= enough ? largest : live_data(ledger);
 }
 
 std::string site_line(Bytes bytes, const std::string& what, StackId id, std::span<const Stack> stacks) {
@@ -176,8 +201,8 @@ std::string site_line(Bytes bytes, const std::string& what, StackId id, std::spa
 
 }  // namespace
 
-void assess(OutOfMemory& event, int device, const CacheAdvice& cache) {
-  Cause cause = cause_of(event, event.ledger, cache);
+void assess(OutOfMemory& event, int device, const Background& background) {
+  Cause cause = cause_of(event, event.ledger, background);
   event.cause = cause.name;
   event.verdict = cause.verdict;
   event.advice = std::move(cause.advice);
@@ -190,8 +215,8 @@ void assess(OutOfMemory& event, int device, const CacheAdvice& cache) {
       event.requested > 0 ? "asked for " + format_bytes(event.requested) : "called " + event.call, cause.reason);
 }
 
-std::string describe(const OutOfMemory& event, std::span<const Stack> stacks) {
-  std::string text = printable(event.message);
+std::string describe_memory(const OutOfMemory& event) {
+  std::string text;
   if ((event.verdict == "fragmented" && event.holes > 0) || event.limit) {
     text += fmt::format("\n  In the pool: {} live, {} in holes between blocks, {} idle; the largest free block is {}.",
                         format_bytes(event.live), format_bytes(event.holes), format_bytes(event.idle),
@@ -202,6 +227,11 @@ std::string describe(const OutOfMemory& event, std::span<const Stack> stacks) {
                       describe_groups(event.ledger, Moment::end));
   text += fmt::format("\n  Others held {}{}, and {} of {} was free.", hedge, format_bytes(event.other_processes),
                       format_bytes(event.device_free), format_bytes(event.device_total));
+  return text;
+}
+
+std::string describe(const OutOfMemory& event, std::span<const Stack> stacks) {
+  std::string text = printable(event.message) + describe_memory(event);
   for (const Site& site : event.sites) {
     text += site_line(site.bytes, "of " + printable(entry_kind_named(site.kind).label), site.stack, stacks);
   }

@@ -14,8 +14,26 @@ struct CacheAdvice {
   std::string join;          ///< The setting that lets it join its pieces. Empty if that is in force.
 };
 
+/// Something in the program's past that has taken room.
+struct Blame {
+  Bytes bytes = 0;
+  std::string place;  ///< Of the largest part.
+  std::string advice;
+};
+
+/// What a failure's own figures do not show.
+struct Background {
+  CacheAdvice cache;
+  Bytes small_holes = 0;  ///< Between blocks of up to a MiB. The driver would have such holes too.
+  Blame leak, garbage, failed_attempt, spike;
+  Bytes spike_request = 0, largest_before_spike = 0;
+};
+
 /// Fills in the cause, the verdict, the message and the advice. Requires the event's ledger.
-void assess(OutOfMemory& event, int device, const CacheAdvice& cache);
+void assess(OutOfMemory& event, int device, const Background& background);
+
+/// Indented lines for what held the device, each after a newline.
+std::string describe_memory(const OutOfMemory& event);
 
 /// The message, then indented lines for what held the device, the largest call sites, and the advice.
 std::string describe(const OutOfMemory& event, std::span<const Stack> stacks);

@@ -103,6 +103,7 @@ struct OutOfMemory {
   std::string library;   ///< That made the call.
   Bytes releasable = 0;  ///< Of the framework's cache, where the call was not its allocator's.
   Bytes page_cache = 0;  ///< On an integrated GPU: the host's, which the driver counts as used.
+  Holdings moment;
 };
 
 /// Allocations that the driver serves itself, or events.
@@ -144,6 +145,10 @@ struct Device {
   Ledger ledger;
   std::vector<Site> sites;
   std::optional<GuardCounts> guard;
+  Holdings peak;  ///< When the memory in use, caches apart, was highest.
+  Holdings end;
+  History history;
+  std::vector<pool::ChunkView> segments;  ///< Of the pools that tell of their blocks.
 };
 
 struct CallCount {
@@ -166,6 +171,7 @@ struct Thread {
 struct Phase {
   Time time{};
   std::string name;
+  std::optional<Bytes> peak_bytes;  ///< In use, on the GPU that had the most.
 };
 
 struct Stack {

@@ -77,7 +77,7 @@ std::string drop_runtime_frames(std::vector<Frame>& frames, std::size_t unnamed)
 }
 
 std::string runtime_name(std::string_view driver_call) {
-  static constexpr std::array<std::pair<std::string_view, std::string_view>, 31> prefixes{{
+  static constexpr std::array<std::pair<std::string_view, std::string_view>, 33> prefixes{{
       {"cuMemCreate", "cuMemCreate"},
       {"cuCtxCreate", "cuCtxCreate"},
       {"cuModule", "cuModule"},
@@ -106,6 +106,8 @@ std::string runtime_name(std::string_view driver_call) {
       {"cuGraphInstantiateWithFlags", "cudaGraphInstantiate"},
       {"cuTexObjectCreate", "cudaCreateTextureObject"},
       {"cuTexObjectDestroy", "cudaDestroyTextureObject"},
+      {"cuSurfObjectCreate", "cudaCreateSurfaceObject"},
+      {"cuSurfObjectDestroy", "cudaDestroySurfaceObject"},
       {"cuFuncGetAttribute", "cudaFuncGetAttributes"},
       {"cuKernelGetAttribute", "cudaFuncGetAttributes"},
       {"cu", "cuda"},

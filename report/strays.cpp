@@ -83,6 +83,7 @@ class Judge {
     const bool worked = binding.activity == Activity::work;
 
     if (own_gpus.empty() || (intent_.works_in(context) && same_device)) {
+      if (binding.is_frameworks) return;
       // PyTorch skips cudaSetDevice when cudaGetDevice already gives the device that it wants.
       add(binding, Severity::note,
           fmt::format(

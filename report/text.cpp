@@ -34,8 +34,8 @@ std::string_view base_name(std::string_view path) { return path.substr(path.rfin
 std::string function_of(const Frame& frame) {
   constexpr std::size_t widest = 72;
   if (frame.function.empty()) return "?";
-  return frame.function.size() > widest ? printable(first_bytes(frame.function, widest - 3)) + "..."
-                                        : printable(frame.function);
+  const std::string name = qualified_name(frame);
+  return name.size() > widest ? printable(first_bytes(name, widest - 3)) + "..." : printable(name);
 }
 
 std::string frame_lines(std::vector<Frame> frames, std::size_t most) {
@@ -151,6 +151,20 @@ std::string location_of(const Frame& frame) {
   return fmt::format("{}+{:#x}", printable(base_name(frame.module)), frame.offset);
 }
 
+std::string qualified_name(const Frame& frame) {
+  return frame.scope.empty() ? frame.function : frame.scope + '.' + frame.function;
+}
+
+std::string label_of(const Frame& frame) {
+  constexpr std::string_view unnamed = "(anonymous namespace)::";
+  const std::size_t scope = frame.function.rfind(unnamed, frame.function.find('('));
+  const std::size_t start = scope == std::string::npos ? 0 : scope + unnamed.size();
+  const Frame brief{.function = frame.function.substr(start, frame.function.find('(', start) - start),
+                    .scope = frame.scope};
+  return frame.function.empty() || frame.function == "<module>" ? location_of(frame)
+                                                                : function_of(brief) + ' ' + location_of(frame);
+}
+
 const Frame* best_frame(const std::vector<Frame>& native, const std::vector<Frame>& python) {
   for (const auto* frames : {&python, &native}) {
     for (const Frame& frame : *frames) {
@@ -168,21 +182,13 @@ std::string place_of(const Stack& stack) {
   if (best->file.empty() && best->function.empty() && !stack.frames.empty() &&
       base_name(best->module).find(".so") == std::string_view::npos)
     return offsets_in_program(stack.frames);
-  const auto name = [](const Frame& frame) {
-    constexpr std::string_view unnamed = "(anonymous namespace)::";
-    const std::size_t scope = frame.function.rfind(unnamed, frame.function.find('('));
-    const std::size_t start = scope == std::string::npos ? 0 : scope + unnamed.size();
-    const Frame brief{frame.function.substr(start, frame.function.find('(', start) - start)};
-    return frame.function.empty() || frame.function == "<module>" ? location_of(frame)
-                                                                  : function_of(brief) + ' ' + location_of(frame);
-  };
   const auto is_autograd = [](const Frame& frame) { return frame.function.starts_with("torch::autograd::"); };
   if (best->file.empty())
-    return std::any_of(stack.frames.begin(), stack.frames.end(), is_autograd) ? "the backward pass" : name(*best);
+    return std::any_of(stack.frames.begin(), stack.frames.end(), is_autograd) ? "the backward pass" : label_of(*best);
   const std::vector<Frame>& frames = best_frame({}, stack.python_frames) == best ? stack.python_frames : stack.frames;
   const Frame* end = frames.data() + frames.size();
   const Frame* caller = std::find_if(best + 1, end, is_own_source);
-  return caller == end ? name(*best) : name(*best) + " < " + name(*caller);
+  return caller == end ? label_of(*best) : label_of(*best) + " < " + label_of(*caller);
 }
 
 std::string describe(const Finding& finding) {
@@ -218,8 +224,8 @@ std::string summarise(const Report& report) {
     text += fmt::format("\n  {}: {}", name_of(finding.severity), printable(finding.message));
   }
   for (const Device& device : report.devices) {
-    text += fmt::format("\n  GPU {}: {} at the peak: {}.", device.ordinal, format_bytes(device.ledger.peak_total_bytes),
-                        describe_groups(device.ledger, Moment::peak));
+    text += fmt::format("\n  GPU {}: {} at the peak: {}.", device.ordinal, format_bytes(device.peak.total_bytes),
+                        describe_groups(with_peak(device.ledger, device.peak), Moment::peak));
     text += fmt::format("\n  GPU {}: at most {} requested and {} reserved. {}", device.ordinal,
                         format_bytes(device.stats.requested_bytes.all.peak),
                         format_bytes(device.stats.reserved_bytes.all.peak), device.health.summary);

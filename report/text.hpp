@@ -27,6 +27,12 @@ inline std::string thread_label(const Culprit& culprit) { return thread_label(cu
 /// "timer.cpp:41", or "libtimer.so+0x1a2b" without debug information.
 std::string location_of(const Frame& frame);
 
+/// The function, with its class if it is a Python method.
+std::string qualified_name(const Frame& frame);
+
+/// "Model.forward model.py:12", without a function's arguments. Safe for a terminal.
+std::string label_of(const Frame& frame);
+
 /// Whether it has a source file, and that is not an installed library's.
 bool is_own_source(const Frame& frame);
 

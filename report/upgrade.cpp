@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "pool/demand.hpp"
 #include "report/strays.hpp"
 
 namespace corral::report {
@@ -75,6 +76,52 @@ std::vector<Site> sites_of(const std::vector<Holder>& holders, const std::vector
   return sites;
 }
 
+/// The ledger's rows, with as much of each as its sites had. Each kind's had their peak at a moment of their own.
+Holdings holdings_of(const Ledger& ledger, const std::vector<Site>& sites, Moment moment, Time end) {
+  const bool at_peak = moment == Moment::peak;
+  Holdings holdings{.time = at_peak ? ledger.peak_time : end, .estimated = true};
+  const auto add = [&](Holdings::Holder holder) {
+    holdings.total_bytes += holder.bytes;
+    if (holder.bytes > 0) holdings.holders.push_back(std::move(holder));
+  };
+  const std::int64_t unexplained = at_peak ? ledger.unexplained_at_peak : ledger.unexplained_bytes;
+  Bytes too_much = unexplained < 0 ? -static_cast<Bytes>(unexplained) : 0;
+  std::map<std::pair<std::string, std::string>, Bytes> rows;
+  for (const LedgerEntry& entry : ledger.entries) {
+    Bytes& bytes = rows[{entry.kind, entry.library}] += at_peak ? entry.bytes_at_peak : entry.bytes;
+    if (entry_kind_named(entry.kind).group == Group::driver) too_much -= pool::take(bytes, too_much);
+  }
+  for (const Site& site : sites) {
+    if (const auto row = rows.find({site.kind, site.library}); row != rows.end() && site.stack != 0) {
+      add({site.kind, site.library, site.stack, at_peak ? site.count_at_peak : site.count,
+           pool::take(row->second, at_peak ? site.bytes_at_peak : site.bytes)});
+    }
+  }
+  for (const auto& [row, bytes] : rows) add({row.first, row.second, 0, 0, bytes});
+  add({std::string(row_of(EntryKind::unexplained).key), std::string(unknown_library), 0, 0,
+       static_cast<Bytes>(std::max<std::int64_t>(unexplained, 0))});
+  std::stable_sort(holdings.holders.begin(), holdings.holders.end(),
+                   [](const auto& one, const auto& other) { return one.bytes > other.bytes; });
+  return holdings;
+}
+
+/// The timeline knows only of cudaMalloc, and of no interval's least.
+History history_of(const std::vector<pool::Timeline::Point>& timeline, Time end) {
+  History history;
+  History::Series live{std::string(row_of(EntryKind::malloc).key), std::string(unknown_library)};
+  for (const pool::Timeline::Point& point : timeline) {
+    history.times.push_back(point.start);
+    live.least.push_back(point.requested);
+    live.most.push_back(point.peak_requested);
+    history.total.least.push_back(point.reserved);
+    history.total.most.push_back(point.peak_reserved);
+  }
+  if (timeline.empty()) return history;
+  history.times.push_back(std::max(end, history.times.back()));
+  history.rows.push_back(std::move(live));
+  return history;
+}
+
 }  // namespace
 
 void upgrade(Report& report) {
@@ -83,11 +130,18 @@ void upgrade(Report& report) {
       device.ledger = ledger_of(device);
       if (device.sites.empty()) device.sites = sites_of(device.holders, device.peak_holders);
     }
+    if (device.peak.holders.empty() && device.end.holders.empty()) {
+      device.peak = holdings_of(device.ledger, device.sites, Moment::peak, report.process.elapsed);
+      device.end = holdings_of(device.ledger, device.sites, Moment::end, report.process.elapsed);
+    }
+    if (device.history.times.empty()) device.history = history_of(device.timeline, report.process.elapsed);
     for (OutOfMemory& event : device.out_of_memory) {
       if (event.cause.empty()) event.cause = event.verdict;
-      if (!is_missing(event.ledger)) continue;
-      event.ledger = ledger_of(event);
-      if (event.sites.empty()) event.sites = sites_of(event.holders, {});
+      if (is_missing(event.ledger)) {
+        event.ledger = ledger_of(event);
+        if (event.sites.empty()) event.sites = sites_of(event.holders, {});
+      }
+      if (event.moment.holders.empty()) event.moment = holdings_of(event.ledger, event.sites, Moment::end, event.time);
     }
   }
 }

@@ -39,7 +39,7 @@ std::optional<Finding> judge_wait(Waiting call, const Culprit& waiting, int devi
                                                                   : "its stream's work";
   return Finding{
       .kind = kind::stuck_call,
-      .severity = Severity::warning,
+      .severity = now - waiting.time < grace ? Severity::note : Severity::warning,  // It may be a long kernel.
       .device = device,
       .culprit = waiting,
       .message = fmt::format("{} has been in {} for {}, waiting for {} on GPU {}.", thread_label(waiting), waiting.call,

@@ -47,18 +47,12 @@ class TimePlot {
            svg_text(x(duration_), bottom + 15, "end", report::format_time(duration_));
   }
 
-  /// Each interval stands at its peak, and is at least wide enough to see; the level it ended at holds till the next.
-  std::string area(const char* css_class, std::span<const pool::Timeline::Point> points,
-                   Bytes pool::Timeline::Point::*peak, Bytes pool::Timeline::Point::*last) const {
-    constexpr double peak_width = 2;
-    std::string path = fmt::format("M{} {}", plot_left, bottom);
-    for (std::size_t index = 0; index < points.size(); ++index) {
-      const pool::Timeline::Point& point = points[index];
-      const double next = x(index + 1 < points.size() ? points[index + 1].start : duration_);
-      path += fmt::format("H{:.1f}V{:.1f}H{:.1f}V{:.1f}", x(point.start), y(point.*peak),
-                          std::min(x(point.start) + peak_width, next), y(point.*last));
-    }
-    return fmt::format("<path class={} d='{}H{:.1f}V{}Z'/>", css_class, path, x(duration_), bottom);
+  /// Each interval stands at its level.
+  std::string area(const char* css_class, std::span<const Time> times, std::span<const Bytes> levels) const {
+    std::string path = fmt::format("M{:.1f} {}", x(times.front()), bottom);
+    for (std::size_t index = 0; index < levels.size(); ++index)
+      path += fmt::format("V{:.1f}H{:.1f}", y(levels[index]), x(times[index + 1]));
+    return fmt::format("<path class={} d='{}V{}Z'/>", css_class, path, bottom);
   }
 
   std::string marker(const char* css_class, Time time, std::string_view name) {
@@ -128,14 +122,22 @@ std::string ledger_bar(std::string_view label, const report::Ledger& ledger, rep
       report::format_bytes(moment == report::Moment::peak ? ledger.peak_total_bytes : ledger.total_bytes));
 }
 
-std::string timeline_chart(const report::Report& report, const report::Device& device) {
-  using Point = pool::Timeline::Point;
-  if (device.timeline.empty()) return "<p class=faint>Nothing was allocated.</p>";
-  Bytes peak = 0;
-  for (const Point& point : device.timeline) peak = std::max({peak, point.peak_reserved, point.peak_requested});
-  TimePlot plot(std::max(report.process.elapsed, device.timeline.back().start), peak);
-  std::string body = plot.axes() + plot.area("reserved", device.timeline, &Point::peak_reserved, &Point::reserved) +
-                     plot.area("live", device.timeline, &Point::peak_requested, &Point::requested);
+std::string history_chart(const report::Report& report, const report::Device& device) {
+  const report::History& history = device.history;
+  if (history.total.most.empty()) return "";
+  std::vector<Bytes> live(history.total.most.size());
+  for (const report::History::Series& row : history.rows) {
+    if (!report::is_in_total(row.kind) || report::entry_kind_named(row.kind).group > report::Group::allocations)
+      continue;
+    for (std::size_t index = 0; index < row.most.size(); ++index) {
+      Bytes& sum = live[row.first + index];
+      sum = std::min(sum + row.most[index], history.total.most[row.first + index]);
+    }
+  }
+  TimePlot plot(std::max(report.process.elapsed, history.times.back()),
+                *std::max_element(history.total.most.begin(), history.total.most.end()));
+  std::string body =
+      plot.axes() + plot.area("reserved", history.times, history.total.most) + plot.area("live", history.times, live);
   for (const report::Phase& phase : report.phases) body += plot.marker("phase", phase.time, phase.name);
   for (const report::OutOfMemory& event : device.out_of_memory) body += plot.marker("oom", event.time, "out of memory");
   return svg(TimePlot::bottom + 20, "Memory over time", body);

@@ -24,20 +24,20 @@ std::string job_page(const Job& job, const std::vector<std::string>& unusable);
 // charts.cpp: a device's memory as pictures.
 /// A labelled bar, divided by group, that `full` would make as wide as the page. `label` is markup.
 std::string ledger_bar(std::string_view label, const report::Ledger& ledger, report::Moment moment, Bytes full);
-/// Requested and reserved bytes over the run, with its phases and the moments when memory ran out.
-std::string timeline_chart(const report::Report& report, const report::Device& device);
+/// The total and what was in use over the run, with its phases and the moments when memory ran out.
+std::string history_chart(const report::Report& report, const report::Device& device);
 /// A bar for each of the largest chunks, all to one scale, divided into its blocks.
 std::string chunk_chart(const report::Report& report, const report::Device& device);
 
 // perfetto.cpp: the JSON trace-event format that Perfetto and chrome://tracing read.
-/// Each device's memory as counters; findings, phases and failures as instants.
+/// Each device's history as counters; findings, phases and failures as instants.
 void write_perfetto_events(const report::Report& report, std::ostream& out);
 /// Each call as an instant on its thread, and each device's requested bytes as a counter.
 void write_perfetto_events(const std::function<void(TraceSink&)>& read, std::ostream& out);
 
 // pytorch.cpp: the pickled snapshot that torch.cuda._memory_viz and PyTorch's memory viewer read. A chunk is its
 // segment.
-/// The chunks at the end, with their stacks, and the latest calls on them.
+/// The chunks at the end, with their stacks, and the latest calls on them; or a pool's segments, and its blocks.
 std::string pytorch_snapshot(const report::Report& report);
 /// The whole history, as the pool would have placed it under the default settings.
 std::string pytorch_snapshot(const Trace& trace);
@@ -46,7 +46,7 @@ std::string pytorch_snapshot(const Trace& trace);
 std::string prometheus_metrics(std::span<const ReportFile> reports);
 
 // line_formats.cpp: two formats of one record a line: folded stacks for flame graphs, and RMM's log.
-/// "GPU 1;thread;outermost;innermost BYTES" for each holder at the peak, or else at the end.
+/// "GPU 1;kind;outermost;innermost BYTES" for each holder at the peak, or else at the end. They add up to the total.
 std::string folded_stacks(const report::Report& report, bool at_peak);
 /// The calls that concern the pool. Time starts at midnight, and every stream is 0.
 std::string rmm_log(const Trace& trace);

@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "cli/job/ledgers.hpp"
+#include <set>
+
+#include "cli/job/holders.hpp"
 #include "cli/job/sentences.hpp"
 #include "cli/job/tables.hpp"
 #include "report/out_of_memory.hpp"
@@ -41,7 +43,9 @@ Table thread_table(const report::Report& report) {
 std::string ledger_text(const DeviceLedger& one, const std::string& whose, bool all) {
   const std::string title = fmt::format("{}GPU {}: {}", whose, one.device->ordinal, ledger_headline(one));
   return titled(title, to_text(ledger_table(one, true, all)) + indented_lines(ledger_notes(one), SIZE_MAX)) +
-         titled("Where it was allocated", site_table(one, all), all ? SIZE_MAX : 10);
+         titled("Where it was allocated", holder_table(one, all, all ? SIZE_MAX : 10), SIZE_MAX) +
+         titled("The largest blocks at the peak", block_table(*one.report, one.device->peak, all), SIZE_MAX) +
+         titled("Memory that is not in those figures", elsewhere_table(one, all), all ? SIZE_MAX : 5);
 }
 
 /// Of several, only the largest is shown in full unless `all`.
@@ -58,12 +62,33 @@ std::string ledgers_text(const Job& job, bool all, std::size_t most) {
   return text;
 }
 
-std::string out_of_memory_text(const Job& job, std::size_t most) {
+std::string moment_text(const report::Report& report, const report::OutOfMemory& event, bool all) {
+  const Table lines = holder_table(report, event.moment, all, all ? SIZE_MAX : 5);
+  const Table blocks = block_table(report, event.moment, all);
+  return describe_memory(event).substr(1) + '\n' + titled("Where it was allocated then", lines, SIZE_MAX) +
+         titled("The largest blocks then", blocks, SIZE_MAX);
+}
+
+/// The record that a finding of that kind stands for, if there is one.
+const report::OutOfMemory* failure_of(const Cause& cause) {
+  const report::Finding& finding = *cause.example;
+  for (const report::Device& device : cause.processes.front()->devices) {
+    for (const report::OutOfMemory& event : device.out_of_memory) {
+      if (event.recovered != true && event.tid == finding.culprit.tid && event.message == finding.message)
+        return &event;
+    }
+  }
+  return nullptr;
+}
+
+/// Each device's latest, unless it has been `told` with its finding.
+std::string out_of_memory_text(const Job& job, const std::set<const report::OutOfMemory*>& told, bool all) {
+  const std::size_t most = all ? SIZE_MAX : 3;
   std::string text;
   std::size_t count = 0;
   for (const ReportFile& report : job.reports) {
     for (const report::Device& device : report.devices) {
-      if (device.out_of_memory.empty() || ++count > most) continue;
+      if (device.out_of_memory.empty() || told.contains(&device.out_of_memory.back()) || ++count > most) continue;
       const report::OutOfMemory& event = device.out_of_memory.back();
       text += fmt::format("\n{}{}, {}\n", report::printable(process_label(report.process)),
                           event.recovered == true ? " got over this" : "", report::describe(event, report.stacks));
@@ -76,12 +101,11 @@ std::string out_of_memory_text(const Job& job, std::size_t most) {
 
 std::string cause_line(const Cause& cause, const Job& job) {
   const report::Finding& finding = *cause.example;
-  const std::string site = report::place_of({0, finding.stack, finding.python_stack});
   const std::string who = job.reports.size() == 1
                               ? ""
                               : process_list(cause.processes) + (cause.processes.size() > 1 ? ", for example " : ", ");
-  return report::printable(fmt::format("{} [{}]: {}{}{}{}", name_of(finding.severity), finding.kind, who,
-                                       finding.message, site.empty() ? "" : " At ", site));
+  return report::printable(
+      fmt::format("{} [{}]: {}{}", name_of(finding.severity), finding.kind, who, message_with_place(finding)));
 }
 
 std::string cause_text(const Cause& cause, const Job& job, std::size_t most) {
@@ -94,17 +118,21 @@ std::string cause_text(const Cause& cause, const Job& job, std::size_t most) {
 std::string job_text(const Job& job, bool all) {
   const std::size_t most = all ? SIZE_MAX : 16;
   std::string text = report::printable(headline(job)) + '\n' + indented_lines(caveats(job), SIZE_MAX);
-  text += ledgers_text(job, all, most);
+  text += ledgers_text(job, all, most) + titled("Phases", phase_table(job), most);
   text += '\n' + tally(job) + '\n';
+  std::set<const report::OutOfMemory*> told;
   for (std::size_t index = 0; const Cause& cause : job.causes) {
-    const report::Finding& finding = *cause.example;
-    const bool is_urgent =
-        finding.severity > report::Severity::note || finding.trend || finding.kind == report::kind::slow_free;
-    text += all || (is_urgent && index < most) ? '\n' + cause_text(cause, job, most)
-                                               : (index <= most ? "\n" : "") + cause_line(cause, job) + '\n';
+    if (all || (cause.example->is_urgent() && index < most)) {
+      text += '\n' + cause_text(cause, job, most);
+      const report::OutOfMemory* failure = failure_of(cause);
+      if (failure != nullptr && told.insert(failure).second)
+        text += moment_text(*cause.processes.front(), *failure, all);
+    } else {
+      text += (index <= most ? "\n" : "") + cause_line(cause, job) + '\n';
+    }
     ++index;
   }
-  text += out_of_memory_text(job, all ? SIZE_MAX : 3);
+  text += out_of_memory_text(job, told, all);
 
   text += titled("GPUs", to_text(gpu_table(job), most) + indented_lines(bystander_sentences(job), most));
   text += titled("cudaMalloc", memory_table(job), most);

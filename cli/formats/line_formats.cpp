@@ -18,12 +18,11 @@ std::string folded_frame(std::string_view name) {
   return ';' + text;
 }
 
-std::string folded_frames(const report::Stack* stack) {
-  if (stack == nullptr) return folded_frame("(no stack recorded)");
+std::string folded_frames(const report::Stack& stack) {
   std::string text;
-  for (const auto* frames : {&stack->frames, &stack->python_frames}) {
+  for (const auto* frames : {&stack.frames, &stack.python_frames}) {
     for (const report::Frame& frame : *frames) {
-      const std::string function = frame.function.empty() ? "" : frame.function + ' ';
+      const std::string function = frame.function.empty() ? "" : report::qualified_name(frame) + ' ';
       const std::string location = report::location_of(frame);
       text.insert(0, folded_frame(location.empty() ? frame.function : fmt::format("{}({})", function, location)));
     }
@@ -36,10 +35,13 @@ std::string folded_frames(const report::Stack* stack) {
 std::string folded_stacks(const report::Report& report, bool at_peak) {
   std::map<std::string, Bytes> stacks;
   for (const report::Device& device : report.devices) {
-    for (const report::Holder& holder : at_peak ? device.peak_holders : device.holders) {
-      const std::string thread = holder.thread_name.empty() ? report::thread_label(holder.tid, "") : holder.thread_name;
-      stacks[fmt::format("GPU {}{}{}", device.ordinal, folded_frame(thread),
-                         folded_frames(find_stack(report, holder.stack)))] += holder.bytes;
+    for (const report::Holdings::Holder& holder : (at_peak ? device.peak : device.end).holders) {
+      const report::EntryKindRow kind = report::entry_kind_named(holder.kind);
+      const report::Stack* stack = find_stack(report, holder.stack);
+      const std::string frames = stack != nullptr                           ? folded_frames(*stack)
+                                 : kind.group <= report::Group::allocations ? folded_frame("(other stacks)")
+                                                                            : "";
+      stacks[fmt::format("GPU {}{}{}", device.ordinal, folded_frame(kind.label), frames)] += holder.bytes;
     }
   }
   std::string text;

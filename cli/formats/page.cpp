@@ -8,6 +8,7 @@
 #include "base/typed_text.hpp"
 #include "cli/formats/markup.hpp"
 #include "cli/formats/page_style.hpp"
+#include "cli/job/holders.hpp"
 #include "cli/job/sentences.hpp"
 #include "cli/job/tables.hpp"
 #include "report/out_of_memory.hpp"
@@ -37,8 +38,8 @@ std::string group_keys(std::span<const DeviceLedger> ledgers) {
   std::string html;
   for (std::size_t group = 0; group < report::group_names.size(); ++group) {
     const auto has_some = [&](const DeviceLedger& one) {
-      return report::sum_by_group(one.ledger(), report::Moment::peak)[group] > 0 ||
-             report::sum_by_group(one.ledger(), report::Moment::end)[group] > 0;
+      return report::sum_by_group(one.ledger, report::Moment::peak)[group] > 0 ||
+             report::sum_by_group(one.ledger, report::Moment::end)[group] > 0;
     };
     if (std::any_of(ledgers.begin(), ledgers.end(), has_some))
       html += fmt::format("<span class='key {0}'>{0}</span>", report::group_names[group]);
@@ -47,21 +48,21 @@ std::string group_keys(std::span<const DeviceLedger> ledgers) {
 }
 
 std::string ledger_section(const DeviceLedger& one) {
-  const report::Ledger& ledger = one.ledger();
-  return fmt::format("<h2>GPU {}: {}</h2>\n<div class=owners>{}{}</div>\n", one.device->ordinal,
-                     escaped(ledger_headline(one)),
-                     card("Who has it" + group_keys({&one, 1}),
-                          ledger_bar("At the peak", ledger, report::Moment::peak, ledger.peak_total_bytes) +
-                              ledger_bar(one.end_label(), ledger, report::Moment::end, ledger.peak_total_bytes) +
-                              to_html(ledger_table(one, false, false)) + paragraphs(ledger_notes(one), "faint")),
-                     card("Where it was allocated", to_html(site_table(one, false))));
+  const report::Ledger& ledger = one.ledger;
+  return fmt::format(
+      "<h2>GPU {}: {}</h2>\n<div class=owners>{}{}</div>\n", one.device->ordinal, escaped(ledger_headline(one)),
+      card("Who has it" + group_keys({&one, 1}),
+           ledger_bar("At the peak", ledger, report::Moment::peak, ledger.peak_total_bytes) +
+               ledger_bar(one.end_label(), ledger, report::Moment::end, ledger.peak_total_bytes) +
+               to_html(ledger_table(one, false, false)) + paragraphs(ledger_notes(one), "faint")),
+      card("Where it was allocated", to_html(holder_table(one, false, 10)) + to_html(elsewhere_table(one, false))));
 }
 
 /// `between` follows the largest.
 std::string ledger_sections(const ReportFile& report, std::string between) {
   std::vector<DeviceLedger> ledgers = ledgers_of(Job({&report, 1}));
   std::stable_sort(ledgers.begin(), ledgers.end(), [](const auto& one, const auto& other) {
-    return one.ledger().peak_total_bytes > other.ledger().peak_total_bytes;
+    return one.ledger.peak_total_bytes > other.ledger.peak_total_bytes;
   });
   std::string html;
   for (const DeviceLedger& one : ledgers) html += ledger_section(one) + std::exchange(between, "");
@@ -94,14 +95,14 @@ std::string job_ledgers_section(const Job& job, const Processes& detailed) {
     return place == detailed.end() ? label : fmt::format("<a href=#process-{}>{}</a>", place - detailed.begin(), label);
   };
   const DeviceLedger& largest = largest_of(ledgers);
-  const Bytes full = largest.ledger().peak_total_bytes;
+  const Bytes full = largest.ledger.peak_total_bytes;
   std::string bars;
-  for (const DeviceLedger& one : ledgers) bars += ledger_bar(label_of(one), one.ledger(), report::Moment::peak, full);
+  for (const DeviceLedger& one : ledgers) bars += ledger_bar(label_of(one), one.ledger, report::Moment::peak, full);
   const bool are_many = ledgers.size() > most_in_one_column;
   return fmt::format(
       "<h2>GPU memory, each at its peak</h2>\n<p>The largest is {}: {}.</p>\n{}"
       "<details class=card{}><summary>In figures</summary>{}</details>\n",
-      label_of(largest), escaped(report::describe_groups(largest.ledger(), report::Moment::peak)),
+      label_of(largest), escaped(report::describe_groups(largest.ledger, report::Moment::peak)),
       card("Who has it" + group_keys(ledgers), are_many ? "<div class=many>" + bars + "</div>" : bars),
       are_many ? "" : " open", to_html(side_by_side_table(ledgers, false, most)));
 }
@@ -162,21 +163,25 @@ std::string thread_matrix(const report::Report& report) {
 }
 
 std::string device_section(const report::Report& report, const report::Device& device) {
-  if (device.stats.allocation.all.allocated == 0 && device.out_of_memory.empty()) return "";
-  std::string html =
-      fmt::format("<h2>cudaMalloc on GPU {} <span class=faint>{}</span></h2>\n<p>{} {}</p>", device.ordinal,
-                  escaped(device.name), escaped(device.health.summary), escaped(device.health.advice));
+  const auto is_live = [](const report::History::Series& row) {
+    return report::entry_kind_named(row.kind).group <= report::Group::allocations;
+  };
+  if (std::none_of(device.history.rows.begin(), device.history.rows.end(), is_live) && device.out_of_memory.empty())
+    return "";
+  std::string html = fmt::format("<h2>GPU {} <span class=faint>{}</span></h2>\n", device.ordinal, escaped(device.name));
+  if (is_worth_a_remark(device))
+    html += fmt::format("<p>{} {}</p>", escaped(device.health.summary), escaped(device.health.advice));
   for (const report::OutOfMemory& event : device.out_of_memory) {
     html += finding_card(event.recovered == true ? report::Severity::note : report::Severity::error, event.cause,
                          report::describe(event, report.stacks), {});
   }
   return html +
          side_by_side(
-             card("Memory over time" + keys({{"live", "requested"}, {"reserved", "reserved"}}),
-                  timeline_chart(report, device)) +
+             card("Memory over time" + keys({{"live", "in use"}, {"reserved", "held in all"}}),
+                  history_chart(report, device)) +
              card("Chunks at the end, to scale" +
                       keys({{"live", "live"}, {"free", "free"}, {"pending", "pending"}, {"withheld", "withheld"}}),
-                  chunk_chart(report, device)));
+                  uses_cuda_malloc(device) ? chunk_chart(report, device) : ""));
 }
 
 std::string process_section(const report::Report& report) {
@@ -206,7 +211,7 @@ std::string process_sections(const Job& job, const Processes& chosen) {
 }
 
 std::string totals_section(const Job& job) {
-  return "<h2 id=totals>Totals</h2>\n" +
+  return "<h2 id=totals>Totals</h2>\n" + card("Phases", to_html(phase_table(job))) +
          card("GPUs", to_html(gpu_table(job)) + paragraphs(bystander_sentences(job), "spread")) +
          card("cudaMalloc", to_html(memory_table(job))) + card("Host memory", to_html(host_memory_table(job)));
 }

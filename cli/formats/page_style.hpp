@@ -60,7 +60,7 @@ summary.process span { font-weight: 400 }
 .scroll { max-height: 420px; overflow: auto }
 table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: 4px 7px; text-align: left; overflow-wrap: break-word }
-.owners td:last-child { overflow-wrap: anywhere }
+.owners td:last-child { overflow-wrap: anywhere; white-space: pre-wrap }
 th { position: sticky; top: 0; background: var(--card); color: var(--faint); font-size: 12.5px }
 td { border-top: 1px solid var(--rule) }
 td.error, td.warning { background: var(--wash); color: var(--tone); font-weight: 600 }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "cli/formats/json.hpp"
+#include "cli/job/job.hpp"
 #include "report/text.hpp"
 
 namespace corral::cli {
@@ -26,7 +27,7 @@ class EventList final : public TraceSink {
 
   void name(const char* what, std::uint64_t tid, const std::string& name) { add("M", what, {}, tid, {{"name", name}}); }
 
-  void counter(int device, const char* what, Time time, Bytes bytes) {
+  void counter(int device, std::string_view what, Time time, Bytes bytes) {
     add("C", fmt::format("GPU {} {}", device, what), time, pid_, {{"bytes", bytes}});
   }
 
@@ -58,7 +59,29 @@ class EventList final : public TraceSink {
   std::map<int, Bytes> requested_;
 };
 
-void add_memory(const report::Device& device, EventList& events) {
+/// Each interval stands at its most, and a second counter has its least.
+void add_series(const report::Device& device, const std::string& name, const report::History::Series& series,
+                EventList& events) {
+  const bool varies = series.least != series.most;
+  for (std::size_t index = 0; index < series.most.size(); ++index) {
+    const Time start = device.history.times[series.first + index], end = device.history.times[series.first + index + 1];
+    events.counter(device.ordinal, name, start, series.most[index]);
+    if (varies) events.counter(device.ordinal, name + ", least", start, series.least[index]);
+    if (index + 1 == series.most.size()) events.counter(device.ordinal, name, end, series.most[index]);
+  }
+}
+
+void add_memory(const report::Report& report, const report::Device& device, EventList& events) {
+  add_series(device, "total", device.history.total, events);
+  for (const report::History::Series& row : device.history.rows)
+    add_series(device, fmt::format("{}, {}", report::entry_kind_named(row.kind).label, row.library), row, events);
+  for (std::size_t number = 0; const report::History::Series& site : device.history.sites) {
+    const report::Stack* stack = find_stack(report, site.stack);
+    add_series(device, fmt::format("site {}: {}", ++number, stack != nullptr ? report::place_of(*stack) : ""), site,
+               events);
+  }
+  events.instant("peak", device.peak.time, report.process.pid,
+                 {{"device", device.ordinal}, {"total_bytes", device.peak.total_bytes}});
   for (const pool::Timeline::Point& point : device.timeline) {
     // When in its interval the peak came is not recorded, but no interval is shorter than this.
     const Time later = point.start + std::chrono::microseconds(999);
@@ -78,7 +101,7 @@ void write_perfetto_events(const report::Report& report, std::ostream& out) {
   EventList events(out, report.process.pid);
   events.name("process_name", report.process.pid, report.process.command);
   for (const report::Thread& thread : report.threads) events.name("thread_name", thread.tid, thread.name);
-  for (const report::Device& device : report.devices) add_memory(device, events);
+  for (const report::Device& device : report.devices) add_memory(report, device, events);
   for (const report::Finding& finding : report.findings) {
     if (finding.suppressed) continue;
     events.instant(finding.kind, finding.culprit.time, finding.culprit.tid,

@@ -11,14 +11,37 @@
 namespace corral::cli {
 namespace {
 
+/// A pool's own memory is no allocation of the program's: its segments stand in its place, with its blocks in them.
+/// Whatever else shared a chunk with one gets a chunk of its own.
+std::vector<pool::ChunkView> chunks_beside_segments(const report::Device& device) {
+  std::vector<pool::ChunkView> chunks = device.segments;
+  std::map<Address, Address> ends;
+  for (const pool::ChunkView& segment : device.segments) ends[segment.address] = segment.address + segment.size;
+  const auto meets_segment = [&](Address address, Bytes size) {
+    const auto next = ends.lower_bound(address + size);
+    return next != ends.begin() && std::prev(next)->second > address;
+  };
+  for (const pool::ChunkView& chunk : device.chunks) {
+    if (!meets_segment(chunk.address, chunk.size)) {
+      chunks.push_back(chunk);
+      continue;
+    }
+    for (const pool::BlockView& block : chunk.blocks) {
+      if (block.state == pool::BlockState::live && !meets_segment(block.address, block.size))
+        chunks.push_back({block.address, block.size, pool::ChunkKind::whole, chunk.size_class, {block}});
+    }
+  }
+  return chunks;
+}
+
 /// The viewer needs a history that leads from nothing to the final state. A report has only its end, so that is
 /// undone call by call, and what is then live is taken to be there from the start. A block whose chunk has gone is
 /// given one of its own, as most of them had.
 PoolHistory history_of(const report::Device& device) {
   using enum PoolHistory::Change;
-  PoolHistory history{.chunks = device.chunks};
+  PoolHistory history{.chunks = chunks_beside_segments(device)};
   std::map<Address, PoolHistory::Step> live, own_chunks;
-  for (const pool::ChunkView& chunk : device.chunks) {
+  for (const pool::ChunkView& chunk : history.chunks) {
     const PoolHistory::Step acquired{chunk_acquired, {}, chunk.address, chunk.size};
     (chunk.kind == pool::ChunkKind::direct ? own_chunks[chunk.address] : history.steps.emplace_back()) = acquired;
     for (const pool::BlockView& block : chunk.blocks) {
@@ -28,8 +51,9 @@ PoolHistory history_of(const report::Device& device) {
   }
 
   std::vector<PoolHistory::Step> undone;
-  const std::vector latest_first(device.recent_calls.rbegin(), device.recent_calls.rend());
-  for (const auto& [time, address, size, tag, is_free] : latest_first) {
+  std::vector latest_first(device.recent_calls.rbegin(), device.recent_calls.rend());
+  if (!device.segments.empty()) latest_first.clear();  // They are mostly for those.
+  for (const auto& [time, address, size, tag, is_free, born] : latest_first) {
     if (is_free == live.contains(address)) continue;
     if (!is_free) {
       undone.emplace_back(live.extract(address).mapped()).time = time;

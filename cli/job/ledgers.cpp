@@ -15,14 +15,14 @@ namespace {
 using report::format_bytes;
 using report::Moment;
 
-std::string label_of(const report::LedgerEntry& entry) {
+std::string row_label(const report::LedgerEntry& entry) {
   const report::EntryKindRow kind = report::entry_kind_named(entry.kind);
   const bool counts_handles = kind.group == report::Group::driver && entry.count > 1;
   return counts_handles ? fmt::format("{} ({})", kind.label, entry.count) : std::string(kind.label);
 }
 
 bool is_larger(const DeviceLedger& one, const DeviceLedger& other) {
-  return one.ledger().peak_total_bytes > other.ledger().peak_total_bytes;
+  return one.ledger.peak_total_bytes > other.ledger.peak_total_bytes;
 }
 
 }  // namespace
@@ -42,7 +42,7 @@ const DeviceLedger& largest_of(const std::vector<DeviceLedger>& ledgers) {
 }
 
 std::string ledger_headline(const DeviceLedger& one) {
-  const report::Ledger& ledger = one.ledger();
+  const report::Ledger& ledger = one.ledger;
   return fmt::format("{} at the peak and {} {}, {}", format_bytes(ledger.peak_total_bytes),
                      format_bytes(ledger.total_bytes), lower_case(one.end_label()),
                      ledger.measured ? "as nvidia-smi counts it" : "an estimate");
@@ -59,7 +59,7 @@ std::string text_bar(Bytes size, Bytes full, std::size_t width) {
 
 Table ledger_table(const DeviceLedger& one, bool bars, bool all) {
   constexpr std::size_t bar_width = 12;
-  const report::Ledger& ledger = one.ledger();
+  const report::Ledger& ledger = one.ledger;
   Bytes longest = std::max<std::int64_t>({ledger.unexplained_at_peak, ledger.unexplained_bytes, 0});
   for (const report::LedgerEntry& entry : ledger.entries)
     longest = std::max({longest, entry.bytes, entry.bytes_at_peak});
@@ -75,7 +75,7 @@ Table ledger_table(const DeviceLedger& one, bool bars, bool all) {
     table.colours.push_back(colour);
   };
   const auto add_entry = [&](const report::LedgerEntry& entry) {
-    add(label_of(entry), entry.library, static_cast<std::int64_t>(entry.bytes_at_peak),
+    add(row_label(entry), entry.library, static_cast<std::int64_t>(entry.bytes_at_peak),
         static_cast<std::int64_t>(entry.bytes), format_bytes(entry.peak_bytes),
         report::group_names[static_cast<std::size_t>(report::entry_kind_named(entry.kind).group)]);
   };
@@ -100,15 +100,16 @@ Table ledger_table(const DeviceLedger& one, bool bars, bool all) {
 }
 
 std::vector<std::string> ledger_notes(const DeviceLedger& one) {
-  const report::Ledger& ledger = one.ledger();
+  const report::Ledger& ledger = one.ledger;
   std::vector<std::string> notes;
   if (!ledger.measured) {
     notes.emplace_back(
         "The report has no figure from NVML, so the driver's own part is estimated. Other processes can put it off.");
   }
-  if (const Bytes most = report::tensors_at_another_peak(ledger); most > 0) {
-    notes.push_back(fmt::format("Tensors took {} at another time, so that much of tensors and cache was needed.",
-                                format_bytes(most)));
+  const report::Ledger& highest = one.device->ledger;
+  if (highest.peak_total_bytes > ledger.peak_total_bytes + ledger.peak_total_bytes / 100) {
+    notes.push_back(fmt::format("The peak is when the most was in use. At another time the process held {}: {}.",
+                                format_bytes(highest.peak_total_bytes), describe_groups(highest, Moment::peak)));
   }
   for (const std::string& framework : ledger.unseen) {
     notes.push_back(fmt::format("corral does not see inside {}'s own pool: how much of it is in use, or by which line.",
@@ -133,31 +134,12 @@ std::vector<std::string> ledger_notes(const DeviceLedger& one) {
   return notes;
 }
 
-Table site_table(const DeviceLedger& one, bool all) {
-  Table table{{">At its peak", std::string(">") + one.end_label(), "What", "From"}};
-  for (const report::Site& site : one.device->sites) {
-    const report::EntryKindRow kind = report::entry_kind_named(site.kind);
-    // The ledger has said all that there is to say of most of the driver's own.
-    const bool is_telling =
-        kind.group != report::Group::driver || site.kind == row_of(report::EntryKind::local_memory).key;
-    if (!all && (!is_telling || std::max(site.bytes, site.bytes_at_peak) < one.ledger().peak_total_bytes / 500))
-      continue;
-    const report::Stack* stack = find_stack(*one.report, site.stack);
-    const bool is_named = site.library != report::program_library && site.library != report::unknown_library &&
-                          kind.group != report::Group::tensors;
-    table.rows.push_back({format_bytes(site.bytes_at_peak), format_bytes(site.bytes),
-                          fmt::format("{}{}{}", kind.label, is_named ? ", " : "", is_named ? site.library : ""),
-                          stack != nullptr ? report::place_of(*stack) : "not recorded"});
-  }
-  return table;
-}
-
 Table side_by_side_table(std::vector<DeviceLedger> ledgers, bool bars, std::size_t most) {
   if (ledgers.size() > most) std::stable_sort(ledgers.begin(), ledgers.end(), is_larger);
   std::vector<report::GroupSums> sums;
   report::GroupSums highest{};
   for (const DeviceLedger& one : ledgers) {
-    const report::GroupSums& own = sums.emplace_back(report::sum_by_group(one.ledger(), Moment::peak));
+    const report::GroupSums& own = sums.emplace_back(report::sum_by_group(one.ledger, Moment::peak));
     std::transform(own.begin(), own.end(), highest.begin(), highest.begin(),
                    [](Bytes a, Bytes b) { return std::max(a, b); });
   }
@@ -165,9 +147,9 @@ Table side_by_side_table(std::vector<DeviceLedger> ledgers, bool bars, std::size
   for (std::size_t group = 0; group < highest.size(); ++group) {
     if (highest[group] > 0) table.headings.push_back(fmt::format(">{}", report::group_names[group]));
   }
-  const Bytes full = ledgers.empty() ? 0 : largest_of(ledgers).ledger().peak_total_bytes;
+  const Bytes full = ledgers.empty() ? 0 : largest_of(ledgers).ledger.peak_total_bytes;
   for (std::size_t index = 0; index < ledgers.size(); ++index) {
-    const report::Ledger& ledger = ledgers[index].ledger();
+    const report::Ledger& ledger = ledgers[index].ledger;
     Table::Row row{process_label(ledgers[index].report->process), std::to_string(ledgers[index].device->ordinal),
                    (ledger.measured ? "" : "about ") + format_bytes(ledger.peak_total_bytes),
                    bars ? text_bar(ledger.peak_total_bytes, full, 16) : ""};

@@ -11,7 +11,7 @@ struct DeviceLedger {
   const ReportFile* report;
   const report::Device* device;
   bool is_gone = false;  ///< The process is known to have ended without a final report.
-  const report::Ledger& ledger() const { return device->ledger; }
+  report::Ledger ledger = report::with_peak(device->ledger, device->peak);
   /// "At exit"; or for a process that did not finish, "Now" or "Last seen".
   const char* end_label() const { return report->complete ? "At exit" : is_gone ? "Last seen" : "Now"; }
 };
@@ -32,9 +32,6 @@ Table ledger_table(const DeviceLedger& one, bool bars, bool all);
 
 /// What the ledger leaves out, or cannot be sure of.
 std::vector<std::string> ledger_notes(const DeviceLedger& one);
-
-/// The places that have the most. Without `all`, only those that matter beside the total.
-Table site_table(const DeviceLedger& one, bool all);
 
 /// A row for each ledger at its peak, and a column for each group that any has. Of more than `most`, the largest.
 Table side_by_side_table(std::vector<DeviceLedger> ledgers, bool bars, std::size_t most);

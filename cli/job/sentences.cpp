@@ -78,6 +78,11 @@ std::string site_label(const report::Frame* frame) {
                      report::location_of(*frame));
 }
 
+std::string message_with_place(const report::Finding& finding) {
+  const std::string place = report::place_of({0, finding.stack, finding.python_stack});
+  return finding.message.find(place) != std::string::npos ? finding.message : finding.message + " At " + place;
+}
+
 std::string headline(const Job& job) {
   const report::Process& first = job.reports.front().process;
   Time longest{};
@@ -135,12 +140,27 @@ std::vector<std::string> bystander_sentences(const Job& job) {
   return sentences;
 }
 
+bool uses_cuda_malloc(const report::Device& device) {
+  Bytes own = 0, cached = 0;
+  for (const report::LedgerEntry& entry : device.ledger.entries) {
+    own += entry.kind == row_of(report::EntryKind::malloc).key ? entry.peak_bytes : 0;
+    cached += entry.kind == row_of(report::EntryKind::framework_cache).key ? entry.peak_bytes : 0;
+  }
+  return device.stats.requested_bytes.all.peak > 0 && (cached == 0 || own > device.ledger.peak_total_bytes / 10);
+}
+
+bool is_worth_a_remark(const report::Device& device) {
+  const report::PoolHealth& health = device.health;
+  return !health.summary.empty() && (uses_cuda_malloc(device) || device.guard || !health.advice.empty() ||
+                                     !health.other_kinds.empty() || health.verdict == "healthy");
+}
+
 std::vector<std::string> health_sentences(const Job& job) {
   std::vector<std::string> sentences;
   std::map<std::string, std::vector<std::pair<const ReportFile*, const report::Device*>>> by_verdict;
   for (const ReportFile& report : job.reports) {
     for (const report::Device& device : report.devices) {
-      if (device.health.summary.empty()) continue;
+      if (!is_worth_a_remark(device)) continue;
       const std::string alone = job.reports.size() == 1 ? std::to_string(device.ordinal) : "";
       by_verdict[alone + device.health.verdict + (device.health.advice.empty() ? "" : " with advice")].emplace_back(
           &report, &device);
@@ -185,7 +205,7 @@ std::vector<std::string> caveats(const Job& job) {
           processes_where(job, [](const auto& report) { return !report.complete && !report.outdated; });
       !open.empty()) {
     sentences.insert(sentences.begin(), process_list(open) +
-                                            ": left by _exit, killed, or still running. This is the last report saved, "
+                                            ": crashed, killed, or still running. This is the last report saved, "
                                             "and its findings are provisional.");
   }
   const auto is_simulated = [](const auto& gpu) {

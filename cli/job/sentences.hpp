@@ -38,4 +38,13 @@ std::vector<std::string> caveats(const Job& job);
 /// The same for a reader who sees which processes run, and on what GPUs.
 std::vector<std::string> standing_caveats(const Job& job);
 
+/// With the place of its call, unless it names that already.
+std::string message_with_place(const report::Finding& finding);
+
+/// Other than through a framework's cache, and for the little that libraries take beside one.
+bool uses_cuda_malloc(const report::Device& device);
+
+/// Whether the pool had any part in what happened there.
+bool is_worth_a_remark(const report::Device& device);
+
 }  // namespace corral::cli

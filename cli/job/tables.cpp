@@ -34,6 +34,7 @@ Table memory_table(const Job& job) {
   RankedRows rows;
   for (const ReportFile& report : job.reports) {
     for (const report::Device& device : report.devices) {
+      if (!uses_cuda_malloc(device)) continue;
       const pool::Statistics& stats = device.stats;
       rows.emplace(job.reports.size() == 1 ? 0 : stats.reserved_bytes.all.peak,
                    Table::Row{process_label(report.process), std::to_string(device.ordinal),

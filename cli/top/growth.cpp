@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
 
 #include "report/text.hpp"
 
@@ -54,22 +53,12 @@ Growth growth_of(const report::Finding& finding, const report::Trend& trend) {
 
 std::vector<Growth> growths_in(const ReportFile& report, const JobWatch& watch, const FillRates& rates) {
   std::vector<Growth> growths;
-  std::set<std::pair<int, std::string>> judged;
   for (const report::Finding& finding : report.findings) {
     if (!finding.trend) continue;
     Growth growth = growth_of(finding, *finding.trend);
     if (fill_rate(finding, watch.state(report)) > 0)
       growth.seconds_left = 1 / rates.at(gpu_key(report, finding.device, finding.device_uuid));
-    judged.emplace(finding.device, growth.place);
     if (!finding.suppressed) growths.push_back(std::move(growth));
-  }
-  for (const GrowingSite& site : watch.history(report).growing()) {
-    if (judged.contains({site.device, site.place})) continue;
-    growths.push_back({.what = site.kind,
-                       .place = site.place,
-                       .bytes_per_second = site.bytes_per_second,
-                       .holds = report::format_bytes(site.bytes),
-                       .rate = bytes_a_minute(site.bytes_per_second)});
   }
   return growths;
 }

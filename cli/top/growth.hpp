@@ -1,4 +1,4 @@
-// What grows in a job: the leaks that the library has found, and the sites that rose while they were watched.
+// What grows in a job: the leaks that the library has found.
 #pragma once
 
 #include <cmath>
@@ -12,7 +12,7 @@ struct Growth {
   Processes processes;
   std::string what;
   std::string place;
-  std::optional<report::Severity> severity;  ///< None where there is no finding.
+  report::Severity severity{};
   double bytes_per_second = 0;
   std::string holds;
   std::string rate;                ///< For a minute.

@@ -7,6 +7,7 @@
 
 #include "base/typed_text.hpp"
 #include "cli/formats/formats.hpp"
+#include "cli/job/holders.hpp"
 #include "cli/job/sentences.hpp"
 #include "cli/top/growth.hpp"
 #include "host/startup.hpp"
@@ -176,7 +177,7 @@ Pane ledger_pane(const JobWatch& watch, const ProcessRow& process, bool bars, bo
                          ledger_table(one, bars, false));
   if (!whole) return pane;
   for (const std::string& note : ledger_notes(one)) pane.rows.push_back({"  " + printable(note), Tone::faint});
-  const Pane sites = table_pane("Where it was allocated", site_table(one, false));
+  const Pane sites = table_pane("Where it was allocated", holder_table(one, false, 10));
   if (sites.rows.empty()) return pane;
   pane.rows.emplace_back();
   for (const Lines* lines : {&sites.head, &sites.rows}) pane.rows.insert(pane.rows.end(), lines->begin(), lines->end());
@@ -188,9 +189,7 @@ Pane growth_pane(const JobWatch& watch, bool wide) {
   Table table{{"Process", "What", ">Full in", ">Holds", ">A minute", "Verdict", "From"}};
   for (const Growth& growth : growths) {
     table.rows.push_back({process_list(growth.processes), growth.what, full_in(growth), growth.holds, growth.rate,
-                          !growth.severity                             ? "rising"
-                          : *growth.severity == report::Severity::note ? "may leak"
-                                                                       : "leaks",
+                          growth.severity == report::Severity::note ? "may leak" : "leaks",
                           growth.place.empty() ? "not recorded" : growth.place});
   }
   if (!wide) {
@@ -204,8 +203,7 @@ Pane growth_pane(const JobWatch& watch, bool wide) {
                          : joins         ? "Growing, in the worst process of each row"
                                          : "Growing",
                          table);
-  for (std::size_t row = 0; row < growths.size(); ++row)
-    pane.rows[row].tone = tone_of(growths[row].severity.value_or(report::Severity::note));
+  for (std::size_t row = 0; row < growths.size(); ++row) pane.rows[row].tone = tone_of(growths[row].severity);
   return pane;
 }
 

@@ -28,14 +28,6 @@ void JobWatch::refresh() {
     return entry.second.missing && entry.second.state == State::running;
   };
   if (std::any_of(processes_.begin(), processes_.end(), is_in_doubt)) read_states();
-  for (const ReportFile& report : files_.reports) {
-    Watched& process = processes_.at(key_of(report));
-    if (has_ended(process.state)) {
-      process.history = {};
-    } else {
-      process.history.add(report, read_clock(CLOCK_MONOTONIC));
-    }
-  }
   if (!all_) leave_out_earlier_runs();
   job_ = Job(files_.reports);
 }

@@ -3,7 +3,6 @@
 
 #include "cli/job/job.hpp"
 #include "cli/job/vitals.hpp"
-#include "cli/top/site_history.hpp"
 
 namespace corral::cli {
 
@@ -27,9 +26,8 @@ class JobWatch {
   const Job& job() const { return job_; }
   std::size_t left_out() const { return left_out_; }
 
-  // These require one of the job's reports.
+  /// Requires one of the job's reports.
   State state(const ReportFile& report) const { return processes_.at(key_of(report)).state; }
-  const SiteHistory& history(const ReportFile& report) const { return processes_.at(key_of(report)).history; }
 
  private:
   struct Watched {
@@ -37,7 +35,6 @@ class JobWatch {
     Time elapsed{};
     bool missing = false;  ///< At the last look, there was no such process.
     bool out_of_sight = false;
-    SiteHistory history;
   };
 
   void read_states();

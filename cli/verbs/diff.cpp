@@ -6,6 +6,7 @@
 
 #include "cli/console.hpp"
 #include "cli/formats/table.hpp"
+#include "cli/job/holders.hpp"
 #include "cli/job/sentences.hpp"
 #include "cli/verbs/verbs.hpp"
 #include "report/text.hpp"
@@ -19,6 +20,7 @@ struct Outline {
   std::map<std::string, Bytes> sizes;
   std::map<std::string, Bytes> ledger;
   std::map<std::string, Bytes> holders;
+  std::map<std::string, Bytes> phases;
   bool stacks_sampled = false;
   std::map<std::string, std::uint64_t> counts;
   std::map<std::string, std::set<std::string>> settings;
@@ -59,7 +61,8 @@ void add_ledger(const std::string& gpu, const report::Ledger& ledger, Outline& o
 
 void add_device(const report::Report& report, const report::Device& device, Outline& outline) {
   const std::string gpu = fmt::format("GPU {} ", device.ordinal);
-  add_ledger(gpu, device.ledger, outline);
+  add_ledger(gpu, report::with_peak(device.ledger, device.peak), outline);
+  outline.sizes[gpu + "highest total"] += device.ledger.peak_total_bytes;
   outline.sizes[gpu + "peak requested"] += device.stats.requested_bytes.all.peak;
   outline.sizes[gpu + "peak reserved"] += device.stats.reserved_bytes.all.peak;
   outline.sizes[gpu + "still held"] += device.stats.requested_bytes.all.current;
@@ -76,9 +79,9 @@ void add_device(const report::Report& report, const report::Device& device, Outl
     outline.holders[gpu + lasting_name(stack ? report::best_frame(stack->frames, stack->python_frames) : nullptr)] +=
         bytes;
   };
-  for (const report::Holder& holder : device.peak_holders) add_place(holder.stack, holder.bytes);
-  for (const report::Site& site : device.sites) {
-    if (site.kind == row_of(report::EntryKind::tensor).key) add_place(site.stack, site.bytes_at_peak);
+  for (const report::Holdings::Holder& holder : device.peak.holders) {
+    if (report::entry_kind_named(holder.kind).group <= report::Group::allocations)
+      add_place(holder.stack, holder.bytes);
   }
 }
 
@@ -97,6 +100,7 @@ Outline outline_of(const ReportFiles& files) {
                         [finding.severity];
     }
   }
+  for (const auto& [name, bytes] : phase_peaks(files.reports)) outline.phases[name] = bytes;
   outline.settings.erase("CORRAL_REPORT");
   return outline;
 }
@@ -139,6 +143,7 @@ int diff(const DiffOptions& options) {
   const Outline before = outline_of(earlier);
   const Outline after = outline_of(later);
   std::string text = figure_changes("Ledger at the peak", before.ledger, after.ledger, report::format_bytes);
+  text += figure_changes("Most in use in the phase", before.phases, after.phases, report::format_bytes);
   text += changes("Finding", before.findings, after.findings, severities, [](auto& was, auto& is) {
     return was.empty() ? "new" : is.empty() ? "gone" : "changed";
   });

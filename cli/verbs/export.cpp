@@ -34,12 +34,12 @@ ReportFile whole_report(const std::string& path) try {
 std::string from_report(const ExportOptions& options) {
   const ReportFile report = whole_report(options.path);
   if (options.format == "rmm") throw Unusable(options.path, "is a report; rmm needs a trace, from corral run --trace");
-  if (report.omitted.blocks > 0 || report.omitted.chunks > 0 || report.omitted.holders > 0) {
-    complain(options.path + ": some chunks, blocks or holders did not fit in the report, and are missing here too");
+  if (options.format == "pytorch") {
+    if (report.omitted.blocks > 0 || report.omitted.chunks > 0)
+      complain(options.path + ": some chunks or blocks did not fit in the report, and are missing here too");
+    return pytorch_snapshot(report);
   }
-  if (options.format == "pytorch") return pytorch_snapshot(report);
-  if (report.stacks_sampled)
-    complain("some stacks are missing or cut short; record with --stacks all for every one in full");
+  if (report.stacks_sampled) complain(options.path + ": some stacks were not recorded");
   return folded_stacks(report, options.at == "peak");
 }
 

@@ -151,14 +151,12 @@ void tell_of_job(const Job& job) {
   std::size_t told = 0;
   for (const Cause& cause : job.causes) {
     const report::Finding& finding = *cause.example;
-    if (finding.severity == report::Severity::note && !finding.trend && finding.kind != report::kind::slow_free)
-      continue;
+    if (!finding.is_urgent()) continue;
     if (++told > most) continue;
     const std::vector<std::string> spread = spread_of(cause, job);
-    const std::string site = report::place_of({0, finding.stack, finding.python_stack});
     // Only for a stray does the spread say what was found.
     const bool is_stray = finding.context && finding.severity > report::Severity::note;
-    const std::string what = finding.message + (site.empty() ? "" : " At " + site);
+    const std::string what = message_with_place(finding);
     complain(fmt::format("  {}: {}", name_of(finding.severity),
                          spread.empty() ? what
                          : is_stray     ? spread.front()
@@ -168,15 +166,14 @@ void tell_of_job(const Job& job) {
   const std::vector<DeviceLedger> ledgers = ledgers_of(job);
   const bool is_alone = job.reports.size() == 1;
   for (const DeviceLedger& one : is_alone || ledgers.empty() ? ledgers : std::vector{largest_of(ledgers)}) {
-    const report::Ledger& ledger = one.ledger();
+    const report::Ledger& ledger = one.ledger;
     complain(fmt::format("  {}GPU {}: {}{} at the peak: {}.",
                          is_alone ? "" : "The largest, " + process_label(one.report->process) + ", ",
                          one.device->ordinal, ledger.measured ? "" : "an estimated ",
                          report::format_bytes(ledger.peak_total_bytes),
                          report::describe_groups(ledger, report::Moment::peak)));
     const report::PoolHealth& health = one.device->health;
-    if (is_alone && (one.device->stats.requested_bytes.all.peak > 0 || !health.other_kinds.empty()))
-      complain("    " + health.summary);
+    if (is_alone && is_worth_a_remark(*one.device)) complain("    " + health.summary);
     if (!health.advice.empty()) complain("    " + health.advice);
   }
   for (const std::string& caveat : caveats(job)) complain("  " + caveat);

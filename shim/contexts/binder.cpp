@@ -271,6 +271,7 @@ std::vector<report::DefaultBinding> Binder::bindings() const {
   std::vector<report::DefaultBinding> all;
   for (const Binding& binding : bindings_) {
     report::DefaultBinding& facts = all.emplace_back(binding.facts);
+    facts.is_frameworks = is_frameworks_thread(facts.culprit.thread_name);
     if (binding.use == nullptr) continue;
     facts.activity = binding.use->activity;
     facts.allocated = binding.use->allocated();

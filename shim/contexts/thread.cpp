@@ -14,7 +14,7 @@ namespace corral {
 Thread::Thread(Contexts& contexts, StackTable& stacks)
     : tid(host::thread_id()),
       is_main(tid == getpid()),
-      started_by(origin != nullptr ? stacks.keep(origin->stack) : 0),
+      started_by(origin != nullptr ? stacks.pin(stacks.keep(origin->stack)) : 0),
       binder(contexts, stacks, *this),
       stacks_(stacks),
       sites_(stacks) {}

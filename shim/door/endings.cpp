@@ -1,5 +1,6 @@
-// The doors of abort and _exit. Neither runs an exit handler, and a program often comes to one just after a pool has
-// refused it a block: corral's thread gets the time to print and save that.
+// The doors of abort and _exit. Neither runs an exit handler. At _exit, by which multiprocessing's workers end,
+// corral's thread writes the last report. And a program often aborts just after a pool has refused it a block: that
+// thread gets the time to print and save that.
 #include <dlfcn.h>
 #include <unistd.h>
 
@@ -21,7 +22,7 @@ constinit std::atomic<void*> next_abort{nullptr}, next_exit{nullptr};
 template <class... Arguments>
 [[noreturn]] void end(const std::atomic<void*>& next, Arguments... arguments) {
   if (next == nullptr) find_endings();
-  if (Process* process = Process::existing()) process->before_sudden_end();
+  if (Process* process = Process::existing()) process->before_sudden_end(arguments...);
   reinterpret_cast<void (*)(Arguments...)>(next.load())(arguments...);
   __builtin_unreachable();
 }

@@ -33,6 +33,7 @@
   HOOK(cuIpcGetMemHandle, "", 4010, hooks::ipc_get_mem_handle) \
   HOOK(cuIpcOpenMemHandle, "", 4010, hooks::ipc_open_mem_handle) \
   HOOK(cuIpcOpenMemHandle, "_v2", 11000, hooks::ipc_open_mem_handle) \
+  HOOK(cuIpcCloseMemHandle, "", 4010, hooks::ipc_close_mem_handle) \
   \
   HOOK(cuEventCreate, "", 2000, hooks::event_create) \
   HOOK(cuEventDestroy, "_v2", 4000, hooks::event_destroy) \
@@ -189,12 +190,12 @@
   HOOK(cuModuleLoadData, "", 2000, hooks::load_code) \
   HOOK(cuModuleLoadDataEx, "", 2010, hooks::load_code) \
   HOOK(cuModuleLoadFatBinary, "", 2000, hooks::load_code) \
-  HOOK(cuModuleUnload, "", 2000, hooks::load_code) \
+  HOOK(cuModuleUnload, "", 2000, hooks::unload_code) \
   HOOK(cuModuleGetFunction, "", 2000, hooks::find_code) \
   HOOK(cuModuleGetGlobal, "_v2", 3020, hooks::find_code) \
   HOOK(cuLibraryLoadData, "", 12000, hooks::load_code) \
   HOOK(cuLibraryLoadFromFile, "", 12000, hooks::load_code) \
-  HOOK(cuLibraryUnload, "", 12000, hooks::load_code) \
+  HOOK(cuLibraryUnload, "", 12000, hooks::unload_code) \
   HOOK(cuLibraryGetModule, "", 12000, hooks::find_code) \
   HOOK(cuLibraryGetGlobal, "", 12000, hooks::find_code) \
   HOOK(cuKernelGetFunction, "", 12000, hooks::find_code) \
@@ -207,5 +208,11 @@
   HOOK(cuCtxSetLimit, "", 3010, hooks::set_limit) \
   HOOK(cuStreamCreate, "", 2000, hooks::stream_create) \
   HOOK(cuStreamCreateWithPriority, "", 5050, hooks::stream_create) \
-  HOOK(cuMemHostRegister, "_v2", 6050, hooks::needs_memory)
+  \
+  HOOK(cuMemHostRegister, "_v2", 6050, hooks::host_register) \
+  HOOK(cuMemHostUnregister, "", 4000, hooks::host_unregister) \
+  HOOK(cuTexObjectCreate, "", 5000, hooks::object_create<Kind::texture>) \
+  HOOK(cuTexObjectDestroy, "", 5000, hooks::object_destroy<Kind::texture>) \
+  HOOK(cuSurfObjectCreate, "", 5000, hooks::object_create<Kind::surface>) \
+  HOOK(cuSurfObjectDestroy, "", 5000, hooks::object_destroy<Kind::surface>)
 // clang-format on

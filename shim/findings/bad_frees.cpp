@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "host/startup.hpp"
 #include "report/text.hpp"
 
 namespace corral {
@@ -67,6 +68,23 @@ void BadFrees::note_call_in_callback(Thread& thread, std::string_view driver_cal
   finding.message =
       fmt::format("a leak: {} inside a stream's callback fails with error 800, and gives nothing back.", call);
   keep(finding);
+}
+
+// Some programs register twice on purpose, and ignore the error.
+void BadFrees::note_still_registered(Extent range) {
+  std::optional<Allocation> earlier = with_.ledger.around(Kind::registered, range.start);
+  if (!earlier) earlier = with_.ledger.around(Kind::registered, range.start + range.size - 1);
+  if (!earlier) return;
+  keep({.kind = report::kind::still_registered,
+        .device = earlier->device->ordinal,
+        .culprit = culprit_at({earlier->event.tag.thread, with_.stacks.pin(earlier->event.tag.stack)},
+                              "cudaHostRegister", precise_now()),
+        .message = fmt::format("cudaHostRegister failed with error 712, since an earlier buffer of {} at that address "
+                               "is still registered.",
+                               report::format_bytes(earlier->event.size)),
+        .advice = "If that buffer has been freed or unmapped, call cudaHostUnregister on it first.",
+        .count = 0,
+        .bytes = earlier->event.size});
 }
 
 void BadFrees::keep(const Finding& finding) {

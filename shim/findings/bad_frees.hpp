@@ -1,4 +1,4 @@
-// Frees that failed, and gave nothing back.
+// Frees that failed, and gave nothing back; and one whose lack makes another call fail.
 #pragma once
 
 #include <tuple>
@@ -16,6 +16,9 @@ class BadFrees {
 
   /// A call has failed with error 800. The runtime gives up before it reaches the driver's free, so this may be any.
   void note_call_in_callback(Thread& thread, std::string_view driver_call);
+
+  /// cudaHostRegister has refused a range, since some of it is registered.
+  void note_still_registered(Extent range);
 
   void add_to(std::vector<report::Finding>& findings);
 

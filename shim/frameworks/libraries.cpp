@@ -87,6 +87,14 @@ std::optional<Library> library_named(std::string_view name) {
   }
 }
 
+bool is_frameworks_thread(std::string_view name) {
+  for (std::size_t index = 0; index < library_count(); ++index) {
+    const char* prefix = row_of(Library(index)).thread_prefix;
+    if (prefix != nullptr && name.starts_with(prefix)) return true;
+  }
+  return false;
+}
+
 Owner identify(Allocating call) {
   const Library caller = caller_in(call.places);
   for (const LibraryRow& row : libraries()) {

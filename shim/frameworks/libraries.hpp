@@ -49,6 +49,7 @@ struct LibraryRow {
   bool retries = false;                  ///< When its pool cannot grow it tries again, and tells of a failure itself.
   const char* without_python = nullptr;  ///< Names the place of a block that a thread without Python asked for.
   report::CacheAdvice (*advise)() = nullptr;
+  const char* thread_prefix = nullptr;  ///< How the names of its own threads begin.
 
   // For the guard.
   void (*turn_pool_off)() = nullptr;  ///< Before the program starts.
@@ -62,6 +63,8 @@ std::size_t library_count();
 
 /// Adds a row for a name that is new. None if the table is full.
 std::optional<Library> library_named(std::string_view name);
+
+bool is_frameworks_thread(std::string_view name);
 
 /// `call.places` decide, and its `is_caller` is ignored.
 Owner identify(Allocating call);

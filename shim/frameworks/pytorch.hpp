@@ -32,6 +32,7 @@ inline constexpr LibraryRow adapter{.name = "PyTorch",
                                     .retries = true,
                                     .without_python = "the backward pass, or another thread without Python",
                                     .advise = advise,
+                                    .thread_prefix = "pt_",
                                     .turn_pool_off = turn_pool_off,
                                     .meet_guard = meet_guard,
                                     .passes_stale_pointers = true};

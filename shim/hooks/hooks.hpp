@@ -27,6 +27,7 @@ Hook<unsigned*, void*> mem_host_get_flags;
 // sharing.cpp
 Hook<CUipcMemHandle*, CUdeviceptr> ipc_get_mem_handle;
 Hook<CUdeviceptr*, CUipcMemHandle, unsigned> ipc_open_mem_handle;
+Hook<CUdeviceptr> ipc_close_mem_handle;
 Hook<void*, CUdeviceptr, size_t, CUmemRangeHandleType, unsigned long long> mem_get_handle_for_range;
 Hook<CUcontext, unsigned> enable_peer_access;
 Hook<CUcontext> disable_peer_access;
@@ -35,6 +36,8 @@ Hook<CUcontext> disable_peer_access;
 /// After the driver has made `key`, in the thread's context. A call without a `name` is not counted or traced.
 CUresult record_creation(CallBase& call, std::optional<ApiCall> name, Kind kind, Address key, Bytes size = 0,
                          Device* elsewhere = nullptr, CUmemoryPool pool = nullptr);
+/// The same for what needs no context. It goes under `device`, or else the thread's GPU if it has one.
+void record_without_context(CallBase& call, Kind kind, Address key, Device* device = nullptr);
 /// After the driver was asked to destroy `key`, which had been taken out of the ledger as `ended`.
 CUresult record_destruction(CallBase& call, std::optional<ApiCall> name, const std::optional<Allocation>& ended);
 Hook<CUevent*, unsigned> event_create;
@@ -44,6 +47,8 @@ Hook<CUmipmappedArray*, const CUDA_ARRAY3D_DESCRIPTOR*, unsigned> mipmapped_arra
 Hook<CUarray> array_destroy;
 Hook<CUmipmappedArray> mipmapped_array_destroy;
 Hook<CUevent> event_destroy;
+Hook<void*, size_t, unsigned> host_register;
+Hook<void*> host_unregister;
 
 // stream_ordered.cpp
 Hook<CUdeviceptr*, size_t, CUstream> mem_alloc_async;
@@ -89,6 +94,7 @@ Hook<CUstream> stream_destroy;
 Hook<CUgraph> graph_destroy;
 
 inline Address key_of(const void* handle) { return reinterpret_cast<Address>(handle); }
+inline Address key_of(CUdeviceptr address) { return address; }
 
 /// Makes the call that destroys `handle`, and records that if it succeeds.
 template <class Handle>
@@ -120,9 +126,22 @@ CUresult begin_capture(Call<CUstream, Rest...>& call, CUstream stream, Rest... r
   return call.outcome;
 }
 
-template <class... Arguments>
-CUresult needs_memory(Call<Arguments...>& call, Arguments... arguments) {
-  return call.real_with_room(arguments...);
+/// Of a texture or a surface, which each context numbers for itself.
+inline Address key_of_object(const CallBase& call, unsigned long long object) {
+  return object ^ key_of(call.thread.binder.latest_context()) << 16;
+}
+
+template <Kind kind, class... Rest>
+CUresult object_create(Call<unsigned long long*, Rest...>& call, unsigned long long* object, Rest... rest) {
+  if (call.real(object, rest...) != CUDA_SUCCESS) return call.outcome;
+  return record_creation(call, {}, kind, key_of_object(call, *object));
+}
+
+template <Kind kind>
+CUresult object_destroy(Call<unsigned long long>& call, unsigned long long object) {
+  const std::optional<Allocation> ended = call.process.ledger.take(kind, key_of_object(call, object));
+  call.real(object);
+  return record_destruction(call, {}, ended);
 }
 
 /// It queues something other than a kernel that may wait for a later call.

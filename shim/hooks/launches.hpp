@@ -28,8 +28,8 @@ CUresult log_launch(CallBase& call, const LaunchRequest& request, const std::fun
 template <class... Arguments>
 [[gnu::noinline]] CUresult first_launch(Call<Arguments...>& call, Arguments... arguments) {
   constexpr bool of_graph = (std::is_same_v<Arguments, CUgraphExec> || ...);
-  return metered(call, of_graph ? report::EntryKind::graph : report::EntryKind::local_memory, of_graph,
-                 [&] { return call.real(arguments...); });
+  return metered(call, of_graph ? std::optional(report::EntryKind::graph) : std::nullopt,
+                 of_graph || call.process.ledger.first_sight.repeats(), [&] { return call.real(arguments...); });
 }
 
 /// Inlined, since each frame on the way would copy its eleven arguments again.
@@ -38,7 +38,7 @@ template <class... Arguments>
   const bool is_first = is_first_use(call, arguments...);
   if ((is_first ? first_launch(call, arguments...) : call.real(arguments...)) != CUDA_SUCCESS) return call.finish();
   call.thread.binder.note_activity(report::Activity::work);
-  if (Context* context = call.thread.binder.latest_context()) context->device.progress.advance();
+  if (Context* context = call.thread.binder.latest_context()) context->device.course.progress.advance();
   return CUDA_SUCCESS;
 }
 

@@ -37,6 +37,7 @@ CUresult allocate(CallBase& call, Kind kind, Use& use, ApiCall name, Bytes size,
   if (address != 0 || call.outcome == CUDA_ERROR_OUT_OF_MEMORY) result = address;
   if (address == 0) return call.outcome;
   call.outcome = CUDA_SUCCESS;
+  heap.device.meter.note_use();
   if (const settings::Fill fill = call.process.settings.fill; fill != settings::Fill::off)
     fill_block(fill, heap, {address, size}, reused == 0);
   record(call, use, name, {address, size});

@@ -17,7 +17,8 @@ EntryKind kind_of_growth(const Driver& driver, Context& context) {
 
 }  // namespace
 
-CUresult metered(CallBase& call, EntryKind kind, bool rationed, const std::function<CUresult()>& driver_call) {
+CUresult metered(CallBase& call, std::optional<EntryKind> kind, bool rationed,
+                 const std::function<CUresult()>& driver_call) {
   Process& process = call.process;
   const bool may_measure = call.thread.hook_depth == 1 && !process.contexts.exiting;
   if (Context* context = may_measure ? process.contexts.find(process.driver.current()) : nullptr) {
@@ -27,8 +28,8 @@ CUresult metered(CallBase& call, EntryKind kind, bool rationed, const std::funct
     driver_call();
     if (kind == EntryKind::graph) meter.note_growth(Kind::graph_memory, 0);
     if (watch.moved()) {
-      if (kind == EntryKind::local_memory && !rationed) kind = kind_of_growth(process.driver, *context);
-      watch.charge({context->id, kind, call.thread.tag(Purpose::other).stack});
+      watch.charge({context->id, kind ? *kind : kind_of_growth(process.driver, *context),
+                    call.thread.tag(Purpose::other).stack});
     }
   } else {
     driver_call();

@@ -5,8 +5,9 @@
 
 namespace corral::hooks {
 
-/// Makes `driver_call`, and charges what it took to the calling line.
-CUresult metered(CallBase& call, report::EntryKind kind, bool rationed, const std::function<CUresult()>& driver_call);
+/// Makes `driver_call`, and charges what it took to the calling line. A launch has no `kind` until it has been made.
+CUresult metered(CallBase& call, std::optional<report::EntryKind> kind, bool rationed,
+                 const std::function<CUresult()>& driver_call);
 
 Hook<CUlimit, size_t> set_limit;
 Hook<CUgraphExec> graph_exec_destroy;
@@ -33,17 +34,32 @@ std::uint64_t subject_of(const CallBase& call, auto... arguments) {
   return call.process.ledger.first_sight.is_first(subject_of(call, arguments...)) || call.steps_taken > 0;
 }
 
-template <class... Arguments>
-CUresult load_code(Call<Arguments...>& call, Arguments... arguments) {
+template <class Handle>
+inline constexpr Kind kind_of_code = std::is_same_v<Handle, CUmodule> ? Kind::module : Kind::library;
+
+template <class Handle, class... Rest>
+CUresult load_code(Call<Handle*, Rest...>& call, Handle* code, Rest... rest) {
   if (call.process.guard) call.process.guard->kernels.forget();
-  return metered(call, report::EntryKind::code, true, [&] { return call.real(arguments...); });
+  if (metered(call, report::EntryKind::code, true, [&] { return call.real(code, rest...); }) != CUDA_SUCCESS)
+    return call.outcome;
+  if (kind_of_code<Handle> == Kind::module) return record_creation(call, {}, Kind::module, key_of(*code));
+  return record_without_context(call, Kind::library, key_of(*code)), CUDA_SUCCESS;
+}
+
+/// The driver may give its handles, and those of its kernels, to other code.
+template <class Handle>
+CUresult unload_code(Call<Handle>& call, Handle code) {
+  if (call.process.guard) call.process.guard->kernels.forget();
+  if (!call.process.contexts.exiting) call.process.ledger.first_sight.doubt();
+  return metered(call, report::EntryKind::code, true, [&] { return destroy(call, {}, kind_of_code<Handle>, code); });
 }
 
 /// Code is loaded when it is first asked for. Libraries ask again before each launch.
 template <class... Arguments>
 CUresult find_code(Call<Arguments...>& call, Arguments... arguments) {
   if (!is_first_use(call, arguments...)) return call.real_with_room(arguments...);
-  return metered(call, report::EntryKind::code, false, [&] { return call.real(arguments...); });
+  return metered(call, report::EntryKind::code, call.process.ledger.first_sight.repeats(),
+                 [&] { return call.real(arguments...); });
 }
 
 template <class... Rest>

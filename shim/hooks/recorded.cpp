@@ -46,6 +46,12 @@ CUresult record_creation(CallBase& call, std::optional<ApiCall> name, Kind kind,
   return CUDA_SUCCESS;
 }
 
+void record_without_context(CallBase& call, Kind kind, Address key, Device* device) {
+  Context* context = call.thread.binder.latest_context();
+  if (device == nullptr && context != nullptr) device = &context->device;
+  if (device != nullptr) call.process.ledger.add({kind, device, -1, {{}, key, 0, call.thread.tag(Purpose::other)}});
+}
+
 CUresult record_destruction(CallBase& call, std::optional<ApiCall> name, const std::optional<Allocation>& ended) {
   Thread& thread = call.thread;
   Ledger& ledger = call.process.ledger;
@@ -68,6 +74,16 @@ CUresult record_destruction(CallBase& call, std::optional<ApiCall> name, const s
 [[gnu::flatten]] CUresult event_destroy(Call<CUevent>& call, CUevent event) {
   return destroy(call, ApiCall::event_destroy, Kind::event, event);
 }
+
+CUresult host_register(Call<void*, size_t, unsigned>& call, void* buffer, size_t size, unsigned flags) {
+  if (call.real_with_room(buffer, size, flags) == CUDA_SUCCESS)
+    return record_creation(call, {}, Kind::registered, key_of(buffer), size);
+  if (call.outcome == CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED)
+    call.process.findings.bad_frees.note_still_registered({key_of(buffer), size});
+  return call.outcome;
+}
+
+CUresult host_unregister(Call<void*>& call, void* buffer) { return destroy(call, {}, Kind::registered, buffer); }
 
 CUresult array_create(Call<CUarray*, const CUDA_ARRAY_DESCRIPTOR*>& call, CUarray* array,
                       const CUDA_ARRAY_DESCRIPTOR* shape) {

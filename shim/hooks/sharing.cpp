@@ -63,8 +63,15 @@ CUresult ipc_get_mem_handle(Call<CUipcMemHandle*, CUdeviceptr>& call, CUipcMemHa
 
 CUresult ipc_open_mem_handle(Call<CUdeviceptr*, CUipcMemHandle, unsigned>& call, CUdeviceptr* result,
                              CUipcMemHandle handle, unsigned flags) {
-  if (call.real_with_room(result, handle, flags) == CUDA_SUCCESS) note_of_current(call, &ContextFacts::opened_handle);
-  return call.outcome;
+  if (call.real_with_room(result, handle, flags) != CUDA_SUCCESS) return call.outcome;
+  note_of_current(call, &ContextFacts::opened_handle);
+  Bytes size = 0;
+  call.process.driver.pointer_attribute(&size, CU_POINTER_ATTRIBUTE_RANGE_SIZE, *result);
+  return record_creation(call, {}, Kind::imported, *result, size);
+}
+
+CUresult ipc_close_mem_handle(Call<CUdeviceptr>& call, CUdeviceptr pointer) {
+  return destroy(call, {}, Kind::imported, pointer);
 }
 
 CUresult mem_get_handle_for_range(Call<void*, CUdeviceptr, size_t, CUmemRangeHandleType, unsigned long long>& call,

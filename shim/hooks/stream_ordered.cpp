@@ -68,18 +68,19 @@ CUresult mem_alloc_from_pool(Call<CUdeviceptr*, size_t, CUmemoryPool, CUstream>&
 
 CUresult mem_pool_create(Call<CUmemoryPool*, const CUmemPoolProps*>& call, CUmemoryPool* pool,
                          const CUmemPoolProps* properties) {
-  if (call.real(pool, properties) != CUDA_SUCCESS || properties->allocType != CU_MEM_ALLOCATION_TYPE_PINNED ||
-      properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE) {
-    return call.outcome;
-  }
-  call.process.ledger.device(properties->location.id).meter.add_pool(*pool);
+  if (call.real(pool, properties) != CUDA_SUCCESS) return call.outcome;
+  const bool is_devices = properties->allocType == CU_MEM_ALLOCATION_TYPE_PINNED &&
+                          properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
+  Device* device = is_devices ? &call.process.ledger.device(properties->location.id) : nullptr;
+  if (device != nullptr) device->meter.add_pool(*pool);
+  record_without_context(call, Kind::memory_pool, key_of(*pool), device);
   return CUDA_SUCCESS;
 }
 
 CUresult mem_pool_destroy(Call<CUmemoryPool>& call, CUmemoryPool pool) {
   call.process.stream_pools.forget(pool);
   for (Device* device : call.process.ledger.devices()) device->meter.remove_pool(pool);
-  return call.real(pool);
+  return destroy(call, {}, Kind::memory_pool, pool);
 }
 
 CUresult mem_pool_set_attribute(Call<CUmemoryPool, CUmemPool_attribute, void*>& call, CUmemoryPool pool,

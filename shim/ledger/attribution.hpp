@@ -10,11 +10,8 @@ class Attribution {
  public:
   explicit Attribution(const StackTable& stacks) : stacks_(stacks) {}
 
-  void note_told_by(Library pool) {
-    if (!hears_from(pool)) tellers_ |= bit_of(pool);
-  }
+  void note_told_by(Library pool) { tellers_ |= bit_of(pool); }
   bool hears_from(Library pool) const { return (tellers_.load(std::memory_order_relaxed) & bit_of(pool)) != 0; }
-  bool hears_from_any() const { return tellers_.load(std::memory_order_relaxed) != 0; }
 
   struct Entry : Owner {
     std::optional<report::EntryKind> kind;  ///< None for what is not in the ledger.
@@ -22,8 +19,12 @@ class Attribution {
     bool holds_blocks = false;              ///< It is a pool's, and the blocks in it are listed in its place.
   };
 
-  Entry of(Kind kind, report::StackId stack) const {
-    const Owner owner = stacks_.owner_of(stack);
+  /// Sites are summed in a group for each owner.
+  static std::uint8_t group_of(Owner owner) { return static_cast<int>(owner.library) * 2 + (owner.is_cache ? 1 : 0); }
+  static Owner owner_of(std::uint8_t group) { return {Library(group / 2), group % 2 != 0}; }
+
+  Entry of(Kind kind, report::StackId stack) const { return of(kind, stacks_.owner_of(stack)); }
+  Entry of(Kind kind, Owner owner) const {
     const bool is_heard = hears_from(owner.library);
     Entry entry{owner, row_of(kind).entry};
     entry.holds_blocks = entry.kind && owner.is_cache && is_heard;

@@ -36,7 +36,9 @@ struct Device {
     // Waste cannot go back, however short of memory the host is.
     const bool is_asked_for = settings.pool_host == settings::HostPool::on;
     account(Kind::pinned).max_waste = std::min(account().max_waste, is_asked_for ? TiB : 256 * MiB);
-    for (pool::Account& each : accounts) each.sites.progress = &progress;
+    course.group_of = [&stacks](report::StackId stack) { return Attribution::group_of(stacks.owner_of(stack)); };
+    for (pool::Account& each : accounts) each.sites.course = &course;
+    account().sites.are_paged = account(Kind::array).sites.are_paged = true;
   }
 
   pool::Account& account(Kind kind = Kind::device) { return accounts[index_of(kind)]; }
@@ -55,8 +57,8 @@ struct Device {
   const bool is_integrated;    ///< Its memory is the host's.
   std::atomic<bool> warned{false};
 
-  alignas(64) pool::Progress progress;  // Every launch writes to it.
-  alignas(64) Accounts accounts;
+  pool::Course course;
+  Accounts accounts;
   Attribution attribution;
   Meter meter;
 };

@@ -38,6 +38,14 @@ class FirstSight {
     }
   }
 
+  /// Some keys have come to stand for other things, and it is not known which.
+  void doubt() {
+    clear();
+    repeats_ = true;
+  }
+  /// Whether a first sight may be of something that was seen before, and so may come again and again.
+  bool repeats() const { return repeats_; }
+
  private:
   using Bucket = std::array<std::atomic<std::uint32_t>, 8>;
   static constexpr int bits = 12;
@@ -48,6 +56,7 @@ class FirstSight {
   }
 
   alignas(64) std::array<Bucket, 1 << bits> buckets_{};
+  std::atomic<bool> repeats_{false};
 };
 
 }  // namespace corral

@@ -1,6 +1,7 @@
 // The kinds of memory and handle that are recorded.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <string_view>
@@ -28,6 +29,15 @@ enum class Kind : std::uint8_t {
   pinned_in_order,  ///< From a stream-ordered pool on the host.
   managed_in_order,
   host_physical,  ///< From cuMemCreate, on the host.
+  module,         ///< With what the driver takes for any code.
+  library,
+  local_memory,  ///< This and the next are bytes alone.
+  unexplained,
+  imported,  ///< An IPC handle that has been opened.
+  registered,
+  texture,
+  surface,
+  memory_pool,
 };
 
 struct KindRow {
@@ -41,7 +51,7 @@ struct KindRow {
 };
 
 // clang-format off
-inline constexpr std::array<KindRow, 16> kinds{{
+inline constexpr std::array<KindRow, 25> kinds{{
     {Kind::device, {"cudaMalloc", "block", "cudaMalloc", true}, report::EntryKind::malloc, false, Purpose::device_memory},
     {Kind::pinned, {"pinned", "pinned buffer", "cudaMallocHost"}, {}, true, Purpose::host_memory},
     {Kind::managed, {"managed", "managed block", "cudaMallocManaged"}, report::EntryKind::managed, true},
@@ -64,6 +74,19 @@ inline constexpr std::array<KindRow, 16> kinds{{
     {Kind::managed_in_order, {"managed", "managed block", "cudaMallocAsync"},
      report::EntryKind::managed, true, Purpose::other, Kind::stream_ordered, true},
     {Kind::host_physical, {"pinned", "pinned buffer", "cuMemCreate"}, {}, true, Purpose::other, Kind::physical, true},
+    {Kind::module, {"code", "module", "cuModuleLoad", true, report::Resource::Special::code}, report::EntryKind::code},
+    {Kind::library, {"code", "module", "cuLibraryLoadData", true, report::Resource::Special::code},
+     report::EntryKind::code, false, Purpose::other, Kind::library, true},
+    {Kind::local_memory, {"local-memory", "", "cudaLaunchKernel", true}, report::EntryKind::local_memory},
+    {Kind::unexplained, {"unexplained", "", "", true, report::Resource::Special::unexplained}},
+    {Kind::imported, {"imported", "IPC mapping", "cudaIpcOpenMemHandle", false, report::Resource::Special::imported},
+     report::EntryKind::imported},
+    {Kind::registered,
+     {"registered", "registered buffer", "cudaHostRegister", false, report::Resource::Special::registered}},
+    {Kind::texture, {"texture", "texture object", "cudaCreateTextureObject"}},
+    {Kind::surface, {"surface", "surface object", "cudaCreateSurfaceObject"}},
+    {Kind::memory_pool, {"memory-pool", "memory pool", "cudaMemPoolCreate"},
+     {}, false, Purpose::other, Kind::memory_pool, true},
 }};
 // clang-format on
 
@@ -75,6 +98,14 @@ constexpr const KindRow& row_of(Kind kind) { return kinds[index_of(kind)]; }
 
 constexpr bool is_on_host(Kind kind) {
   return kind == Kind::pinned || kind == Kind::pinned_in_order || kind == Kind::host_physical;
+}
+
+/// It is part of what nvidia-smi shows for the process. Managed memory is not, even while it lies on the GPU.
+constexpr bool is_on_device(Kind kind) { return row_of(kind).entry && row_of(kind).resource.fills_device; }
+
+/// The kind whose sites have what the driver takes for itself under that entry.
+constexpr Kind charged_as(report::EntryKind entry) {
+  return std::find_if(kinds.begin(), kinds.end(), [&](const KindRow& row) { return row.entry == entry; })->kind;
 }
 
 /// Its allocations are the blocks of a pool. Those of the others are in the ledger's tables.

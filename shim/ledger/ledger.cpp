@@ -8,7 +8,7 @@ namespace {
 Bytes count(const Allocation& allocation, bool is_free) {
   const pool::Event& event = allocation.event;
   pool::Account& account = allocation.device->account(allocation.kind);
-  account.count({{}, event.address, event.size, event.tag, is_free}, pool::size_class_of(event.size));
+  account.count({{}, event.address, event.size, event.tag, is_free, event.born}, pool::size_class_of(event.size));
   return account.statistics.requested_bytes.all.current;
 }
 
@@ -51,18 +51,23 @@ void Ledger::add(const Allocation& allocation) {
   Entry& entry = table.spare != nullptr ? *std::exchange(table.spare, table.spare->next) : table.add_entry();
   entry.address = allocation.event.address;
   entry.allocation = allocation;
+  entry.allocation.event.born = allocation.device->account(allocation.kind).sites.peaks();
   table.live.insert(entry);
   const Bytes live = count(allocation, false);
   lock.unlock();
-  if (allocation.event.size > 0 && row_of(allocation.kind).resource.fills_device)
-    allocation.device->meter.note_growth(allocation.kind, live);
+  if (allocation.event.size == 0 || !is_on_device(allocation.kind)) return;
+  allocation.device->meter.note_growth(allocation.kind, live);
+  allocation.device->meter.note_use();
 }
 
-std::optional<Allocation> Ledger::take(Kind kind, Address address) {
+std::optional<Allocation> Ledger::take(Kind kind, Address address, std::uint64_t collection) {
   Table& table = tables_[table_of(kind)];
   const std::lock_guard lock(locks_[table_of(kind)]);
   Entry* entry = table.live.extract(address);
-  return entry != nullptr ? std::optional(table.remove(*entry)) : std::nullopt;
+  if (entry == nullptr) return std::nullopt;
+  const Allocation ended = table.remove(*entry);
+  if (collection != 0) ended.device->account(ended.kind).sites.note_garbage(ended.event, collection);
+  return ended;
 }
 
 std::optional<Allocation> Ledger::find(Kind kind, Address address) {
@@ -96,6 +101,29 @@ std::vector<pool::Event> Ledger::live(Kind kind, const Device& device) {
     if (entry.allocation.device == &device && entry.allocation.kind == kind) events.push_back(entry.allocation.event);
   }
   return events;
+}
+
+std::vector<report::StackId> Ledger::dead_sites() {
+  std::unordered_map<report::StackId, Bytes> weights;
+  for (Device* device : devices()) {
+    for (const pool::Account& account : device->accounts) {
+      const std::lock_guard lock(account.lock);
+      for (const pool::Site& each : account.sites.all()) {
+        const pool::Site site = account.sites.with_peaks(each);
+        const bool is_dead = site.count + site.bytes + site.at_peak.bytes + site.at_own_peak.bytes == 0;
+        Bytes& weight = weights[site.stack];
+        weight = std::max(weight, is_dead ? site.largest * site.most_count : SIZE_MAX);
+      }
+    }
+  }
+  std::vector<std::pair<Bytes, report::StackId>> dead;
+  for (const auto& [stack, weight] : weights) {
+    if (weight != SIZE_MAX) dead.emplace_back(weight, stack);
+  }
+  std::sort(dead.begin(), dead.end());
+  std::vector<report::StackId> stacks(dead.size());
+  std::transform(dead.begin(), dead.end(), stacks.begin(), [](const auto& each) { return each.second; });
+  return stacks;
 }
 
 void Ledger::forget_context(int context) {

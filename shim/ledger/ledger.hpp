@@ -39,8 +39,8 @@ class Ledger {
   /// Counts and keeps it.
   void add(const Allocation& allocation);
   /// Counts its end. Take it before the driver frees it, and add it again if that fails: another thread may be given
-  /// the same address.
-  std::optional<Allocation> take(Kind kind, Address address);
+  /// the same address. `collection` numbers the round of the garbage collector that frees it, if one does.
+  std::optional<Allocation> take(Kind kind, Address address, std::uint64_t collection = 0);
   std::optional<Allocation> find(Kind kind, Address address);
   /// The one that contains `address`. Unless it begins there, all of the kind are searched.
   std::optional<Allocation> around(Kind kind, Address address);
@@ -48,6 +48,9 @@ class Ledger {
   /// Of a kind that has no pools.
   std::vector<pool::Event> live(Kind kind, const Device& device);
   void forget_context(int context);
+
+  /// The stacks of sites that hold nothing anywhere, nor did at a peak. Those that never asked for much come first.
+  std::vector<report::StackId> dead_sites();
 
   Mappings mappings;
   FirstSight first_sight;

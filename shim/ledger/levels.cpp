@@ -18,17 +18,38 @@ Bytes live_bytes(const Accounts& accounts, Kind kind) {
   if (kind == Kind::device) return account.paged + account.small_pages.slack() + account.overhead;
   if (kind != Kind::array) return account.statistics.requested_bytes.all.current;
   Bytes bytes = 0;
-  for (const pool::Site& site : account.sites.all()) bytes += site.paged_bytes;
+  for (const pool::Sites::Group& group : account.sites.groups()) bytes += group.taken.bytes;
   return bytes;
 }
 
 }  // namespace
 
-// NVML leaves managed memory out of a process's figure, even while it lies on the device.
-Bytes bytes_on_device(Kind kind, const pool::Site& site) {
-  return row_of(kind).entry == EntryKind::managed      ? 0
-         : kind == Kind::device || kind == Kind::array ? site.paged_bytes
-                                                       : site.bytes;
+Reserves Reserves::of(const Accounts& accounts, const DriverPools& pools, std::int64_t unexplained) {
+  const pool::Account &chunks = account_of(accounts, Kind::device), &graphs = account_of(accounts, Kind::graph_memory);
+  Reserves reserves{.pools = pools, .unexplained = unexplained};
+  if (pools.for_graphs > Bytes{0}) {
+    const std::lock_guard lock(graphs.lock);
+    reserves.has_captured = graphs.statistics.allocation.all.allocated > 0;
+  }
+  const std::lock_guard lock(chunks.lock);
+  const pool::Statistics& statistics = chunks.statistics;
+  reserves.paged = chunks.paged;
+  reserves.idle = statistics.reserved_bytes.all.current - statistics.allocated_bytes.all.current -
+                  statistics.inactive_split_bytes.all.current;
+  reserves.page_slack = chunks.small_pages.slack();
+  reserves.guard = std::max<std::int64_t>(chunks.overhead, 0);
+  return reserves;
+}
+
+std::vector<Share> shares_of(const Accounts& accounts) {
+  std::vector<Share> shares;
+  for (const KindRow& row : kinds) {
+    const pool::Account& account = account_of(accounts, row.kind);
+    const std::lock_guard lock(account.lock);
+    for (const pool::Sites::Group& group : account.sites.groups())
+      shares.push_back({row.kind, Attribution::owner_of(group.id), group.count, group.taken});
+  }
+  return shares;
 }
 
 // A pool that was destroyed cannot be asked, though its blocks live on. A graph's block has no memory until it runs.
@@ -38,60 +59,45 @@ Bytes known_bytes(const Accounts& accounts, const DriverPools& pools) {
          pools.for_graphs.value_or(live_bytes(accounts, Kind::graph_memory));
 }
 
-Levels::Levels(const Accounts& accounts, const DriverPools& pools, const Charges& charges,
-               const Attribution& attribution) {
-  for (const KindRow& row : kinds) {
-    if (!row.entry) continue;
-    const pool::Account& account = account_of(accounts, row.kind);
-    const std::lock_guard lock(account.lock);
-    Bytes left = row.kind == Kind::graph_memory ? pools.for_graphs.value_or(SIZE_MAX) : SIZE_MAX;
-    Bytes live = 0;
-    for (const pool::Site& site : account.sites.all()) {
-      const Attribution::Entry entry = attribution.of(row.kind, site.stack);
-      Amount& amount = at(*entry.kind, entry.library);
-      const Bytes bytes = take(left, bytes_on_device(row.kind, site));
-      amount.bytes += bytes;
-      amount.count += site.count;
-      live += bytes;
-      if (entry.is_cache && !entry.holds_blocks) unseen[static_cast<std::size_t>(entry.library)] = true;
-    }
-
-    if (row.kind == Kind::device) {
-      const pool::Statistics& statistics = account.statistics;
-      Bytes unused = account.paged - live;
-      at(EntryKind::pool_idle, Library::corral).bytes =
-          take(unused, statistics.reserved_bytes.all.current - statistics.allocated_bytes.all.current -
-                           statistics.inactive_split_bytes.all.current);
-      at(EntryKind::pool_waste, Library::corral).bytes = unused;
-      at(EntryKind::page_slack, Library::cuda).bytes = account.small_pages.slack();
-      at(EntryKind::guard, Library::corral).bytes = std::max<std::int64_t>(account.overhead, 0);
-    } else if (row.kind == Kind::stream_ordered || row.kind == Kind::graph_memory) {
-      const bool of_graphs = row.kind == Kind::graph_memory;
-      // Allocation nodes that were added to a graph by hand have no site.
-      const bool by_hand = of_graphs && account.statistics.allocation.all.allocated == 0;
-      at(by_hand ? EntryKind::graph : EntryKind::stream_ordered_cache, Library::cuda).bytes +=
-          std::max((of_graphs ? pools.for_graphs : pools.for_streams).value_or(0), live) - live;
-    }
+Levels::Levels(std::span<const Share> shares, const Reserves& reserves, const Attribution& attribution) {
+  std::array<Bytes, kinds.size()> live{};
+  Bytes left_for_graphs = reserves.pools.for_graphs.value_or(SIZE_MAX);
+  for (const Share& share : shares) {
+    const Attribution::Entry entry = attribution.of(share.kind, share.owner);
+    if (!entry.kind) continue;
+    const Bytes bytes = share.kind == Kind::graph_memory ? take(left_for_graphs, share.taken.bytes)
+                        : is_on_device(share.kind)       ? share.taken.bytes
+                                                         : 0;
+    Amount& amount = at(*entry.kind, entry.library);
+    amount.bytes += bytes;
+    amount.count += share.count;
+    live[index_of(share.kind)] += bytes;
+    if (entry.is_cache && !entry.holds_blocks) unseen[static_cast<std::size_t>(entry.library)] = true;
   }
+
+  const auto beyond = [&](Kind kind, Bytes held) { return held - std::min(held, live[index_of(kind)]); };
+  Bytes unused = beyond(Kind::device, reserves.paged);
+  at(EntryKind::pool_idle, Library::corral).bytes = take(unused, reserves.idle);
+  at(EntryKind::pool_waste, Library::corral).bytes = unused;
+  at(EntryKind::page_slack, Library::cuda).bytes = reserves.page_slack;
+  at(EntryKind::guard, Library::corral).bytes = reserves.guard;
+  at(EntryKind::stream_ordered_cache, Library::cuda).bytes =
+      beyond(Kind::stream_ordered, reserves.pools.for_streams.value_or(0));
+  // Allocation nodes that were added to a graph by hand have no site.
+  at(reserves.has_captured ? EntryKind::stream_ordered_cache : EntryKind::graph, Library::cuda).bytes +=
+      beyond(Kind::graph_memory, reserves.pools.for_graphs.value_or(0));
   for (std::size_t index = 0; index < most_libraries; ++index) {
     if (attribution.hears_from(Library(index))) take_blocks_out(Library(index));
   }
-  for (const auto& [charge, bytes] : charges)
-    at(charge.kind, attribution.of(Kind::context, charge.stack).library).bytes += bytes;
 }
 
-Levels Levels::at_own_peaks(const Accounts& accounts, const Attribution& attribution) {
-  Levels levels;
-  for (const Kind kind : {Kind::device, Kind::stream_ordered, Kind::inner}) {
-    const pool::Account& account = account_of(accounts, kind);
-    const std::lock_guard lock(account.lock);
-    for (const pool::Site& site : account.sites.all()) {
-      const Attribution::Entry entry = attribution.of(kind, site.stack);
-      const bool may_hold_blocks = entry.is_cache || (kind == Kind::device && entry.library == Library::unknown);
-      if (!may_hold_blocks || !attribution.hears_from_any())
-        levels.at(*entry.kind, entry.library).bytes += account.sites.with_peak(site).bytes_at_peak;
-    }
-  }
+Levels Levels::live_at(Bytes pool::Range::*end, std::vector<Share> shares, const Reserves& reserves,
+                       const Attribution& attribution) {
+  for (Share& share : shares) share.taken.bytes = share.taken.range.*end;
+  Levels levels(shares, reserves, attribution);
+  levels.for_each([](EntryKind kind, Library, Amount& amount) {
+    if (row_of(kind).group > report::Group::allocations) amount = {};
+  });
   return levels;
 }
 

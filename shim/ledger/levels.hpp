@@ -1,8 +1,6 @@
 // A device's memory at one moment, by kind and by library.
 #pragma once
 
-#include <map>
-
 #include "pool/account.hpp"
 #include "shim/ledger/attribution.hpp"
 
@@ -10,31 +8,46 @@ namespace corral {
 
 using Accounts = std::array<pool::Account, kinds.size()>;
 
-/// Memory that the driver took for itself, in one call.
-struct Charge {
-  int context = 0;
-  report::EntryKind kind{};
-  report::StackId stack = 0;
-  auto operator<=>(const Charge&) const = default;  // NOLINT(modernize-use-nullptr): it sees a 0 in here.
-};
-using Charges = std::map<Charge, Bytes>;
-
 /// What the driver has set aside for stream-ordered allocations, in use or not. None where it does not say.
 struct DriverPools {
   std::optional<Bytes> for_streams;
   std::optional<Bytes> for_graphs;
 };
 
-/// What the accounts and the driver's pools have of the device: the sum of `Levels`, but for the charges.
+/// What a device has beside its sites.
+struct Reserves {
+  static Reserves of(const Accounts& accounts, const DriverPools& pools, std::int64_t unexplained);
+
+  Bytes paged = 0;  ///< In the chunks for cudaMalloc.
+  Bytes idle = 0;
+  Bytes page_slack = 0;
+  Bytes guard = 0;
+  DriverPools pools;
+  bool has_captured = false;  ///< Any graph's block has a site.
+  std::int64_t unexplained = 0;
+};
+
+/// What one owner has of one kind.
+struct Share {
+  Kind kind;
+  Owner owner;
+  std::uint64_t count = 0;
+  pool::Taken taken;
+};
+std::vector<Share> shares_of(const Accounts& accounts);
+
+/// What the accounts and the driver's pools have of the device: the sum of `Levels`, but for what the driver has taken
+/// for itself.
 Bytes known_bytes(const Accounts& accounts, const DriverPools& pools);
 
 class Levels {
  public:
   Levels() = default;
-  Levels(const Accounts& accounts, const DriverPools& pools, const Charges& charges, const Attribution& attribution);
+  Levels(std::span<const Share> shares, const Reserves& reserves, const Attribution& attribution);
 
-  /// Live allocations only, with each kind as it was at its own peak.
-  static Levels at_own_peaks(const Accounts& accounts, const Attribution& attribution);
+  /// Live allocations only, with each share at that end of its range.
+  static Levels live_at(Bytes pool::Range::*end, std::vector<Share> shares, const Reserves& reserves,
+                        const Attribution& attribution);
 
   struct Amount {
     Bytes bytes = 0;
@@ -42,6 +55,14 @@ class Levels {
   };
   Amount& at(report::EntryKind kind, Library library) {
     return amounts_[static_cast<std::size_t>(kind)][static_cast<std::size_t>(library)];
+  }
+
+  /// Calls `visit(kind, library, amount)` for each that there can be.
+  void for_each(auto visit) {
+    for (std::size_t library = 0, count = library_count(); library < count; ++library) {
+      for (std::size_t kind = 0; kind < amounts_.size(); ++kind)
+        visit(report::EntryKind(kind), Library(library), amounts_[kind][library]);
+    }
   }
 
   Bytes total() const;
@@ -59,7 +80,5 @@ class Levels {
 
   std::array<std::array<Amount, most_libraries>, report::entry_kinds.size()> amounts_{};
 };
-
-Bytes bytes_on_device(Kind kind, const pool::Site& site);
 
 }  // namespace corral

@@ -4,6 +4,7 @@
 
 #include "host/startup.hpp"
 #include "report/strays.hpp"
+#include "shim/ledger/holdings.hpp"
 
 namespace corral {
 namespace {
@@ -20,6 +21,19 @@ bool is_believable(EntryKind kind, std::int64_t growth) {
 }
 
 }  // namespace
+
+Meter::Meter(const Driver& driver, Attribution& attribution, Accounts& accounts, CUdevice device,
+             const std::string& uuid, bool is_integrated)
+    : driver_(driver),
+      attribution_(attribution),
+      accounts_(accounts),
+      device_(device),
+      uuid_(uuid),
+      is_integrated_(is_integrated),
+      chronicle_(precise_now()) {
+  for (std::size_t index = 0; index < sized_kinds.size(); ++index)
+    accounts[index_of(sized_kinds[index])].sites.in_use = &in_use_[index];
+}
 
 bool Meter::is_changing() const {
   const std::uint64_t ended = changes_ended_;
@@ -99,11 +113,12 @@ std::optional<Bytes> Meter::charge_context(int context, report::StackId stack) {
 void Meter::forget_context(int context) {
   const std::lock_guard lock(lock_);
   std::erase_if(charges_, [&](const auto& entry) {
-    charged_ -= entry.first.context == context ? entry.second : 0;
-    return entry.first.context == context;
+    const auto& [charge, bytes] = entry;
+    if (charge.context == context) charge_site(charged_as(charge.kind), charge.stack, -signed_bytes(bytes));
+    return charge.context == context;
   });
   if (suspect_ && suspect_->context == context) suspect_.reset();
-  if (charges_.empty()) unexplained_ = 0;
+  if (charges_.empty()) set_unexplained(0);
 }
 
 void Meter::add_pool(CUmemoryPool pool) {
@@ -184,7 +199,7 @@ void Meter::settle(const Reading& reading, const std::optional<Charge>& to, std:
                   ? std::clamp(growth, std::min<std::int64_t>(*seen, 0), std::max<std::int64_t>(*seen, 0))
                   : growth);
   }
-  unexplained_ = reading.gap - signed_bytes(charged_);
+  set_unexplained(reading.gap - signed_bytes(charged_));
   measured_ = true;
 }
 
@@ -192,52 +207,132 @@ void Meter::settle(const Reading& reading, const std::optional<Charge>& to, std:
 void Meter::book(const Charge& to, std::int64_t growth) {
   if (growth > 0) {
     charges_[to] += growth;
-    charged_ += growth;
+    charge_site(charged_as(to.kind), to.stack, growth);
   }
   for (auto entry = charges_.lower_bound({to.context, to.kind}); growth < 0 && entry != charges_.end(); ++entry) {
     if (entry->first.context != to.context || entry->first.kind != to.kind) break;
     const Bytes returned = std::min<Bytes>(entry->second, -growth);
     entry->second -= returned;
-    charged_ -= returned;
+    charge_site(charged_as(to.kind), entry->first.stack, -signed_bytes(returned));
     growth += signed_bytes(returned);
   }
+}
+
+void Meter::charge_site(Kind kind, report::StackId stack, std::int64_t growth) {
+  pool::Account& account = accounts_[index_of(kind)];
+  const std::lock_guard lock(account.lock);
+  if (growth > 0) account.sites.make_room(stack);
+  if (growth != 0) account.sites.charge(stack, growth);
+  if (kind != Kind::unexplained) in_use_.back() = charged_ += growth;
+}
+
+void Meter::set_unexplained(std::int64_t bytes) {
+  charge_site(Kind::unexplained, 0, std::max<std::int64_t>(bytes, 0) - std::max<std::int64_t>(unexplained_, 0));
+  unexplained_ = bytes;
 }
 
 Bytes Meter::with_unexplained(Bytes explained) const {
   return std::max<std::int64_t>(signed_bytes(explained) + unexplained_, 0);
 }
 
-// Going through every site is worth it only for a MiB more, in all or in pools' blocks.
-[[gnu::noinline]] void Meter::note_level(Kind grown, Bytes live) {
+// The sites save their own figures, so a new peak costs the same however many there are.
+[[gnu::noinline]] void Meter::note_more_in_use(Bytes bytes) {
   const std::lock_guard lock(lock_);
+  phase_peak_.store(std::max(phase_peak_.load(std::memory_order_relaxed), bytes), std::memory_order_relaxed);
+  if (bytes <= peak_.in_use) return;
+  ++accounts_.front().sites.course->peaks;
+  if (uses_streams_ && bytes / MiB != peak_.in_use / MiB) known();
+  peak_ = {bytes, precise_now(), reserves()};
+}
+
+// The peaks so far may have counted that memory too.
+void Meter::reclassify(const std::function<void()>& change) {
+  const Bytes before = in_use();
+  change();
+  const Bytes gone = before - std::min(before, in_use());
+  const std::lock_guard lock(lock_);
+  peak_.in_use -= std::min(peak_.in_use, gone);
+  phase_peak_ -= std::min<Bytes>(phase_peak_, gone);
+}
+
+void Meter::hear_from(Library pool) {
+  reclassify([&] {
+    for (const Kind kind : sized_kinds) {
+      pool::Account& account = accounts_[index_of(kind)];
+      const std::lock_guard lock(account.lock);
+      account.sites.set_aside(Attribution::group_of({pool, true}));
+    }
+  });
+  attribution_.note_told_by(pool);
+}
+
+// Sorting the memory is worth it only for a MiB more, in all or in pools' blocks.
+[[gnu::noinline]] void Meter::note_level(Kind grown, Bytes live) {
+  std::unique_lock lock(lock_);
   uses_streams_ = uses_streams_ || grown == Kind::stream_ordered;
   if (grown == Kind::graph_memory) expect_graphs();
   const Bytes total = with_unexplained(known() + charged_);
-  if (total >= peak_.total + (grown == Kind::inner ? 0 : MiB)) {
-    Levels levels(accounts_, driver_pools_, charges_, attribution_);
-    note_peak(levels);
-  }
-  const Bytes in_blocks = std::max(peak_.levels.in_blocks(), grown == Kind::inner ? live : 0);
-  thresholds_[index_of(Kind::inner)] = total >= peak_.total ? in_blocks + MiB : SIZE_MAX;
+  totals_.take_in({total, total});
+  if (total >= highest_.total + (grown == Kind::inner ? 0 : MiB))
+    note_highest(Levels(shares_of(accounts_), reserves(), attribution_));
+  const Bytes in_blocks = std::max(highest_.levels.in_blocks(), grown == Kind::inner ? live : 0);
+  thresholds_[index_of(Kind::inner)] = total >= highest_.total ? in_blocks + MiB : SIZE_MAX;
   thresholds_[index_of(Kind::stream_ordered)] = uses_streams_ ? driver_pools_.for_streams.value_or(0) + 1 : 0;
+  lock.unlock();
+  note_use();
 }
 
-/// Of the moments with the highest total, the peak is the one with the most in pools' blocks.
-void Meter::note_peak(const Levels& levels) {
-  highest_.keep_highest(levels);
+/// Of the moments with the highest total, the one with the most in pools' blocks is kept.
+void Meter::note_highest(const Levels& levels) {
+  most_of_each_.keep_highest(levels);
   const Bytes explained = levels.total();
   const Bytes total = with_unexplained(explained);
-  if (std::pair(total, levels.in_blocks()) > std::pair(peak_.total, peak_.levels.in_blocks())) {
-    peak_ = {levels, signed_bytes(total - explained), total, precise_now()};
+  if (std::pair(total, levels.in_blocks()) > std::pair(highest_.total, highest_.levels.in_blocks())) {
+    highest_ = {levels, signed_bytes(total - explained), total, precise_now()};
   }
+}
+
+[[gnu::noinline]] void Meter::note_most_of_each() {
+  most_of_each_.keep_highest(Levels::live_at(&pool::Range::most, shares_of(accounts_), reserves(), attribution_));
 }
 
 void Meter::reset_peaks() {
   std::unique_lock lock(lock_);
+  add_to_history();
   peak_ = {};
   highest_ = {};
+  most_of_each_ = {};
   lock.unlock();
   note_level(Kind::inner);
+  note_more_in_use(in_use());
+}
+
+void Meter::add_to_history() {
+  const Bytes total = with_unexplained(known() + charged_);
+  totals_.take_in({total, total});
+  note_most_of_each();
+  chronicle_.note(precise_now(), accounts_, reserves(), attribution_, std::exchange(totals_, {total, total}));
+}
+
+Time Meter::keep_history() {
+  const std::lock_guard lock(lock_);
+  if (precise_now() >= chronicle_.due()) add_to_history();
+  return chronicle_.due();
+}
+
+report::History Meter::history() {
+  const std::lock_guard lock(lock_);
+  add_to_history();
+  return chronicle_.history();
+}
+
+report::Holdings Meter::holdings(report::Moment moment) {
+  note_use();
+  const std::lock_guard lock(lock_);
+  const bool at_peak = moment == report::Moment::peak;
+  report::Holdings holdings = holdings_of(accounts_, at_peak ? peak_.reserves : reserves(), attribution_, moment);
+  holdings.time = at_peak ? peak_.time : precise_now();
+  return holdings;
 }
 
 report::Ledger Meter::read(bool afresh) {
@@ -245,34 +340,28 @@ report::Ledger Meter::read(bool afresh) {
   const std::lock_guard lock(lock_);
   if (reading && watches_ == 0) settle(*reading, std::exchange(suspect_, std::nullopt));
   known();
-  Levels now(accounts_, driver_pools_, charges_, attribution_);
-  note_peak(now);
+  note_most_of_each();
+  Levels now(shares_of(accounts_), reserves(), attribution_);
+  note_highest(now);
 
   const Bytes explained = now.total();
   report::Ledger ledger{.total_bytes = with_unexplained(explained),
                         .measured = measured_ && (reading || !afresh || stopped_),
-                        .peak_total_bytes = peak_.total,
-                        .unexplained_at_peak = peak_.unexplained,
-                        .peak_time = peak_.time,
+                        .peak_total_bytes = highest_.total,
+                        .unexplained_at_peak = highest_.unexplained,
+                        .peak_time = highest_.time,
                         .other_processes = other_processes_};
   ledger.unexplained_bytes = signed_bytes(ledger.total_bytes - explained);
-  highest_.keep_highest(Levels::at_own_peaks(accounts_, attribution_));
-  for (std::size_t index = 0; index < library_count(); ++index) {
-    const Library library{static_cast<std::uint8_t>(index)};
-    const std::string name(row_of(library).name);
-    if (now.unseen[index]) ledger.unseen.push_back(name);
-    for (const report::EntryKindRow& row : report::entry_kinds) {
-      const EntryKind kind{static_cast<std::uint8_t>(&row - report::entry_kinds.data())};
-      const auto [bytes, count] = now.at(kind, library);
-      const Bytes highest = highest_.at(kind, library).bytes;
-      if (highest > 0 || count > 0)
-        ledger.entries.push_back(
-            {std::string(row.key), name, bytes, peak_.levels.at(kind, library).bytes, highest, count});
-    }
+  for (std::size_t library = 0; library < library_count(); ++library) {
+    if (now.unseen[library]) ledger.unseen.emplace_back(row_of(Library(library)).name);
   }
-  std::stable_sort(ledger.entries.begin(), ledger.entries.end(), [](const auto& one, const auto& other) {
-    return std::pair(one.bytes_at_peak, one.bytes) > std::pair(other.bytes_at_peak, other.bytes);
+  now.for_each([&](EntryKind kind, Library library, Levels::Amount amount) {
+    const Bytes most = most_of_each_.at(kind, library).bytes;
+    if (most == 0 && amount.count == 0) return;
+    ledger.entries.push_back({std::string(row_of(kind).key), std::string(row_of(library).name), amount.bytes,
+                              highest_.levels.at(kind, library).bytes, most, amount.count});
   });
+  report::sort_entries(ledger);
   return ledger;
 }
 
@@ -281,11 +370,6 @@ void Meter::stop() {
   const std::lock_guard lock(lock_);
   measured_ = measured;
   stopped_ = true;
-}
-
-Charges Meter::charges() const {
-  const std::lock_guard lock(lock_);
-  return charges_;
 }
 
 }  // namespace corral

@@ -6,20 +6,22 @@
 
 #include "shim/driver/driver.hpp"
 #include "shim/driver/nvml.hpp"
-#include "shim/ledger/levels.hpp"
+#include "shim/ledger/chronicle.hpp"
 
 namespace corral {
 
+/// Memory that the driver took for itself, in one call.
+struct Charge {
+  int context = 0;
+  report::EntryKind kind{};
+  report::StackId stack = 0;
+  auto operator<=>(const Charge&) const = default;  // NOLINT(modernize-use-nullptr): it sees a 0 in here.
+};
+
 class Meter {
  public:
-  Meter(const Driver& driver, const Attribution& attribution, const Accounts& accounts, CUdevice device,
-        const std::string& uuid, bool is_integrated)
-      : driver_(driver),
-        attribution_(attribution),
-        accounts_(accounts),
-        device_(device),
-        uuid_(uuid),
-        is_integrated_(is_integrated) {}
+  Meter(const Driver& driver, Attribution& attribution, Accounts& accounts, CUdevice device, const std::string& uuid,
+        bool is_integrated);
 
   /// Lasts from before the driver allocates or frees until the accounts have that too. No reading counts meanwhile.
   class Change {
@@ -80,6 +82,20 @@ class Meter {
   void note_growth(Kind kind, Bytes live) {
     if (live >= thresholds_[index_of(kind)].load(std::memory_order_relaxed)) note_level(kind, live);
   }
+  /// After any allocation on the device: the memory in use may be at a new peak, of its phase or of the run.
+  void note_use() {
+    if (const Bytes bytes = in_use(); bytes > phase_peak_.load(std::memory_order_relaxed)) note_more_in_use(bytes);
+  }
+  /// The most that has been in use since the phase began.
+  Bytes phase_peak() const { return phase_peak_; }
+  /// Returns that of the one before.
+  Bytes begin_phase() { return phase_peak_.exchange(in_use()); }
+
+  /// Makes `change`, after which memory that was taken to be in use is known to be a pool's own.
+  void reclassify(const std::function<void()>& change);
+  /// A pool has told of its first block here.
+  void hear_from(Library pool);
+
   /// Whether readings ask the driver's pools what they hold. Until then, a stream-ordered allocation is a Change.
   bool asks_pools() const { return thresholds_[index_of(Kind::stream_ordered)].load(std::memory_order_relaxed) > 0; }
   /// Before a graph is instantiated: its nodes may allocate, with no call that a hook sees.
@@ -91,7 +107,11 @@ class Meter {
   /// Takes a last reading. The driver and NVML cannot be used once their destructors have run.
   void stop();
 
-  Charges charges() const;
+  report::Holdings holdings(report::Moment moment);
+
+  /// Adds to the history, if that is due. Returns when it is next.
+  Time keep_history();
+  report::History history();
 
  private:
   struct Reading {
@@ -99,6 +119,16 @@ class Meter {
     bool alone;
   };
 
+  /// The kinds on the device that have sizes; and one place for all that the driver takes for itself.
+  static constexpr std::array sized_kinds{Kind::device,   Kind::inner, Kind::stream_ordered,
+                                          Kind::physical, Kind::array, Kind::graph_memory};
+
+  Bytes in_use() const {
+    Bytes bytes = 0;
+    for (const std::atomic<Bytes>& part : in_use_) bytes += part.load(std::memory_order_relaxed);
+    return bytes;
+  }
+  void note_more_in_use(Bytes bytes);
   std::optional<Reading> take_reading();
   std::optional<std::int64_t> device_gap();
   void note_level(Kind grown, Bytes live = 0);
@@ -108,11 +138,16 @@ class Meter {
   void settle(const Reading& reading, const std::optional<Charge>& to, std::optional<std::int64_t> seen = {});
   void book(const Charge& to, std::int64_t growth);
   Bytes with_unexplained(Bytes explained) const;
-  void note_peak(const Levels& levels);
+  void charge_site(Kind kind, report::StackId stack, std::int64_t growth);
+  void set_unexplained(std::int64_t bytes);
+  Reserves reserves() const { return Reserves::of(accounts_, driver_pools_, unexplained_); }
+  void note_highest(const Levels& levels);
+  void note_most_of_each();
+  void add_to_history();
 
   const Driver& driver_;
-  const Attribution& attribution_;
-  const Accounts& accounts_;
+  Attribution& attribution_;
+  Accounts& accounts_;
   const CUdevice device_;
   const std::string& uuid_;
   const bool is_integrated_;
@@ -123,13 +158,15 @@ class Meter {
   std::atomic<bool> stopped_{false};
   std::atomic<bool> uses_graphs_{false};
   std::array<std::atomic<Bytes>, kinds.size()> thresholds_{};
+  alignas(64) std::array<std::atomic<Bytes>, sized_kinds.size() + 1> in_use_{};
+  std::atomic<Bytes> phase_peak_{0};
 
   mutable Mutex<Rank::meter> lock_;  // The driver's pools are asked under it.
   std::vector<CUmemoryPool> pools_;
   bool uses_streams_ = false, knows_default_pool_ = false;
   DriverPools driver_pools_;
   nvml::OwnRow own_row_;
-  Charges charges_;
+  std::map<Charge, Bytes> charges_;
   Bytes charged_ = 0;
   std::optional<Charge> suspect_;  // A call that could not be measured.
   std::int64_t unexplained_ = 0;
@@ -137,12 +174,21 @@ class Meter {
   std::optional<Bytes> other_processes_;
 
   struct Peak {
+    Bytes in_use = 0;
+    Time time{};
+    Reserves reserves;
+  } peak_;
+
+  struct Highest {  // Of the total, caches and all.
     Levels levels;
     std::int64_t unexplained = 0;
     Bytes total = 0;
     Time time{};
-  } peak_;
-  Levels highest_;
+  } highest_;
+  Levels most_of_each_;
+
+  Chronicle chronicle_;
+  pool::Range totals_;  // Since its latest entry.
 };
 
 }  // namespace corral

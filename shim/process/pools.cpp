@@ -2,6 +2,7 @@
 // symbols and writing the report are left to corral's thread, where there is one.
 #include "shim/frameworks/telling.hpp"
 #include "shim/process/entering.hpp"
+#include "shim/stacks/collector.hpp"
 #include "shim/stacks/python.hpp"
 
 namespace corral {
@@ -15,17 +16,18 @@ Device* device_of(Process& process, int ordinal) {
 }
 
 /// The allocation around a pool's block is that pool's own, unless it is another pool's already.
-void claim_memory(Process& process, Library pool, Address block) {
+void claim_memory(Process& process, Device& device, Library pool, Address block) {
   StackTable& stacks = process.records.stacks;
   const auto is_new = [&](pool::Tag tag) { return !stacks.owner_of(tag.stack).is_cache; };
   for (Heap& heap : process.addresses.heaps()) {
     if (const auto tag = heap.kind != Kind::pinned ? heap.blocks.tag_at(block) : std::nullopt)
-      return is_new(*tag) ? heap.blocks.retag(block, stacks.of_pool(pool)) : void();
+      return is_new(*tag) ? device.meter.reclassify([&] { heap.blocks.retag(block, stacks.of_pool(pool)); }) : void();
   }
   const auto [start, handle] = process.ledger.mappings.at_or_below(block);
   std::optional<Allocation> found = process.ledger.find(Kind::physical, handle);
   if (!found || block - start >= found->event.size) found = process.ledger.around(Kind::stream_ordered, block);
-  if (found && is_new(found->event.tag)) process.ledger.retag(*found, stacks.of_pool(pool));
+  if (found && is_new(found->event.tag))
+    device.meter.reclassify([&] { process.ledger.retag(*found, stacks.of_pool(pool)); });
 }
 
 int with_pool(const char* name, auto action) {
@@ -46,10 +48,11 @@ int corral_pool_allocated(const char* pool, int device, const void* block, std::
     Thread& thread = Thread::current != nullptr ? *Thread::current : process.threads.enrol();
     if (block == nullptr) return process.failures.note_refusal(thread, *on, library, size), true;
     const auto address = reinterpret_cast<Address>(block);
-    on->attribution.note_told_by(library);
-    if (row_of(library).recognise == nullptr) claim_memory(process, library, address);
+    if (!on->attribution.hears_from(library)) on->meter.hear_from(library);
+    if (row_of(library).recognise == nullptr) claim_memory(process, *on, library, address);
     process.ledger.add({Kind::inner, on, -1, {{}, inner_key(library, address), size, thread.tag_inside(library)}});
     process.failures.note_allocated(thread, size, library);
+    python::watch_collector();
     return true;
   });
 }
@@ -59,6 +62,7 @@ int corral_pool_freed(const char* pool, const void* block) {
   return with_pool(pool, [&](Process& process, Library library) {
     // The interpreter frees everything as it ends, and the report should show what the program left.
     if (row_of(library).is_collected && python::has_ended()) return true;
-    return process.ledger.take(Kind::inner, inner_key(library, reinterpret_cast<Address>(block))).has_value();
+    const Address key = inner_key(library, reinterpret_cast<Address>(block));
+    return process.ledger.take(Kind::inner, key, python::collection()).has_value();
   });
 }

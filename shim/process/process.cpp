@@ -81,6 +81,7 @@ Process::Process(const std::string& interposer)
       file(records, path_for(settings.report), signs_,
            {[this] { return reporter.has_anything(); }, std::bind_front(&Reporter::assemble, &reporter)}),
       strays(records, was_forked_ || identity_.rank || host::runs_its_parents_program()) {
+  stacks_.dead_sites = [this] { return ledger.dead_sites(); };
   if (guard) {
     contexts.mind_work();
     contexts.keep_every_record();
@@ -157,7 +158,7 @@ void Process::context_began(Context& context) {
 }
 
 void Process::context_ended(Context& context) {
-  guarded([&] { sites_.before_context_ends(context.device); });
+  guarded([&] { leaks_.before_context_ends(context.device); });
   allocator.drop(context);
   ledger.forget_context(context.id);
   ledger.first_sight.clear();
@@ -183,14 +184,17 @@ void Process::finish(int status, void* /*argument*/) {
     Process* process = existing();
     if (process->identity_.pid != getpid()) return;
     if (!is_inside_hook()) process->strays.start.look_at_environment({});
-    is_inside_hook() ? process->report_thread_.finish_for_us(status) : process->reporter.finish(status);
+    is_inside_hook() ? process->report_thread_.finish_for_us(status, std::chrono::seconds(2))
+                     : process->reporter.finish(status);
   });
 }
 
 // A thread that is busy has a lock that the other may need.
-void Process::before_sudden_end() {
-  if (failures.is_settled() || identity_.pid != getpid() || is_own_thread || Busy::now()) return;
-  wait_until([&] { return failures.is_settled(); }, std::chrono::seconds(10));
+void Process::before_sudden_end(std::optional<int> status) {
+  constexpr std::chrono::seconds longest(10);
+  if (identity_.pid != getpid() || is_own_thread || Busy::now()) return;
+  if (status) return report_thread_.finish_for_us(*status, longest);
+  wait_until([&] { return failures.is_settled(); }, longest);
 }
 
 std::string Process::path_for(const std::string& pattern) const { return expanded(pattern, surroundings_); }

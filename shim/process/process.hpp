@@ -26,8 +26,9 @@ class Process final : Contexts::Listener {
   /// As the library is loaded.
   static void prepare();
 
-  /// The process is about to end, and no exit handler will run. Safe in a signal handler.
-  void before_sudden_end();
+  /// The process is about to end, and no exit handler will run. With a `status` it
+  /// ends of its own accord. Safe in a signal handler.
+  void before_sudden_end(std::optional<int> status = {});
 
   const settings::Settings settings;
   const Driver driver;
@@ -52,12 +53,13 @@ class Process final : Contexts::Listener {
   Findings findings{records, strays, guard.get(), file};
 
  private:
-  SiteSurvey sites_{stacks_, threads, settings.grace};
+  SiteSurvey sites_{stacks_};
+  LeakSurvey leaks_{stacks_, sites_, threads, settings.grace};
   ChunkMaps chunk_maps_{records, file};
 
  public:
-  Failures failures{records, sites_, file, [this] { return report_thread_.wake(); }};
-  Reporter reporter{records, findings, failures, sites_, file};
+  Failures failures{records, sites_, leaks_, file, [this] { return report_thread_.wake(); }};
+  Reporter reporter{records, findings, failures, sites_, leaks_, file};
   const Allocator allocator{
       settings,   settings.pool && !obstacle_to_pooling_, addresses, trace, contexts, stream_pools, chunk_maps_,
       guard.get()};

@@ -5,6 +5,7 @@
 #include "host/memory.hpp"
 #include "host/startup.hpp"
 #include "settings/table.hpp"
+#include "shim/reporting/blocks.hpp"
 #include "shim/reporting/reporter.hpp"
 
 namespace corral {
@@ -12,7 +13,7 @@ namespace {
 
 constexpr std::size_t most_holders = 32;
 constexpr std::size_t most_findings = 1000;
-constexpr std::size_t most_stacks = 300;
+constexpr std::size_t most_stacks = 400;
 
 /// Sites' and holders' stacks come first, since blocks' are the first to be left out.
 void add_stacks(StackTable& stacks, report::Report& report) {
@@ -25,24 +26,50 @@ void add_stacks(StackTable& stacks, report::Report& report) {
     }
     report.stacks.push_back(stacks.readable(id));
   };
-  const auto add_holders = [&](const std::vector<report::Holder>& holders) {
-    for (const report::Holder& holder : holders) add(holder.stack);
+  const auto add_holders = [&](const auto& holders) {
+    for (const auto& holder : holders) add(holder.stack);
   };
   for (const report::Device& device : report.devices) {
     for (const report::OutOfMemory& event : device.out_of_memory) {
-      for (const report::Site& site : event.sites) add(site.stack);
+      add_holders(event.sites);
       add_holders(event.holders);
     }
-    for (const report::Site& site : device.sites) add(site.stack);
+    add_holders(device.sites);
+  }
+  for (const report::Device& device : report.devices) {
+    std::vector moments{&device.peak, &device.end};
+    if (!device.out_of_memory.empty()) moments.push_back(&device.out_of_memory.back().moment);
+    for (const report::Holdings* moment : moments) {
+      add_holders(moment->holders);
+      add_holders(moment->largest_blocks);
+    }
+    add_holders(device.history.sites);
   }
   for (const report::Device& device : report.devices) {
     add_holders(device.peak_holders);
     add_holders(device.holders);
   }
   for (const report::Device& device : report.devices) {
-    for (const pool::ChunkView& chunk : device.chunks) {
-      for (const pool::BlockView& block : chunk.blocks) add(block.tag.stack);
+    for (const auto* chunks : {&device.segments, &device.chunks}) {
+      for (const pool::ChunkView& chunk : *chunks) {
+        for (const pool::BlockView& block : chunk.blocks) add(block.tag.stack);
+      }
     }
+  }
+}
+
+void add_moments(const Records& with, Device& device, report::Device& copy, std::size_t& room_for_blocks,
+                 report::Omitted& omitted) {
+  copy.history = device.meter.history();
+  copy.peak = device.meter.holdings(report::Moment::peak);
+  copy.end = device.meter.holdings(report::Moment::end);
+  const Blocks blocks(with, device);
+  copy.peak.largest_blocks = blocks.largest(report::Moment::peak);
+  copy.end.largest_blocks = blocks.largest(report::Moment::end);
+  for (std::size_t index = 0; index < library_count(); ++index) {
+    if (!device.attribution.hears_from(Library(index))) continue;
+    for (const pool::ChunkView& segment : blocks.segments(Library(index)))
+      list_chunk(segment, copy.segments, room_for_blocks, omitted);
   }
 }
 
@@ -56,18 +83,21 @@ report::Report Reporter::assemble(bool complete, std::size_t room_for_blocks) {
                         .findings = findings_.list(complete),
                         .threads = with_.threads.list(),
                         .host_memory = host_memory(),
-                        .stacks_sampled = !with_.stacks.enabled || with_.stacks.depth() < deepest_stack};
+                        .stacks_sampled = !with_.stacks.enabled || with_.stacks.has_overflowed()};
   report.process.elapsed = precise_now();
 
   for (report::Finding& failure : failures_.findings()) report.findings.push_back(std::move(failure));
 
+  Bytes phase_peak = 0;
   for (Device* device : with_.ledger.devices()) {
     report::Device copy = survey(with_, *device, room_for_blocks, report.omitted);
     report.omitted.holders += SiteSurvey::keep_largest(copy.holders, most_holders, report.threads);
     report.omitted.holders += SiteSurvey::keep_largest(copy.peak_holders, most_holders, report.threads);
     copy.ledger = device->meter.read(!complete && !with_.contexts.exiting);
+    add_moments(with_, *device, copy, room_for_blocks, report.omitted);
+    phase_peak = std::max(phase_peak, device->meter.phase_peak());
     copy.sites = sites_.largest(SiteSurvey::all(*device));
-    for (report::Finding& leak : sites_.leaks(sites_.growing(*device, copy.ledger, complete), complete).findings)
+    for (report::Finding& leak : leaks_.leaks(leaks_.suspects(*device, copy.ledger, complete), complete).findings)
       report.findings.push_back(std::move(leak));
     copy.out_of_memory = failures_.records_of(*device);
     report.devices.push_back(std::move(copy));
@@ -82,7 +112,8 @@ report::Report Reporter::assemble(bool complete, std::size_t room_for_blocks) {
   add_stacks(with_.stacks, report);
 
   const std::lock_guard lock(mutex_);
-  report.phases = phases_;
+  report.phases.assign(phases_.begin(), phases_.end());
+  if (!phases_.empty()) report.phases.back().peak_bytes = phase_peak;
   report.omitted.phases = phases_omitted_;
   return report;
 }

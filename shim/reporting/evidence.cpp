@@ -2,50 +2,18 @@
 
 #include <algorithm>
 
+#include "shim/reporting/blocks.hpp"
+
 namespace corral {
-namespace {
 
-/// The pool's segments, and the pages of its expandable ones, in which none of its blocks lies.
-Bytes releasable_by(Library pool, const Records& with, const Device& device) {
-  std::vector<pool::Event> blocks = with.ledger.live(Kind::inner, device);
-  std::erase_if(blocks,
-                [&](const pool::Event& block) { return with.stacks.owner_of(block.tag.stack).library != pool; });
-  for (pool::Event& block : blocks) block.address = inner_key(pool, block.address);
-  std::sort(blocks.begin(), blocks.end(),
-            [](const auto& one, const auto& other) { return one.address < other.address; });
-
-  Bytes releasable = 0;
-  const auto add = [&](Extent segment, pool::Tag tag) {
-    const Owner owner = with.stacks.owner_of(tag.stack);
-    const auto next = std::partition_point(blocks.begin(), blocks.end(), [&](const pool::Event& block) {
-      return block.address + block.size <= segment.start;
-    });
-    const bool is_empty = next == blocks.end() || next->address >= segment.start + segment.size;
-    if (is_empty && owner.is_cache && owner.library == pool) releasable += segment.size;
-  };
-  with.addresses.walk(device, [&](const pool::ChunkView& chunk) {
-    for (const pool::BlockView& block : chunk.blocks) {
-      if (block.state == pool::BlockState::live) add({block.address, block.size}, block.tag);
-    }
-  });
-  const auto addresses = with.ledger.mappings.addresses();
-  for (const pool::Event& pages : with.ledger.live(Kind::physical, device)) {
-    if (const auto mapped = addresses.find(pages.address); mapped != addresses.end())
-      add({mapped->second, pages.size}, pages.tag);
-  }
-  return releasable;
-}
-
-}  // namespace
-
-Evidence::Evidence(const Records& with, const SiteSurvey& sites, Device& on, const report::Culprit& culprit,
-                   Library asker, Bytes size)
+Evidence::Evidence(const Records& with, const LeakSurvey& leaks, Device& on, const report::Culprit& culprit,
+                   Library asker, Bytes size, std::span<const report::StackId> stacks)
     : device(on) {
   report::Device heaps;
   for (const Context& context : with.contexts.live()) {
     if (&context.device == &device) ContextHeaps::of(context).device().describe(heaps);
   }
-  const pool::Statistics stats = device.statistics();
+  pool::Statistics stats = device.statistics();
   // Nothing that anyone holds explains a request for more than the device has.
   const bool impossible = size > device.total_bytes;
   event_ = {.time = culprit.time,
@@ -67,13 +35,18 @@ Evidence::Evidence(const Records& with, const SiteSurvey& sites, Device& on, con
   measure_device(with);
   if (impossible) return;
 
+  const Blocks blocks(with, device);
+  event_.moment = device.meter.holdings(report::Moment::end);
+  event_.moment.largest_blocks = blocks.largest(report::Moment::end);
+  background_.small_holes = stats.inactive_split_bytes.of(pool::SizeClass::small).current;
   for (std::size_t index = 0; index < library_count(); ++index) {
     const Library pool{static_cast<std::uint8_t>(index)};
     if (row_of(pool).advise == nullptr || !device.attribution.hears_from(pool)) continue;
-    advice_ = row_of(pool).advise();
-    if (culprit.call != report::allocator_of(row_of(pool).name)) event_.releasable = releasable_by(pool, with, device);
+    background_.cache = row_of(pool).advise();
+    if (culprit.call != report::allocator_of(row_of(pool).name)) event_.releasable = blocks.releasable_by(pool);
   }
-  growing_ = sites.growing(device, event_.ledger, false);
+  antecedents_.emplace(device, stacks);
+  suspects_ = leaks.suspects(device, event_.ledger, false);
   sites_ = SiteSurvey::all(device);
   event_.holders = SiteSurvey::holders(device, report::Moment::end);
 }
@@ -106,16 +79,20 @@ bool Evidence::covers(Device& on, const report::Culprit& culprit, Library asker,
          level(device.meter.read(false)) == level(event_.ledger);
 }
 
-report::OutOfMemory Evidence::judge(const Records& with, SiteSurvey& sites, Bytes size) {
+report::OutOfMemory Evidence::judge(const Records& with, SiteSurvey& sites, LeakSurvey& leaks, Bytes size,
+                                    const Evidence* earlier) {
   constexpr std::size_t most_sites = 5;
-  if (const auto growing = std::exchange(growing_, std::nullopt)) {
-    event_.leaked = sites.leaks(*growing).on_device;
+  if (const auto suspects = std::exchange(suspects_, std::nullopt); suspects && antecedents_) {
+    background_.leak = leaks.leaks(*suspects).on_device;
+    event_.leaked = background_.leak.bytes;
+    const bool follows = earlier != nullptr && &earlier->device == &device && earlier->antecedents_;
+    antecedents_->blame(background_, size, follows ? &*earlier->antecedents_ : nullptr, sites);
+    for (const report::Holdings::Holder& holder : event_.moment.holders) with.stacks.pin(holder.stack);
     SiteSurvey::keep_largest(event_.holders, most_sites, with.threads.list());
     std::vector<report::Site>& largest = event_.sites = sites.largest(std::exchange(sites_, {}));
     std::erase_if(largest, [&](const report::Site& site) {
       const bool is_drivers = report::entry_kind_named(site.kind).group == report::Group::driver;
-      return site.bytes <= event_.ledger.total_bytes / (is_drivers ? 4 : 100) ||
-             site.kind == row_of(Kind::pinned).resource.key || site.kind == row_of(Kind::managed).resource.key;
+      return site.bytes <= event_.ledger.total_bytes / (is_drivers ? 4 : 100) || !report::is_in_total(site.kind);
     });
     std::stable_sort(largest.begin(), largest.end(),
                      [](const auto& one, const auto& other) { return one.bytes > other.bytes; });
@@ -123,7 +100,7 @@ report::OutOfMemory Evidence::judge(const Records& with, SiteSurvey& sites, Byte
   }
   report::OutOfMemory event = event_;
   event.requested = size;
-  report::assess(event, device.ordinal, advice_);
+  report::assess(event, device.ordinal, background_);
   return event;
 }
 

@@ -2,21 +2,25 @@
 #pragma once
 
 #include "shim/findings/report_file.hpp"
-#include "shim/reporting/site_survey.hpp"
+#include "shim/reporting/antecedents.hpp"
+#include "shim/reporting/leak_survey.hpp"
 
 namespace corral {
 
 class Evidence {
  public:
-  /// Copies the facts, and reads no symbols. `asker` is the library that made the call.
-  Evidence(const Records& with, const SiteSurvey& sites, Device& on, const report::Culprit& culprit, Library asker,
-           Bytes size);
+  /// Copies the facts, and reads no symbols. `asker` is the library that made the call, and `stacks` are those under
+  /// which its line may be known.
+  Evidence(const Records& with, const LeakSurvey& leaks, Device& on, const report::Culprit& culprit, Library asker,
+           Bytes size, std::span<const report::StackId> stacks);
 
   /// Whether it holds for a later failure too. A program may try again and again while nothing changes.
   bool covers(Device& on, const report::Culprit& culprit, Library asker, Bytes size) const;
 
-  /// The record of a failure to get `size` bytes. The first call reads symbols. Not thread-safe.
-  report::OutOfMemory judge(const Records& with, SiteSurvey& sites, Bytes size);
+  /// The record of a failure to get `size` bytes. `earlier` is of the same thread's failure before, or null. The first
+  /// call reads symbols. Not thread-safe.
+  report::OutOfMemory judge(const Records& with, SiteSurvey& sites, LeakSurvey& leaks, Bytes size,
+                            const Evidence* earlier);
 
   Device& device;
 
@@ -24,8 +28,9 @@ class Evidence {
   void measure_device(const Records& with);
 
   report::OutOfMemory event_;
-  report::CacheAdvice advice_;
-  std::optional<SiteSurvey::Growing> growing_;  // These two until the first judgement.
+  report::Background background_;
+  std::optional<Antecedents> antecedents_;
+  std::optional<LeakSurvey::Suspects> suspects_;  // These two until the first judgement.
   std::vector<report::Site> sites_;
 };
 

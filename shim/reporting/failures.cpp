@@ -20,13 +20,15 @@ void Failures::note_failed_call(Thread& thread, Device& device, const std::strin
   }
   report::Culprit culprit = thread.culprit(call);
   const Owner caller = with_.stacks.owner_of(culprit.stack);
-  note(thread, device, std::move(culprit), caller.library, size);
+  note(thread, device, std::move(culprit), caller.library, size,
+       std::array{thread.tag(Purpose::device_memory).stack, thread.tag(Purpose::other).stack});
   settle();
 }
 
 void Failures::note_refusal(Thread& thread, Device& device, Library pool, Bytes size) {
   const NoCancel no_cancel;
-  note(thread, device, thread.culprit(report::allocator_of(row_of(pool).name)), pool, size);
+  note(thread, device, thread.culprit(report::allocator_of(row_of(pool).name)), pool, size,
+       std::array{thread.tag_inside(pool).stack});
   hand_over(pool);
 }
 
@@ -38,15 +40,16 @@ void Failures::hand_over(Library pool) {
     wait_until([&] { return is_settled(); }, std::chrono::seconds(1));
 }
 
-void Failures::note(Thread& thread, Device& device, report::Culprit culprit, Library library, Bytes size) {
+void Failures::note(Thread& thread, Device& device, report::Culprit culprit, Library library, Bytes size,
+                    std::span<const report::StackId> stacks) {
   std::unique_lock lock(noting_);
   if (latest_.size() > most_threads) latest_.clear();
   std::shared_ptr<Evidence> evidence = latest_[thread.tid];
   lock.unlock();
   if (!evidence || !evidence->covers(device, culprit, library, size))
-    evidence = std::make_shared<Evidence>(with_, sites_, device, culprit, library, size);
+    evidence = std::make_shared<Evidence>(with_, leaks_, device, culprit, library, size, stacks);
   thread.to_recover = std::clamp<Bytes>(size, 1, MiB);  // Cleaning up may take a little.
-  enqueue({std::move(culprit), size, std::move(evidence), device.progress.now()});
+  enqueue({std::move(culprit), size, std::move(evidence), device.course.progress.now()});
 }
 
 [[gnu::noinline]] void Failures::note_recovery(Thread& thread, Bytes size, Library pool) {
@@ -107,12 +110,15 @@ void Failures::judge(Failure failure) {
   constexpr std::size_t printed = 3, kept = 8;
   Device& device = failure.evidence->device;
   const Bytes size = failure.size;
-  const report::OutOfMemory& event = failure.event = failure.evidence->judge(with_, sites_, size);
+  if (earlier_.size() > most_threads) earlier_.clear();
+  const std::shared_ptr<Evidence> before = std::exchange(earlier_[failure.culprit.tid], failure.evidence);
+  const report::OutOfMemory& event = failure.event = failure.evidence->judge(with_, sites_, leaks_, size, before.get());
 
   std::vector<report::OutOfMemory>& records = records_[device.ordinal];
   const report::OutOfMemory* last =
       !records.empty() && event.time - records.back().time < seconds(1) ? &records.back() : nullptr;
   const bool probes = last != nullptr && last->tid == event.tid && size <= last->requested &&
+                      event.cause == last->cause &&
                       (size > device.total_bytes) == (last->requested > device.total_bytes);
   const bool is_recorded = !probes && (last == nullptr || records.size() < kept);
   if (is_recorded) {
@@ -149,7 +155,7 @@ std::vector<const Failures::Failure*> Failures::unrecovered() {
   judge_noted();
   std::vector<const Failure*> standing;
   for (const auto& [tid, failure] : failures_) {
-    const bool went_on = failure.evidence->device.progress.now() - failure.progress >= 100 &&
+    const bool went_on = failure.evidence->device.course.progress.now() - failure.progress >= 100 &&
                          precise_now() - failure.event.time >= std::chrono::seconds(3);
     if (!succeeded_ && !went_on) standing.push_back(&failure);
   }

@@ -13,8 +13,9 @@ namespace corral {
 class Failures {
  public:
   /// `ask_to_settle` has corral's thread call `settle`, and returns false if there is no such thread.
-  Failures(const Records& records, SiteSurvey& sites, ReportFile& file, std::function<bool()> ask_to_settle)
-      : with_(records), sites_(sites), file_(file), ask_to_settle_(std::move(ask_to_settle)) {}
+  Failures(const Records& records, SiteSurvey& sites, LeakSurvey& leaks, ReportFile& file,
+           std::function<bool()> ask_to_settle)
+      : with_(records), sites_(sites), leaks_(leaks), file_(file), ask_to_settle_(std::move(ask_to_settle)) {}
 
   /// A driver call has failed. The program may crash next, so this settles it at once.
   void note_failed_call(Thread& thread, Device& device, const std::string& call, Bytes size);
@@ -52,7 +53,8 @@ class Failures {
     bool saved = false;
   };
 
-  void note(Thread& thread, Device& device, report::Culprit culprit, Library library, Bytes size);
+  void note(Thread& thread, Device& device, report::Culprit culprit, Library library, Bytes size,
+            std::span<const report::StackId> stacks);
   void note_recovery(Thread& thread, Bytes size, Library pool);
   void hand_over(Library pool);
   void enqueue(Failure failure);
@@ -65,6 +67,7 @@ class Failures {
 
   const Records& with_;
   SiteSurvey& sites_;
+  LeakSurvey& leaks_;
   ReportFile& file_;
   const std::function<bool()> ask_to_settle_;
   std::atomic<std::uint64_t> noted_{0}, settled_{0}, waits_{0};
@@ -76,6 +79,7 @@ class Failures {
   Mutex<Rank::failures> judging_;
   std::map<int, std::vector<report::OutOfMemory>> records_;  // By device.
   std::map<int, Failure> failures_;                          // By thread.
+  std::map<int, std::shared_ptr<Evidence>> earlier_;         // By thread: its latest, whether or not it got over that.
   Time next_urgent_save_ = Time::min();
   std::uint64_t saves_due_ = 0;
   std::atomic<std::uint64_t> saves_made_{0};

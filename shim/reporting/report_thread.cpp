@@ -48,10 +48,11 @@ void ReportThread::ask(Request request) {
   syscall(SYS_futex, &requests_, FUTEX_WAKE_PRIVATE, 1);
 }
 
-void ReportThread::finish_for_us(int exit_status) {
+void ReportThread::finish_for_us(int exit_status, Time longest) {
+  if (!started_) return;
   exit_status_ = exit_status;
   ask(finish);
-  wait_until([&] { return finished_.load(); }, std::chrono::seconds(2));
+  wait_until([&] { return finished_.load(); }, longest);
 }
 
 void ReportThread::run() {
@@ -60,6 +61,7 @@ void ReportThread::run() {
   const Time round = std::clamp<Time>(interval > Time{} ? interval : Time::max(), milliseconds(5), milliseconds(100));
   while (!finished_) {
     const unsigned requests = requests_.exchange(0);
+    Time history_due = Time::max();
     in_driver_ = true;
     guarded([&] {
       if ((requests & finish) != 0) return reporter_.finish(exit_status_);
@@ -68,6 +70,7 @@ void ReportThread::run() {
         dump_chunks(with_, "on a signal");
       }
       failures_.settle();
+      history_due = reporter_.keep_history();
       with_.trace.flush();
       reporter_.refresh();
     });
@@ -76,7 +79,7 @@ void ReportThread::run() {
     if (!with_.contexts.exiting) guarded([&] { look_for_foreign_contexts(); });
     in_driver_ = false;
 
-    const timespec timeout{.tv_nsec = round.count()};
+    const timespec timeout{.tv_nsec = std::clamp<Time>(history_due - precise_now(), milliseconds(4), round).count()};
     syscall(SYS_futex, &requests_, FUTEX_WAIT_PRIVATE, 0, &timeout);
   }
 }

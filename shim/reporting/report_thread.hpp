@@ -24,7 +24,7 @@ class ReportThread {
   bool in_driver() const { return in_driver_; }
 
   /// Has this thread write the last report, for one that cannot safely do so; waits for that for a bounded time.
-  void finish_for_us(int exit_status);
+  void finish_for_us(int exit_status, Time longest);
 
  private:
   enum Request : unsigned { dump = 1, finish = 2, round_now = 4 };

@@ -20,7 +20,7 @@ void Reporter::refresh() {
   // Time alone counts as a little progress, so that a leak is found in a program that does nothing else.
   if (time - last_tick_ >= with_.settings.grace / 2) {
     last_tick_ = time;
-    for (Device* device : with_.ledger.devices()) device->progress.advance();
+    for (Device* device : with_.ledger.devices()) device->course.progress.advance();
   }
   if (last_look_ && time - *last_look_ < (interval > Time{} ? interval : std::chrono::seconds(1)) * 9 / 10) return;
   last_look_ = time;
@@ -54,7 +54,7 @@ void Reporter::look_at_devices(bool final) {
   const std::size_t failures = failures_.findings().size() + std::count_if(waits.begin(), waits.end(), is_long);
   for (Device* device : with_.ledger.devices()) {
     const report::Ledger ledger = device->meter.read(!final && !with_.contexts.exiting);
-    std::vector<report::Finding> leaks = sites_.leaks(sites_.growing(*device, ledger, final)).findings;
+    std::vector<report::Finding> leaks = leaks_.leaks(leaks_.suspects(*device, ledger, final)).findings;
     std::unique_lock lock(mutex_);
     const std::pair state(ledger.total_bytes + report::sum_by_group(ledger, report::Moment::end).front(),
                           leaks.size() + failures);
@@ -71,8 +71,14 @@ void Reporter::look_at_devices(bool final) {
   }
 }
 
+Time Reporter::keep_history() {
+  Time due = Time::max();
+  for (Device* device : with_.ledger.devices()) due = std::min(due, device->meter.keep_history());
+  return due;
+}
+
 void Reporter::finish(int exit_status) {
-  if (!has_anything()) return;
+  if (!has_anything() || finished_.exchange(true)) return;
   with_.trace.flush();
   findings_.announce(true);
   look_at_devices(true);
@@ -86,9 +92,13 @@ void Reporter::note_phase(std::string_view name) {
   name = first_bytes(name, 200);
   with_.trace.note_phase(name);
   file_.note_change();
+  const std::vector<Device*> devices = with_.ledger.devices();
   const std::lock_guard lock(mutex_);
+  Bytes peak = 0;
+  for (Device* device : devices) peak = std::max(peak, device->meter.begin_phase());
+  if (!phases_.empty()) phases_.back().peak_bytes = peak;
   if (phases_.size() == most) {
-    phases_.erase(phases_.begin());
+    phases_.pop_front();
     ++phases_omitted_;
   }
   phases_.push_back({precise_now(), std::string(name)});

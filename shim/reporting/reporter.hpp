@@ -8,8 +8,9 @@ namespace corral {
 
 class Reporter {
  public:
-  Reporter(const Records& records, Findings& findings, Failures& failures, SiteSurvey& sites, ReportFile& file)
-      : with_(records), findings_(findings), failures_(failures), sites_(sites), file_(file) {}
+  Reporter(const Records& records, Findings& findings, Failures& failures, SiteSurvey& sites, LeakSurvey& leaks,
+           ReportFile& file)
+      : with_(records), findings_(findings), failures_(failures), sites_(sites), leaks_(leaks), file_(file) {}
 
   bool has_anything() const;
 
@@ -19,7 +20,10 @@ class Reporter {
   /// A timer's round: watches for leaks and a lack of host memory, and saves a changed report when it is due.
   void refresh();
 
-  /// At exit.
+  /// Adds to each device's history, if that is due. Returns when it is next.
+  Time keep_history();
+
+  /// At exit. Only the first call does anything.
   void finish(int exit_status);
 
   void note_phase(std::string_view name);
@@ -34,12 +38,14 @@ class Reporter {
   Findings& findings_;
   Failures& failures_;
   SiteSurvey& sites_;
+  LeakSurvey& leaks_;
   ReportFile& file_;
 
+  std::atomic<bool> finished_{false};
   Mutex<> mutex_;
   std::set<std::tuple<int, std::string, report::StackId>> printed_leaks_;
   std::map<int, std::pair<Bytes, std::size_t>> seen_;  // By device: what changes with its ledger and its findings.
-  std::vector<report::Phase> phases_;
+  std::deque<report::Phase> phases_;
   std::uint64_t phases_omitted_ = 0;
 
   // Only `refresh` touches these.
@@ -53,5 +59,7 @@ class Reporter {
 /// In survey.cpp: a device's records in the report's form, but for its ledger, sites, failures and holders' names.
 /// Chunks are listed while `room_for_blocks` lasts, and it is lowered by those listed.
 report::Device survey(const Records& with, Device& device, std::size_t& room_for_blocks, report::Omitted& omitted);
+void list_chunk(const pool::ChunkView& chunk, std::vector<pool::ChunkView>& list, std::size_t& room_for_blocks,
+                report::Omitted& omitted);
 
 }  // namespace corral

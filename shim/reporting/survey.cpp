@@ -78,6 +78,16 @@ report::Device survey_totals(const Records& with, Device& device) {
 
 }  // namespace
 
+void list_chunk(const pool::ChunkView& chunk, std::vector<pool::ChunkView>& list, std::size_t& room_for_blocks,
+                report::Omitted& omitted) {
+  if (chunk.blocks.size() <= room_for_blocks) {
+    room_for_blocks -= list.emplace_back(chunk).blocks.size();
+  } else {
+    ++omitted.chunks;
+    omitted.blocks += chunk.blocks.size();
+  }
+}
+
 report::Device survey(const Records& with, Device& device, std::size_t& room_for_blocks, report::Omitted& omitted) {
   report::Device copy = survey_totals(with, device);
   std::map<std::pair<std::uint32_t, std::uint32_t>, report::Holder> holders;
@@ -88,12 +98,7 @@ report::Device survey(const Records& with, Device& device, std::size_t& room_for
       holder = {static_cast<int>(block.tag.thread), "", block.tag.stack, holder.count + 1,
                 holder.bytes + block.requested};
     }
-    if (chunk.blocks.size() <= room_for_blocks) {
-      room_for_blocks -= copy.chunks.emplace_back(chunk).blocks.size();
-    } else {
-      ++omitted.chunks;
-      omitted.blocks += chunk.blocks.size();
-    }
+    list_chunk(chunk, copy.chunks, room_for_blocks, omitted);
   });
   for (auto& [site, holder] : holders) copy.holders.push_back(std::move(holder));
   copy.peak_holders = SiteSurvey::holders(device, report::Moment::peak);

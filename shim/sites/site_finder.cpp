@@ -36,7 +36,7 @@ CORRAL_BARE inline bool matches(const std::vector<Return>& returns) {
 [[gnu::noinline, gnu::flatten]] report::StackId SiteFinder::here(Purpose purpose) {
   const void* height = arch::own_return_address();
   if (Path* path = expected_; path != nullptr && path->height == height &&
-                              unloaded_ == unloaded_modules.load(std::memory_order_relaxed) && matches(path->returns)) {
+                              version_ == version_of_places.load(std::memory_order_relaxed) && matches(path->returns)) {
     latest_ = path;
     expected_ = path->next;
     return path->stack;
@@ -52,7 +52,7 @@ CORRAL_BARE inline bool matches(const std::vector<Return>& returns) {
   const std::unique_ptr<bool, void (*)(bool*)> done(&searching_, [](bool* searching) { *searching = false; });
   expected_ = nullptr;
   make_room();
-  const std::uint64_t python = python::fingerprint(python_depth(stacks_.depth()));
+  const std::uint64_t python = python::fingerprint(python_depth(deepest_stack));
   Key key{height};
   Path* path = follow(key);
   if (path == nullptr || path->python != python) {
@@ -60,11 +60,11 @@ CORRAL_BARE inline bool matches(const std::vector<Return>& returns) {
     report::StackId id = known != python_stacks_.end() ? known->second : 0;
     if (known == python_stacks_.end()) {
       std::vector<Return> returns;
-      RawStack stack = capture_native_stack(stacks_.depth(), &returns);
-      stack.python = python::stack(python_depth(stacks_.depth()));
+      RawStack stack = capture_native_stack(deepest_stack, &returns);
+      stack.python = python::stack(python_depth(deepest_stack));
       id = stacks_.keep(stack, purpose);
       // A whole stack ends in two frames that start a thread or a program.
-      if (stack.depth < stacks_.depth() && stack.depth > 2) returns.resize(returns.size() - 2);
+      if (stack.depth < deepest_stack && stack.depth > 2) returns.resize(returns.size() - 2);
       if (path == nullptr && (path = add_path(key, height, std::move(returns))) == nullptr) return id;
       python_stacks_[{path, 0, python}] = id;
     }
@@ -105,7 +105,7 @@ SiteFinder::Path* SiteFinder::add_path(const Key& key, const void* height, std::
 
 report::StackId SiteFinder::inside(Library pool) {
   if (!stacks_.enabled) return StackTable::blank_for(pool);
-  const std::size_t depth = python_depth(stacks_.depth());
+  const std::size_t depth = python_depth(deepest_stack);
   const std::uint64_t line = python::fingerprint(depth);
   const char* name = python::present() ? row_of(pool).without_python : nullptr;
   const bool is_native = line == 0 && name == nullptr;
@@ -114,15 +114,15 @@ report::StackId SiteFinder::inside(Library pool) {
   if (const auto known = python_stacks_.find(key); known != python_stacks_.end()) return known->second;
   make_room();
   const RawStack stack =
-      is_native ? capture_native_stack(stacks_.depth(), nullptr) : RawStack{.python = python::stack(depth)};
+      is_native ? capture_native_stack(deepest_stack, nullptr) : RawStack{.python = python::stack(depth)};
   const report::StackId id =
       stack.python.empty() && name != nullptr ? stacks_.named(name, {pool}) : stacks_.keep(stack, Purpose::other, pool);
   return python_stacks_[key] = id != 0 ? id : StackTable::blank_for(pool);
 }
 
 void SiteFinder::make_room() {
-  const std::uint64_t unloaded = unloaded_modules.load(std::memory_order_relaxed);
-  if (std::exchange(unloaded_, unloaded) == unloaded && paths_.size() < 4096 && python_stacks_.size() < 65536) return;
+  const std::uint64_t version = version_of_places.load(std::memory_order_relaxed);
+  if (std::exchange(version_, version) == version && paths_.size() < 4096 && python_stacks_.size() < 65536) return;
   latest_ = expected_ = nullptr;
   forks_.clear();
   python_stacks_.clear();

@@ -51,8 +51,8 @@ class SiteFinder {
 
   StackTable& stacks_;
   Path* latest_ = nullptr;
-  Path* expected_ = nullptr;    // A loop makes its calls in the same order. Null where matching it would not be enough.
-  std::uint64_t unloaded_ = 0;  // The count of unloaded modules for which the paths hold.
+  Path* expected_ = nullptr;   // A loop makes its calls in the same order. Null where matching it would not be enough.
+  std::uint64_t version_ = 0;  // Of the places, for which the paths hold.
   bool searching_ = false;
   std::deque<Path> paths_;
   std::unordered_map<Key, Path*, Hash> forks_;

@@ -26,14 +26,11 @@ std::size_t hash_of(const RawStack& stack) {
 
 }  // namespace
 
-StackTable::StackTable(settings::StackMode mode)
-    : enabled(mode != settings::StackMode::off),
-      shortens_(mode != settings::StackMode::all),
-      entries_(most_libraries - 1) {
+StackTable::StackTable(settings::StackMode mode) : enabled(mode != settings::StackMode::off), entries_(most_libraries) {
   for (std::size_t index = 0; index < most_libraries; ++index) owners_[blank_for(Library(index))] = {Library(index)};
 }
 
-[[gnu::noinline]] report::StackId StackTable::here() { return enabled ? keep(capture_stack()) : 0; }
+[[gnu::noinline]] report::StackId StackTable::here() { return enabled ? pin(keep(capture_stack())) : 0; }
 
 report::StackId StackTable::keep(const RawStack& stack, Purpose purpose, Library pool) {
   if (!enabled || (stack.depth == 0 && stack.python.empty())) return 0;
@@ -42,10 +39,11 @@ report::StackId StackTable::keep(const RawStack& stack, Purpose purpose, Library
   std::unique_lock lock(mutex_);
   forget_stale_addresses();
   if (const auto known = by_addresses_.find(hash); known != by_addresses_.end()) return known->second;
-  if (entries_.size() >= capacity) return 0;
+  const bool is_full = spare_ids_.empty() && entries_.size() >= capacity_;
+  lock.unlock();
+  if (is_full) give_up_dead_sites();
 
   // Now, since a module may be unloaded; and unlocked, since it takes a lock of the loader's.
-  lock.unlock();
   std::vector<report::Frame> places = stack.depth > 0 ? locate(stack.addresses()) : std::vector<report::Frame>();
   const Owner owner = pool != Library::unknown
                           ? Owner{pool}
@@ -60,19 +58,51 @@ report::StackId StackTable::keep(const RawStack& stack, Purpose purpose, Library
   // A library that is loaded again has the same frames, wherever it lies.
   const std::size_t lasting = hash_of(std::span(entry.places)) * 31 + hash_of(std::span(entry.python)) + use;
   const report::StackId id = add(lasting, std::move(entry), owner);
-  if (id != 0) entries_[id - 1].addresses.assign(stack.addresses().begin(), stack.addresses().end());
+  if (id == 0) return 0;
+  find(id)->addresses.assign(stack.addresses().begin(), stack.addresses().end());
   return by_addresses_[hash] = id;
 }
 
+StackTable::Entry* StackTable::find(report::StackId id) {
+  const std::uint32_t slot = pool::slot_of(id);
+  return slot >= most_libraries && slot < entries_.size() && entries_[slot].id == id ? &entries_[slot] : nullptr;
+}
+
+report::StackId StackTable::pin(report::StackId id) {
+  const std::lock_guard lock(mutex_);
+  if (Entry* entry = find(id)) entry->is_pinned = true;
+  return id;
+}
+
+// Where too few are dead, the table grows instead, so that the next round is as far off.
+void StackTable::give_up_dead_sites() {
+  std::unique_lock lock(mutex_);
+  if (capacity_ > pool::slots) return;
+  lock.unlock();
+  const std::vector<report::StackId> dead = dead_sites ? dead_sites() : std::vector<report::StackId>();
+  lock.lock();
+  if (!spare_ids_.empty() || entries_.size() < capacity_) return;
+  for (const report::StackId id : dead) {
+    Entry* entry = find(id);
+    if (spare_ids_.size() >= capacity_ / 2) break;
+    if (entry == nullptr || entry->is_pinned) continue;
+    spare_ids_.push_back(id + pool::slots);
+    ids_.erase(entry->hash);
+    *entry = {};
+  }
+  if (spare_ids_.size() < capacity_ / 4) capacity_ *= 2;
+  ++version_of_places;
+}
+
 void StackTable::forget_stale_addresses() {
-  if (const std::uint64_t unloaded = unloaded_modules; std::exchange(unloaded_, unloaded) == unloaded) return;
+  if (const std::uint64_t version = version_of_places; std::exchange(version_, version) == version) return;
   by_addresses_.clear();
   first_from_.clear();
 }
 
 report::StackId StackTable::named(const std::string& name, Owner owner) {
   const std::lock_guard lock(mutex_);
-  return add(std::hash<std::string>{}(name), {.places = {shared_copy({name})}}, owner);
+  return add(std::hash<std::string>{}(name), {.is_pinned = true, .places = {shared_copy({name})}}, owner);
 }
 
 report::StackId StackTable::of_pool(Library pool) {
@@ -81,11 +111,17 @@ report::StackId StackTable::of_pool(Library pool) {
 
 report::StackId StackTable::add(std::size_t hash, Entry entry, Owner owner) {
   if (const auto known = ids_.find(hash); known != ids_.end()) return known->second;
-  if (entries_.size() >= capacity) return 0;
-  entries_.push_back(std::move(entry));
-  owners_[entries_.size()] = owner;
-  if (shortens_ && entries_.size() >= capacity / 4) depth_ = entries_.size() >= capacity / 2 ? 8 : 14;
-  return ids_[hash] = static_cast<report::StackId>(entries_.size());
+  if (spare_ids_.empty()) {
+    if (entries_.size() == pool::slots) return has_overflowed_ = true, 0;
+    entries_.emplace_back();
+    spare_ids_.push_back(static_cast<report::StackId>(entries_.size() - 1));
+  }
+  const report::StackId id = entry.id = spare_ids_.back();
+  entry.hash = hash;
+  spare_ids_.pop_back();
+  entries_[pool::slot_of(id)] = std::move(entry);
+  owners_[pool::slot_of(id)] = owner;
+  return ids_[hash] = id;
 }
 
 std::string StackTable::function_at(const report::Frame& place) {
@@ -96,14 +132,15 @@ std::string StackTable::function_at(const report::Frame& place) {
 
 const report::Frame* StackTable::shared_copy(report::Frame frame) {
   std::string key = fmt::format("{}:{}:{}:{}:{}:{}", frame.module, frame.build_id, frame.offset, frame.file, frame.line,
-                                frame.function);
+                                frame.scope + frame.function);
   return &frames_.try_emplace(std::move(key), std::move(frame)).first->second;
 }
 
 report::StackId StackTable::compare(report::StackId id, const RawStack& same_call) {
   constexpr std::size_t telling = 24;  // Deep stacks are cut off, each at another frame of the program's.
   const std::lock_guard lock(mutex_);
-  Entry& entry = entries_[id - 1];
+  if (find(id) == nullptr) return id;
+  Entry& entry = *find(id);
   const auto later = same_call.addresses();
   const auto shared = std::find_first_of(entry.addresses.begin(), entry.addresses.end(), later.begin(), later.end());
   if (shared != entry.addresses.end()) entry.unshared = shared - entry.addresses.begin();
@@ -113,10 +150,9 @@ report::StackId StackTable::compare(report::StackId id, const RawStack& same_cal
 }
 
 StackTable::Readable StackTable::readable(report::StackId id) {
-  constexpr std::size_t deepest = 32;
-  if (id == 0) return {};
   std::unique_lock lock(mutex_);
-  const Entry entry = entries_[id - 1];
+  if (find(id) == nullptr) return {{id}};
+  const Entry entry = *find(id);
   lock.unlock();
 
   const NoCancel no_cancel;
@@ -131,7 +167,7 @@ StackTable::Readable StackTable::readable(report::StackId id) {
     if (index < entry.unshared) unshared = stack.frames.size();
   }
   stack.runtime_call = report::drop_runtime_frames(stack.frames, unshared);
-  stack.frames.resize(std::min(stack.frames.size(), deepest));
+  stack.frames.resize(std::min(stack.frames.size(), deepest_stack));
   for (const report::Frame* frame : entry.python) stack.python_frames.push_back(*frame);
   return stack;
 }

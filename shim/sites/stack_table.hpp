@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/locks.hpp"
+#include "pool/event.hpp"
 #include "settings/settings.hpp"
 #include "shim/frameworks/libraries.hpp"
 #include "shim/stacks/capture.hpp"
@@ -35,11 +36,16 @@ class StackTable {
   /// As a report has it, where a blank stack is none.
   static report::StackId shown(report::StackId id) { return id < most_libraries ? 0 : id; }
 
-  /// How many frames an allocation's stack should have. As the table fills they get fewer, so that stacks which differ
-  /// only far from the call count as one, and there is always room for a new site.
-  std::size_t depth() const { return depth_.load(std::memory_order_relaxed); }
+  /// Keeps a stack for good. Otherwise a site's may be given up while it is dead, and its id then stands for none.
+  report::StackId pin(report::StackId id);
 
-  Owner owner_of(report::StackId id) const { return owners_[id].load(std::memory_order_relaxed); }
+  /// Asked when the table is full: the stacks that may be given up, in that order.
+  std::function<std::vector<report::StackId>()> dead_sites;
+
+  /// Whether a stack has found no room.
+  bool has_overflowed() const { return has_overflowed_; }
+
+  Owner owner_of(report::StackId id) const { return owners_[pool::slot_of(id)].load(std::memory_order_relaxed); }
 
   /// `same_call` was taken later in the same runtime call. Where symbols cannot tell which frames of the stack are
   /// the runtime's, those that the two do not share are. Returns the first stack compared that has the same other
@@ -52,9 +58,13 @@ class StackTable {
   const bool enabled;
 
  private:
-  static constexpr std::size_t capacity = 32768;
+  /// It grows beyond this only with the sites that are alive.
+  static constexpr std::size_t usual_capacity = 16384;
 
   struct Entry {
+    report::StackId id = 0;
+    std::size_t hash = 0;
+    bool is_pinned = false;
     std::vector<std::uintptr_t> addresses;
     std::vector<const report::Frame*> places;
     std::vector<const report::Frame*> python;
@@ -62,23 +72,26 @@ class StackTable {
   };
 
   std::string function_at(const report::Frame& place);
+  void give_up_dead_sites();
   // These require the lock.
+  Entry* find(report::StackId id);
   report::StackId add(std::size_t hash, Entry entry, Owner owner);
   void forget_stale_addresses();
   const report::Frame* shared_copy(report::Frame frame);
 
-  const bool shortens_;
-  std::atomic<std::size_t> depth_{deepest_stack};
-  std::array<std::atomic<Owner>, capacity + 1> owners_{};
+  std::atomic<bool> has_overflowed_{false};
+  std::array<std::atomic<Owner>, pool::slots> owners_{};
   Mutex<> mutex_;
   std::unordered_map<std::size_t, report::StackId> ids_;  // By a 64-bit hash of the frames.
 
-  // These go by addresses, and so hold only until a module is unloaded.
-  std::uint64_t unloaded_ = 0;
+  // These go by addresses, and so hold only for one version of the places.
+  std::uint64_t version_ = 0;
   std::unordered_map<std::size_t, report::StackId> by_addresses_;
   std::unordered_map<std::size_t, report::StackId> first_from_;  // By the program's alone.
 
-  std::deque<Entry> entries_;
+  std::deque<Entry> entries_;  // By slot.
+  std::vector<report::StackId> spare_ids_;
+  std::size_t capacity_ = usual_capacity;
   std::unordered_map<std::string, report::Frame> frames_;
 
   Mutex<Rank::symbols> symbols_mutex_;

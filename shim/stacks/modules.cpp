@@ -90,8 +90,10 @@ std::vector<report::Frame> locate(std::span<const std::uintptr_t> addresses) {
 void count_unloaded_modules() {
   std::uint64_t count = 0;
   for_each_module([&](const dl_phdr_info& module) { count = module.dlpi_subs; });
-  for (std::uint64_t known = unloaded_modules; known < count && !unloaded_modules.compare_exchange_weak(known, count);)
-    continue;
+  static constinit std::atomic<std::uint64_t> known{0};
+  if (known == count) return;
+  ++version_of_places;
+  known = count;
 }
 
 bool module_has_text(std::string_view name, std::string_view text) {

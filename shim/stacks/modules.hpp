@@ -21,8 +21,9 @@ std::vector<std::string> loaded_libraries(std::span<const std::string_view> want
 /// Whether a loaded library of that name has `text` among its constants.
 bool module_has_text(std::string_view name, std::string_view text);
 
-/// Rises when a module is unloaded. An address may then come to lie in another.
-inline constinit std::atomic<std::uint64_t> unloaded_modules{0};
+/// Rises when what is remembered of a place in the code may be stale: a module has been unloaded, so that an address
+/// may come to lie in another, or stacks have been given up.
+inline constinit std::atomic<std::uint64_t> version_of_places{0};
 void count_unloaded_modules();
 
 std::string demangled(const char* symbol, std::size_t longest = 256);

@@ -80,6 +80,7 @@ class Interpreter {
           (found.function.ends_with("_call_impl") && found.file.ends_with("/module.py")))
         continue;
       found.line = line_of(frame, code);
+      found.scope = scope_of(code);
       frames.push_back(std::move(found));
     }
     return frames;
@@ -131,6 +132,13 @@ class Interpreter {
     return reinterpret_cast<const char*>(field<std::uintptr_t>(frame, layout_->frame_code) & ~3UL);
   }
 
+  /// From 3.11, the qualified name follows the name: "Outer.method.<locals>.Inner.forward".
+  std::string scope_of(const char* code) const {
+    std::string name = is_3_10() ? "" : text_of(field<const char*>(code, layout_->code_name + sizeof code));
+    name.resize(name.rfind('.') != std::string::npos ? name.rfind('.') : 0);
+    return name.ends_with('>') ? "" : name.substr(name.rfind('.') + 1);
+  }
+
   int line_of(const char* frame, const char* code) const {
     if (line_of_frame_ != nullptr) return std::max(line_of_frame_(frame), 0);
     const auto offset = is_3_10() ? field<int>(frame, last_index_in_3_10) * 2
@@ -179,16 +187,18 @@ bool has_ended() { return interpreter().has_ended(); }
 std::vector<report::Frame> stack(std::size_t deepest) { return interpreter().stack(deepest); }
 [[gnu::noinline]] std::uint64_t fingerprint(std::size_t deepest) { return interpreter().fingerprint(deepest); }
 
+bool call_soon(int (*function)(void*), void* argument) {
+  const auto add_pending_call = api<int(int (*)(void*), void*)>("Py_AddPendingCall");
+  return add_pending_call != nullptr && present() && !has_ended() && add_pending_call(function, argument) == 0;
+}
+
 void run_soon(const char* source) {
-  int (*add_pending_call)(int (*)(void*), void*) = nullptr;
-  find_symbol(add_pending_call, "Py_AddPendingCall");
   const auto run = [](void* text) {
-    int (*run_string)(const char*, void*) = nullptr;
-    find_symbol(run_string, "PyRun_SimpleStringFlags");
-    if (run_string != nullptr) run_string(static_cast<const char*>(text), nullptr);
+    if (const auto run_string = api<int(const char*, void*)>("PyRun_SimpleStringFlags"))
+      run_string(static_cast<const char*>(text), nullptr);
     return 0;
   };
-  if (add_pending_call != nullptr && present() && !has_ended()) add_pending_call(run, const_cast<char*>(source));
+  call_soon(run, const_cast<char*>(source));
 }
 
 }  // namespace corral::python

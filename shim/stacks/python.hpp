@@ -1,7 +1,10 @@
 // The calling thread's Python frames. There are none unless the process is CPython 3.10 to 3.15, with the GIL.
 #pragma once
 
+#include <dlfcn.h>
+
 #include "report/finding.hpp"
+#include "shim/system/loader.hpp"
 
 namespace corral::python {
 
@@ -16,7 +19,16 @@ std::vector<report::Frame> stack(std::size_t deepest);
 /// Equal for calls whose stacks are, and takes a few nanoseconds a frame. 0 for no frames.
 std::uint64_t fingerprint(std::size_t deepest);
 
-/// Has the main thread run `source`, which must last, before its next line of Python. It needs no GIL.
+/// A function of CPython's, or null.
+template <class Function>
+Function* api(const char* name) {
+  return reinterpret_cast<Function*>(plain_dlsym(RTLD_DEFAULT, name));
+}
+
+/// Has the main thread call `function` before its next line of Python. It needs no GIL.
+bool call_soon(int (*function)(void*), void* argument);
+
+/// The same for `source`, which must last.
 void run_soon(const char* source);
 
 }  // namespace corral::python

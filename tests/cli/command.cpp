@@ -21,6 +21,7 @@ void add_sample_memory(corral::report::Device& device, int tid) {
   constexpr corral::Address chunk = 0x7f0000000000;
   const auto thread = static_cast<std::uint32_t>(tid);
   device.stats.requested_bytes.all = {.current = 3 * MiB, .peak = 9 * MiB, .allocated = 109 * MiB};
+  device.stats.allocated_bytes.all = device.stats.requested_bytes.all;
   device.stats.reserved_bytes.all = {.current = 64 * MiB, .peak = 164 * MiB, .allocated = 164 * MiB};
   device.stats.allocation.all = {.current = 1, .peak = 2, .allocated = 3};
   device.health = {.verdict = "healthy", .summary = "The pool is healthy."};

@@ -93,12 +93,40 @@ TEST_CASE("a mark that was quoted in a trace reads as it was given") {
 TEST_CASE("folded stacks run from the outermost frame, and a name cannot add a frame or a line") {
   const Workspace space;
   Report report = sample_report(1, false);
-  report.devices[0].holders[0].thread_name = "a;b\n";
+  report.stacks[0].frames[1].function = "a;b\n";
   space.save("r.json", report);
-  CHECK(space.corral({"export", "-f", "folded", "r.json"}).out ==
-        "GPU 1;main;main (main.cpp:3);load() (model.cpp:7) 9437184\n");
-  CHECK(space.corral({"export", "-f", "folded", "--at", "end", "r.json"}).out ==
-        "GPU 1;a:b\\x0a;main (main.cpp:3);load() (model.cpp:7) 3145728\n");
+  const std::string stack = "GPU 1;cudaMalloc;a:b\\x0a (main.cpp:3);load() (model.cpp:7) ";
+  CHECK(Text{space.corral({"export", "-f", "folded", "r.json"}).out} == Containing{stack + "9437184\n"});
+  CHECK(Text{space.corral({"export", "-f", "folded", "--at", "end", "r.json"}).out} == Containing{stack + "3145728\n"});
+}
+
+TEST_CASE("a run's folded stacks add up to its peak, and its trace events have the history") {
+  if (lacks("python3")) return;
+  const Workspace space;
+  REQUIRE(space.corral({"run", "--report", "r.json", trainer_path(), "stray", "12"}).status == 0);
+  const std::string peaks =
+      "import json; print(sum(d['peak']['total_bytes'] for d in json.load(open('r.json'))['devices']))";
+  CHECK(space.shell("$CORRAL export -f folded r.json | awk '{ sum += $NF } END { printf \"%.0f\\n\", sum }'").out ==
+        space.run({"python3", "-c", peaks}).out);
+  const Text events{space.corral({"export", "-f", "perfetto", "r.json"}).out};
+  for (const char* counter : {"GPU 1 total", "GPU 1 cudaMalloc, program", "GPU 1 site 1: "})
+    CHECK(events == Containing{counter});
+}
+
+TEST_CASE("a snapshot has a pool's blocks within its segments, and its unused cache is not allocated") {
+  if (lacks("python3")) return;
+  const Workspace space;
+  const std::string steps = "malloc=3M malloc=64M pool=tiles tell=4M tell=8M tell=2M untell";
+  REQUIRE(space
+              .corral({"run", "--report", "r.json", support::in_build("tests/programs/scenarios-sim-static"), "steps",
+                       steps})
+              .status == 0);
+  CHECK(check_snapshot_of(space, "r.json").err.empty());
+  REQUIRE(space.corral({"export", "-f", "pytorch", "r.json", "-o", "s.pickle"}).status == 0);
+  const std::string list_blocks =
+      "import pickle; print(sorted(b['requested_size'] >> 20 for s in pickle.load(open('s.pickle', 'rb'))['segments'] "
+      "for b in s['blocks'] if b['state'] == 'active_allocated'))";
+  CHECK(space.run({"python3", "-c", list_blocks}).out == "[3, 4, 8]\n");
 }
 
 /// Three processes of rank 1: two that run, and one that has exited.

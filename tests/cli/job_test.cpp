@@ -120,7 +120,8 @@ TEST_CASE("diff compares call sites only where both runs recorded every stack") 
   space.save("a.json", report);
   report.devices[0].peak_holders[0].bytes -= MiB;
   space.save("b.json", report);
-  CHECK(Text{space.corral({"diff", "a.json", "b.json"}).out} == Containing{"load(), model.cpp   9 MiB  8 MiB  -1 MiB"});
+  const std::string text = space.corral({"diff", "a.json", "b.json"}).out;
+  CHECK(Text{text.substr(text.find("GPU 1 load(), model.cpp"))} == Containing{"9 MiB  8 MiB  -1 MiB"});
   CHECK(Text{space.corral({"diff", "sampled.json", "b.json"}).out} == Containing{"Nothing changed."});
 }
 

@@ -41,7 +41,47 @@ TEST_CASE("diff compares ledgers and tensors' lines") {
   before.stacks_sampled = after.stacks_sampled = false;
   const Text text{space.corral({"diff", space.save("a.json", before), space.save("b.json", after)}).out};
   CHECK(text == Containing{"GPU 0 live tensors, PyTorch  1000 MiB  700 MiB  -300 MiB"});
-  CHECK(text == Containing{"load(), model.cpp  1009 MiB  709 MiB  -300 MiB"});
+  CHECK(text == Containing{"load(), model.cpp  1000 MiB  700 MiB  -300 MiB"});
+}
+
+TEST_CASE("the summary and diff have each phase's peak") {
+  const Workspace space;
+  Report report = sample_report(0, false);
+  report.phases = {{{}, "train", 5 * MiB}, {{}, "test", 9 * MiB}, {{}, "train", 7 * MiB}, {{}, "train", 6 * MiB}};
+  const std::string text = space.corral({"summary", space.save("a.json", report)}).out;
+  CHECK(Text{text} == Containing{"9 MiB\n  train                        7 MiB\n"});
+  report.phases[1].peak_bytes = 12 * MiB;
+  CHECK(Text{space.corral({"diff", "a.json", space.save("b.json", report)}).out} ==
+        Containing{"9 MiB  12 MiB  +3 MiB"});
+}
+
+TEST_CASE("a large line is opened down to the frames that split it, past wrappers and common layers") {
+  const Workspace space;
+  Report report = sample_report(0, false);
+  corral::report::Holdings& peak = report.devices[0].peak;
+  report.stacks.clear();
+  const auto add = [&](corral::Bytes mib, const Strings& outermost_first) {
+    auto& stack =
+        report.stacks.emplace_back(corral::report::Stack{static_cast<std::uint32_t>(report.stacks.size() + 1)});
+    stack.python_frames = {{"<module>", "train.py", 9}};
+    for (const std::string& name : outermost_first)
+      stack.python_frames.insert(stack.python_frames.begin(), {name, "/site-packages/lib.py", 1});
+    peak.holders.push_back({"tensor", "PyTorch", stack.id, 1, mib * MiB});
+    peak.total_bytes += mib * MiB;
+  };
+  add(400, {"train", "model", "wrap", "feed", "linear"});
+  add(200, {"train", "model", "wrap", "attend", "linear"});
+  add(300, {"train", "step", "wrap", "adam"});
+  add(5, {"train", "model", "wrap", "attend", "rotate"});
+  add(1, {"train", "log"});
+  const std::string text = space.corral({"summary", space.save("r.json", report)}).out;
+  const std::size_t start = text.find("      906 MiB      0 B");
+  CHECK(text.substr(start, text.find("\n\n", start) - start) ==
+        "      906 MiB      0 B  live tensors  train.py:9\n"
+        "      400 MiB      0 B                  feed lib.py:1 < model lib.py:1\n"
+        "      300 MiB      0 B                  adam lib.py:1 < step lib.py:1\n"
+        "      200 MiB      0 B                  attend lib.py:1 < model lib.py:1\n"
+        "        6 MiB      0 B                  the rest");
 }
 
 TEST_CASE("check bounds the ledger's peak, and says where that is an estimate") {

@@ -34,6 +34,7 @@ TEST_CASE("a brief reading leaves out the bulky arrays, and nothing else") {
   report.devices[0].timeline.clear();
   report.devices[0].recent_calls.clear();
   report.devices[0].chunks.clear();
+  report.devices[0].history = {};
   CHECK(to_json(from_json(json, corral::report::Detail::brief)) == to_json(report));
 }
 

@@ -37,7 +37,7 @@ TEST_CASE("live, top waits for a job, sees it grow, and sees it killed", "[top]"
   terminal.await("Last seen");
 }
 
-TEST_CASE("live, top shows a site that rises without a finding, and follows files that break or go", "[top]") {
+TEST_CASE("live, top shows a leak as it is found, and follows files that break or go", "[top]") {
   if (has_no_live_view()) return;
   const Workspace space;
   Report report = as_of_now(rank_report(0), getpid());
@@ -45,11 +45,8 @@ TEST_CASE("live, top shows a site that rises without a finding, and follows file
   const Terminal terminal(space);
   terminal.type("$CORRAL top -n 0.05");
   terminal.await("Growing: nothing");
-  for (int round = 0; round < 5000 && terminal.screen().find("rising") == std::string::npos; ++round) {
-    report.devices[0].sites[0].bytes += MiB;
-    std::filesystem::rename(space.save("next", report), space.path() + "/corral-0.json");
-  }
-  terminal.await("rising   load model.cpp:7");
+  std::filesystem::rename(space.save("next", leaking(report)), space.path() + "/corral-0.json");
+  terminal.await("+120 MiB");
 
   space.write("corral-1.json", "{");
   terminal.await("Not read\n  ./corral-1.json: ");

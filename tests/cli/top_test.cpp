@@ -10,19 +10,6 @@
 #include "tests/cli/top_reports.hpp"
 
 namespace cli_test {
-namespace {
-
-std::vector<corral::cli::GrowingSite> growth_after(const std::vector<corral::Bytes>& sizes) {
-  corral::cli::SiteHistory history;
-  Report report = rank_report(0);
-  for (int second = 0; const corral::Bytes size : sizes) {
-    report.devices[0].sites[0].bytes = size;
-    history.add(report, std::chrono::seconds(second++));
-  }
-  return history.growing();
-}
-
-}  // namespace
 
 TEST_CASE("one frame has the GPUs, the processes, the ledger, the leaks and the findings", "[top]") {
   const Workspace space;
@@ -188,40 +175,14 @@ TEST_CASE("one frame names what cannot be used, and shows the rest", "[top]") {
     CHECK(Text{space.corral({"top", "--interval", interval}).err} == Containing{"is not a time"});
 }
 
-TEST_CASE("a site is rising if its floor keeps rising, and not after one step or for coming and going", "[top]") {
-  const auto steady = growth_after({10, 20, 30, 40, 50, 60});
-  REQUIRE(steady.size() == 1);
-  CHECK(steady[0].bytes_per_second == 10);
-  CHECK(steady[0].place == "load model.cpp:7 < main main.cpp:3");
-  CHECK(growth_after({10, 20, 30}).empty());
-  CHECK(growth_after({10, 10, 10, 90, 90, 90}).empty());
-
-  const auto sawtooth = [](corral::Bytes readings, corral::Bytes tooth) {
-    std::vector<corral::Bytes> sizes;
-    for (corral::Bytes at = 0; at < readings; ++at) sizes.push_back(10 * at + at % 2 * tooth);
-    return sizes;
-  };
-  CHECK(growth_after(sawtooth(24, 15)).size() == 1);
-  CHECK(growth_after(sawtooth(12, 15)).empty());
-  CHECK(growth_after(sawtooth(24, 1000)).empty());
-  std::vector<corral::Bytes> freed = sawtooth(24, 0);
-  freed.push_back(0);
-  CHECK(growth_after(freed).empty());
-}
-
-TEST_CASE("a rising site that has a finding is listed once, and not at all if that is suppressed", "[top]") {
+TEST_CASE("a leak is listed as growing, unless it is suppressed", "[top]") {
   for (const bool suppressed : {false, true}) {
     const Workspace space;
     Report report = as_of_now(leaking(rank_report(0)), getpid());
-    report.findings[0].stack = report.stacks[0].frames;
     report.findings[0].suppressed = suppressed;
+    space.save("r.json", report);
     corral::cli::JobWatch watch({space.path()}, false);
-    for (int reading = 0; reading < 6; ++reading) {
-      report.devices[0].sites[0].bytes += MiB;
-      std::filesystem::rename(space.save("next", report), space.path() + "/r.json");
-      watch.refresh();
-    }
-    REQUIRE(watch.history(watch.files().reports.at(0)).growing().size() == 1);
+    watch.refresh();
     CHECK(growths_of(watch).size() == (suppressed ? 0 : 1));
   }
 }

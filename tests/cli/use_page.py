@@ -77,6 +77,7 @@ def use_process_page(browser, page):
         assert min(bar.size["width"] for bar in find_all(browser, ".bar")) > size[0] / 5
     assert all(in_sight(browser, row) for row in find_all(browser, ".owners tr")), "the ledger needs scrolling"
 
+    load(browser, page, (LAPTOP[0], LAPTOP[1] * 2 // 3))
     finding, stack = find_all(browser, ".finding summary")[0], find_all(browser, ".finding pre")[0]
     assert not in_sight(browser, stack)
     assert in_sight(browser, tab_to(browser, "1 error"))

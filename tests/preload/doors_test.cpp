@@ -16,7 +16,7 @@ TEST_CASE("UCX starts with its registration cache, and sees every free of a pool
     if (skipped(!std::filesystem::exists(prefix + "/lib/ucx/libucm_cuda.so.0"), "no UCX with CUDA")) return;
     const Run run =
         succeed(steps("work ucx=" + prefix +
-                          " repeat=5 { malloc=1000 free malloc=4M free } door=link door=dlsym door=proc-address _exit",
+                          " repeat=5 { malloc=1000 free malloc=4M free } door=link door=dlsym door=proc-address vanish",
                       {{"UCX_RCACHE_ENABLE", "yes"},
                        {"UCX_TLS", on_gpu() ? "self,cuda_copy" : "self"},
                        {"UCX_WARN_UNUSED_ENV_VARS", "n"}}));

@@ -1,4 +1,5 @@
-"""Every entry point in cuda.h is hooked, or is listed as needing no hook: `entry_points.py LIST LIBRARY INCLUDE`."""
+"""Every entry point in cuda.h is hooked, or is listed as needing no hook; and so is every call that ends what
+another began: `entry_points.py LIST LIBRARY INCLUDE`."""
 
 import re
 import subprocess
@@ -19,8 +20,18 @@ def declared(include):
     return symbols
 
 
+def names_in(path):
+    return set(re.sub("#.*", "", path.read_text()).split())
+
+
+def is_ending(name):
+    verbs = "Destroy|Unload|Close|Unregister|Deregister|Release|Free|Unmap|Unbind|Detach"
+    return re.search(f"({verbs})", name) is not None and "FreeNode" not in name
+
+
 def main():
-    listed = set(re.sub("#.*", "", Path(sys.argv[1]).read_text()).split())
+    listed = names_in(Path(sys.argv[1]))
+    harmless = names_in(Path(sys.argv[1]).with_name("harmless_pairs.txt"))
     exports = subprocess.check_output(["nm", "-D", "--defined-only", sys.argv[2]], text=True)
     hooked = set(re.findall(r" (cu\w+)", exports))
     has_hook = {base_name(symbol) for symbol in hooked}
@@ -30,7 +41,9 @@ def main():
                      if base_name(symbol) in has_hook or base_name(symbol) not in listed)
     checks = {"cuda.h is read": [] if "cuMemAlloc_v2" in symbols else ["cuMemAlloc_v2"],
               "every entry point is hooked, or listed as needing no hook": unknown,
-              "none is both": sorted(hooked & listed)}
+              "none is both": sorted(hooked & listed),
+              "whatever is made and destroyed is followed, or listed as harmless":
+                  sorted({name for name in map(base_name, symbols) if is_ending(name)} - has_hook - harmless)}
     for number, (check, wrong) in enumerate(checks.items(), 1):
         print("not ok" if wrong else "ok", number, check, *wrong)
     print(f"1..{len(checks)}")

@@ -107,12 +107,12 @@ TEST_CASE("an error is printed once, while the program runs, with host, pid and 
 }
 
 TEST_CASE("a stray thread is told of at once, even where a guard has selected its GPU", "[findings]") {
-  const Run run = succeed(steps("guard=1 { work } thread { event } await=stderr:never _exit"));
+  const Run run = succeed(steps("guard=1 { work } thread { event } await=stderr:never vanish"));
   CHECK(run.times_said("error") == 1);
 }
 
 TEST_CASE("a service hears of an idle context after the grace period", "[findings]") {
-  const Run run = succeed(steps("guard=1 { work } await=stderr:nothing _exit", {{"CORRAL_GRACE_SECONDS", "0.1"}}));
+  const Run run = succeed(steps("guard=1 { work } await=stderr:nothing vanish", {{"CORRAL_GRACE_SECONDS", "0.1"}}));
   CHECK(run.times_said("warning") == 1);
 }
 
@@ -160,8 +160,8 @@ TEST_CASE("what is still alive at exit is noted, with its thread and call site",
 TEST_CASE("steady growth is noted while the program runs, and a steady level is not", "[findings]") {
   const Environment quick{
       {"CORRAL_REPORT", "report.json"}, {"CORRAL_REPORT_SECONDS", "0.02"}, {"CORRAL_GRACE_SECONDS", "0.05"}};
-  const std::vector<Run> runs = launch_all({steps("await=report.json:steady-growth { malloc=1K } _exit", quick),
-                                            steps("await=report.json:steady-growth { event } _exit", quick),
+  const std::vector<Run> runs = launch_all({steps("await=report.json:steady-growth { malloc=1K } vanish", quick),
+                                            steps("await=report.json:steady-growth { event } vanish", quick),
                                             steps("repeat=100 { malloc=1K sleep-ms=5 free }", quick)});
   for (const Run& run : {runs[0], runs[1]}) {
     INFO(run.description);

@@ -34,7 +34,7 @@ TEST_CASE("a fork while other threads are in the pool does not hang the parent, 
           "[hosts][gpu]") {
   if (skipped_without_gpu() || cannot_fork_while_busy()) return;
   const Run run =
-      succeed(steps("set=0 work background=4 { set=0 churn } repeat=30 { fork { say=child } } write-report _exit",
+      succeed(steps("set=0 work background=4 { set=0 churn } repeat=30 { fork { say=child } } write-report vanish",
                     {{"CORRAL_REPORT_SECONDS", "0.001"}}));
   CHECK(run.reports().size() == 1);
   CHECK(run.err == nothing);

@@ -76,7 +76,7 @@ TEST_CASE("pinned memory is listed outside the device's pool, unless CORRAL_POOL
 TEST_CASE("idle pinned memory goes back with no call, beside a kernel that never ends", "[kinds][gpu]") {
   if (skipped_without_gpu() || skipped(sanitized, "a sanitizer's memory would be measured")) return;
   const Run run = succeed(
-      steps("work resident repeat=5 { pinned=256M copy=1 free-pinned } endless-work await=log:released resident _exit",
+      steps("work resident repeat=5 { pinned=256M copy=1 free-pinned } endless-work await=log:released resident vanish",
             logged));
   CHECK(run.numbers("resident").at(1) - run.numbers("resident").at(0) < 128 * MiB);
 }
@@ -84,7 +84,7 @@ TEST_CASE("idle pinned memory goes back with no call, beside a kernel that never
 TEST_CASE("idle managed memory goes back with no call, but only once the GPU is at rest", "[kinds][gpu]") {
   if (skipped_without_gpu()) return;
   succeed(steps("repeat=5 { managed=64M free } await=log:released", logged));
-  const Run busy = succeed(steps("work repeat=5 { managed=64M free } endless-work sleep-ms=900 dump _exit", logged));
+  const Run busy = succeed(steps("work repeat=5 { managed=64M free } endless-work sleep-ms=900 dump vanish", logged));
   CHECK(Text{busy.files.at("log")} == Containing{"managed chunk map"});
   CHECK(busy.files.at("log").find("released") == std::string::npos);
 }
@@ -110,7 +110,7 @@ TEST_CASE("no kernel gets in between the look at an idle GPU and the release", "
   for (const char* mode : {"sync", "fence"}) {
     const Environment slow{{"CORRAL_MAX_IDLE", "4M"}, {"CORRAL_FREE", mode}, {"CUDA_SIM_FREE_MS", "500"}};
     const Run run = succeed(steps(
-        "work managed=2M free await=stderr:freeing busy=legacy { await=log:released waited _exit }", logged + slow));
+        "work managed=2M free await=stderr:freeing busy=legacy { await=log:released waited vanish }", logged + slow));
     CHECK(run.out == "waited: no\n");
   }
 }
@@ -130,7 +130,7 @@ TEST_CASE("idle pinned and managed memory gives way to a cgroup's limit", "[kind
   succeed(
       steps("cgroup-has=3G repeat=5 { managed=256M free } "
             "background { set=0 repeat=2 { work-ms=200 } touch=busy repeat=1000 { work-ms=200 sleep-ms=190 } } "
-            "await=busy cgroup-has=1100M await=log:released _exit",
+            "await=busy cgroup-has=1100M await=log:released vanish",
             in_cgroup));
 }
 
@@ -139,7 +139,7 @@ TEST_CASE("beside a kernel that never ends, a short host does not keep calls wai
   // At a second each, these would outlast the alarm.
   const Run run =
       launch(steps("cgroup-has=3G repeat=5 { managed=256M free } endless-work cgroup-has=1100M sleep-ms=200 "
-                   "alarm=40 repeat=100 { pinned=2M work } _exit",
+                   "alarm=40 repeat=100 { pinned=2M work } vanish",
                    in_made_up_cgroup()));
   CHECK(run.status == 0);
 }

@@ -16,13 +16,23 @@ TEST_CASE("a leak of each resource is named by its function, and is gone once me
     long long count;
     const char* severity;
   };
-  const std::vector<Leak> leaks{
-      {"block", "lose_block", 120, "warning"},           {"pinned", "lose_pinned", 120, "warning"},
-      {"managed", "lose_managed", 120, "warning"},       {"stream_ordered", "lose_stream_ordered", 120, "warning"},
-      {"event", "lose_event", 1200, "warning"},          {"stream", "lose_stream", 1200, "warning"},
-      {"graph", "lose_from_capture", 120, "note"},       {"executable", "lose_from_capture", 120, nullptr},
-      {"captured", "lose_from_capture", 120, "warning"}, {"context", "lose_context", 13, "warning"},
-      {"in_callback", "lose_in_callback", 1, "warning"}};
+  const std::vector<Leak> leaks{{"block", "lose_block", 120, "warning"},
+                                {"pinned", "lose_pinned", 120, "warning"},
+                                {"managed", "lose_managed", 120, "warning"},
+                                {"stream_ordered", "lose_stream_ordered", 120, "warning"},
+                                {"event", "lose_event", 1200, "warning"},
+                                {"stream", "lose_stream", 1200, "warning"},
+                                {"graph", "lose_from_capture", 120, "note"},
+                                {"executable", "lose_from_capture", 120, nullptr},
+                                {"captured", "lose_from_capture", 120, "warning"},
+                                {"context", "lose_context", 13, "warning"},
+                                {"module", "lose_module", 120, nullptr},
+                                {"registered", "lose_registration", 120, "warning"},
+                                {"texture", "lose_object", 120, "note"},
+                                {"surface", "lose_object", 120, "note"},
+                                {"pool", "lose_pool", 120, "note"},
+                                {"imported", "lose_import", 40, "note"},
+                                {"in_callback", "lose_in_callback", 1, "warning"}};
   std::vector<Command> commands;
   for (const Leak& leak : leaks) {
     for (const char* form : {"", "mended"}) commands.push_back(preloaded({scenarios(), "leak/" + leak.name, form}));
@@ -46,9 +56,18 @@ TEST_CASE("a leak of each resource is named by its function, and is gone once me
   CHECK(runs[runs.size() - 2].printed("free") == Strings{"800"});
 }
 
+TEST_CASE("a registration that makes the next one fail is named", "[leaks][gpu]") {
+  if (skipped_without_gpu()) return;
+  const Run run = succeed(preloaded({scenarios(), "leak/registered-again"}));
+  CHECK(run.printed("register") == Strings{"0", "712"});
+  CHECK(Text{functions_in(run.report().only("findings", "kind", "still-registered").list("stack"))} ==
+        Containing{"register_again"});
+  CHECK(succeed(preloaded({scenarios(), "leak/registered-again", "mended"})).report().list("findings").empty());
+}
+
 TEST_CASE("a model that is kept, a cache that levels off, and results that are freed are no leak", "[leaks]") {
-  for (const std::string name :
-       {"kept-model", "loaded-and-unused", "cache-that-levels-off", "freed-in-the-end", "saved-in-the-end"}) {
+  for (const std::string name : {"kept-model", "loaded-and-unused", "cache-that-levels-off", "freed-in-the-end",
+                                 "saved-in-the-end", "ring-that-fills", "staged-model"}) {
     const Run run = succeed(preloaded({scenarios(), "no-leak/" + name}));
     INFO(run.description);
     CHECK(leaks_in(run).empty());
@@ -74,7 +93,8 @@ TEST_CASE("a leak has its rate, and the time that is left at that rate", "[leaks
 
 TEST_CASE("a service hears of a leak while it runs, unless that is suppressed", "[leaks]") {
   const Environment quick{{"CORRAL_REPORT_SECONDS", "0.02"}, {"CORRAL_GRACE_SECONDS", "0.02"}};
-  CHECK(succeed(steps("await=stderr:leak { malloc=1M repeat=50 { work } } _exit", quick)).times_said("a leak on") == 1);
+  CHECK(succeed(steps("await=stderr:leak { malloc=1M repeat=50 { work } } vanish", quick)).times_said("a leak on") ==
+        1);
 
   const Scratch scratch;
   const Run run = succeed(preloaded({scenarios(), "leak/block"},

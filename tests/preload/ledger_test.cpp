@@ -156,7 +156,7 @@ TEST_CASE("each site has its own bytes, however many stacks lead there and whate
 TEST_CASE("a new site is named after more stacks than the table has room for", "[ledger]") {
   const Json report = succeed(preloaded({scenarios(), "ledger/more-stacks-than-fit"})).report();
   CHECK(bytes_from(report, "cudaMalloc", "keep_last") == 256 * MiB);
-  CHECK(report.flag("stacks_sampled"));
+  CHECK(!report.flag("stacks_sampled"));
 }
 
 }  // namespace

@@ -2,9 +2,9 @@
 preload_groups = ['parity', 'scale', 'survival', 'strays', 'findings', 'ledger', 'leaks', 'out_of_memory',
                   'guard', 'tensors', 'waits', 'advice', 'hosts', 'policy', 'remedies', 'statistics',
                   'reuse', 'kinds', 'single_stream', 'attribution', 'doors', 'sealing', 'schema', 'on_demand',
-                  'files', 'call_sites', 'pools']
+                  'files', 'call_sites', 'pools', 'history']
 
-preload_sources = ['launch.cpp', 'platform.cpp', 'report.cpp']
+preload_sources = ['launch.cpp', 'platform.cpp', 'report.cpp', 'stand_in.cpp']
 foreach group : preload_groups
   preload_sources += group + '_test.cpp'
 endforeach

@@ -81,7 +81,7 @@ TEST_CASE("the trace stops at its limit, and says so", "[on_demand]") {
 
 TEST_CASE("CORRAL_SIGNAL writes the report and the chunk map, and the program runs on", "[on_demand]") {
   const Run run =
-      succeed(steps("malloc=6M signal=" + std::to_string(SIGUSR1) + " await=report.json await=stderr:total _exit",
+      succeed(steps("malloc=6M signal=" + std::to_string(SIGUSR1) + " await=report.json await=stderr:total vanish",
                     {{"CORRAL_SIGNAL", "USR1"}, {"CORRAL_REPORT", "report.json"}, {"CORRAL_REPORT_SECONDS", "0"}}));
   CHECK(run.report().number("devices/0/stats/requested_bytes/all/current") == 6 * MiB);
   CHECK(run.times_said("6 MiB total") == 1);
@@ -104,7 +104,7 @@ TEST_CASE("a program can read statistics, reset peaks and release idle memory", 
 
 TEST_CASE("a program can mark a phase, dump the chunks and write the report", "[on_demand]") {
   const Run run =
-      succeed(steps("work mark=load malloc=6M mark=train dump write-report _exit", {{"CORRAL_REPORT_SECONDS", "0"}}));
+      succeed(steps("work mark=load malloc=6M mark=train dump write-report vanish", {{"CORRAL_REPORT_SECONDS", "0"}}));
   CHECK(run.printed("corral") == Strings(4, "0"));
   CHECK(run.times_said("6 MiB total") == 1);
   CHECK(run.report().text("phases/0/name") == "load");

@@ -68,7 +68,7 @@ TEST_CASE("one pass through a deep model is no leak, and cleaning up is no recov
 
 TEST_CASE("a probe is no finding, however the program goes on to end", "[out_of_memory]") {
   for (const char* script : {"try-malloc=1000G", "try-malloc=17G try-malloc=16G malloc=1G exit=1",
-                             "try-malloc=17G malloc=1G _exit", "try-malloc=17G malloc-async=1M abort"}) {
+                             "try-malloc=17G malloc=1G _exit=1", "try-malloc=17G malloc-async=1M abort"}) {
     const Run run = launch(steps(script));
     INFO(run.description);
     CHECK(run.report().where("findings", "kind", "out-of-memory").empty());

@@ -67,7 +67,7 @@ TEST_CASE("idle memory goes back while the report's thread is stuck", "[policy]"
   const Scratch scratch;
   REQUIRE(mkfifo((scratch.path() + "/log").c_str(), 0600) == 0);
   // The signal has that thread print the chunk map, and no one reads the pipe.
-  const Run run = launch(steps("repeat=5 { malloc=1G free } signal=10 await-zero=reserved_bytes.all.current _exit",
+  const Run run = launch(steps("repeat=5 { malloc=1G free } signal=10 await-zero=reserved_bytes.all.current vanish",
                                {{"CORRAL_SIGNAL", "USR1"}, {"CORRAL_LOG_FILE", scratch.path() + "/log"}}));
   CHECK(run.status == 0);
 }
@@ -133,7 +133,7 @@ TEST_CASE("a small block gets a small chunk, and shared chunks have CORRAL_CHUNK
   CHECK(reserved_after("repeat=3 { malloc=1 free } malloc=1") == 2 * MiB);
   for (const long long size : {16, 64}) {
     long long largest = 0;
-    const Json device = device_after("churn-until-shared release-idle repeat=100 { malloc=2M } write-report _exit",
+    const Json device = device_after("churn-until-shared release-idle repeat=100 { malloc=2M } write-report vanish",
                                      {{"CORRAL_CHUNK_SIZE", std::to_string(size) + "M"}});
     for (const Json& chunk : device.list("chunks")) largest = std::max(largest, chunk.number("size"));
     CHECK(largest == size * MiB);

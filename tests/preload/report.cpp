@@ -9,7 +9,8 @@ namespace preload {
 Json::Json(const std::string& text) : value_(std::make_shared<nlohmann::json>(nlohmann::json::parse(text))) {}
 
 Json Json::at(const std::string& path) const {
-  return Json(std::shared_ptr<const nlohmann::json>(value_, &value_->at(nlohmann::json::json_pointer('/' + path))));
+  return Json(std::shared_ptr<const nlohmann::json>(
+      value_, &value_->at(nlohmann::json::json_pointer(path.empty() ? path : '/' + path))));
 }
 
 std::vector<Json> Json::list(const std::string& path) const {

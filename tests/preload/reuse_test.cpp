@@ -77,7 +77,7 @@ TEST_CASE("fenced blocks that another thread is waiting for are neither counted 
 }
 
 TEST_CASE("fenced blocks go back with the idle chunks, even if their fence is still pending", "[reuse]") {
-  const Run run = succeed(fenced("malloc=60M busy { free let-go-soon release-idle } write-report _exit"));
+  const Run run = succeed(fenced("malloc=60M busy { free let-go-soon release-idle } write-report vanish"));
   CHECK(run.report().number("devices/0/stats/reserved_bytes/all/current") == 0);
 }
 

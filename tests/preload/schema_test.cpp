@@ -26,14 +26,15 @@ std::string python_with_jsonschema() {
 std::vector<Command> varied_programs() {
   std::vector<Command> commands{
       steps("work"),
-      steps("malloc=1K malloc=4M malloc=100M pinned=1K managed=1K malloc-async=1K event mark=\xff write-report _exit"),
-      steps("repeat=5 { malloc=1G free } malloc=1K busy { free-async write-report _exit }", {{"CORRAL_FREE", "fence"}}),
+      steps("malloc=1K malloc=4M malloc=100M pinned=1K managed=1K malloc-async=1K event mark=\xff write-report vanish"),
+      steps("repeat=5 { malloc=1G free } malloc=1K busy { free-async write-report vanish }",
+            {{"CORRAL_FREE", "fence"}}),
       steps("malloc=1K malloc=1K export try-free try-free try-free=8 pinned=1K", {{"CORRAL_POOL_HOST", "on"}}),
       steps("malloc=60M try-malloc=60M try-malloc=1000G", {{"CORRAL_LIMIT", "100M"}, {"CORRAL_STACKS", "all"}}),
       steps("malloc=1K reset malloc=1K", {{"CORRAL_POOL", "off"}, {"CORRAL_STACKS", "off"}}),
       steps("create-context work thread=\xff { malloc=1K }", {{"RANK", "3"}, {"LOCAL_RANK", "1"}}),
       steps("create-context work thread { event }", {{"CORRAL_STRAY", "fix"}}),
-      steps("repeat=40 { malloc=1M work sleep-ms=4 } try-malloc=1000G _exit"),
+      steps("repeat=40 { malloc=1M work sleep-ms=4 } try-malloc=1000G vanish"),
       preloaded({scenarios(), "ledger/every-kind"}),
   };
   if (on_gpu()) return commands;

@@ -85,13 +85,13 @@ TEST_CASE("a chunk that is due back behind a long kernel still counts as free", 
 
 TEST_CASE("a malloc waits for a chunk that another thread is releasing behind a long kernel", "[single_stream]") {
   const Run run =
-      succeed(fenced("set=0 malloc=10G work-ms=3500 background { set=0 free } sleep-ms=300 try-malloc=10G _exit"));
+      succeed(fenced("set=0 malloc=10G work-ms=3500 background { set=0 free } sleep-ms=300 try-malloc=10G vanish"));
   CHECK(run.printed("malloc") == Strings{"0"});
 }
 
 TEST_CASE("frees are fenced once work could pass the legacy stream's, even if no hook sees any", "[single_stream]") {
   const auto pending_after = [](const std::string& step) {
-    const std::string script = "work " + step + " malloc=4M work-ms=20000 free stat=active_bytes.all.current _exit";
+    const std::string script = "work " + step + " malloc=4M work-ms=20000 free stat=active_bytes.all.current vanish";
     return succeed(fenced(script)).numbers("stat").at(0);
   };
   CHECK(pending_after("stream") == 4 * MiB);
@@ -111,7 +111,7 @@ TEST_CASE("idle chunks go back in a job whose latest fence is never finished", "
   const Run run =
       launch(fenced("malloc=1K malloc=48M free background { set=0 work-ms=300 repeat=1000 { malloc=1K work-ms=100 free "
                     "sleep-ms=95 } } "
-                    "await-zero=reserved_bytes.large_pool.current _exit"));
+                    "await-zero=reserved_bytes.large_pool.current vanish"));
   CHECK(run.status == 0);
 }
 

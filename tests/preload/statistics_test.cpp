@@ -47,7 +47,7 @@ TEST_CASE("the statistics are those that the chunks and blocks give", "[statisti
   const std::string script =
       "churn-until-shared repeat=30 { malloc=1000 malloc=300K malloc=3M } malloc=200M repeat=31 { hole } malloc=70M "
       "free pitched=700 "
-      "busy=legacy { malloc=5M free-async write-report _exit }";
+      "busy=legacy { malloc=5M free-async write-report vanish }";
   for (const char* mode : {"sync", "fence"}) {
     // The two are read one after the other, so nothing may move meanwhile.
     const Environment settings{{"CORRAL_FREE", mode}, {"CORRAL_IDLE_SECONDS", "600"}};
@@ -207,7 +207,7 @@ TEST_CASE("the chunk map is printed when CORRAL_DUMP says", "[statistics]") {
 }
 
 TEST_CASE("the report has the host's memory", "[statistics]") {
-  const Run run = succeed(steps("pinned=64M copy=1 pinned=1M free-pinned write-report _exit"));
+  const Run run = succeed(steps("pinned=64M copy=1 pinned=1M free-pinned write-report vanish"));
   const Json host = run.report().at("host_memory");
   CHECK(host.number("pinned") == 64 * MiB);
   CHECK(host.number("resident") > 64 * MiB);

@@ -23,7 +23,7 @@ std::multiset<long long> mallocs_in_each_report(const Run& run) {
 }
 
 TEST_CASE("however a process dies, its report is on disk, with every stray that was printed", "[survival]") {
-  std::map<std::string, int> endings{{"abort", 128 + SIGABRT}, {"_exit=3", 3}};
+  std::map<std::string, int> endings{{"abort", 128 + SIGABRT}, {"vanish=3", 3}};
   for (const int signal : {SIGKILL, SIGTERM, SIGSEGV}) {
     if (signal != SIGSEGV || !sanitized) endings[killed_by(signal)] = 128 + signal;
   }
@@ -39,7 +39,7 @@ TEST_CASE("however a process dies, its report is on disk, with every stray that 
 TEST_CASE("a process that dies as soon as it has a context leaves a report, in a directory made for it", "[survival]") {
   const Scratch scratch;
   for (const Run& run :
-       launch_all(std::vector(10, steps("set=1 _exit", {{"CORRAL_REPORT", scratch.path() + "/new/job-%h/"}})))) {
+       launch_all(std::vector(10, steps("set=1 vanish", {{"CORRAL_REPORT", scratch.path() + "/new/job-%h/"}})))) {
     const std::filesystem::directory_iterator job(scratch.path() + "/new");
     const std::string host = job->path().filename().string().substr(4);
     CHECK(std::filesystem::exists(job->path() / ("corral-" + host + '-' + std::to_string(run.pid) + ".json")));
@@ -106,7 +106,7 @@ TEST_CASE("an unchanged report is not written again", "[survival]") {
 }
 
 TEST_CASE("the report can be left to exit, or turned off", "[survival]") {
-  CHECK(succeed(steps("malloc=1K sleep-ms=100 _exit", saving_every("0"))).files.empty());
+  CHECK(succeed(steps("malloc=1K sleep-ms=100 vanish", saving_every("0"))).files.empty());
   CHECK(succeed(steps("malloc=1K", saving_every("0"))).report().flag("complete"));
   CHECK(succeed(steps("set=1 work thread { event }", {{"CORRAL_REPORT", "off"}})).files.empty());
 }

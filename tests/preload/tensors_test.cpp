@@ -1,25 +1,9 @@
 // PyTorch's tensors, through a stand-in for its allocator. tests/gpu has the same with PyTorch itself.
 
-#include <filesystem>
-
-#include "tests/preload/launch.hpp"
+#include "tests/preload/stand_in.hpp"
 
 namespace preload {
 namespace {
-
-const char* const prelude = R"(import ctypes, sys, threading
-library = ctypes.CDLL(sys.argv[1])
-library.tensor_new.restype = ctypes.c_void_p
-class Tensor:
-    def __init__(self, mib):
-        self.size, self.delete = ctypes.c_long(mib << 20), library.tensor_delete
-        self.block = ctypes.c_void_p(library.tensor_new(self.size))
-        if not self.block: raise MemoryError
-    def __del__(self):
-        if self.block: self.delete(self.block, self.size)
-def use_scratch(runtime=ctypes.CDLL("libcudart.so.13"), block=ctypes.c_void_p()):
-    runtime.cudaMalloc(ctypes.byref(block), ctypes.c_size_t(1)), runtime.cudaFree(block)
-)";
 
 const char* const training = R"(from stand_in import *
 def load(): return [Tensor(8) for layer in range(20)]
@@ -36,21 +20,6 @@ worker = threading.Thread(target=lambda: model.append(Tensor(4)))
 worker.start(), worker.join()
 print("profiled:", library.profiled())
 )";
-
-bool lacks_python() {
-  return skipped(sanitized, "Python is not built with the sanitizer") ||
-         skipped(!support::on_path("python3"), "no python3");
-}
-
-Run run_python(const std::string& script, const Environment& environment = {}) {
-  const Scratch scratch;
-  std::filesystem::create_directory(scratch.path() + "/site-packages");
-  scratch.write("site-packages/stand_in.py", prelude);
-  Command command =
-      preloaded({"python3", scratch.write("train.py", script), test_program("libc10_cuda.so")}, environment);
-  command.environment["PYTHONPATH"] = scratch.path() + "/site-packages";
-  return launch(command);
-}
 
 TEST_CASE("PyTorch's segments are split into tensors and cache, and its profiler still hears of each", "[tensors]") {
   if (lacks_python()) return;

@@ -20,11 +20,19 @@ TEST_CASE("the line whose frees wait longest is named, with the time lost", "[wa
   CHECK(findings_in(succeed(steps("repeat=40 { malloc-async=4M work-ms=5 free-async } sync")).report()) == none);
 }
 
+TEST_CASE("a free that may be waiting for a long kernel is only a note", "[waits]") {
+  const Run run = launch(steps("background { await=r.json:stuck-call signal=9 } malloc=64M endless-work free",
+                               {{"CORRAL_REPORT", "r.json"}, {"CORRAL_GRACE_SECONDS", "100"}}));
+  CHECK(run.reports().at(0).only("findings", "kind", "stuck-call").text("severity") == "note");
+  CHECK(run.err == nothing);
+}
+
 TEST_CASE("a free that hangs is told of while it does, and is in the report after a kill", "[waits][gpu]") {
   if (skipped_without_gpu()) return;
   const std::string killer = "background { await=r.json:stuck-call signal=9 } ";
-  for (const Run& run : launch_all({steps(killer + "malloc=64M endless-work free", {{"CORRAL_REPORT", "r.json"}}),
-                                    steps(killer + "malloc=1K endless-work free", {{"CORRAL_REPORT", "r.json"}})})) {
+  const Environment impatient{{"CORRAL_REPORT", "r.json"}, {"CORRAL_GRACE_SECONDS", "2"}};
+  for (const Run& run : launch_all({steps(killer + "malloc=64M endless-work free", impatient),
+                                    steps(killer + "malloc=1K endless-work free", impatient)})) {
     INFO(run.description);
     CHECK(run.status == 128 + SIGKILL);
     CHECK(run.times_said("waiting for all earlier work, on every stream, on GPU 0") == 1);

@@ -9,8 +9,8 @@ struct Gpu {
   void add(Kind kind, Address address, Bytes size, report::StackId stack) {
     rig->ledger.add({kind, &device, 0, {{}, address, size, {0, stack}}});
   }
-  Levels levels(const DriverPools& pools = {}, const Charges& charges = {}) {
-    return {device.accounts, pools, charges, device.attribution};
+  Levels levels(const DriverPools& pools = {}) {
+    return {shares_of(device.accounts), Reserves::of(device.accounts, pools, 0), device.attribution};
   }
 
   std::unique_ptr<Recording> rig = std::make_unique<Recording>();
@@ -46,7 +46,10 @@ TEST_CASE("What a driver's pool holds beyond its allocations is cache, and charg
   Gpu gpu;
   gpu.add(Kind::stream_ordered, 1, 10 * MiB, gpu.rig->stack_of("program"));
   const DriverPools pools{.for_streams = 32 * MiB};
-  Levels levels = gpu.levels(pools, {{{0, EntryKind::code, gpu.rig->stack_of("cuBLAS")}, 5 * MiB}});
+  pool::Sites& code = gpu.device.account(charged_as(EntryKind::code)).sites;
+  code.make_room(gpu.rig->stack_of("cuBLAS"));
+  code.charge(gpu.rig->stack_of("cuBLAS"), 5 * MiB);
+  Levels levels = gpu.levels(pools);
   CHECK(levels.at(EntryKind::stream_ordered_cache, Library::cuda).bytes == 22 * MiB);
   CHECK(levels.at(EntryKind::code, *library_named("cuBLAS")).bytes == 5 * MiB);
   CHECK(levels.total() == known_bytes(gpu.device.accounts, pools) + 5 * MiB);

@@ -9,7 +9,9 @@ namespace unit {
 using namespace corral;
 
 struct Recording final : Contexts::Listener {
-  Recording() { REQUIRE(cuInit(0) == CUDA_SUCCESS); }
+  explicit Recording(settings::StackMode mode = settings::StackMode::off) : stacks(mode) {
+    REQUIRE(cuInit(0) == CUDA_SUCCESS);
+  }
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
   ~Recording() {
@@ -43,7 +45,7 @@ struct Recording final : Contexts::Listener {
 
   const Driver driver;
   const settings::Settings settings;
-  StackTable stacks{settings::StackMode::off};
+  StackTable stacks;
   Ledger ledger{driver, settings, stacks};
   Contexts contexts{driver, ledger, *this};
   std::vector<int> retained;

@@ -1,4 +1,4 @@
-// The rules for leaks, and for why memory ran out.
+// The rules for why memory ran out.
 #include "report/leaks.hpp"
 #include "report/out_of_memory.hpp"
 #include "tests/support/catch.hpp"
@@ -8,45 +8,12 @@ namespace unit::verdicts {
 using namespace corral;
 using namespace corral::report;
 
-/// A site that grows whenever `grows(progress)`, until `end`.
-bool leaks(std::uint64_t end, auto grows) {
-  pool::Growth growth;
-  for (std::uint64_t progress = 0, count = 0; progress < end; ++progress) {
-    if (grows(progress)) growth.note({progress, {}, ++count, MiB});
-  }
-  return keeps_growing(growth, end);
-}
-
-TEST_CASE("Growth is a leak if it goes on to the end, however slow or late") {
-  CHECK(leaks(100, [](auto) { return true; }));
-  CHECK(leaks(1'000'000, [](auto progress) { return progress % 50'000 == 0; }));
-  CHECK(leaks(100'000, [](auto progress) { return progress > 98'000; }));
-  CHECK(!leaks(10, [](auto) { return true; }));
-  CHECK(!leaks(1000, [](auto progress) { return progress < 700; }));
-  CHECK(leaks(1000, [](auto progress) { return progress < 800; }));
-  CHECK(!leaks(1000, [](auto progress) { return progress > 900; }));
-  CHECK(!leaks(1000, [](auto progress) { return progress < 200 || progress % 100 == 99; }));
-}
-
-TEST_CASE("The peak's figures are each site's at the peak of all") {
-  pool::Sites sites;
-  for (const std::uint32_t stack : {3, 7}) sites.make_room(stack);
-  sites.note({.size = 10, .tag = {.stack = 3}});
-  sites.note({.size = 20, .tag = {.stack = 7}});
-  sites.mark_peak();
-  sites.note({.size = 20, .tag = {.stack = 7}, .is_free = true});
-  sites.note({.size = 15, .tag = {.stack = 3}});
-  CHECK(sites.with_peak(sites.all()[0]).bytes_at_peak == 10);
-  CHECK(sites.with_peak(sites.all()[1]).bytes_at_peak == 20);
-  CHECK(sites.all()[0].bytes == 25);
-}
-
 TEST_CASE("The cause of running out follows from where the memory is") {
-  const auto cause = [](OutOfMemory event, const char* kind = "tensor", Bytes bytes = 0) {
+  const auto cause = [](OutOfMemory event, const char* kind = "tensor", Bytes bytes = 0, const Background& past = {}) {
     event.requested = event.requested != 0 ? event.requested : 2 * GiB;
     event.device_total = 16 * GiB;
     event.ledger = Ledger{.total_bytes = 15 * GiB, .entries = {{kind, "", bytes}}};
-    assess(event, 0, {});
+    assess(event, 0, past);
     return event.cause + ' ' + event.verdict;
   };
   CHECK(cause({.device_free = GiB}) == "live-data full");
@@ -62,6 +29,16 @@ TEST_CASE("The cause of running out follows from where the memory is") {
   CHECK(cause({.device_free = GiB, .releasable = 100 * MiB}, "framework-cache", 9 * GiB) == "framework-cache full");
   CHECK(cause({.device_free = GiB, .leaked = 9 * GiB, .releasable = GiB}) == "leak full");
   CHECK(cause({.device_free = GiB, .page_cache = 9 * GiB}) == "other-process other-processes");
+  const auto with = [&](OutOfMemory event, const Background& past) {
+    return cause(std::move(event), "tensor", 0, past);
+  };
+  CHECK(with({.requested = 2 * MiB, .holes = 2 * MiB}, {.small_holes = 2 * MiB}) == "live-data full");
+  CHECK(with({.requested = 2 * MiB, .holes = 4 * MiB, .leaked = 14 * GiB}, {}) == "leak full");
+  CHECK(with({}, {.spike = {9 * GiB}}) == "spike full");
+  CHECK(with({}, {.failed_attempt = {9 * GiB}, .spike = {12 * GiB}}) == "failed-attempt full");
+  CHECK(with({.leaked = 9 * GiB}, {.garbage = {9 * GiB}}) == "garbage full");
+  CHECK(with({.other_processes = 12 * GiB}, {.spike = {3 * GiB}}) == "other-process other-processes");
+  CHECK(with({.requested = 20 * MiB}, {.garbage = {GiB}}) == "live-data full");
   // Each would have made room, but is not why there was none.
   CHECK(cause({.requested = 20 * MiB, .other_processes = 500 * MiB}, "framework-cache", 100 * MiB) == "live-data full");
 }

@@ -1,5 +1,11 @@
 // A leak of each resource, which the argument `mended` ends; and programs that grow without leaking.
 
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
 #include <map>
 #include <random>
 #include <vector>
@@ -86,6 +92,75 @@ template <Lost lost>
   must(mended() ? cuCtxDestroy(context) : cuCtxPopCurrent(&context));
 }
 
+[[gnu::noinline]] void lose_module() {
+  CUmodule module = nullptr;
+  must(cuModuleLoadData(&module, ".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry stage() { ret; }\n"));
+  if (mended()) must(cuModuleUnload(module));
+}
+
+[[gnu::noinline]] void lose_registration() {
+  void* buffer = mmap(nullptr, mib, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  must(cuMemHostRegister(buffer, mib, 0));
+  if (mended()) must(cuMemHostUnregister(buffer));
+}
+
+[[gnu::noinline]] void register_again() {
+  static void* const buffer = mmap(nullptr, mib, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  show("register", cuMemHostRegister(buffer, mib, 0));
+  if (mended()) must(cuMemHostUnregister(buffer));
+}
+
+template <bool is_texture>
+[[gnu::noinline]] void lose_object() {
+  static const CUDA_RESOURCE_DESC resource = [] {
+    const CUDA_ARRAY3D_DESCRIPTOR shape{16, 16, 0, CU_AD_FORMAT_FLOAT, 1, CUDA_ARRAY3D_SURFACE_LDST};
+    CUDA_RESOURCE_DESC array{.resType = CU_RESOURCE_TYPE_ARRAY};
+    must(cuArray3DCreate(&array.res.array.hArray, &shape));
+    return array;
+  }();
+  const CUDA_TEXTURE_DESC sampling{};
+  unsigned long long object = 0;
+  must(is_texture ? cuTexObjectCreate(&object, &resource, &sampling, nullptr) : cuSurfObjectCreate(&object, &resource));
+  if (mended()) must(is_texture ? cuTexObjectDestroy(object) : cuSurfObjectDestroy(object));
+}
+
+[[gnu::noinline]] void lose_pool() {
+  const CUmemPoolProps properties{.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                  .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE}};
+  CUmemoryPool pool = nullptr;
+  must(cuMemPoolCreate(&pool, &properties));
+  if (mended()) must(cuMemPoolDestroy(pool));
+}
+
+[[gnu::noinline]] void lose_import(cudaIpcMemHandle_t handle) {
+  void* block = nullptr;
+  must(cudaIpcOpenMemHandle(&block, handle, cudaIpcMemLazyEnablePeerAccess));
+  must(launch_nothing());
+  if (mended()) must(cudaIpcCloseMemHandle(block));
+}
+
+/// A child sends a new block each time round, and frees it once it has been used.
+void receive() {
+  std::array<int, 2> ends{};
+  must(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()));
+  const bool sends = fork() == 0;
+  close(ends[sends ? 0 : 1]);
+  cudaIpcMemHandle_t handle{};
+  for (int round = 0; round < 40; ++round) {
+    if (sends) {
+      char* block = allocate(8 * mib);
+      must(cudaIpcGetMemHandle(&handle, block));
+      must(write(ends[1], &handle, sizeof handle) != sizeof handle || read(ends[1], &handle, 1) != 1);
+      must(cudaFree(block));
+    } else {
+      must(read(ends[0], &handle, sizeof handle) != sizeof handle);
+      lose_import(handle);
+      must(write(ends[0], &handle, 1) != 1);
+    }
+  }
+  if (!sends) wait(nullptr);
+}
+
 void lose_in_callback(void* block) { show("free", cudaFreeHost(block)); }
 
 void free_when_done() {
@@ -126,6 +201,24 @@ void freed_in_the_end() {
   for (char* result : results) must(cudaFree(result));
 }
 
+void ring_that_fills() {
+  std::vector<char*> ring(200);
+  for (std::size_t round = 0; round < 240; ++round) {
+    must(cudaFree(ring[round % ring.size()]));
+    ring[round % ring.size()] = allocate(mib);
+    work(10);
+  }
+}
+
+void staged_model() {
+  for (int layer = 0; layer < 40; ++layer) {
+    char* staging = allocate(4 * mib);
+    must(launch_fill(allocate(2 * mib), 1, 0));
+    must(cudaFree(staging));
+  }
+  work(5);
+}
+
 void saved_in_the_end() {
   work(5000);
   for (int layer = 0; layer < 100; ++layer) must(launch_fill(allocate(mib), 1, 0));
@@ -142,11 +235,20 @@ const Registration scenarios[] = {
     {"leak/executable", job<lose_from_capture<Lost::executable>>},
     {"leak/captured", job<lose_from_capture<Lost::memory>>},
     {"leak/context", job<lose_context, 13>},
+    {"leak/module", job<lose_module>},
+    {"leak/registered", job<lose_registration>},
+    {"leak/registered-again", job<register_again, 2>},
+    {"leak/texture", job<lose_object<true>>},
+    {"leak/surface", job<lose_object<false>>},
+    {"leak/pool", job<lose_pool>},
+    {"leak/imported", receive},
     {"leak/in_callback", free_when_done},
     {"no-leak/kept-model", kept_model},
     {"no-leak/loaded-and-unused", loaded_and_unused},
     {"no-leak/cache-that-levels-off", cache_that_levels_off},
     {"no-leak/freed-in-the-end", freed_in_the_end},
+    {"no-leak/ring-that-fills", ring_that_fills},
+    {"no-leak/staged-model", staged_model},
     {"no-leak/saved-in-the-end", saved_in_the_end},
 };
 

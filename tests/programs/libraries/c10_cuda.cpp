@@ -16,6 +16,9 @@ std::size_t left = 0;
 /// As in a build that has no profiler.
 bool is_silent() { return std::getenv("C10_SILENT") != nullptr; }
 
+/// Each block then has a segment of its own, which goes with it.
+bool is_exact() { return std::getenv("C10_EXACT") != nullptr; }
+
 bool is_uncached() {
   const char* value = std::getenv("PYTORCH_NO_CUDA_MEMORY_CACHING");
   return value != nullptr && *value == '1';
@@ -27,7 +30,7 @@ extern "C" void* tensor_new(std::int64_t size) {
   if (void* block = nullptr; is_uncached()) return cudaMalloc(&block, size) == cudaSuccess ? block : nullptr;
   const std::lock_guard lock(allocating);
   if (const auto wanted = static_cast<std::size_t>(size); wanted > left) {
-    const std::size_t segment = std::max(wanted, std::size_t{64} << 20);
+    const std::size_t segment = std::max(wanted, is_exact() ? 0 : std::size_t{64} << 20);
     void* fresh = nullptr;
     for (int tries = 1; cudaMalloc(&fresh, segment) != cudaSuccess; ++tries) {
       if (tries == 2) return c10::reportOutOfMemoryToProfiler(size, 0, 0, {}), nullptr;
@@ -51,4 +54,5 @@ extern "C" void* tensor_in_order(std::int64_t size) {
 extern "C" void tensor_delete(void* block, std::int64_t size) {
   if (is_uncached() && cudaFree(block) != cudaSuccess) std::abort();
   if (!is_uncached() && !is_silent()) c10::reportMemoryUsageToProfiler(block, -size, 0, 0, {});
+  if (is_exact()) cudaFree(block);
 }

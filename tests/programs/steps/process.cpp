@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -150,6 +151,7 @@ const Vocabulary process_verbs{
     {"abort", [](const Step&) { std::abort(); }},
     {"exit", [](const Step& step) { std::exit(step.integer()); }},
     {"_exit", [](const Step& step) { _exit(step.integer()); }},
+    {"vanish", [](const Step& step) { syscall(SYS_exit_group, step.integer()); }},  // As if it were killed.
 };
 
 }  // namespace

@@ -162,6 +162,9 @@ const auto& entry_points() {
       SIM_LIST(cuMemPoolCreate, 11020), SIM_LIST(cuMemPoolDestroy, 11020), SIM_LIST(cuMemRangeGetAttribute, 8000),
       SIM_LIST(cuCtxGetLimit, 3010), SIM_LIST(cuMemRetainAllocationHandle, 11000),
       SIM_LIST(cuGraphDestroy, 10000), SIM_LIST(cuGraphExecDestroy, 10000),
+
+      SIM_LIST(cuMemHostRegister, 6050), SIM_LIST(cuMemHostUnregister, 4000), SIM_LIST(cuTexObjectCreate, 5000),
+      SIM_LIST(cuTexObjectDestroy, 5000), SIM_LIST(cuSurfObjectCreate, 5000), SIM_LIST(cuSurfObjectDestroy, 5000),
   };
   // clang-format on
   return table;

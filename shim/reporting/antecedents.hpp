@@ -1,0 +1,27 @@
+// What a device's call sites had been through when a call ran out of its memory.
+#pragma once
+
+#include "shim/reporting/site_survey.hpp"
+
+namespace corral {
+
+class Antecedents {
+ public:
+  /// Copies the facts, and reads no symbols. `askers` are the stacks under which the failed request may be known.
+  Antecedents(Device& device, std::span<const report::StackId> askers);
+
+  /// Fills in the spike, the garbage, and what is left of the thread's `earlier` failure, if it had one.
+  void blame(report::Background& background, Bytes size, const Antecedents* earlier, SiteSurvey& survey) const;
+
+ private:
+  struct Entry {
+    pool::Site site;
+    Bytes largest_before_spike;
+    bool is_garbage, is_asker;
+  };
+  report::Blame left_by(const Antecedents& earlier, SiteSurvey& survey) const;
+
+  std::map<std::pair<Kind, report::StackId>, Entry> entries_;  // The largest, and the asker.
+};
+
+}  // namespace corral

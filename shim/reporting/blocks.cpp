@@ -1,0 +1,121 @@
+#include "shim/reporting/blocks.hpp"
+
+#include <algorithm>
+
+namespace corral {
+namespace {
+
+/// The first of `blocks`, which are in address order, that ends beyond `address`.
+auto first_beyond(const std::vector<pool::Event>& blocks, Address address) {
+  return std::partition_point(blocks.begin(), blocks.end(),
+                              [&](const pool::Event& block) { return block.address + block.size <= address; });
+}
+
+}  // namespace
+
+Blocks::Blocks(const Records& with, Device& device) : device_(device) {
+  with.addresses.walk(device, [&](const pool::ChunkView& chunk) {
+    for (const pool::BlockView& block : chunk.blocks) {
+      if (block.state == pool::BlockState::live)
+        add(Kind::device, {{}, block.address, block.requested, block.tag, false, block.born});
+    }
+  });
+  for (const Kind kind : {Kind::inner, Kind::stream_ordered, Kind::graph_memory, Kind::array}) {
+    for (const pool::Event& event : with.ledger.live(kind, device)) add(kind, event);
+  }
+  const auto addresses = with.ledger.mappings.addresses();
+  for (pool::Event pages : with.ledger.live(Kind::physical, device)) {
+    const auto mapped = addresses.find(pages.address);
+    pages.address = mapped != addresses.end() ? mapped->second : 0;
+    add(Kind::physical, pages);
+  }
+}
+
+void Blocks::add(Kind kind, pool::Event event) {
+  const Attribution::Entry entry = device_.attribution.of(kind, event.tag.stack);
+  if (kind == Kind::inner) event.address = inner_key(entry.library, event.address);
+  blocks_.push_back({kind, event, entry});
+}
+
+std::vector<report::Holdings::Holder> Blocks::largest(report::Moment moment) const {
+  const bool at_peak = moment == report::Moment::peak;
+  std::multimap<Bytes, report::Holdings::Holder, std::greater<>> largest;
+  const auto consider = [&](const pool::Event& event, const Attribution::Entry& entry) {
+    const bool is_full = largest.size() == pool::Sites::most_blocks;
+    if (entry.holds_blocks || (is_full && event.size <= largest.rbegin()->first)) return;
+    largest.insert({event.size,
+                    {std::string(entry.key), std::string(row_of(entry.library).name),
+                     StackTable::shown(event.tag.stack), 1, event.size}});
+    if (is_full) largest.erase(std::prev(largest.end()));
+  };
+  const std::uint32_t peaks = device_.course.peaks;
+  for (const Block& block : blocks_) {
+    if (!at_peak || block.event.born != peaks) consider(block.event, block.entry);
+  }
+  for (const KindRow& row : kinds) {
+    if (!at_peak || !is_on_device(row.kind)) continue;
+    const pool::Account& account = device_.account(row.kind);
+    const std::lock_guard lock(account.lock);
+    for (const pool::Event& freed : account.sites.freed_since_peak())
+      consider(freed, device_.attribution.of(row.kind, freed.tag.stack));
+  }
+  std::vector<report::Holdings::Holder> blocks;
+  blocks.reserve(largest.size());
+  for (auto& [size, block] : largest) blocks.push_back(std::move(block));
+  return blocks;
+}
+
+std::vector<pool::Event> Blocks::of_pool(Library pool, bool is_own_memory) const {
+  std::vector<pool::Event> events;
+  for (const Block& block : blocks_) {
+    const bool is_wanted = is_own_memory ? block.entry.holds_blocks : block.kind == Kind::inner;
+    if (is_wanted && block.entry.library == pool && block.event.address != 0) events.push_back(block.event);
+  }
+  std::sort(events.begin(), events.end(),
+            [](const auto& one, const auto& other) { return one.address < other.address; });
+  return events;
+}
+
+Bytes Blocks::releasable_by(Library pool) const {
+  const std::vector<pool::Event> blocks = of_pool(pool, false);
+  Bytes releasable = 0;
+  for (const pool::Event& segment : of_pool(pool, true)) {
+    const auto next = first_beyond(blocks, segment.address);
+    if (next == blocks.end() || next->address >= segment.address + segment.size) releasable += segment.size;
+  }
+  return releasable;
+}
+
+// A block may lie across the pages of an expandable segment, and those then are one.
+std::vector<pool::ChunkView> Blocks::segments(Library pool) const {
+  const std::vector<pool::Event> blocks = of_pool(pool, false);
+  std::vector<pool::ChunkView> segments;
+  for (const pool::Event& memory : of_pool(pool, true)) {
+    const auto next = first_beyond(blocks, memory.address);
+    const bool goes_on = next != blocks.end() && next->address < memory.address && !segments.empty() &&
+                         segments.back().address + segments.back().size == memory.address;
+    if (!goes_on) segments.push_back({memory.address, 0, pool::ChunkKind::large});
+    segments.back().size += memory.size;
+  }
+  for (pool::ChunkView& segment : segments) {
+    Address tiled = segment.address;
+    const auto fill_to = [&](Address address) {
+      if (address > tiled) segment.blocks.push_back({tiled, address - tiled});
+    };
+    const Address end = segment.address + segment.size;
+    for (auto block = first_beyond(blocks, tiled); block != blocks.end() && block->address < end; ++block) {
+      if (block->address < tiled || block->address + block->size > end) continue;
+      fill_to(block->address);
+      segment.blocks.push_back({block->address,
+                                block->size,
+                                block->size,
+                                pool::BlockState::live,
+                                {block->tag.thread, StackTable::shown(block->tag.stack)}});
+      tiled = block->address + block->size;
+    }
+    fill_to(end);
+  }
+  return segments;
+}
+
+}  // namespace corral

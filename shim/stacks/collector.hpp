@@ -1,0 +1,14 @@
+// Whether Python's garbage collector is at work on the calling thread.
+#pragma once
+
+#include <cstdint>
+
+namespace corral::python {
+
+/// Has a function added to gc.callbacks, once. It needs no GIL.
+void watch_collector();
+
+/// The number of the collection that is under way, from 1; or 0.
+std::uint64_t collection();
+
+}  // namespace corral::python
