@@ -12,9 +12,12 @@ void Floor::note(Step now) noexcept {
     const std::uint64_t rounds_before = rounds();
     lower_to(now.count, now.bytes);
     if (rounds_before >= rounds() + fewest_rounds && now.level() < before / 2) crest = std::max(crest, before);
+    if (now.level() <= trough.level()) rises_ = 0;
+    ++falls_;
     trough = now;
     return;
   }
+  if (++rises_ > capacity / 2) falls_ = 0;
   if (!steps_.empty()) {
     Step& top = steps_.back();
     if (now.progress <= top.progress) {

@@ -38,6 +38,9 @@ class Floor {
   std::uint64_t level() const { return steps_.empty() ? 0 : steps_.back().level(); }
   std::uint64_t rounds() const { return steps_.empty() ? 0 : steps_.back().round - steps_.front().round; }
 
+  /// Whether it has long gone up and down, and got nowhere. It is then enough to note the least of many levels.
+  bool is_restless() const { return falls_ > 1024; }
+
   Step trough;              ///< Where the latest fall ended. What lies above may be one pass through a model.
   std::uint64_t crest = 0;  ///< The highest level from which a long rise has collapsed.
 
@@ -47,6 +50,8 @@ class Floor {
   void thin_out();
 
   std::vector<Step> steps_;
+  std::uint32_t falls_ = 0;  // Since it last rose many times on end.
+  std::uint32_t rises_ = 0;  // Since it last ended a fall below the one before.
 };
 
 }  // namespace corral::pool

@@ -35,8 +35,10 @@ void Sites::set_aside(std::uint8_t id) {
 
 [[gnu::noinline]] void Sites::note_floor(Site& site) {
   Floor& floor = pasts_[&site - sites_.data()].floor;
-  floor.note({course->progress.now(), now(), site.count, site.bytes, site.made});
+  const std::uint64_t count = site.bytes > 0 ? std::min(site.count, site.low) : site.low;
+  floor.note({course->progress.now(), now(), count, site.low - count, site.made});
   site.floor = floor.level();
+  site.unwatched = floor.is_restless() ? 31 : 0;
 }
 
 [[gnu::noinline]] void Sites::note_largest(Site& site, Bytes size) {
@@ -49,7 +51,7 @@ void Sites::charge(std::uint32_t stack, std::int64_t growth) {
   Site& site = changing(stack);
   const auto size = static_cast<Bytes>(std::abs(growth));
   if (growth < 0) return fall(site, groups_[site.group], size, size);
-  if (site.bytes + site.count != site.floor) note_floor(site);
+  watch_floor(site);
   rise(site, groups_[site.group], size, size);
 }
 

@@ -62,15 +62,17 @@ struct Site {
   std::uint32_t stack = 0;
   std::uint32_t thread = 0;  ///< The latest to allocate here.
   std::uint8_t group = 0;
+  std::uint8_t unwatched = 0;  ///< Allocations until its floor is looked at again.
   std::uint64_t count = 0;
   Bytes bytes = 0;  ///< As they were asked for.
   Taken taken;
   std::uint64_t made = 0;
   std::uint64_t most_count = 0;
-  Bytes largest = 0;        ///< Of its requests.
-  std::uint64_t floor = 0;  ///< The level of its past's.
-  AtPeak at_own_peak;       ///< Of this kind's requested bytes.
-  AtPeak at_peak;           ///< Of the device; its bytes are those taken.
+  Bytes largest = 0;             ///< Of its requests.
+  std::uint64_t floor = 0;       ///< The level of its past's.
+  std::uint64_t low = SIZE_MAX;  ///< Its lowest level since that was looked at.
+  AtPeak at_own_peak;            ///< Of this kind's requested bytes.
+  AtPeak at_peak;                ///< Of the device; its bytes are those taken.
 };
 
 /// What a site seldom touches.
@@ -115,7 +117,7 @@ class Sites {
       --group.count;
       return fall(site, group, event.size, taken);
     }
-    if (site.bytes + site.count != site.floor) note_floor(site);
+    watch_floor(site);
     if (event.size > site.largest) note_largest(site, event.size);
     site.thread = event.tag.thread;
     ++site.made;
@@ -173,6 +175,12 @@ class Sites {
     if (site.at_own_peak.number != own_peaks_) site.at_own_peak = {own_peaks_, site.count, site.bytes};
     if (const std::uint32_t number = peaks(); site.at_peak.number != number)
       site.at_peak = {number, site.count, site.taken.bytes};
+  }
+  void watch_floor(Site& site) {
+    site.low = std::min(site.low, site.bytes + site.count);
+    if (site.unwatched > 0) return void(--site.unwatched);
+    if (site.low != site.floor) note_floor(site);
+    site.low = SIZE_MAX;
   }
   void rise(Site& site, Group& group, Bytes bytes, Bytes taken) {
     site.bytes += bytes;

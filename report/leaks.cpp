@@ -29,12 +29,14 @@ Finding finding_about(const Suspect& suspect, const char* kind) {
           .bytes = holder.bytes};
 }
 
-Trend trend_of(const Suspect& suspect, const Circumstances& circumstances) {
+Trend trend_of(const Suspect& suspect, std::uint64_t count, const Circumstances& circumstances) {
   const Rise& rise = suspect.rise;
   const double added = static_cast<double>(rise.last.count) - static_cast<double>(rise.first.count);
   const auto added_bytes = static_cast<double>(rise.last.bytes - std::min(rise.first.bytes, rise.last.bytes));
   // A floor has neither the growth that led to its first step, nor the latest.
-  Trend trend{std::string(suspect.resource.key), rise.rounds() + 2,
+  std::uint64_t rounds = rise.rounds() + 2;
+  if (!rise.is_regrown && count > 0) rounds = std::min(rounds, count);
+  Trend trend{std::string(suspect.resource.key), rounds,
               static_cast<Bytes>(added_bytes / static_cast<double>(rise.rounds()))};
   // The clock is good to a few milliseconds.
   const Time span = rise.last.time - rise.first.time;
@@ -134,8 +136,8 @@ std::string advice_for(const Suspect& suspect) {
 bool outlasts_a_pass(const Suspect& suspect) {
   constexpr std::uint64_t more_than_a_layer = 500;
   const Rise& rise = suspect.rise;
-  return rise.is_regrown || rise.rounds() + 2 >= (suspect.collected ? 100 : 32) ||
-         rise.work() >= rise.rounds() * more_than_a_layer;
+  return suspect.resource.special == Resource::Special::context || rise.is_regrown ||
+         rise.rounds() + 2 >= (suspect.collected ? 100 : 32) || rise.work() >= rise.rounds() * more_than_a_layer;
 }
 
 std::optional<Finding> judge_rise(const Suspect& suspect, const Circumstances& circumstances) {
@@ -154,7 +156,7 @@ std::optional<Finding> judge_rise(const Suspect& suspect, const Circumstances& c
 
   finding.severity = grave ? Severity::warning : Severity::note;
   finding.culprit.time = rise.first.time;
-  finding.trend = trend_of(suspect, circumstances);
+  finding.trend = trend_of(suspect, finding.count, circumstances);
   finding.message =
       fmt::format("{} on GPU {}: {}. {}", grave ? "a leak" : "a possible leak", suspect.device,
                   deed_of(suspect, finding, was_freed), describe_rate(*finding.trend, span, circumstances.total_bytes));

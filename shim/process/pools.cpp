@@ -32,8 +32,11 @@ void claim_memory(Process& process, Device& device, Library pool, Address block)
 
 int with_pool(const char* name, auto action) {
   return with_process([&](Process& process) {
-    const std::optional<Library> pool = name != nullptr && *name != 0 ? library_named(name) : std::nullopt;
-    return pool && pool != Library::unknown && action(process, *pool);
+    // An adapter passes its row's own name.
+    static constinit thread_local Library latest = Library::unknown;
+    if (name == nullptr || *name == 0) return false;
+    if (name != row_of(latest).name.data()) latest = library_named(name).value_or(Library::unknown);
+    return latest != Library::unknown && action(process, latest);
   });
 }
 

@@ -73,14 +73,19 @@ LeakSurvey::Suspects LeakSurvey::suspects(Device& device, const report::Ledger& 
   return found;
 }
 
-// One leak is one finding. A kept tensor keeps all that its function made on the way to it, and a module takes more
-// where it is first used.
+// One leak is one finding. A kept tensor keeps all that its function made on the way to it, a module takes more where
+// it is first used, and a context that is never destroyed keeps what was made in it.
 std::vector<report::Suspect> LeakSurvey::merge(const std::vector<report::Suspect>& suspects) {
   using Special = report::Resource::Special;
   std::vector<report::Suspect> merged;
   std::map<std::string, std::size_t> by_place;
   std::set<std::pair<std::size_t, std::string>> lines;
+  const auto contexts = std::find_if(suspects.begin(), suspects.end(),
+                                     [](const auto& suspect) { return suspect.resource.special == Special::context; });
   for (const report::Suspect& suspect : suspects) {
+    const bool comes_with_contexts = contexts != suspects.end() && suspect.resource.special != Special::context &&
+                                     suspect.rise.rounds() <= contexts->rise.rounds() + 1;
+    if (comes_with_contexts) continue;
     const SiteSurvey::Place place = sites_.place_of(suspect.holder.stack);
     const bool by_function = suspect.resource.special == Special::code ||
                              (suspect.resource.special == Special::tensor && !suspect.rise.is_regrown);
