@@ -91,13 +91,37 @@ void leak() {
   }
 }
 
+void late_leak() {
+  for (int request = 0; request < 1500; ++request) {
+    float* reply = allocate(1 << 19);
+    step();
+    usleep(2000);
+    if (request < 1000) check(cudaFree(reply));  // Later requests take a path that forgets this.
+  }
+}
+
+float* matrix(std::size_t rows, std::size_t columns) { return allocate(rows * columns); }
+
+void long_batch() {
+  for (std::size_t batch = 0; batch < 80; ++batch) {
+    const std::size_t tokens = batch == 60 ? 60'000 : 2000 + batch * 37 % 61;
+    float* hidden = matrix(tokens, 12'000);
+    float* logits = matrix(tokens, 50'000);
+    float* gradients = matrix(tokens, 50'000);
+    launch(logits);
+    for (float* each : {gradients, logits, hidden}) check(cudaFree(each));
+  }
+}
+
 int main(int count, char** arguments) {
   const std::map<std::string, void (*)()> mistakes{{"late-visible-devices", late_visible_devices},
                                                    {"fork-after-cuda", fork_after_cuda},
                                                    {"query-every-gpu", query_every_gpu},
                                                    {"hand-on-default", hand_on_default},
                                                    {"slow-free", slow_free},
-                                                   {"leak", leak}};
+                                                   {"leak", leak},
+                                                   {"late-leak", late_leak},
+                                                   {"long-batch", long_batch}};
   if (const auto found = mistakes.find(count == 2 ? arguments[1] : ""); found != mistakes.end()) {
     found->second();
     return 0;

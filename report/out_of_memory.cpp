@@ -115,7 +115,7 @@ std::vector<Cause> causes_in_history(const OutOfMemory& event, const Background&
        "exception holds every frame that it came through.",
        past.failed_attempt.bytes},
       {"spike", "full",
-       fmt::format("{} asked for {}, and had never asked for more than {}",
+       fmt::format("the requests of {} have jumped to {}, from at most {}",
                    past.spike.place.empty() ? "one line" : past.spike.place, format_bytes(past.spike_request),
                    format_bytes(past.largest_before_spike)),
        "One input is far larger than those before it. Truncate, split or skip such inputs.", past.spike.bytes},

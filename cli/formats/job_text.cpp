@@ -62,10 +62,20 @@ std::string ledgers_text(const Job& job, bool all, std::size_t most) {
   return text;
 }
 
-std::string moment_text(const report::Report& report, const report::OutOfMemory& event, bool all) {
+std::string moment_text(const Job& job, const report::Report& report, const report::OutOfMemory& event, bool all) {
+  const auto lines_of = [](const report::Holdings& moment) {
+    std::map<report::StackId, Bytes> lines;
+    for (const report::Holdings::Holder& holder : moment.holders) lines[holder.stack] += holder.bytes;
+    lines.erase(0);
+    return lines;
+  };
+  const std::string memory = describe_memory(event).substr(1) + '\n';
+  if (job.reports.size() == 1 && report.devices.size() == 1 &&
+      lines_of(event.moment) == lines_of(report.devices[0].peak))
+    return memory + "  That was the peak, whose lines are above.\n";
   const Table lines = holder_table(report, event.moment, all, all ? SIZE_MAX : 5);
   const Table blocks = block_table(report, event.moment, all);
-  return describe_memory(event).substr(1) + '\n' + titled("Where it was allocated then", lines, SIZE_MAX) +
+  return memory + titled("Where it was allocated then", lines, SIZE_MAX) +
          titled("The largest blocks then", blocks, SIZE_MAX);
 }
 
@@ -126,7 +136,7 @@ std::string job_text(const Job& job, bool all) {
       text += '\n' + cause_text(cause, job, most);
       const report::OutOfMemory* failure = failure_of(cause);
       if (failure != nullptr && told.insert(failure).second)
-        text += moment_text(*cause.processes.front(), *failure, all);
+        text += moment_text(job, *cause.processes.front(), *failure, all);
     } else {
       text += (index <= most ? "\n" : "") + cause_line(cause, job) + '\n';
     }

@@ -6,14 +6,14 @@ Sizes are bytes, and times are seconds.
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Optional
+from typing import Any, Literal, Optional, Union
 
 from corral.errors import CorralError
 from corral.sizes import format_size
 
 LEDGER_KINDS = ("tensor", "cudaMalloc", "stream-ordered", "cuMemCreate", "array", "managed", "framework-cache",
                 "stream-ordered-cache", "context", "code", "local-memory", "stream", "graph", "page-slack",
-                "pool-idle", "pool-waste", "guard", "block", "block-cache")
+                "pool-idle", "pool-waste", "guard", "block", "block-cache", "imported")
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Frame:
     build_id: str = ""
     is_own: bool = field(default=False, metadata={"key": "own"})
     """Whether it lies in the program's source, and not in an installed library's."""
+    scope: str = ""
 
     def __str__(self) -> str:
         where = f"{self.file}:{self.line}" if self.file else f"{os.path.basename(self.module)}+{self.offset:#x}"
@@ -140,6 +141,26 @@ class Site:
     bytes_at_peak: int = 0
 
 
+@dataclass(frozen=True)
+class Holder:
+    kind: str = ""
+    library: str = ""
+    stack: int = 0
+    count: int = 0
+    bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Holdings:
+    """Who had a GPU's memory at one moment. The holders add up to the total."""
+
+    time: float = 0.0
+    total_bytes: int = 0
+    estimated: bool = False
+    holders: list[Holder] = field(default_factory=list)
+    largest_blocks: list[Holder] = field(default_factory=list)
+
+
 def _flatten(nested: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, int]]:
     for key, value in nested.items():
         if isinstance(value, dict):
@@ -158,6 +179,8 @@ class Device:
     name: str = ""
     total_bytes: int = 0
     sites: list[Site] = field(default_factory=list, repr=False)
+    peak: Holdings = field(default_factory=Holdings, repr=False)
+    end: Holdings = field(default_factory=Holdings, repr=False)
 
     @property
     def stats(self) -> dict[str, int]:
@@ -183,6 +206,7 @@ class Process:
 class Phase:
     time: float = 0.0
     name: str = ""
+    peak_bytes: Optional[int] = None
 
 
 @dataclass(frozen=True)
@@ -211,6 +235,6 @@ class Report:
         raise CorralError(f"the process has used GPUs {used}: name one" if ordinal is None else
                           f"the process has made no context on GPU {ordinal!r}, only on {used}")
 
-    def stack_of(self, site: Site) -> Stack:
+    def stack_of(self, site: Union[Site, Holder]) -> Stack:
         """An empty one if none was taken, or the report left it out."""
         return next((stack for stack in self.stacks if stack.id == site.stack), Stack(site.stack))

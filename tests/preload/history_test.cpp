@@ -111,7 +111,7 @@ TEST_CASE("a spike has both figures; and neither a probe nor a second try from s
   CHECK(last_of("repeat=20 { try-malloc=1G } repeat=20 { try-malloc=256M }").text("cause") == "live-data");
   if (lacks_python()) return;
   const Run spike = run_job("kept = Tensor(8000)\nfor mib in [100] * 10 + [9000]: Tensor(mib)");
-  CHECK(spike.times_said("asked for 8.8 GiB, and had never asked for more than 100 MiB") == 1);
+  CHECK(spike.times_said("have jumped to 8.8 GiB, from at most 100 MiB") == 1);
   const Run again = run_job(R"(model = Model(8)
 for mib in 900, 700:
     try: model.forward(mib)
