@@ -8,10 +8,10 @@
 namespace corral::pool {
 
 void Floor::note(Step now) noexcept {
-  if (const std::uint64_t before = level(); now.level() < before) {
+  if (now.level() < level()) {
     const std::uint64_t rounds_before = rounds();
     lower_to(now.count, now.bytes);
-    if (rounds_before >= rounds() + fewest_rounds && now.level() < before / 2) crest = std::max(crest, before);
+    longest_fall = std::max(longest_fall, rounds_before - rounds());
     if (now.level() <= trough.level()) rises_ = 0;
     ++falls_;
     trough = now;

@@ -41,8 +41,8 @@ class Floor {
   /// Whether it has long gone up and down, and got nowhere. It is then enough to note the least of many levels.
   bool is_restless() const { return falls_ > 1024; }
 
-  Step trough;              ///< Where the latest fall ended. What lies above may be one pass through a model.
-  std::uint64_t crest = 0;  ///< The highest level from which a long rise has collapsed.
+  Step trough;                     ///< Where the latest fall ended. What lies above may be one pass through a model.
+  std::uint64_t longest_fall = 0;  ///< In rounds.
 
  private:
   static constexpr std::size_t capacity = 64;

@@ -185,10 +185,11 @@ void Pool::note_allocation(Block& block, Time now) {
   assert(account_.trappable() <= account_.max_waste && account_.statistics.adds_up());
 }
 
-std::optional<Tag> Pool::tag_at(Address address) const {
+std::optional<Event> Pool::allocation_at(Address address) const {
   const std::lock_guard lock(account_.lock);
   const Block* block = arena_ ? arena_->block_around(address) : nullptr;
-  return block != nullptr ? std::optional(block->tag) : std::nullopt;
+  if (block == nullptr) return std::nullopt;
+  return Event{{}, block->address, block->requested, block->tag, false, block->born};
 }
 
 void Pool::retag(Address address, std::uint32_t stack) {

@@ -134,7 +134,7 @@ class Pool {
   }
 
   /// Who asked for the live block that contains `address`.
-  std::optional<Tag> tag_at(Address address) const;
+  std::optional<Event> allocation_at(Address address) const;
   void retag(Address address, std::uint32_t stack);
 
   /// Shows every chunk, in address order. The lock is let go every few thousand blocks, so that a large pool does

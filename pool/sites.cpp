@@ -42,8 +42,11 @@ void Sites::set_aside(std::uint8_t id) {
 }
 
 [[gnu::noinline]] void Sites::note_largest(Site& site, Bytes size) {
-  Bytes& before = pasts_[&site - sites_.data()].largest_before_spike;
-  if (Past::is_spike(site, size)) before = site.largest;
+  if (Past::is_spike(site, size)) {
+    Past& past = pasts_[&site - sites_.data()];
+    past.largest_before_spike = site.largest;
+    past.made_at_spike = site.made;
+  }
   site.largest = size;
 }
 
@@ -62,6 +65,7 @@ void Sites::note_garbage(const Event& event, std::uint64_t collection) {
     garbage.in_latest = 0;
   }
   ++garbage.frees;
+  garbage.survivors = sites_[places_[slot_of(event.tag.stack)] - 1].bytes;
   garbage.most_in_one = std::max(garbage.most_in_one, garbage.in_latest += event.size);
 }
 

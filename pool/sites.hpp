@@ -77,16 +77,23 @@ struct Site {
 
 /// What a site seldom touches.
 struct Past {
-  /// A request is a spike if the site is well known, and has never made one nearly as large.
-  static bool is_spike(const Site& site, Bytes size) { return site.made >= 8 && size / 4 >= site.largest; }
+  /// A request is a spike if the site's blocks come and go, and it has never made one nearly as large.
+  static bool is_spike(const Site& site, Bytes size) { return site.frees() >= 8 && size / 4 >= site.largest; }
+
+  /// The largest request before a spike whose pass is still under way; or 0.
+  Bytes before_spike(const Site& site) const {
+    return site.made - made_at_spike <= site.most_count && site.bytes >= site.largest ? largest_before_spike : 0;
+  }
 
   Floor floor;
-  Bytes largest_before_spike = 0;  ///< 0 unless its largest request was one.
+  Bytes largest_before_spike = 0;
+  std::uint64_t made_at_spike = 0;
 
   /// Frees by a garbage collector.
   struct Garbage {
     std::uint64_t frees = 0, collections = 0, latest_collection = 0;
     Bytes in_latest = 0, most_in_one = 0;
+    Bytes survivors = 0;  ///< Of the latest.
   } garbage;
 };
 

@@ -51,8 +51,10 @@ Trend trend_of(const Suspect& suspect, std::uint64_t count, const Circumstances&
 }
 
 /// A rate is for a minute only if the GPU would last that long, and a moment's pace is no rate at all.
-std::string describe_rate(const Trend& trend, Time span, Bytes total_bytes) {
-  std::string text = fmt::format("It grew {} times", trend.rounds);
+std::string describe_rate(const Trend& trend, const Rise& rise, Bytes total_bytes) {
+  const Time span = rise.last.time - rise.first.time;
+  const bool is_all = rise.is_regrown || rise.first.level() <= rise.last.level() / 4;
+  std::string text = fmt::format("{} grew {} times", is_all ? "It" : "Of late it", trend.rounds);
   if (trend.bytes_per_round > 0) text += fmt::format(", by {} each", format_bytes(trend.bytes_per_round));
   if (!trend.bytes_per_second || !trend.count_per_second) return text + '.';
   if (span < std::chrono::milliseconds(500) || *trend.bytes_per_second > static_cast<double>(total_bytes))
@@ -76,6 +78,7 @@ bool is_grave(const Suspect& suspect, const Circumstances& circumstances) {
   const bool is_plain = suspect.resource.special == Resource::Special::context ||
                         (outlasts_a_pass(suspect) && (rise.work() >= 2 * rise.rounds() || rise.rounds() >= 500));
   if (!is_plain || (suspect.holder.bytes < 16 * MiB && suspect.holder.count < 1000)) return false;
+  if (rise.has_paused) return false;
   if (rise.is_regrown && suspect.holder.bytes < circumstances.total_bytes / 10) return false;
   return circumstances.final || (rise.last.time - rise.first.time >= 6 * circumstances.grace && rise.work() >= 1000);
 }
@@ -159,7 +162,7 @@ std::optional<Finding> judge_rise(const Suspect& suspect, const Circumstances& c
   finding.trend = trend_of(suspect, finding.count, circumstances);
   finding.message =
       fmt::format("{} on GPU {}: {}. {}", grave ? "a leak" : "a possible leak", suspect.device,
-                  deed_of(suspect, finding, was_freed), describe_rate(*finding.trend, span, circumstances.total_bytes));
+                  deed_of(suspect, finding, was_freed), describe_rate(*finding.trend, rise, circumstances.total_bytes));
   finding.advice = advice_for(suspect);
   if (suspect.is_cache) finding.culprit.stack = 0;
   return finding;
@@ -169,11 +172,9 @@ bool waits_for_collector(const pool::Site& site, const pool::Past& past) {
   return past.garbage.frees * 2 > site.frees();
 }
 
-// A program that collects by hand each time round has nothing waiting for long, and few blocks in each collection.
 std::optional<Finding> judge_garbage(const Suspect& suspect, const pool::Past::Garbage& garbage,
                                      const Circumstances& circumstances) {
-  if (garbage.collections < 3 || garbage.frees < 4 * garbage.collections || garbage.most_in_one < 64 * MiB)
-    return std::nullopt;
+  if (garbage.collections < 3 || garbage.most_in_one < 64 * MiB) return std::nullopt;
   Finding finding = finding_about(suspect, kind::garbage);
   finding.severity = garbage.most_in_one >= circumstances.total_bytes / 10 ? Severity::warning : Severity::note;
   finding.count = garbage.frees;

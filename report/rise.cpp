@@ -39,13 +39,15 @@ std::uint64_t longest_gap_in(Steps stretch) {
 
 /// It rises in every quarter. It may gather speed, but has not lost much.
 bool is_even(Steps stretch) {
-  const auto in = [&](auto figure) {
+  const auto in = [&](auto figure, bool may_soar) {
     const double first = risen_by(stretch, 0.25, figure), half = risen_by(stretch, 0.5, figure),
                  third = risen_by(stretch, 0.75, figure);
-    return std::min({first, half - first, third - half}) >= 1.0 / 16 && half >= 0.25 && half <= 0.625 && third <= 0.875;
+    return half <= 0.625 && third <= 0.875 &&
+           (may_soar || (half >= 0.25 && std::min({first, half - first, third - half}) >= 1.0 / 16));
   };
   const std::uint64_t work = stretch.back().progress - stretch.front().progress;
-  return longest_gap_in(stretch) <= work / 3 && in(&Step::level) && in(&Step::round);
+  return longest_gap_in(stretch) <= work / 3 && in(&Step::level, stretch.back().count <= stretch.front().count) &&
+         in(&Step::round, false);
 }
 
 bool is_straight(Steps stretch) {
@@ -58,7 +60,8 @@ bool is_straight(Steps stretch) {
 
 /// Any short stretch of a cache that levels off is even, but it is much slower than the stretch before it. Loading is
 /// faster too, but takes little work.
-bool has_slowed(Steps all, const Rise& rise) {
+bool has_slowed(Steps all, Steps stretch, const Rise& rise) {
+  if (rise.rounds() >= 100 && risen_by(stretch, 0.5, &Step::round) <= 0.52) return false;
   const auto was_faster_within = [&](std::uint64_t work) {
     const std::uint64_t earlier = std::min(rise.first.progress - all.front().progress, work);
     const double before = real(rise.first.round) - figure_at(all, real(rise.first.progress - earlier), &Step::round);
@@ -71,7 +74,7 @@ bool has_slowed(Steps all, const Rise& rise) {
 /// A site that frees much of what it makes drifts up and down by chance.
 bool may_be_drift(Steps stretch, const Rise& rise) {
   const bool frees_much = rise.last.made - rise.first.made + 2 * rise.first.count > 2 * rise.last.count;
-  if (!frees_much) return false;
+  if (!frees_much || (rise.last.count >= rise.first.count + 100 && is_straight(stretch))) return false;
   return rise.last.level() < rise.first.level() / 2 * 3 ||
          (rise.last.level() < rise.first.level() * 4 && !is_straight(stretch));
 }
@@ -98,11 +101,12 @@ std::optional<Rise> rise_in(Steps steps, std::uint64_t progress, std::uint64_t m
     Rise rise{stretch.front(), stretch.back()};
     if (rise.rounds() < pool::Floor::fewest_rounds || rise.work() == 0) break;
     const std::uint64_t now = std::max(progress, rise.last.progress);
-    if (!is_long(rise, now) || has_ended(stretch, rise, now, made) || !is_even(stretch) || has_slowed(steps, rise) ||
-        may_be_drift(stretch, rise))
+    if (!is_long(rise, now) || has_ended(stretch, rise, now, made) || !is_even(stretch) ||
+        has_slowed(steps, stretch, rise) || may_be_drift(stretch, rise))
       continue;
     const double halfway = real(rise.first.progress) + real(rise.work()) / 2;
     rise.is_regrown = rise.last.count > 0 && real(rise.last.count) < figure_at(stretch, halfway, &Step::count) + 1;
+    rise.has_paused = now - rise.last.progress > std::max(2 * longest_gap_in(stretch), rise.work() / 10);
     if (is_straight(stretch)) return rise;
     if (!longest) longest = rise;
   }
@@ -111,11 +115,10 @@ std::optional<Rise> rise_in(Steps steps, std::uint64_t progress, std::uint64_t m
 
 }  // namespace
 
-// A site that has risen as far before, and come down again, is making one more pass. What it leaks lies below that.
+// A site that has risen as often before, and come down again, is making one more pass. What it leaks lies below that.
 std::optional<Rise> rise_of(const pool::Floor& floor, std::uint64_t progress, std::uint64_t made) {
-  if (floor.level() > floor.crest + floor.crest / 2) {
-    if (const std::optional<Rise> rise = rise_in(floor.steps(), progress, made)) return rise;
-  }
+  const std::optional<Rise> rise = rise_in(floor.steps(), progress, made);
+  if (rise && rise->rounds() > floor.longest_fall + floor.longest_fall / 8) return rise;
   pool::Floor settled = floor;
   settled.lower_to(floor.trough.count, floor.trough.bytes);
   // A pass shows what it has left only when the next begins, so the wait for that counts half.

@@ -14,6 +14,7 @@ struct Rise {
 
   pool::Floor::Step first, last;
   bool is_regrown = false;  ///< The blocks have become larger, and not more.
+  bool has_paused = false;  ///< A last stage has followed, or else it has ended.
 };
 
 /// `progress` is the device's now, and `made` the site's allocations so far.

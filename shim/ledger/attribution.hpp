@@ -10,7 +10,12 @@ class Attribution {
  public:
   explicit Attribution(const StackTable& stacks) : stacks_(stacks) {}
 
-  void note_told_by(Library pool) { tellers_ |= bit_of(pool); }
+  void note_told_by(Library pool, bool is_hidden = false) {
+    tellers_ |= bit_of(pool);
+    if (is_hidden) hides_a_pool_ = true;
+  }
+  /// Whether an allocation without a stack may be a pool's own memory.
+  bool hides_a_pool() const { return hides_a_pool_; }
   bool hears_from(Library pool) const { return (tellers_.load(std::memory_order_relaxed) & bit_of(pool)) != 0; }
 
   struct Entry : Owner {
@@ -49,6 +54,7 @@ class Attribution {
 
   const StackTable& stacks_;
   std::atomic<std::uint64_t> tellers_{0};
+  std::atomic<bool> hides_a_pool_{false};
 };
 
 }  // namespace corral

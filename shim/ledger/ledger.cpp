@@ -56,7 +56,7 @@ void Ledger::add(const Allocation& allocation) {
   const Bytes live = count(allocation, false);
   lock.unlock();
   if (allocation.event.size == 0 || !is_on_device(allocation.kind)) return;
-  allocation.device->meter.note_growth(allocation.kind, live);
+  allocation.device->meter.note_growth(allocation.kind, allocation.event.size, live);
   allocation.device->meter.note_use();
 }
 

@@ -239,36 +239,70 @@ Bytes Meter::with_unexplained(Bytes explained) const {
 [[gnu::noinline]] void Meter::note_more_in_use(Bytes bytes) {
   const std::lock_guard lock(lock_);
   phase_peak_.store(std::max(phase_peak_.load(std::memory_order_relaxed), bytes), std::memory_order_relaxed);
+  bar_.store(std::min(phase_peak_.load(std::memory_order_relaxed), std::max(peak_.in_use, bytes)),
+             std::memory_order_relaxed);
   if (bytes <= peak_.in_use) return;
   ++accounts_.front().sites.course->peaks;
   if (uses_streams_ && bytes / MiB != peak_.in_use / MiB) known();
   peak_ = {bytes, precise_now(), reserves()};
 }
 
-// The peaks so far may have counted that memory too.
-void Meter::reclassify(const std::function<void()>& change) {
-  const Bytes before = in_use();
-  change();
-  const Bytes gone = before - std::min(before, in_use());
+Bytes Meter::begin_phase() {
   const std::lock_guard lock(lock_);
-  peak_.in_use -= std::min(peak_.in_use, gone);
-  phase_peak_ -= std::min<Bytes>(phase_peak_, gone);
+  former_.in_phase = 0;
+  bar_ = 0;
+  return phase_peak_.exchange(in_use());
 }
 
-void Meter::hear_from(Library pool) {
-  reclassify([&] {
-    for (const Kind kind : sized_kinds) {
+// The sites are about to forget the peak. Unless memory has fallen since, nothing is lost with it.
+[[gnu::noinline]] void Meter::keep_former_peaks(Bytes size) {
+  const Bytes now = in_use(), before = now - std::min(now, size);
+  if (size < now / 8) return;
+  if (now > phase_peak_ && before < phase_peak_) former_.in_phase = phase_peak_;
+  if (now <= peak_.in_use || before >= peak_.in_use || peak_.in_use <= former_.in_use) return;
+  former_.in_use = peak_.in_use;
+  former_.holdings = holdings_of(accounts_, peak_.reserves, attribution_, report::Moment::peak);
+  former_.holdings.time = peak_.time;
+}
+
+void Meter::reclassify(const std::function<void()>& change, Bytes at_peak) {
+  const Bytes before = in_use();
+  change();
+  const std::lock_guard lock(lock_);
+  const bool phase_counted_it = before >= phase_peak_ || (at_peak > 0 && phase_peak_ == peak_.in_use);
+  if (phase_counted_it)
+    phase_peak_ =
+        std::max(former_.in_phase, phase_peak_ - std::min(phase_peak_.load(), before - std::min(before, in_use())));
+  peak_.in_use -= std::min(peak_.in_use, at_peak);
+  bar_ = std::min(phase_peak_.load(), peak_.in_use);
+}
+
+void Meter::hear_from(Library pool, bool is_hidden) {
+  const std::uint8_t group = Attribution::group_of(is_hidden ? Owner{} : Owner{pool, true});
+  Bytes at_peak = 0;
+  const auto for_each_account = [&](auto visit) {
+    for (const Kind kind : {Kind::device, Kind::physical, Kind::stream_ordered}) {
       pool::Account& account = accounts_[index_of(kind)];
       const std::lock_guard lock(account.lock);
-      account.sites.set_aside(Attribution::group_of({pool, true}));
+      visit(account.sites);
+    }
+  };
+  for_each_account([&](const pool::Sites& sites) {
+    for (const pool::Site& site : sites.all()) {
+      const pool::Sites::Group& own = sites.groups()[site.group];
+      if (own.id == group && own.is_in_use) at_peak += sites.with_peaks(site).at_peak.bytes;
     }
   });
-  attribution_.note_told_by(pool);
+  reclassify([&] { for_each_account([&](pool::Sites& sites) { sites.set_aside(group); }); }, at_peak);
+  attribution_.note_told_by(pool, is_hidden);
+  const std::lock_guard lock(lock_);
+  for (const EntryKind kind : {EntryKind::malloc, EntryKind::physical}) most_of_each_.at(kind, pool) = {};
 }
 
 // Sorting the memory is worth it only for a MiB more, in all or in pools' blocks.
-[[gnu::noinline]] void Meter::note_level(Kind grown, Bytes live) {
+[[gnu::noinline]] void Meter::note_level(Kind grown, Bytes size, Bytes live) {
   std::unique_lock lock(lock_);
+  if (grown != Kind::inner && size > 0) keep_former_peaks(size);
   uses_streams_ = uses_streams_ || grown == Kind::stream_ordered;
   if (grown == Kind::graph_memory) expect_graphs();
   const Bytes total = with_unexplained(known() + charged_);
@@ -300,6 +334,7 @@ void Meter::reset_peaks() {
   std::unique_lock lock(lock_);
   add_to_history();
   peak_ = {};
+  former_ = {};
   highest_ = {};
   most_of_each_ = {};
   lock.unlock();
@@ -330,9 +365,15 @@ report::Holdings Meter::holdings(report::Moment moment) {
   note_use();
   const std::lock_guard lock(lock_);
   const bool at_peak = moment == report::Moment::peak;
+  if (at_peak && former_.in_use > peak_.in_use) return former_.holdings;
   report::Holdings holdings = holdings_of(accounts_, at_peak ? peak_.reserves : reserves(), attribution_, moment);
   holdings.time = at_peak ? peak_.time : precise_now();
   return holdings;
+}
+
+bool Meter::has_former_peak() const {
+  const std::lock_guard lock(lock_);
+  return former_.in_use > peak_.in_use;
 }
 
 report::Ledger Meter::read(bool afresh) {

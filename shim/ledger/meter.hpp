@@ -78,23 +78,24 @@ class Meter {
   /// Before the driver destroys it.
   void remove_pool(CUmemoryPool pool);
 
-  /// After `kind` has grown to `live` bytes: the ledger may be at a new peak.
-  void note_growth(Kind kind, Bytes live) {
-    if (live >= thresholds_[index_of(kind)].load(std::memory_order_relaxed)) note_level(kind, live);
+  /// After `kind` has grown by `size`, to `live` bytes: the total may be at a new high.
+  void note_growth(Kind kind, Bytes size, Bytes live = 0) {
+    if (live >= thresholds_[index_of(kind)].load(std::memory_order_relaxed)) note_level(kind, size, live);
   }
   /// After any allocation on the device: the memory in use may be at a new peak, of its phase or of the run.
   void note_use() {
-    if (const Bytes bytes = in_use(); bytes > phase_peak_.load(std::memory_order_relaxed)) note_more_in_use(bytes);
+    if (const Bytes bytes = in_use(); bytes > bar_.load(std::memory_order_relaxed)) note_more_in_use(bytes);
   }
   /// The most that has been in use since the phase began.
   Bytes phase_peak() const { return phase_peak_; }
   /// Returns that of the one before.
-  Bytes begin_phase() { return phase_peak_.exchange(in_use()); }
+  Bytes begin_phase();
 
-  /// Makes `change`, after which memory that was taken to be in use is known to be a pool's own.
-  void reclassify(const std::function<void()>& change);
-  /// A pool has told of its first block here.
-  void hear_from(Library pool);
+  /// Makes `change`, after which memory that was taken to be in use is known to be a pool's own. The peak had counted
+  /// `at_peak` bytes of it.
+  void reclassify(const std::function<void()>& change, Bytes at_peak);
+  /// A pool has told of its first block here. If it `is_hidden`, its memory cannot be told from other allocations.
+  void hear_from(Library pool, bool is_hidden = false);
 
   /// Whether readings ask the driver's pools what they hold. Until then, a stream-ordered allocation is a Change.
   bool asks_pools() const { return thresholds_[index_of(Kind::stream_ordered)].load(std::memory_order_relaxed) > 0; }
@@ -108,6 +109,8 @@ class Meter {
   void stop();
 
   report::Holdings holdings(report::Moment moment);
+  /// Whether the peak is one from before a pool took its memory. Its blocks are not known.
+  bool has_former_peak() const;
 
   /// Adds to the history, if that is due. Returns when it is next.
   Time keep_history();
@@ -131,7 +134,7 @@ class Meter {
   void note_more_in_use(Bytes bytes);
   std::optional<Reading> take_reading();
   std::optional<std::int64_t> device_gap();
-  void note_level(Kind grown, Bytes live = 0);
+  void note_level(Kind grown, Bytes size = 0, Bytes live = 0);
 
   // These require the lock.
   Bytes known();
@@ -143,6 +146,7 @@ class Meter {
   Reserves reserves() const { return Reserves::of(accounts_, driver_pools_, unexplained_); }
   void note_highest(const Levels& levels);
   void note_most_of_each();
+  void keep_former_peaks(Bytes size);
   void add_to_history();
 
   const Driver& driver_;
@@ -159,6 +163,7 @@ class Meter {
   std::atomic<bool> uses_graphs_{false};
   std::array<std::atomic<Bytes>, kinds.size()> thresholds_{};
   alignas(64) std::array<std::atomic<Bytes>, sized_kinds.size() + 1> in_use_{};
+  std::atomic<Bytes> bar_{0};  // The lower of the phase's peak and the run's.
   std::atomic<Bytes> phase_peak_{0};
 
   mutable Mutex<Rank::meter> lock_;  // The driver's pools are asked under it.
@@ -178,6 +183,12 @@ class Meter {
     Time time{};
     Reserves reserves;
   } peak_;
+
+  /// What stood before a large allocation, which may yet prove to be a pool's own memory.
+  struct Former {
+    Bytes in_use = 0, in_phase = 0;
+    report::Holdings holdings;
+  } former_;
 
   struct Highest {  // Of the total, caches and all.
     Levels levels;

@@ -18,16 +18,18 @@ Device* device_of(Process& process, int ordinal) {
 /// The allocation around a pool's block is that pool's own, unless it is another pool's already.
 void claim_memory(Process& process, Device& device, Library pool, Address block) {
   StackTable& stacks = process.records.stacks;
-  const auto is_new = [&](pool::Tag tag) { return !stacks.owner_of(tag.stack).is_cache; };
+  const auto claim = [&](const pool::Event& memory, auto retag) {
+    if (stacks.owner_of(memory.tag.stack).is_cache) return;
+    device.meter.reclassify([&] { retag(stacks.of_pool(pool)); }, memory.born != device.course.peaks ? memory.size : 0);
+  };
   for (Heap& heap : process.addresses.heaps()) {
-    if (const auto tag = heap.kind != Kind::pinned ? heap.blocks.tag_at(block) : std::nullopt)
-      return is_new(*tag) ? device.meter.reclassify([&] { heap.blocks.retag(block, stacks.of_pool(pool)); }) : void();
+    if (const auto memory = heap.kind != Kind::pinned ? heap.blocks.allocation_at(block) : std::nullopt)
+      return claim(*memory, [&](report::StackId stack) { heap.blocks.retag(block, stack); });
   }
   const auto [start, handle] = process.ledger.mappings.at_or_below(block);
   std::optional<Allocation> found = process.ledger.find(Kind::physical, handle);
   if (!found || block - start >= found->event.size) found = process.ledger.around(Kind::stream_ordered, block);
-  if (found && is_new(found->event.tag))
-    device.meter.reclassify([&] { process.ledger.retag(*found, stacks.of_pool(pool)); });
+  if (found) claim(found->event, [&](report::StackId stack) { process.ledger.retag(*found, stack); });
 }
 
 int with_pool(const char* name, auto action) {
@@ -51,8 +53,10 @@ int corral_pool_allocated(const char* pool, int device, const void* block, std::
     Thread& thread = Thread::current != nullptr ? *Thread::current : process.threads.enrol();
     if (block == nullptr) return process.failures.note_refusal(thread, *on, library, size), true;
     const auto address = reinterpret_cast<Address>(block);
-    if (!on->attribution.hears_from(library)) on->meter.hear_from(library);
-    if (row_of(library).recognise == nullptr) claim_memory(process, *on, library, address);
+    const bool goes_by_stacks = row_of(library).recognise != nullptr;
+    if (!on->attribution.hears_from(library))
+      on->meter.hear_from(library, goes_by_stacks && !process.records.stacks.enabled);
+    if (!goes_by_stacks) claim_memory(process, *on, library, address);
     process.ledger.add({Kind::inner, on, -1, {{}, inner_key(library, address), size, thread.tag_inside(library)}});
     process.failures.note_allocated(thread, size, library);
     python::watch_collector();

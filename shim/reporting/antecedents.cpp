@@ -32,8 +32,10 @@ Antecedents::Antecedents(Device& device, std::span<const report::StackId> askers
       const bool is_asker = std::find(askers.begin(), askers.end(), site.stack) != askers.end();
       if ((site.taken.bytes < least && !is_asker) || device.attribution.of(kind, site.stack).is_cache) continue;
       const pool::Past& past = account.sites.past_of(site);
+      const Bytes since_collection = site.bytes - std::min(site.bytes, past.garbage.survivors);
       entries_.try_emplace({kind, site.stack},
-                           Entry{site, past.largest_before_spike, report::waits_for_collector(site, past), is_asker});
+                           Entry{site, past.before_spike(site),
+                                 report::waits_for_collector(site, past) ? since_collection : 0, is_asker});
     }
   }
 }
@@ -44,7 +46,7 @@ void Antecedents::blame(report::Background& background, Bytes size, const Antece
   Sum spike, garbage;
   for (const auto& [key, entry] : entries_) {
     const pool::Site& site = entry.site;
-    if (entry.is_garbage) garbage.add(site.stack, site.taken.bytes);
+    garbage.add(site.stack, entry.garbage);
     if (StackTable::shown(site.stack) == 0) continue;
     const auto add_spike = [&](Bytes bytes, Bytes request, Bytes before) {
       if (!spike.add(site.stack, bytes)) return;
@@ -52,8 +54,7 @@ void Antecedents::blame(report::Background& background, Bytes size, const Antece
       background.largest_before_spike = before;
     };
     if (entry.is_asker && pool::Past::is_spike(site, size)) add_spike(size, size, site.largest);
-    if (entry.largest_before_spike > 0 && site.bytes >= site.largest)
-      add_spike(site.taken.bytes, site.largest, entry.largest_before_spike);
+    if (entry.largest_before_spike > 0) add_spike(site.taken.bytes, site.largest, entry.largest_before_spike);
   }
   background.spike = spike.blame(survey);
   background.garbage = garbage.blame(survey);

@@ -17,7 +17,8 @@ class Antecedents {
   struct Entry {
     pool::Site site;
     Bytes largest_before_spike;
-    bool is_garbage, is_asker;
+    Bytes garbage;
+    bool is_asker;
   };
   report::Blame left_by(const Antecedents& earlier, SiteSurvey& survey) const;
 

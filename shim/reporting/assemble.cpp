@@ -64,7 +64,7 @@ void add_moments(const Records& with, Device& device, report::Device& copy, std:
   copy.peak = device.meter.holdings(report::Moment::peak);
   copy.end = device.meter.holdings(report::Moment::end);
   const Blocks blocks(with, device);
-  copy.peak.largest_blocks = blocks.largest(report::Moment::peak);
+  if (!device.meter.has_former_peak()) copy.peak.largest_blocks = blocks.largest(report::Moment::peak);
   copy.end.largest_blocks = blocks.largest(report::Moment::end);
   for (std::size_t index = 0; index < library_count(); ++index) {
     if (!device.attribution.hears_from(Library(index))) continue;

@@ -42,7 +42,8 @@ std::vector<report::Holdings::Holder> Blocks::largest(report::Moment moment) con
   std::multimap<Bytes, report::Holdings::Holder, std::greater<>> largest;
   const auto consider = [&](const pool::Event& event, const Attribution::Entry& entry) {
     const bool is_full = largest.size() == pool::Sites::most_blocks;
-    if (entry.holds_blocks || (is_full && event.size <= largest.rbegin()->first)) return;
+    const bool may_hold_blocks = entry.holds_blocks || (event.tag.stack == 0 && device_.attribution.hides_a_pool());
+    if (may_hold_blocks || (is_full && event.size <= largest.rbegin()->first)) return;
     largest.insert({event.size,
                     {std::string(entry.key), std::string(row_of(entry.library).name),
                      StackTable::shown(event.tag.stack), 1, event.size}});

@@ -58,9 +58,10 @@ LeakSurvey::Suspects LeakSurvey::suspects(Device& device, const report::Ledger& 
     for (const auto& [site, past] : sites) {
       if (device.attribution.of(row.kind, site.stack).holds_blocks) continue;
       report::Suspect suspect = suspect_at(device, row.kind, site);
-      if (report::waits_for_collector(site, past) && past.garbage.collections > 1) {
-        found.with_garbage.emplace_back(suspect, past.garbage);
-      } else if (const std::optional<report::Rise> rise = report::rise_of(past.floor, progress, site.made)) {
+      const bool has_garbage = report::waits_for_collector(site, past);
+      if (has_garbage) found.with_garbage.emplace_back(suspect, past.garbage);
+      const std::optional<report::Rise> rise = report::rise_of(past.floor, progress, site.made);
+      if (rise && (!has_garbage || past.garbage.survivors > past.garbage.most_in_one)) {
         suspect.rise = *rise;
         // Its latest block is taken to be of the usual size.
         suspect.before_free = {.count = rise->last.count + 1,

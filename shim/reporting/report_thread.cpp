@@ -52,11 +52,19 @@ void ReportThread::finish_for_us(int exit_status, Time longest) {
   if (!started_) return;
   exit_status_ = exit_status;
   ask(finish);
-  wait_until([&] { return finished_.load(); }, longest);
+  // It may be waiting for a lock that the caller holds, such as malloc's under a signal handler.
+  constexpr std::chrono::seconds patience(1);
+  for (Time waited{}, worked = Time::min(); waited < longest && !finished_; waited += patience) {
+    const Time now = clock_ != CLOCK_REALTIME ? read_clock(clock_) : waited;
+    if (now < worked + std::chrono::milliseconds(1)) return;
+    worked = now;
+    wait_until([&] { return finished_.load(); }, patience);
+  }
 }
 
 void ReportThread::run() {
   using std::chrono::milliseconds;
+  if (clockid_t own{}; pthread_getcpuclockid(pthread_self(), &own) == 0) clock_ = own;
   const Time interval = with_.settings.report_interval;
   const Time round = std::clamp<Time>(interval > Time{} ? interval : Time::max(), milliseconds(5), milliseconds(100));
   while (!finished_) {

@@ -43,6 +43,7 @@ class ReportThread {
   std::atomic<bool> started_{false};
   std::atomic<bool> in_driver_{false};
   std::atomic<bool> finished_{false};
+  std::atomic<clockid_t> clock_{CLOCK_REALTIME};  // Of its processor time, once it runs.
   std::atomic<int> exit_status_{0};
   Time last_foreign_look_{};
 };

@@ -91,6 +91,7 @@ void StackTable::give_up_dead_sites() {
     *entry = {};
   }
   if (spare_ids_.size() < capacity_ / 4) capacity_ *= 2;
+  std::erase_if(frames_, [](const auto& frame) { return frame.second.use_count() == 1; });
   ++version_of_places;
 }
 
@@ -130,10 +131,12 @@ std::string StackTable::function_at(const report::Frame& place) {
   return symbols_.at(place).back().function;
 }
 
-const report::Frame* StackTable::shared_copy(report::Frame frame) {
+StackTable::SharedFrame StackTable::shared_copy(report::Frame frame) {
   std::string key = fmt::format("{}:{}:{}:{}:{}:{}", frame.module, frame.build_id, frame.offset, frame.file, frame.line,
                                 frame.scope + frame.function);
-  return &frames_.try_emplace(std::move(key), std::move(frame)).first->second;
+  SharedFrame& shared = frames_[std::move(key)];
+  if (!shared) shared = std::make_shared<const report::Frame>(std::move(frame));
+  return shared;
 }
 
 report::StackId StackTable::compare(report::StackId id, const RawStack& same_call) {
@@ -168,7 +171,7 @@ StackTable::Readable StackTable::readable(report::StackId id) {
   }
   stack.runtime_call = report::drop_runtime_frames(stack.frames, unshared);
   stack.frames.resize(std::min(stack.frames.size(), deepest_stack));
-  for (const report::Frame* frame : entry.python) stack.python_frames.push_back(*frame);
+  for (const SharedFrame& frame : entry.python) stack.python_frames.push_back(*frame);
   return stack;
 }
 

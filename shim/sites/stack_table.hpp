@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 #include <unordered_map>
 
 #include "base/locks.hpp"
@@ -61,13 +62,14 @@ class StackTable {
   /// It grows beyond this only with the sites that are alive.
   static constexpr std::size_t usual_capacity = 16384;
 
+  using SharedFrame = std::shared_ptr<const report::Frame>;
   struct Entry {
     report::StackId id = 0;
     std::size_t hash = 0;
     bool is_pinned = false;
     std::vector<std::uintptr_t> addresses;
-    std::vector<const report::Frame*> places;
-    std::vector<const report::Frame*> python;
+    std::vector<SharedFrame> places;
+    std::vector<SharedFrame> python;
     std::size_t unshared = 0;
   };
 
@@ -77,7 +79,7 @@ class StackTable {
   Entry* find(report::StackId id);
   report::StackId add(std::size_t hash, Entry entry, Owner owner);
   void forget_stale_addresses();
-  const report::Frame* shared_copy(report::Frame frame);
+  SharedFrame shared_copy(report::Frame frame);
 
   std::atomic<bool> has_overflowed_{false};
   std::array<std::atomic<Owner>, pool::slots> owners_{};
@@ -92,7 +94,7 @@ class StackTable {
   std::deque<Entry> entries_;  // By slot.
   std::vector<report::StackId> spare_ids_;
   std::size_t capacity_ = usual_capacity;
-  std::unordered_map<std::string, report::Frame> frames_;
+  std::unordered_map<std::string, SharedFrame> frames_;
 
   Mutex<Rank::symbols> symbols_mutex_;
   Symbols symbols_;

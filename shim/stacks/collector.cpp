@@ -16,11 +16,30 @@ constinit std::uint64_t collections = 0;
 Object (*item_of)(Object, std::ptrdiff_t) = nullptr;
 int (*compare)(Object, const char*) = nullptr;
 Object (*build)(const char*, ...) = nullptr;
+Object (*call_method)(Object, const char*, const char*, ...) = nullptr;
+long (*number_of)(Object) = nullptr;
+void (*release)(Object) = nullptr;
 
-Object on_collection(Object /*self*/, Object arguments) {
+/// The first number of the tuple that one of gc's functions gives; or -1, with an exception set.
+long first_of(Object module, const char* function) {
+  Object numbers = call_method(module, function, nullptr);
+  Object first = numbers != nullptr ? item_of(numbers, 0) : nullptr;
+  const long number = first != nullptr ? number_of(first) : -1;
+  release(numbers);
+  return number;
+}
+
+// Nothing waits for a collection that the program asks for. One that Python starts has a count at its threshold.
+Object on_collection(Object module, Object arguments) {
   Object phase = item_of(arguments, 0);
   if (phase == nullptr) return nullptr;
-  under_way = compare(phase, "start") == 0 ? ++collections : 0;
+  under_way = 0;
+  if (compare(phase, "start") == 0) {
+    const long count = first_of(module, "get_count");
+    const long threshold = count >= 0 ? first_of(module, "get_threshold") : -1;
+    if (threshold < 0) return nullptr;
+    if (threshold > 0 && count >= threshold - threshold / 16) under_way = ++collections;
+  }
   return build("");
 }
 
@@ -38,19 +57,22 @@ int add_callback(void* /*argument*/) {
   item_of = api<Object(Object, std::ptrdiff_t)>("PyTuple_GetItem");
   compare = api<int(Object, const char*)>("PyUnicode_CompareWithASCIIString");
   build = api<Object(const char*, ...)>("Py_BuildValue");
+  call_method = api<Object(Object, const char*, const char*, ...)>("PyObject_CallMethod");
+  number_of = api<long(Object)>("PyLong_AsLong");
+  release = api<void(Object)>("Py_DecRef");
   const auto modules = api<Object()>("PyImport_GetModuleDict");
   const auto entry_of = api<Object(Object, const char*)>("PyDict_GetItemString");
   const auto attribute_of = api<Object(Object, const char*)>("PyObject_GetAttrString");
   const auto make_function = api<Object(Method*, Object, Object)>("PyCFunction_NewEx");
   const auto append = api<int(Object, Object)>("PyList_Append");
   const auto clear_error = api<void()>("PyErr_Clear");
-  if (!item_of || !compare || !build || !modules || !entry_of || !attribute_of || !make_function || !append ||
-      !clear_error)
+  if (!item_of || !compare || !build || !call_method || !number_of || !release || !modules || !entry_of ||
+      !attribute_of || !make_function || !append || !clear_error)
     return 0;
   Object module = entry_of(modules(), "gc");
   if (module == nullptr) return 0;
   Object callbacks = attribute_of(module, "callbacks");
-  Object function = callbacks != nullptr ? make_function(&method, nullptr, nullptr) : nullptr;
+  Object function = callbacks != nullptr ? make_function(&method, module, nullptr) : nullptr;
   if (function == nullptr || append(callbacks, function) != 0) clear_error();
   return 0;
 }

@@ -35,6 +35,25 @@ TEST_CASE("the peak is one moment of all kinds together, and its holders add up"
   CHECK(sizes == std::vector{600 * MiB, 512 * MiB, KiB});
 }
 
+TEST_CASE("memory that proves to be a pool's own neither hides an earlier peak nor stands in for one", "[history]") {
+  for (const std::string arena : {"1G", "8G"}) {
+    const Json report =
+        succeed(steps("work mark=all malloc=6G free malloc=" + arena + " pool=tiles tell=512M")).report();
+    CHECK(held_in(report.at("devices/0/peak"), "cudaMalloc") == 6 * GiB);
+    CHECK(report.number("phases/0/peak_bytes") == 6 * GiB + 523 * MiB);
+  }
+  const Json later = succeed(steps("malloc=1G free malloc=8G pool=tiles tell=2G untell tell=1M")).report();
+  CHECK(held_in(later.at("devices/0/peak"), "block") == 2 * GiB);
+}
+
+TEST_CASE("without stacks, a tensor still counts once", "[history]") {
+  if (lacks_python()) return;
+  const Run run = run_python("from stand_in import *\nTensor(3000)\nkept = Tensor(2000)", {{"CORRAL_STACKS", "off"}});
+  CHECK(held_in(run.report().at("devices/0/peak"), "tensor") == 3000 * MiB);
+  CHECK(run.report().only("devices/0/peak/largest_blocks", "kind", "tensor").number("bytes") == 3000 * MiB);
+  CHECK(run.report().list("devices/0/peak/largest_blocks").size() == 1);
+}
+
 TEST_CASE("the history has every kind of memory, and each phase has its own peak", "[history][gpu]") {
   if (skipped_without_gpu()) return;
   const Json report = succeed(steps("work mark=load malloc=100M pinned=8M mark=train malloc-async=256M sleep-ms=30 "
@@ -112,6 +131,10 @@ TEST_CASE("a spike has both figures; and neither a probe nor a second try from s
   if (lacks_python()) return;
   const Run spike = run_job("kept = Tensor(8000)\nfor mib in [100] * 10 + [9000]: Tensor(mib)");
   CHECK(spike.times_said("have jumped to 8.8 GiB, from at most 100 MiB") == 1);
+  for (const std::string usual : {"kept = [Tensor(mib) for mib in [10] * 10 + [4000] * 4]",
+                                  "for mib in [100] * 10 + [5000] * 10: kept = None; kept = Tensor(mib)\n"
+                                  "more = Tensor(9000), Tensor(4000)"})
+    CHECK(run_job(usual).report().text("devices/0/out_of_memory/0/cause") == "live-data");
   const Run again = run_job(R"(model = Model(8)
 for mib in 900, 700:
     try: model.forward(mib)
@@ -132,7 +155,7 @@ for job in range(3000):
   const Json finding = run.report().only("findings", "kind", "garbage");
   CHECK(finding.number("python_stack/1/line") == 3);
   CHECK(finding.number("bytes") >= 200 * MiB);
-  CHECK(run_job(job + "    if job % 2: gc.collect(1)").report().list("findings").empty());
+  CHECK(run_job(job + "    if job % 60 == 0: gc.collect(1)").report().list("findings").empty());
 }
 
 TEST_CASE("a buffer that is regrown is a leak, and a sequence's cache is none", "[history]") {

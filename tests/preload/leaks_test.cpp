@@ -75,12 +75,13 @@ TEST_CASE("a model that is kept, a cache that levels off, and results that are f
 }
 
 TEST_CASE("a leak is found though a last stage or a reset follows it", "[leaks]") {
-  for (const std::string ending : {"repeat=60 { work }", "reset"}) {
+  for (const std::string ending : {"repeat=30 { work }", "reset"}) {
     CHECK(leaks_in(succeed(steps("repeat=200 { malloc=1M work work } " + ending))).at(0).text("severity") == "warning");
   }
 }
 
 TEST_CASE("what may be a model that is being loaded is at most a note", "[leaks]") {
+  CHECK(succeed(steps("repeat=200 { malloc=1M work work } repeat=100 { work }")).err == nothing);
   CHECK(succeed(steps("repeat=64 { malloc=8M fill=0 } work")).err == nothing);
 }
 

@@ -138,6 +138,31 @@ TEST_CASE("What levels off, fills or is emptied is no leak, and a leak at random
   CHECK(wrong <= 6);  // Of 300. By chance, a short queue may have drifted up, or a leak have paused.
 }
 
+TEST_CASE("A leak is found though its pace has changed, its site has been emptied before, or much else passes there") {
+  for (int change = 100; change < 2000; change += 100) {
+    Line line;
+    line.repeat(
+        change, [&](int) { line.get(); }, 10);
+    line.repeat(
+        2200 - change, [&](int) { line.get(); }, 20);
+    CHECK(line.pace() == MiB);
+  }
+  Line emptied, busy, soaring;
+  emptied.repeat(2, [&](int) { emptied.pass(180); });
+  emptied.repeat(
+      240, [&](int) { emptied.get(); }, 3);
+  CHECK(emptied.pace() == MiB);
+
+  busy.repeat(
+      1000, [&](int) { busy.get(); }, 0);
+  busy.repeat(2000, [&](int round) { busy.get(), round % 5 != 0 ? busy.free_oldest() : void(); });
+  CHECK(busy.pace() == MiB);
+
+  soaring.get(KiB);
+  soaring.repeat(30, [&](int) { soaring.get(soaring.held.back() * 3 / 2), soaring.free_oldest(); });
+  CHECK(soaring.rise().has_value());
+}
+
 TEST_CASE("A floor stays small however long it rises") {
   Line line;
   line.repeat(
