@@ -12,6 +12,7 @@ void Floor::note(Step now) noexcept {
     const std::uint64_t rounds_before = rounds();
     lower_to(now.count, now.bytes);
     longest_fall = std::max(longest_fall, rounds_before - rounds());
+    if (rounds_before - rounds() >= longest_fall / 2) deep_trough = now;
     if (now.level() <= trough.level()) rises_ = 0;
     ++falls_;
     trough = now;

@@ -41,7 +41,8 @@ class Floor {
   /// Whether it has long gone up and down, and got nowhere. It is then enough to note the least of many levels.
   bool is_restless() const { return falls_ > 1024; }
 
-  Step trough;                     ///< Where the latest fall ended. What lies above may be one pass through a model.
+  Step trough;       ///< Where the latest fall ended.
+  Step deep_trough;  ///< The same of those near the longest. What lies above may be one pass through a model.
   std::uint64_t longest_fall = 0;  ///< In rounds.
 
  private:

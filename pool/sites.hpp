@@ -67,6 +67,7 @@ struct Site {
   Bytes bytes = 0;  ///< As they were asked for.
   Taken taken;
   std::uint64_t made = 0;
+  std::uint64_t latest = 0;  ///< The progress at its latest allocation.
   std::uint64_t most_count = 0;
   Bytes largest = 0;             ///< Of its requests.
   std::uint64_t floor = 0;       ///< The level of its past's.
@@ -128,6 +129,7 @@ class Sites {
     if (event.size > site.largest) note_largest(site, event.size);
     site.thread = event.tag.thread;
     ++site.made;
+    site.latest = course->progress.now();
     ++group.count;
     ++site.count > site.most_count ? void(site.most_count = site.count) : course->progress.advance();
     rise(site, group, event.size, taken);

@@ -101,11 +101,12 @@ std::optional<Rise> rise_in(Steps steps, std::uint64_t progress, std::uint64_t m
     Rise rise{stretch.front(), stretch.back()};
     if (rise.rounds() < pool::Floor::fewest_rounds || rise.work() == 0) break;
     const std::uint64_t now = std::max(progress, rise.last.progress);
-    if (!is_long(rise, now) || has_ended(stretch, rise, now, made) || !is_even(stretch) ||
-        has_slowed(steps, stretch, rise) || may_be_drift(stretch, rise))
-      continue;
+    if (!is_long(rise, now) || has_ended(stretch, rise, now, made) || may_be_drift(stretch, rise)) continue;
     const double halfway = real(rise.first.progress) + real(rise.work()) / 2;
     rise.is_regrown = rise.last.count > 0 && real(rise.last.count) < figure_at(stretch, halfway, &Step::count) + 1;
+    const bool doubles_as_it_fills =
+        rise.last.count == rise.first.count && is_straight(stretch) && rise.last.bytes / 16 > rise.first.bytes;
+    if (!doubles_as_it_fills && (!is_even(stretch) || has_slowed(steps, stretch, rise))) continue;
     rise.has_paused = now - rise.last.progress > std::max(2 * longest_gap_in(stretch), rise.work() / 10);
     if (is_straight(stretch)) return rise;
     if (!longest) longest = rise;
@@ -117,13 +118,18 @@ std::optional<Rise> rise_in(Steps steps, std::uint64_t progress, std::uint64_t m
 
 // A site that has risen as often before, and come down again, is making one more pass. What it leaks lies below that.
 std::optional<Rise> rise_of(const pool::Floor& floor, std::uint64_t progress, std::uint64_t made) {
-  const std::optional<Rise> rise = rise_in(floor.steps(), progress, made);
-  if (rise && rise->rounds() > floor.longest_fall + floor.longest_fall / 8) return rise;
-  pool::Floor settled = floor;
-  settled.lower_to(floor.trough.count, floor.trough.bytes);
+  const auto is_no_pass = [&](const std::optional<Rise>& rise) {
+    return rise && rise->rounds() > floor.longest_fall + floor.longest_fall / 8;
+  };
   // A pass shows what it has left only when the next begins, so the wait for that counts half.
-  return rise_in(settled.steps(), std::midpoint(floor.trough.progress, progress),
-                 std::midpoint(floor.trough.made, made));
+  const auto below = [&](const Step& trough) {
+    pool::Floor settled = floor;
+    settled.lower_to(trough.count, trough.bytes);
+    return rise_in(settled.steps(), std::midpoint(trough.progress, progress), std::midpoint(trough.made, made));
+  };
+  if (const std::optional<Rise> rise = rise_in(floor.steps(), progress, made); is_no_pass(rise)) return rise;
+  if (const std::optional<Rise> rise = below(floor.trough); is_no_pass(rise)) return rise;
+  return below(floor.deep_trough);
 }
 
 }  // namespace corral::report

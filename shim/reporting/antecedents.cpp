@@ -23,7 +23,8 @@ struct Sum {
 
 }  // namespace
 
-Antecedents::Antecedents(Device& device, std::span<const report::StackId> askers) {
+Antecedents::Antecedents(Device& device, std::span<const report::StackId> askers)
+    : askers_(askers.begin(), askers.end()) {
   const Bytes least = device.total_bytes / 4096;
   for (const Kind kind : {Kind::device, Kind::inner, Kind::stream_ordered, Kind::physical, Kind::array}) {
     const pool::Account& account = device.account(kind);
@@ -61,26 +62,32 @@ void Antecedents::blame(report::Background& background, Bytes size, const Antece
   if (earlier != nullptr) background.failed_attempt = left_by(*earlier, survey);
 }
 
-// What a site held then, and has freed none of, is an attempt's if its line has run again since: a model's weights are
-// made once. An attempt has several lines, and a program that fills the device on purpose has one.
+// An attempt began with the lines that have run again since: a model's weights are made once. What it left is what its
+// sites held then, where they have freed none of it. It has several, and a program that fills the device on purpose has
+// one.
 report::Blame Antecedents::left_by(const Antecedents& earlier, SiteSurvey& survey) const {
   std::set<std::string> run_again;
+  for (const report::StackId asker : askers_) run_again.insert(survey.place_of(asker).line);
   for (const auto& [key, entry] : entries_) {
     const auto before = earlier.entries_.find(key);
-    if (entry.is_asker || before == earlier.entries_.end() || entry.site.made > before->second.site.made)
+    if (before == earlier.entries_.end() || entry.site.made > before->second.site.made)
       run_again.insert(survey.place_of(entry.site.stack).line);
   }
-  Sum left;
-  std::set<report::StackId> stacks;
+  std::vector<const pool::Site*> held;
+  std::uint64_t began = SIZE_MAX;
+  const auto has_run_again = [&](const pool::Site& site) {
+    return run_again.contains(survey.place_of(site.stack).line);
+  };
   for (const auto& [key, before] : earlier.entries_) {
     const auto now = entries_.find(key);
-    if (now == entries_.end() || now->second.site.frees() != before.site.frees() || before.site.count == 0 ||
-        !run_again.contains(survey.place_of(key.second).line))
-      continue;
-    left.add(key.second, before.site.taken.bytes);
-    stacks.insert(key.second);
+    if (now == entries_.end() || now->second.site.frees() != before.site.frees() || before.site.count == 0) continue;
+    held.push_back(&before.site);
+    if (has_run_again(before.site)) began = std::min(began, before.site.latest);
   }
-  return stacks.size() > 1 ? left.blame(survey) : report::Blame{};
+  std::erase_if(held, [&](const pool::Site* site) { return site->latest <= began && !has_run_again(*site); });
+  Sum left;
+  for (const pool::Site* site : held) left.add(site->stack, site->taken.bytes);
+  return held.size() > 1 ? left.blame(survey) : report::Blame{};
 }
 
 }  // namespace corral

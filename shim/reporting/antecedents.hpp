@@ -22,6 +22,7 @@ class Antecedents {
   };
   report::Blame left_by(const Antecedents& earlier, SiteSurvey& survey) const;
 
+  std::vector<report::StackId> askers_;
   std::map<std::pair<Kind, report::StackId>, Entry> entries_;  // The largest, and the asker.
 };
 

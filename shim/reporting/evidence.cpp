@@ -8,7 +8,7 @@ namespace corral {
 
 Evidence::Evidence(const Records& with, const LeakSurvey& leaks, Device& on, const report::Culprit& culprit,
                    Library asker, Bytes size, std::span<const report::StackId> stacks)
-    : device(on) {
+    : device(on), stack_(culprit.stack) {
   report::Device heaps;
   for (const Context& context : with.contexts.live()) {
     if (&context.device == &device) ContextHeaps::of(context).device().describe(heaps);
@@ -73,8 +73,8 @@ void Evidence::measure_device(const Records& with) {
 
 bool Evidence::covers(Device& on, const report::Culprit& culprit, Library asker, Bytes size) const {
   const auto level = [](const report::Ledger& ledger) { return report::sum_by_group(ledger, report::Moment::end); };
-  return &on == &device && culprit.call == event_.call && row_of(asker).name == event_.library &&
-         culprit.time - event_.time < std::chrono::seconds(1) &&
+  return &on == &device && culprit.stack == stack_ && culprit.call == event_.call &&
+         row_of(asker).name == event_.library && culprit.time - event_.time < std::chrono::seconds(1) &&
          (size > device.total_bytes) == (event_.requested > device.total_bytes) &&
          level(device.meter.read(false)) == level(event_.ledger);
 }

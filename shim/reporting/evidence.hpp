@@ -27,6 +27,7 @@ class Evidence {
  private:
   void measure_device(const Records& with);
 
+  const report::StackId stack_;
   report::OutOfMemory event_;
   report::Background background_;
   std::optional<Antecedents> antecedents_;

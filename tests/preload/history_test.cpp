@@ -95,6 +95,7 @@ TEST_CASE("each way of running out has its own cause, and none once it is mended
   const std::map<std::string, std::string> jobs{{"spike", R"(model = Model(4)
 for step in range(30): model.forward(8 + step % 5 if mended or step != 20 else 1200))"},
                                                 {"failed-attempt", R"(def step(mib):
+    batch = Tensor(3 * mib)
     return model.forward(mib)
 model = Model(8)
 try:
@@ -131,6 +132,13 @@ TEST_CASE("a spike has both figures; and neither a probe nor a second try from s
   if (lacks_python()) return;
   const Run spike = run_job("kept = Tensor(8000)\nfor mib in [100] * 10 + [9000]: Tensor(mib)");
   CHECK(spike.times_said("have jumped to 8.8 GiB, from at most 100 MiB") == 1);
+  const Run at_once = run_job(R"(def step(mib):
+    batch = Tensor(mib)
+    return model.forward(mib)
+model = Model(8)
+try: step(1500)
+except MemoryError: step(1400))");
+  CHECK(at_once.report().list("devices/0/out_of_memory").back().text("cause") == "failed-attempt");
   for (const std::string usual : {"kept = [Tensor(mib) for mib in [10] * 10 + [4000] * 4]",
                                   "for mib in [100] * 10 + [5000] * 10: kept = None; kept = Tensor(mib)\n"
                                   "more = Tensor(9000), Tensor(4000)"})

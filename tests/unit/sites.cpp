@@ -105,6 +105,15 @@ TEST_CASE("A pass through a deep model is no leak once one has ended, and a leak
   }
 }
 
+TEST_CASE("Nor is a pass a leak where each layer has temporaries from the same site") {
+  Line line;
+  for (const bool ends : {true, false}) {
+    line.repeat(16, [&](int) { line.get(), line.get(), line.get(), line.free_latest(), line.free_latest(); });
+    while (ends && !line.held.empty()) line.free_latest();
+  }
+  CHECK(!line.rise());
+}
+
 TEST_CASE("What levels off, fills or is emptied is no leak, and a leak at random moments or of random sizes is one") {
   int wrong = 0;
   for (unsigned seed = 0; seed < 100; ++seed) {
@@ -161,6 +170,13 @@ TEST_CASE("A leak is found though its pace has changed, its site has been emptie
   soaring.get(KiB);
   soaring.repeat(30, [&](int) { soaring.get(soaring.held.back() * 3 / 2), soaring.free_oldest(); });
   CHECK(soaring.rise().has_value());
+
+  Line vector;
+  vector.get(1);
+  vector.repeat(50'000, [&](Bytes length) {
+    if (length > vector.held.back()) vector.get(2 * length), vector.free_oldest();
+  });
+  CHECK(vector.rise().has_value());
 }
 
 TEST_CASE("A floor stays small however long it rises") {
