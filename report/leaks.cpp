@@ -88,7 +88,9 @@ std::string deed_of(const Suspect& suspect, const Finding& finding, bool was_fre
   if (suspect.is_cache) return fmt::format("{}'s own pool has reached {}", suspect.library, size);
   if (suspect.resource.special == Resource::Special::unexplained)
     return fmt::format("the memory that no watched call explains has reached {}", size);
-  if (finding.count == 0) return fmt::format("the driver has taken {} for code that is loaded at one place", size);
+  if (finding.count == 0)
+    return fmt::format("the driver has taken {} for {} at one place", size,
+                       entry_kind_named(suspect.resource.key).label);
   if (suspect.rise.is_regrown) {
     return fmt::format("{} keeps replacing {} with larger, and has reached {}", thread,
                        counted(finding.count, suspect.resource.noun), size);

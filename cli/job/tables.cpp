@@ -50,7 +50,7 @@ Table memory_table(const Job& job) {
 }
 
 Table gpu_table(const Job& job) {
-  Table table{{"GPU", "PCI id", "Name", ">Size", ">Sum of peaks", "Held by"}};
+  Table table{{"GPU", "PCI id", "Name", ">Size", ">Sum of highs", "Held by"}};
   for (const auto& [key, gpu] : job.gpus) {
     table.rows.push_back({gpu_label(key), gpu.device->pci_id, gpu.device->name,
                           report::format_bytes(gpu.device->total_bytes), report::format_bytes(gpu.peak_total),

@@ -149,7 +149,7 @@ Pane gpu_pane(const JobWatch& watch) {
 }
 
 Pane process_pane(const JobWatch& watch, const std::vector<ProcessRow>& process_rows) {
-  Table table{{"Process", ">Pid", "State", ">Age", ">GPU", ">Now", ">Peak", "Finding", "Phase"}};
+  Table table{{"Process", ">Pid", "State", ">Age", ">GPU", ">Now", ">Highest", "Finding", "Phase"}};
   std::vector<Tone> tones;
   for (const ProcessRow& process : process_rows) {
     const ReportFile& report = *process.report;

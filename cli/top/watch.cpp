@@ -38,7 +38,7 @@ void JobWatch::read_states() {
   for (const ReportFile& report : files_.reports) {
     const auto [entry, is_new] = present.try_emplace(key_of(report));
     if (!is_new) continue;
-    if (auto known = processes_.extract(entry->first)) entry->second = std::move(known.mapped());
+    if (auto known = processes_.extract(entry->first)) entry->second = known.mapped();
     follow(report, entry->second);
   }
   processes_ = std::move(present);

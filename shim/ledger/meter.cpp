@@ -223,7 +223,8 @@ void Meter::charge_site(Kind kind, report::StackId stack, std::int64_t growth) {
   const std::lock_guard lock(account.lock);
   if (growth > 0) account.sites.make_room(stack);
   if (growth != 0) account.sites.charge(stack, growth);
-  if (kind != Kind::unexplained) in_use_.back() = charged_ += growth;
+  in_use_.back() += growth;
+  charged_ += kind != Kind::unexplained ? growth : 0;
 }
 
 void Meter::set_unexplained(std::int64_t bytes) {
@@ -362,7 +363,6 @@ report::History Meter::history() {
 }
 
 report::Holdings Meter::holdings(report::Moment moment) {
-  note_use();
   const std::lock_guard lock(lock_);
   const bool at_peak = moment == report::Moment::peak;
   if (at_peak && former_.in_use > peak_.in_use) return former_.holdings;
@@ -378,7 +378,7 @@ bool Meter::has_former_peak() const {
 
 report::Ledger Meter::read(bool afresh) {
   const std::optional<Reading> reading = afresh ? take_reading() : std::nullopt;
-  const std::lock_guard lock(lock_);
+  std::unique_lock lock(lock_);
   if (reading && watches_ == 0) settle(*reading, std::exchange(suspect_, std::nullopt));
   known();
   note_most_of_each();
@@ -403,6 +403,8 @@ report::Ledger Meter::read(bool afresh) {
                               highest_.levels.at(kind, library).bytes, most, amount.count});
   });
   report::sort_entries(ledger);
+  lock.unlock();
+  note_use();
   return ledger;
 }
 

@@ -122,7 +122,7 @@ class Meter {
     bool alone;
   };
 
-  /// The kinds on the device that have sizes; and one place for all that the driver takes for itself.
+  /// The kinds on the device that have sizes; and one place for the driver's own, with the unexplained.
   static constexpr std::array sized_kinds{Kind::device,   Kind::inner, Kind::stream_ordered,
                                           Kind::physical, Kind::array, Kind::graph_memory};
 

@@ -46,6 +46,17 @@ def transformer() -> Step:
     return train(model, lambda: model(torch.randn(16, lengths.randint(64, 768), 768, device="cuda")).square().mean())
 
 
+def generate() -> Step:
+    """One sequence at a time, so that the host is the bottleneck, under deep stacks."""
+    import torch
+    import transformers
+
+    config = transformers.LlamaConfig(hidden_size=1024, intermediate_size=2048, num_hidden_layers=8, pad_token_id=0)
+    model = transformers.LlamaForCausalLM(config).cuda().eval()
+    prompt = torch.randint(1, 8000, (1, 32), device="cuda")
+    return lambda: model.generate(prompt, attention_mask=torch.ones_like(prompt), min_new_tokens=8, max_new_tokens=8)
+
+
 def stencil() -> Step:
     import cupy
 
@@ -78,7 +89,8 @@ def main() -> None:
     if "uncached" in sys.argv:
         os.environ["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
     name, make_step = {"resnet": ("ResNet-50 step", resnet), "transformer": ("Transformer step", transformer),
-                       "stencil": ("CuPy stencil step", stencil)}[sys.argv[1]]
+                       "stencil": ("CuPy stencil step", stencil),
+                       "generate": ("generate(), 8 tokens", generate)}[sys.argv[1]]
     step = make_step()
     for _ in range(4):
         step()

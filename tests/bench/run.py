@@ -174,6 +174,7 @@ class Benchmark:
         for job, turns in (("resnet", 30), ("stencil", 60), ("transformer", 16)):
             self.measure(samples, both_modes(self.job(job, turns, "uncached")) +
                          both(OWN_UNDER_CORRAL, self.job(job, turns), self.sync))
+        self.measure(samples, both(OWN_UNDER_CORRAL, self.job("generate", 40), self.sync))
         print_times("Against another build", samples)
         print_ratios(samples, pairs)
 

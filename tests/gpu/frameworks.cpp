@@ -48,6 +48,7 @@ const gpu::Observed& ledger_job(const char* name) {
     for (const char* mode : allocator_modes)
       start(mode, {{"python3", file, "tensors"}, {{"PYTORCH_CUDA_ALLOC_CONF", mode}}});
     start("graph_nodes", {{"python3", file, "graph_nodes"}});
+    start("peak_by_line", {{"python3", file, "peak_by_line"}});
     start("over_fraction", {{"python3", file, "over_fraction"}});
     start("leaking", {{"python3", example, "--steps", "40", "--keep-outputs"}});
     return started;
@@ -204,6 +205,28 @@ TEST_CASE("The ledger's tensors are PyTorch's own figure, with each of its alloc
     INFO(mode << observed.outcome.err);
     CHECK(check_ledger(observed, "tensor") == std::stol(observed.outcome.out));
   }
+}
+
+TEST_CASE("The largest lines at the peak have what PyTorch's own memory history gives them") {
+  if (!can_run("torch")) return;
+  const gpu::Observed& observed = ledger_job("peak_by_line");
+  INFO(observed.outcome.err);
+  std::map<long, std::string> line_of;
+  for (const auto& stack : observed.report.at("stacks")) {
+    if (const auto& frames = stack.at("python_frames"); !frames.empty())
+      line_of[stack.at("id")] = frames[0].at("file").get<std::string>() + ':' + frames[0].at("line").dump();
+  }
+  std::map<std::string, long> held;
+  for (const auto& holder : observed.report.at("devices").at(0).at("peak").at("holders"))
+    held[line_of[holder.at("stack")]] += holder.at("kind") == "tensor" ? holder.at("bytes").get<long>() : 0;
+
+  std::istringstream printed(observed.outcome.out);
+  int lines = 0;
+  for (std::pair<long, std::string> own; printed >> own.first >> own.second; ++lines) {
+    INFO(own.second << ": " << held[own.second] << " against " << own.first);
+    CHECK(std::abs(held[own.second] - own.first) <= own.first / 50);
+  }
+  CHECK(lines == 10);
 }
 
 TEST_CASE("A list of tensors is named by the line that made them") {

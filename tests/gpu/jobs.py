@@ -281,6 +281,33 @@ def tensors():
     os._exit(0)
 
 
+def peak_by_line():
+    """Prints the ten lines with the most at the peak of PyTorch's own memory history, each after its bytes."""
+    import collections
+
+    import torch
+
+    torch.cuda.memory._record_memory_history(stacks="python", max_entries=1 << 20)
+    layer = torch.nn.TransformerEncoderLayer(1024, 16, batch_first=True)
+    model = torch.nn.TransformerEncoder(layer, 8).cuda()
+    step = stepper(model, torch.optim.AdamW(model.parameters()))
+    for _ in range(3):
+        step(torch.randn(32, 512, 1024, device="cuda"))
+
+    live, lines, peak = {}, collections.Counter(), collections.Counter()
+    for event in torch.cuda.memory._snapshot()["device_traces"][0]:
+        if event["action"] == "alloc":
+            frame = next(iter(event["frames"]), None)
+            live[event["addr"]] = frame and f"{frame['filename']}:{frame['line']}"
+            lines[live[event["addr"]]] += event["size"]
+            peak = max(peak, lines.copy(), key=collections.Counter.total)
+        elif event["action"] == "free_requested":
+            lines[live.pop(event["addr"])] -= event["size"]
+    del peak[None]
+    for line, size in peak.most_common(10):
+        print(size, line)
+
+
 def over_fraction():
     torch = seeded_torch()
     torch.cuda.set_per_process_memory_fraction(0.01)

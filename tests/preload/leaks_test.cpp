@@ -65,6 +65,21 @@ TEST_CASE("a registration that makes the next one fail is named", "[leaks][gpu]"
   CHECK(succeed(preloaded({scenarios(), "leak/registered-again", "mended"})).report().list("findings").empty());
 }
 
+TEST_CASE("growth that no call explains is a leak, and has its line where a handle may be another kernel's",
+          "[leaks]") {
+  const Run unseen = succeed(preloaded({scenarios(), "leak/creep"}));
+  INFO(unseen.description);
+  REQUIRE(leaks_in(unseen).size() == 1);
+  CHECK(leaks_in(unseen)[0].text("trend/resource") == "unexplained");
+  CHECK(unseen.report().only("devices/0/peak/holders", "kind", "unexplained").number("bytes") >= 200 * MiB);
+
+  const Run reloaded = succeed(preloaded({scenarios(), "leak/creep", "reloaded"}));
+  INFO(reloaded.description);
+  CHECK(reloaded.report().number("devices/0/ledger/unexplained_bytes") == 0);
+  REQUIRE(leaks_in(reloaded).size() == 1);
+  CHECK(Text{functions_in(leaks_in(reloaded)[0].list("stack"))} == Containing{"creep"});
+}
+
 TEST_CASE("a model that is kept, a cache that levels off, and results that are freed are no leak", "[leaks]") {
   for (const std::string name : {"kept-model", "loaded-and-unused", "cache-that-levels-off", "freed-in-the-end",
                                  "saved-in-the-end", "ring-that-fills", "staged-model"}) {

@@ -6,11 +6,14 @@
 #include <unistd.h>
 
 #include <array>
+#include <cstdlib>
 #include <map>
 #include <random>
 #include <vector>
 
+#include "shim/corral.h"
 #include "tests/programs/parity/observe.hpp"
+#include "tests/sim/kernel.hpp"
 
 namespace scenario::ledger::leaks {
 
@@ -161,6 +164,23 @@ void receive() {
   if (!sends) wait(nullptr);
 }
 
+/// Only on the simulator: the driver takes more at each launch of one handle, with other code unloaded between or not.
+void creep() {
+  static sim::KernelEffect effect{.stack_size = 1024};
+  void* arguments[] = {&effect};
+  effect.stack_size += 16;
+  if (argument(0) == "reloaded") {
+    CUmodule module = nullptr;
+    must(cuModuleLoadData(&module, "no code"));
+    must(cuModuleUnload(module));
+  }
+  must(cuLaunchKernel(reinterpret_cast<CUfunction>(&effect), 1, 1, 1, 1, 1, 1, sim::effect_follows, nullptr, arguments,
+                      nullptr));
+  char* report = nullptr;
+  corral_read_report(&report);
+  std::free(report);
+}
+
 void lose_in_callback(void* block) { show("free", cudaFreeHost(block)); }
 
 void free_when_done() {
@@ -242,6 +262,7 @@ const Registration scenarios[] = {
     {"leak/surface", job<lose_object<false>>},
     {"leak/pool", job<lose_pool>},
     {"leak/imported", receive},
+    {"leak/creep", job<creep, 40>},
     {"leak/in_callback", free_when_done},
     {"no-leak/kept-model", kept_model},
     {"no-leak/loaded-and-unused", loaded_and_unused},
