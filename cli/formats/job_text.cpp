@@ -83,9 +83,9 @@ std::string moment_text(const Job& job, const report::Report& report, const repo
 const report::OutOfMemory* failure_of(const Cause& cause) {
   const report::Finding& finding = *cause.example;
   for (const report::Device& device : cause.processes.front()->devices) {
+    if (finding.kind != report::kind::out_of_memory || device.ordinal != finding.device) continue;
     for (const report::OutOfMemory& event : device.out_of_memory) {
-      if (event.recovered != true && event.tid == finding.culprit.tid && event.message == finding.message)
-        return &event;
+      if (event.recovered == false && event.tid == finding.culprit.tid) return &event;
     }
   }
   return nullptr;

@@ -177,7 +177,8 @@ std::string device_section(const report::Report& report, const report::Device& d
   }
   return html +
          side_by_side(
-             card("Memory over time" + keys({{"live", "in use"}, {"reserved", "held in all"}}),
+             card("Memory over time" + keys({{"live", device.peak.estimated ? "requested of cudaMalloc" : "in use"},
+                                             {"reserved", device.peak.estimated ? "reserved" : "held in all"}}),
                   history_chart(report, device)) +
              card("Chunks at the end, to scale" +
                       keys({{"live", "live"}, {"free", "free"}, {"pending", "pending"}, {"withheld", "withheld"}}),

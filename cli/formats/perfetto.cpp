@@ -72,7 +72,7 @@ void add_series(const report::Device& device, const std::string& name, const rep
 }
 
 void add_memory(const report::Report& report, const report::Device& device, EventList& events) {
-  add_series(device, "total", device.history.total, events);
+  if (!device.peak.estimated) add_series(device, "total", device.history.total, events);
   for (const report::History::Series& row : device.history.rows)
     add_series(device, fmt::format("{}, {}", report::entry_kind_named(row.kind).label, row.library), row, events);
   for (std::size_t number = 0; const report::History::Series& site : device.history.sites) {

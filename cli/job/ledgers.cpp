@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/typed_text.hpp"
 #include "cli/job/sentences.hpp"
@@ -111,6 +112,14 @@ std::vector<std::string> ledger_notes(const DeviceLedger& one) {
     notes.push_back(fmt::format("The peak is when the most was in use. At another time the process held {}: {}.",
                                 format_bytes(highest.peak_total_bytes), describe_groups(highest, Moment::peak)));
   }
+  std::set<std::string> kinds_with_lines;
+  for (const report::Holdings::Holder& holder : one.device->peak.holders) {
+    if (holder.stack != 0 && report::entry_kind_named(holder.kind).group <= report::Group::allocations)
+      kinds_with_lines.insert(holder.kind);
+  }
+  if (one.device->peak.estimated && kinds_with_lines.size() > 1)
+    notes.emplace_back(
+        "This report has each kind's lines at that kind's own peak, so they may be of different moments.");
   for (const std::string& framework : ledger.unseen) {
     notes.push_back(fmt::format("corral does not see inside {}'s own pool: how much of it is in use, or by which line.",
                                 framework));

@@ -78,7 +78,7 @@ void ReportThread::run() {
         dump_chunks(with_, "on a signal");
       }
       failures_.settle();
-      history_due = reporter_.keep_history();
+      if (!with_.contexts.exiting) history_due = reporter_.keep_history();
       with_.trace.flush();
       reporter_.refresh();
     });

@@ -111,8 +111,8 @@ report::StackId SiteFinder::inside(Library pool) {
   const bool is_native = line == 0 && name == nullptr;
   const Key key{nullptr, static_cast<std::size_t>(pool), is_native ? here(Purpose::other) : line};
   if (is_native && key.found == 0) return StackTable::blank_for(pool);
-  if (const auto known = python_stacks_.find(key); known != python_stacks_.end()) return known->second;
   make_room();
+  if (const auto known = python_stacks_.find(key); known != python_stacks_.end()) return known->second;
   const RawStack stack =
       is_native ? capture_native_stack(deepest_stack, nullptr) : RawStack{.python = python::stack(depth)};
   const report::StackId id =

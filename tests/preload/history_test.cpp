@@ -193,6 +193,18 @@ for step in range(150): losses.append(loss_of()))");
   CHECK(Text{leak.text("message")} == Containing{"from 2 lines of one function"});
 }
 
+TEST_CASE("a line that was given up while it held nothing is named when it leaks", "[history]") {
+  if (lacks_python()) return;
+  const Run run = run_job(R"(def serve(): return Tensor(1)
+Tensor(900)
+for requests, cells in (1, 17000), (150, 0):
+    kept = [(use_scratch(), serve()) for request in range(requests)]
+    if cells: del kept
+    for cell in range(cells): exec(compile('Tensor(2)', f'cell{cell}.py', 'exec')))");
+  INFO(run.description);
+  CHECK(run.report().only("findings", "kind", "steady-growth").text("python_stack/1/function") == "serve");
+}
+
 TEST_CASE("a framework's own thread on the process's one GPU gets no note", "[history]") {
   CHECK(findings_in(succeed(steps("set=0 work thread=pt_autograd_0 { get work }")).report()) == none);
   CHECK(findings_in(succeed(steps("set=0 work thread=loader { get work }")).report()) ==
