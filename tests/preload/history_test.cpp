@@ -197,7 +197,7 @@ TEST_CASE("a line that was given up while it held nothing is named when it leaks
   if (lacks_python()) return;
   const Run run = run_job(R"(def serve(): return Tensor(1)
 Tensor(900)
-for requests, cells in (1, 17000), (150, 0):
+for requests, cells in (1, 17000), (250, 0):
     kept = [(use_scratch(), serve()) for request in range(requests)]
     if cells: del kept
     for cell in range(cells): exec(compile('Tensor(2)', f'cell{cell}.py', 'exec')))");
