@@ -1,5 +1,9 @@
 #include "host/memory.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/no_cancel.hpp"
 #include "base/typed_text.hpp"
 #include "host/files.hpp"
 
@@ -117,6 +121,17 @@ std::optional<std::uint64_t> stat_field(int pid, std::size_t number) {
   const std::string stat = text_of("/proc/" + std::to_string(pid) + "/stat");
   const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
   return number - 2 < fields.size() ? parse_integer<std::uint64_t>(fields[number - 2]) : std::nullopt;
+}
+
+// The kernel refuses to write from a bad address. Unlike process_vm_readv, no sandbox forbids this.
+bool read_if_mapped(const void* address, std::span<std::byte> into) {
+  const NoCancel no_cancel;
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) return false;
+  const auto size = static_cast<ssize_t>(into.size());
+  const bool is_read = write(ends[1], address, into.size()) == size && read(ends[0], into.data(), into.size()) == size;
+  for (const int end : ends) close(end);
+  return is_read;
 }
 
 }  // namespace corral::host

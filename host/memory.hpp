@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 
 #include "base/units.hpp"
@@ -35,5 +36,8 @@ std::optional<std::uint64_t> keyed_number(std::string_view text, std::string_vie
 
 /// Field `number` of /proc/PID/stat, counted from 1 as in proc(5). Requires a numeric field after the name.
 std::optional<std::uint64_t> stat_field(int pid, std::size_t number);
+
+/// Copies from an address of this process that may not be readable. Returns whether it was.
+bool read_if_mapped(const void* address, std::span<std::byte> into);
 
 }  // namespace corral::host

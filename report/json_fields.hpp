@@ -192,6 +192,7 @@ void fields(auto& visit, Ledger& ledger) {
 void fields(auto& visit, Holdings::Holder& holder) {
   visit("kind", holder.kind);
   visit("library", holder.library);
+  visit("role", holder.role);
   visit("stack", holder.stack);
   visit("count", holder.count);
   visit("bytes", holder.bytes);
@@ -201,6 +202,7 @@ void fields(auto& visit, Holdings& holdings) {
   visit("time", holdings.time);
   visit("total_bytes", holdings.total_bytes);
   visit("estimated", holdings.estimated);
+  visit("releasable", holdings.releasable);
   visit("holders", holdings.holders);
   visit("largest_blocks", holdings.largest_blocks);
 }
@@ -208,6 +210,7 @@ void fields(auto& visit, Holdings& holdings) {
 void fields(auto& visit, History::Series& series) {
   visit("kind", series.kind);
   visit("library", series.library);
+  visit("role", series.role);
   visit("stack", series.stack);
   visit("first", series.first);
   visit("least", series.least);
@@ -219,6 +222,21 @@ void fields(auto& visit, History& history) {
   visit("total", history.total);
   visit("rows", history.rows);
   visit("sites", history.sites);
+  visit("roles", history.roles);
+}
+
+void fields(auto& visit, Highs& highs) {
+  visit("forward", highs.forward);
+  visit("backward", highs.backward);
+  visit("optimizer", highs.optimizer);
+  visit("without_batch", highs.without_batch);
+  visit("batch", highs.batch);
+  visit("beside_batch", highs.beside_batch);
+  visit("gradients_in_forward", highs.gradients_in_forward);
+  visit("one_graph", highs.one_graph);
+  visit("unused_activations", highs.unused_activations);
+  visit("backward_passes", highs.backward_passes);
+  visit("optimizer_steps", highs.optimizer_steps);
 }
 
 void fields(auto& visit, Site& site) {
@@ -322,6 +340,7 @@ void fields(auto& visit, Device& device) {
   visit("ledger", device.ledger);
   visit("peak", device.peak);
   visit("end", device.end);
+  visit("highs", device.highs);
   visit("sites", device.sites);
   visit("contexts", device.contexts);
   visit("health", device.health);

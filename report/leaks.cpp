@@ -36,8 +36,8 @@ Trend trend_of(const Suspect& suspect, std::uint64_t count, const Circumstances&
   // A floor has neither the growth that led to its first step, nor the latest.
   std::uint64_t rounds = rise.rounds() + 2;
   if (!rise.is_regrown && count > 0) rounds = std::min(rounds, count);
-  Trend trend{std::string(suspect.resource.key), rounds,
-              static_cast<Bytes>(added_bytes / static_cast<double>(rise.rounds()))};
+  const double steps = rounds == count && added > 0 ? added : static_cast<double>(rise.rounds());
+  Trend trend{std::string(suspect.resource.key), rounds, static_cast<Bytes>(added_bytes / steps)};
   // The clock is good to a few milliseconds.
   const Time span = rise.last.time - rise.first.time;
   if (span < std::chrono::milliseconds(100)) return trend;
@@ -120,6 +120,8 @@ std::string advice_for(const Suspect& suspect) {
     case tensor:
       return "Something keeps the tensors made here, such as a list, or a loss with its graph. Keep .item() or "
              ".detach().cpu() instead; and where no gradient is wanted, run under torch.no_grad().";
+    case workspace:
+      return std::string(advice_on_workspaces);
     case code:
       return suspect.library != program_library && suspect.library != unknown_library
                  ? fmt::format(

@@ -10,7 +10,7 @@ namespace corral::report {
 /// Something that a program makes, and should give back.
 struct Resource {
   /// Those that have a rule or advice of their own.
-  enum class Special : std::uint8_t { no, context, tensor, code, unexplained, imported, registered };
+  enum class Special : std::uint8_t { no, context, tensor, workspace, code, unexplained, imported, registered };
 
   std::string_view key;   ///< In the report.
   std::string_view noun;  ///< For one of them.

@@ -4,10 +4,28 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 
 #include "report/text.hpp"
 
 namespace corral::report {
+namespace {
+
+/// The largest first, and only those above a two-hundredth of `total`.
+std::string list_parts(std::span<const Bytes> sums, Bytes total, auto phrase_of) {
+  std::multimap<Bytes, std::string_view, std::greater<>> largest;
+  for (std::size_t index = 0; index < sums.size(); ++index) {
+    if (sums[index] > total / 200) largest.emplace(sums[index], phrase_of(index));
+  }
+  std::string text;
+  for (std::size_t left = largest.size(); const auto& [bytes, phrase] : largest) {
+    --left;
+    text += fmt::format("{} {}{}", format_bytes(bytes), phrase, left > 1 ? ", " : left == 1 ? " and " : "");
+  }
+  return text;
+}
+
+}  // namespace
 
 EntryKindRow entry_kind_named(std::string_view key) {
   const auto* found =
@@ -30,12 +48,31 @@ GroupSums sum_by_group(const Ledger& ledger, Moment moment) {
   return sums;
 }
 
+RoleSums sum_by_role(const Holdings& moment) {
+  RoleSums sums{};
+  for (const Holdings::Holder& holder : moment.holders)
+    sums[static_cast<std::size_t>(role_named(holder.role))] += holder.bytes;
+  return sums;
+}
+
+bool has_roles(const RoleSums& sums) {
+  return std::any_of(sums.begin() + 1, sums.end() - 1, [](Bytes bytes) { return bytes > 0; });
+}
+
+std::string describe_roles(const Holdings& moment) {
+  RoleSums sums = sum_by_role(moment);
+  sums.front() = 0;
+  return has_roles(sums) ? list_parts(sums, moment.total_bytes, [](std::size_t role) { return roles[role].label; })
+                         : "";
+}
+
 bool History::is_whole() const {
   const auto fits = [intervals = std::max<std::size_t>(times.size(), 1) - 1](const Series& series) {
     return series.least.size() == series.most.size() && series.first <= intervals &&
            series.first + series.most.size() == intervals;
   };
-  return fits(total) && std::all_of(rows.begin(), rows.end(), fits) && std::all_of(sites.begin(), sites.end(), fits);
+  const auto all_fit = [&](const std::vector<Series>& list) { return std::all_of(list.begin(), list.end(), fits); };
+  return fits(total) && all_fit(rows) && all_fit(sites) && all_fit(roles);
 }
 
 Ledger with_peak(Ledger ledger, const Holdings& peak) {
@@ -68,19 +105,11 @@ void sort_entries(Ledger& ledger) {
 }
 
 std::string describe_groups(const Ledger& ledger, Moment moment) {
-  constexpr std::array<std::string_view, group_names.size()> phrases{
-      " in tensors", " in allocations", " in caches", " for the driver", " for corral", " unexplained"};
+  constexpr std::array<std::string_view, group_names.size()> phrases{"in tensors",     "in allocations", "in caches",
+                                                                     "for the driver", "for corral",     "unexplained"};
   const GroupSums sums = sum_by_group(ledger, moment);
   const Bytes total = moment == Moment::peak ? ledger.peak_total_bytes : ledger.total_bytes;
-  std::multimap<Bytes, std::string_view, std::greater<>> largest;
-  for (std::size_t group = 0; group < sums.size(); ++group) {
-    if (sums[group] > total / 200) largest.emplace(sums[group], phrases[group]);
-  }
-  std::string text;
-  for (std::size_t left = largest.size(); const auto& [bytes, phrase] : largest) {
-    --left;
-    text += format_bytes(bytes).append(phrase).append(left > 1 ? ", " : left == 1 ? " and " : "");
-  }
+  const std::string text = list_parts(sums, total, [&](std::size_t group) { return phrases[group]; });
   return text.empty() ? "nothing" : text;
 }
 

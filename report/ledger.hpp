@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "report/finding.hpp"
+#include "report/roles.hpp"
 
 namespace corral::report {
 
@@ -31,6 +32,7 @@ enum class EntryKind : std::uint8_t {
   block,
   block_cache,
   imported,
+  graph_pool,
   unexplained,  ///< Only a holder has this kind.
 };
 
@@ -45,7 +47,7 @@ struct EntryKindRow {
   Group group;
 };
 
-inline constexpr std::array<EntryKindRow, 21> entry_kinds{{
+inline constexpr std::array<EntryKindRow, 22> entry_kinds{{
     {"tensor", "live tensors", Group::tensors},
     {"cudaMalloc", "cudaMalloc", Group::allocations},
     {"stream-ordered", "cudaMallocAsync", Group::allocations},
@@ -66,6 +68,7 @@ inline constexpr std::array<EntryKindRow, 21> entry_kinds{{
     {"block", "blocks in use", Group::allocations},
     {"block-cache", "cache, holding no block", Group::caches},
     {"imported", "another process's memory", Group::allocations},
+    {"graph-pool", "graphs' pools, holding no tensor", Group::caches},
     {"unexplained", "unexplained", Group::unexplained},
 }};
 
@@ -106,20 +109,22 @@ struct Ledger {
 
 /// Who has all of a process's memory on one GPU, at one moment.
 struct Holdings {
-  /// One stack's part of a row of the ledger; or with no stack, the rest of that row.
+  /// One stack's part of a row of the ledger, in one role; or with no stack, the rest of that.
   struct Holder {
     std::string kind;
     std::string library;
     StackId stack = 0;
     std::uint64_t count = 0;
     Bytes bytes = 0;
+    std::string role;
   };
 
   Time time{};
   Bytes total_bytes = 0;
   std::vector<Holder> holders;  ///< The largest first. They add up to the total.
   std::vector<Holder> largest_blocks;
-  bool estimated = false;  ///< Made up on reading, for a report that has none.
+  std::optional<Bytes> releasable;  ///< Of a framework's cache, if it were emptied then.
+  bool estimated = false;           ///< Made up on reading, for a report that has none.
 };
 
 /// The least and the most in each interval of the run.
@@ -131,6 +136,7 @@ struct History {
     std::uint64_t first = 0;  ///< The interval that its figures start at.
     std::vector<Bytes> least;
     std::vector<Bytes> most;
+    std::string role;
   };
 
   /// Whether each series has figures until the last interval, and no further.
@@ -140,6 +146,7 @@ struct History {
   Series total;
   std::vector<Series> rows;
   std::vector<Series> sites;
+  std::vector<Series> roles;
 };
 
 enum class Moment : std::uint8_t { peak, end };
@@ -147,6 +154,17 @@ enum class Moment : std::uint8_t { peak, end };
 /// Indexed by Group. An unexplained part below zero counts as none.
 using GroupSums = std::array<Bytes, group_names.size()>;
 GroupSums sum_by_group(const Ledger& ledger, Moment moment);
+
+/// Indexed by Role.
+using RoleSums = std::array<Bytes, roles.size()>;
+RoleSums sum_by_role(const Holdings& moment);
+
+/// Whether any role is known: a pool's blocks may all be `other`.
+bool has_roles(const RoleSums& sums);
+
+/// "9 GiB activations, 4 GiB parameters and 1 GiB other", without those that are too small to matter. Empty unless it
+/// `has_roles`.
+std::string describe_roles(const Holdings& moment);
 
 /// The ledger, with its figures at the peak taken from `peak`, and not from when its total was highest.
 Ledger with_peak(Ledger ledger, const Holdings& peak);

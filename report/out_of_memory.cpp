@@ -44,13 +44,10 @@ bool is_pools_own(const OutOfMemory& event) { return event.call == allocator_of(
 
 /// A framework empties its cache only when its own allocator fails.
 Cause starved(const OutOfMemory& event, const CacheAdvice& cache) {
-  const bool has_graphs = bytes_of(event.ledger, EntryKind::graph) > 0;
   return {"starved", "full",
           fmt::format("{}'s cache holds {} unused, and gives that up only for its own tensors", cache.framework,
                       format_bytes(event.releasable)),
-          fmt::format("Call {} just before that call.{}", cache.release,
-                      has_graphs ? " What belongs to a CUDA graph goes back only once the graph is deleted." : ""),
-          event.releasable};
+          fmt::format("Call {} just before that call.", cache.release), event.releasable};
 }
 
 Cause cache_in_pieces(const OutOfMemory& event, const CacheAdvice& cache) {
@@ -61,7 +58,7 @@ Cause cache_in_pieces(const OutOfMemory& event, const CacheAdvice& cache) {
   return {"framework-cache", "full",
           fmt::format("{}'s cache has {} unused, but in pieces that it can neither join nor release", cache.framework,
                       format_bytes(stuck)),
-          cache.join.empty() ? "Look for CUDA graphs and streams, which each have a cache of their own."
+          cache.join.empty() ? "Look for streams, which each have a cache of their own."
                              : fmt::format("Set {}{}.", cache.join, release),
           stuck};
 }
@@ -125,9 +122,13 @@ std::vector<Cause> causes_in_history(const OutOfMemory& event, const Background&
 /// What else could have made room, had it not been there.
 std::vector<Cause> obstacles(const OutOfMemory& event, const Ledger& ledger, const Background& background) {
   const Bytes pooled = bytes_of(ledger, EntryKind::stream_ordered_cache);
+  const Bytes for_graphs = bytes_of(ledger, EntryKind::graph_pool);
   const Bytes slack = bytes_of(ledger, EntryKind::page_slack) + background.small_holes;
   return {
       cache_in_pieces(event, background.cache),
+      {"graph-pools", "full",
+       fmt::format("the private pools of CUDA graphs keep {} that holds no tensor", format_bytes(for_graphs)),
+       std::string(advice_on_graph_pools) + " A pool goes back only once its graphs are deleted.", for_graphs},
       unused_pool(ledger),
       {"fragmentation", "fragmented",
        fmt::format("{} lies unused in pages that small blocks keep", format_bytes(slack)),
@@ -225,6 +226,7 @@ std::string describe_memory(const OutOfMemory& event) {
   const char* hedge = event.other_processes_measured ? "" : "an estimated ";
   text += fmt::format("\n  This process held {}{}: {}.", hedge, format_bytes(event.ledger.total_bytes),
                       describe_groups(event.ledger, Moment::end));
+  if (const std::string parts = describe_roles(event.moment); !parts.empty()) text += "\n  The tensors: " + parts + '.';
   text += fmt::format("\n  Others held {}{}, and {} of {} was free.", hedge, format_bytes(event.other_processes),
                       format_bytes(event.device_free), format_bytes(event.device_total));
   return text;

@@ -148,6 +148,7 @@ struct Device {
   Holdings peak;  ///< When the memory in use, caches apart, was highest.
   Holdings end;
   History history;
+  std::optional<Highs> highs;
   std::vector<pool::ChunkView> segments;  ///< Of the pools that tell of their blocks.
 };
 

@@ -105,6 +105,8 @@ bool is_own_source(const Frame& frame) {
   return !frame.file.starts_with("/usr/") || has("/app/") || std::none_of(under_usr.begin(), under_usr.end(), has);
 }
 
+bool is_errand(const Frame& frame) { return frame.file.empty() && frame.module.empty() && frame.offset == 0; }
+
 std::string format_bytes(Bytes bytes) {
   if (bytes < KiB) return fmt::format("{} B", bytes);
   constexpr std::array units{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
@@ -146,6 +148,7 @@ std::string thread_label(int tid, std::string_view name) {
 }
 
 std::string location_of(const Frame& frame) {
+  if (frame.file == compiled_file) return "";
   if (!frame.file.empty()) return fmt::format("{}:{}", printable(base_name(frame.file)), frame.line);
   if (frame.module.empty() && frame.offset == 0) return "";
   return fmt::format("{}+{:#x}", printable(base_name(frame.module)), frame.offset);
@@ -161,6 +164,7 @@ std::string label_of(const Frame& frame) {
   const std::size_t start = scope == std::string::npos ? 0 : scope + unnamed.size();
   const Frame brief{.function = frame.function.substr(start, frame.function.find('(', start) - start),
                     .scope = frame.scope};
+  if (location_of(frame).empty()) return function_of(brief);
   return frame.function.empty() || frame.function == "<module>" ? location_of(frame)
                                                                 : function_of(brief) + ' ' + location_of(frame);
 }
@@ -188,7 +192,9 @@ std::string place_of(const Stack& stack) {
   const std::vector<Frame>& frames = best_frame({}, stack.python_frames) == best ? stack.python_frames : stack.frames;
   const Frame* end = frames.data() + frames.size();
   const Frame* caller = std::find_if(best + 1, end, is_own_source);
-  return caller == end ? label_of(*best) : label_of(*best) + " < " + label_of(*caller);
+  const Frame* errand = std::find_if(frames.data(), best, is_errand);
+  return (errand != best ? label_of(*errand) + " < " : "") + label_of(*best) +
+         (caller != end ? " < " + label_of(*caller) : "");
 }
 
 std::string describe(const Finding& finding) {

@@ -36,6 +36,9 @@ std::string label_of(const Frame& frame);
 /// Whether it has a source file, and that is not an installed library's.
 bool is_own_source(const Frame& frame);
 
+/// Whether it is only a name for what a framework was doing, such as an operation of the backward pass.
+bool is_errand(const Frame& frame);
+
 /// The frame that tells a person most: the innermost in the program's own source, else the innermost.
 const Frame* best_frame(const std::vector<Frame>& native, const std::vector<Frame>& python);
 

@@ -20,12 +20,13 @@ recording_sources = files(
   'frameworks/libraries.cpp', 'frameworks/pytorch.cpp',
   'sites/site_finder.cpp', 'sites/stack_table.cpp',
   'ledger/chronicle.cpp', 'ledger/holdings.cpp',
-  'ledger/ledger.cpp', 'ledger/levels.cpp', 'ledger/meter.cpp', 'ledger/spans.cpp', 'ledger/trace.cpp',
+  'ledger/ledger.cpp', 'ledger/levels.cpp', 'ledger/meter.cpp', 'ledger/roles.cpp', 'ledger/spans.cpp', 'ledger/trace.cpp',
   'contexts/binder.cpp', 'contexts/context.cpp', 'contexts/contexts.cpp',
   'contexts/thread.cpp', 'contexts/thread_list.cpp', 'contexts/waiter.cpp', 'contexts/waits.cpp')
 
 shim = shared_library('corral',
   pool_sources, recording_sources,
+  'frameworks/pytorch_hooks.cpp',
   'backing/backing.cpp', 'backing/managed_backing.cpp', 'backing/pinned_backing.cpp',
   'heaps/address_map.cpp', 'heaps/heap.cpp', 'heaps/pooled_heap.cpp',
   'guard/block_index.cpp', 'guard/guard.cpp', 'guard/guarded_backing.cpp', 'guard/guarded_heap.cpp', 'guard/kernels.cpp',

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "cli/job/holders.hpp"
+#include "cli/job/savings.hpp"
 #include "cli/job/sentences.hpp"
 #include "cli/job/tables.hpp"
 #include "report/out_of_memory.hpp"
@@ -42,7 +43,14 @@ Table thread_table(const report::Report& report) {
 
 std::string ledger_text(const DeviceLedger& one, const std::string& whose, bool all) {
   const std::string title = fmt::format("{}GPU {}: {}", whose, one.device->ordinal, ledger_headline(one));
-  return titled(title, to_text(ledger_table(one, true, all)) + indented_lines(ledger_notes(one), SIZE_MAX)) +
+  const std::string owners = to_text(ledger_table(one, true, all)) + indented_lines(ledger_notes(one), SIZE_MAX);
+  const Table roles = role_table(one, true);
+  const std::string batch = batch_sentence(one);
+  return (roles.rows.empty() ? titled(title, owners)
+                             : titled(title, to_text(roles) + (batch.empty() ? "" : "  " + batch + '\n'))) +
+         titled("What would lower the peak, each alone",
+                indented_lines(saving_sentences(one, all ? SIZE_MAX : 3), SIZE_MAX)) +
+         titled("Who has it", roles.rows.empty() ? "" : owners) +
          titled("Where it was allocated", holder_table(one, all, all ? SIZE_MAX : 10), SIZE_MAX) +
          titled("The largest blocks at the peak", block_table(*one.report, one.device->peak, all), SIZE_MAX) +
          titled("Memory that is not in those figures", elsewhere_table(one, all), all ? SIZE_MAX : 5);

@@ -41,7 +41,8 @@ std::string folded_stacks(const report::Report& report, bool at_peak) {
       const std::string frames = stack != nullptr                           ? folded_frames(*stack)
                                  : kind.group <= report::Group::allocations ? folded_frame("(other stacks)")
                                                                             : "";
-      stacks[fmt::format("GPU {}{}{}", device.ordinal, folded_frame(kind.label), frames)] += holder.bytes;
+      const std::string role = holder.role.empty() ? "" : folded_frame(row_of(report::role_named(holder.role)).label);
+      stacks[fmt::format("GPU {}{}{}{}", device.ordinal, folded_frame(kind.label), role, frames)] += holder.bytes;
     }
   }
   std::string text;

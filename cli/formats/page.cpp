@@ -9,6 +9,7 @@
 #include "cli/formats/markup.hpp"
 #include "cli/formats/page_style.hpp"
 #include "cli/job/holders.hpp"
+#include "cli/job/savings.hpp"
 #include "cli/job/sentences.hpp"
 #include "cli/job/tables.hpp"
 #include "report/out_of_memory.hpp"
@@ -49,8 +50,14 @@ std::string group_keys(std::span<const DeviceLedger> ledgers) {
 
 std::string ledger_section(const DeviceLedger& one) {
   const report::Ledger& ledger = one.ledger;
+  const Table roles = role_table(one, false);
+  const std::vector<std::string> savings = saving_sentences(one, 3);
+  const std::string batch = batch_sentence(one);
   return fmt::format(
-      "<h2>GPU {}: {}</h2>\n<div class=owners>{}{}</div>\n", one.device->ordinal, escaped(ledger_headline(one)),
+      "<h2>GPU {}: {}</h2>\n<div class=owners>{}{}{}{}</div>\n", one.device->ordinal, escaped(ledger_headline(one)),
+      roles.rows.empty() ? ""
+                         : card("What it is for", to_html(roles) + (batch.empty() ? "" : paragraphs({batch}, "faint"))),
+      savings.empty() ? "" : card("What would lower the peak, each alone", paragraphs(savings, "saving")),
       card("Who has it" + group_keys({&one, 1}),
            ledger_bar("At the peak", ledger, report::Moment::peak, ledger.peak_total_bytes) +
                ledger_bar(one.end_label(), ledger, report::Moment::end, ledger.peak_total_bytes) +

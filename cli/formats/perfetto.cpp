@@ -75,6 +75,8 @@ void add_memory(const report::Report& report, const report::Device& device, Even
   if (!device.peak.estimated) add_series(device, "total", device.history.total, events);
   for (const report::History::Series& row : device.history.rows)
     add_series(device, fmt::format("{}, {}", report::entry_kind_named(row.kind).label, row.library), row, events);
+  for (const report::History::Series& role : device.history.roles)
+    add_series(device, fmt::format("role: {}", row_of(report::role_named(role.role)).label), role, events);
   for (std::size_t number = 0; const report::History::Series& site : device.history.sites) {
     const report::Stack* stack = find_stack(report, site.stack);
     add_series(device, fmt::format("site {}: {}", ++number, stack != nullptr ? report::place_of(*stack) : ""), site,

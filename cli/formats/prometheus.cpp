@@ -62,6 +62,7 @@ std::string prometheus_metrics(std::span<const ReportFile> reports) {
   Gauge used("gpu_memory_bytes", "What nvidia-smi shows for the running processes.");
   Gauge peak("gpu_memory_peak_bytes", "The most that any one process had.");
   Gauge owned("gpu_memory_owned_bytes", "The running processes' memory, by its owner.");
+  Gauge by_role("gpu_memory_role_bytes", "The running processes' tensors, by what they are for.");
   Gauge findings("findings", "Findings that are not suppressed.");
 
   const std::string this_host = host::Surroundings::of_this_process().host;
@@ -78,6 +79,9 @@ std::string prometheus_metrics(std::span<const ReportFile> reports) {
       for (const report::LedgerEntry& entry : device.ledger.entries)
         owned.add(gpu + ',' + labels_of(entry), runs * entry.bytes);
       owned.add(gpu + R"(,kind="unexplained",library="unknown")", runs * device.ledger.unexplained_bytes);
+      const report::RoleSums sums = report::sum_by_role(device.end);
+      for (std::size_t role = 1; device.highs && role < sums.size(); ++role)
+        by_role.add(gpu + ',' + label("role", report::roles[role].key), runs * sums[role]);
     }
     for (const report::Finding& finding : report.findings) {
       const std::string kind = label("kind", known(finding.kind, report::kind::all, std::identity{}));
@@ -85,7 +89,7 @@ std::string prometheus_metrics(std::span<const ReportFile> reports) {
         findings.add(fmt::format("{},{},{}", kind, rank, label("severity", name_of(finding.severity))), 1);
     }
   }
-  return processes.text() + saved.text() + used.text() + peak.text() + owned.text() + findings.text();
+  return processes.text() + saved.text() + used.text() + peak.text() + owned.text() + by_role.text() + findings.text();
 }
 
 }  // namespace corral::cli

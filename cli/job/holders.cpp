@@ -34,6 +34,7 @@ struct OwnLine {
   std::string what, place;
   Figures figures;
   std::vector<Trail> inward, outward;
+  report::Role role{};
 };
 
 void sort_by_figures(auto& items) {
@@ -52,12 +53,12 @@ class Splitter {
  public:
   Splitter(Bytes least, bool is_inward) : least_(least), is_inward_(is_inward) {}
 
-  /// None if they would all be in one.
+  /// Outward, none if they would all be in one.
   std::vector<Branch> split(std::vector<Trail> trails) && {
     std::sort(trails.begin(), trails.end(),
               [](const auto& one, const auto& other) { return one.frames < other.frames; });
     follow(trails, 0, 0);
-    if (parts_.size() < 2) return {};
+    if (parts_.size() < 2 && (!is_inward_ || parts_.front().frames.empty())) return {};
     std::vector<Branch> branches;
     branches.reserve(parts_.size() + 1);
     for (const Part& part : parts_) branches.push_back({name_of(part), part.figures});
@@ -135,7 +136,9 @@ void add_trails(OwnLine& line, const report::Stack& stack, Figures figures) {
   const auto own = std::find_if(frames.begin(), frames.end(), report::is_own_source);
   const auto split = own != frames.end() ? own : frames.begin();
   Trail &inward = line.inward.emplace_back(Trail{{}, figures}), &outward = line.outward.emplace_back(inward);
-  for (auto frame = split; frame != frames.begin();) inward.frames.push_back(label_of(*--frame));
+  for (auto frame = split; frame != frames.begin();) {
+    if (!report::is_errand(*--frame)) inward.frames.push_back(label_of(*frame));
+  }
   for (auto frame = split; frame != frames.end(); ++frame) outward.frames.push_back(label_of(*frame));
 }
 
@@ -144,6 +147,12 @@ std::string what_of(const std::string& kind_key, const std::string& library) {
   const bool is_named =
       library != report::program_library && library != report::unknown_library && kind.group != report::Group::tensors;
   return fmt::format("{}{}{}", kind.label, is_named ? ", " : "", is_named ? library : "");
+}
+
+std::string what_of(const report::Holdings::Holder& holder) {
+  const report::Role role = report::role_named(holder.role);
+  const bool says_more = role != report::Role::none && role != report::Role::other;
+  return says_more ? std::string(row_of(role).label) : what_of(holder.kind, holder.library);
 }
 
 std::string place_in(const report::Report& report, report::StackId id) {
@@ -157,6 +166,14 @@ bool has_lines(const report::Holdings::Holder& holder, bool all) {
   const report::Group group = report::entry_kind_named(holder.kind).group;
   return group <= report::Group::allocations ||
          (holder.stack != 0 && (all || holder.kind == row_of(report::EntryKind::local_memory).key));
+}
+
+/// Weights, their gradients and an optimizer's state follow from the model, and their lines add little.
+bool is_worth_opening(const OwnLine& line, Figures in_lines) {
+  using enum report::Role;
+  const bool is_of_a_pass = line.role == activation || line.role == temporary;
+  return (is_of_a_pass || line.role == none || line.role == other) &&
+         line.figures.weight() >= in_lines.weight() / (is_of_a_pass ? 20 : 10);
 }
 
 /// It has a column for each of the two moments.
@@ -174,9 +191,10 @@ Table lines_table(const report::Report& report, const report::Holdings& first, c
         (has_lines(holder, all) ? others : overhead) += figures;
         continue;
       }
-      const std::pair key(what_of(holder.kind, holder.library), place_in(report, holder.stack));
+      const std::pair key(what_of(holder), place_in(report, holder.stack));
       OwnLine& line = by_place.try_emplace(key, OwnLine{key.first, key.second}).first->second;
       line.figures += figures;
+      line.role = report::role_named(holder.role);
       if (const report::Stack* stack = find_stack(report, holder.stack)) add_trails(line, *stack, figures);
     }
   }
@@ -197,9 +215,11 @@ Table lines_table(const report::Report& report, const report::Holdings& first, c
       continue;
     }
     add(line.figures, line.what, line.place);
-    if (line.inward.empty() || (!all && line.figures.weight() < in_lines.weight() / 10)) continue;
+    if (line.inward.empty() || (!all && !is_worth_opening(line, in_lines))) continue;
     const Bytes least = std::max<Bytes>(in_lines.weight() / (all ? 200 : 40), 1);
     std::vector<Branch> branches = Splitter(least, true).split(std::move(line.inward));
+    // The only branch of a row that has a role still tells which part of the model that is.
+    if (branches.size() <= 2 && line.role == report::Role::none) branches.clear();
     if (branches.empty()) branches = Splitter(least, false).split(std::move(line.outward));
     for (const Branch& branch : branches) add(branch.figures, "", "  " + branch.label);
   }
@@ -226,18 +246,15 @@ Table holder_table(const report::Report& report, const report::Holdings& moment,
 
 Table block_table(const report::Report& report, const report::Holdings& moment, bool all) {
   Table table{{">Size", ">Blocks", "What", "From"}};
-  std::size_t alike = 0;
-  for (const report::Holdings::Holder& block : moment.largest_blocks) {
+  const std::vector<report::Holdings::Holder>& blocks = moment.largest_blocks;
+  std::map<Table::Row, std::pair<std::size_t, std::size_t>> alike;  // Its row, and how many.
+  for (const report::Holdings::Holder& block : blocks) {
     if (!all && block.bytes < moment.total_bytes / 20) continue;
-    Table::Row row{format_bytes(block.bytes), std::to_string(alike), what_of(block.kind, block.library),
-                   place_in(report, block.stack)};
-    if (table.rows.empty() || table.rows.back() != row) {
-      table.rows.push_back(std::move(row));
-      alike = 0;
-    }
-    const bool is_cut =
-        &block == &moment.largest_blocks.back() && moment.largest_blocks.size() == pool::Sites::most_blocks;
-    table.rows.back()[1] = std::to_string(++alike) + (is_cut ? " or more" : "");
+    const Table::Row row{format_bytes(block.bytes), "", what_of(block), place_in(report, block.stack)};
+    auto& [index, count] = alike.try_emplace(row, table.rows.size(), 0).first->second;
+    if (count++ == 0) table.rows.push_back(row);
+    const bool is_cut = block.bytes == blocks.back().bytes && blocks.size() == pool::Sites::most_blocks;
+    table.rows[index][1] = std::to_string(count) + (is_cut ? " or more" : "");
   }
   return table;
 }

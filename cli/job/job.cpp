@@ -97,6 +97,15 @@ std::size_t Job::count_from(report::Severity least) const {
                        [&](const Cause& cause) { return cause.example->severity >= least; });
 }
 
+std::set<std::string> Job::unseen_pools() const {
+  std::set<std::string> unseen;
+  for (const ReportFile& report : reports) {
+    for (const report::Device& device : report.devices)
+      unseen.insert(device.ledger.unseen.begin(), device.ledger.unseen.end());
+  }
+  return unseen;
+}
+
 bool Job::is_outdated() const {
   return std::any_of(reports.begin(), reports.end(), std::mem_fn(&ReportFile::outdated));
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <span>
 #include <tuple>
 
@@ -59,6 +60,8 @@ struct Job {
 
   /// Whether any process went on to a report that it could not save. Finding nothing then proves nothing.
   bool is_outdated() const;
+  /// The frameworks whose pools corral does not see inside.
+  std::set<std::string> unseen_pools() const;
 };
 
 /// The frame that a finding is known by; null without a stack.

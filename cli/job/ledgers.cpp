@@ -100,6 +100,43 @@ Table ledger_table(const DeviceLedger& one, bool bars, bool all) {
   return table;
 }
 
+Table role_table(const DeviceLedger& one, bool bars) {
+  struct Row {
+    std::string_view label, meaning;
+    std::array<Bytes, 2> bytes{};
+  };
+  constexpr std::size_t first_group = report::roles.size();
+  std::vector<Row> rows;
+  rows.reserve(first_group + report::group_names.size());
+  for (const report::RoleRow& role : report::roles) rows.push_back({role.label, role.meaning});
+  for (const char* label :
+       {"tensors of unknown use", "other allocations", "caches", "the driver", "corral", "unexplained"})
+    rows.push_back({label});
+
+  Table table{{"For", ">At the peak", "", std::string(">") + one.end_label(), "Which is"}};
+  if (!report::has_roles(report::sum_by_role(one.device->peak))) return table;
+  Bytes longest = 0;
+  for (std::size_t column = 0; const report::Holdings* moment : {&one.device->peak, &one.device->end}) {
+    for (const report::Holdings::Holder& holder : moment->holders) {
+      const auto role = static_cast<std::size_t>(report::role_named(holder.role));
+      Row& row =
+          rows[role != 0 ? role : first_group + static_cast<std::size_t>(report::entry_kind_named(holder.kind).group)];
+      row.bytes[column] += holder.bytes;
+      longest = std::max(longest, row.bytes[0]);
+    }
+    ++column;
+  }
+  std::stable_sort(rows.begin(), rows.begin() + first_group,
+                   [](const Row& first, const Row& second) { return first.bytes[0] > second.bytes[0]; });
+  for (const Row& row : rows) {
+    if (row.bytes[0] + row.bytes[1] == 0) continue;
+    table.rows.push_back({std::string(row.label), format_bytes(row.bytes[0]),
+                          bars ? text_bar(row.bytes[0], longest, 12) : "", format_bytes(row.bytes[1]),
+                          std::string(row.meaning)});
+  }
+  return table;
+}
+
 std::vector<std::string> ledger_notes(const DeviceLedger& one) {
   const report::Ledger& ledger = one.ledger;
   std::vector<std::string> notes;
@@ -112,6 +149,15 @@ std::vector<std::string> ledger_notes(const DeviceLedger& one) {
     notes.push_back(fmt::format("The peak is when the most was in use. At another time the process held {}: {}.",
                                 format_bytes(highest.peak_total_bytes), describe_groups(highest, Moment::peak)));
   }
+  Bytes cached = 0;
+  for (const report::LedgerEntry& entry : ledger.entries)
+    cached += entry.kind == row_of(report::EntryKind::framework_cache).key ? entry.bytes : 0;
+  if (const auto releasable = one.device->end.releasable; releasable && cached > ledger.total_bytes / 20) {
+    const Bytes stuck = cached - std::min(cached, *releasable);
+    notes.push_back(fmt::format(
+        "{}, torch.cuda.empty_cache() would release {} of the cache{}.", one.end_label(), format_bytes(cached - stuck),
+        stuck > cached / 100 ? fmt::format(". The other {} lies between live tensors", format_bytes(stuck)) : ""));
+  }
   std::set<std::string> kinds_with_lines;
   for (const report::Holdings::Holder& holder : one.device->peak.holders) {
     if (holder.stack != 0 && report::entry_kind_named(holder.kind).group <= report::Group::allocations)
@@ -120,10 +166,8 @@ std::vector<std::string> ledger_notes(const DeviceLedger& one) {
   if (one.device->peak.estimated && kinds_with_lines.size() > 1)
     notes.emplace_back(
         "This report has each kind's lines at that kind's own peak, so they may be of different moments.");
-  for (const std::string& framework : ledger.unseen) {
-    notes.push_back(fmt::format("corral does not see inside {}'s own pool: how much of it is in use, or by which line.",
-                                framework));
-  }
+  for (const std::string& framework : ledger.unseen)
+    notes.push_back(fmt::format("{}'s row is its whole pool, in use or not.", framework));
   const pool::Statistics& stats = one.device->stats;
   if (stats.allocated_bytes.all.peak > stats.requested_bytes.all.peak + ledger.peak_total_bytes / 20) {
     notes.push_back(fmt::format(

@@ -30,6 +30,9 @@ std::string text_bar(Bytes size, Bytes full, std::size_t width);
 /// A row for each entry, with bars if `bars`. Without `all`, the smallest entries share one.
 Table ledger_table(const DeviceLedger& one, bool bars, bool all);
 
+/// A row for each role, and for each group of the rest. None unless a role is known.
+Table role_table(const DeviceLedger& one, bool bars);
+
 /// What the ledger leaves out, or cannot be sure of.
 std::vector<std::string> ledger_notes(const DeviceLedger& one);
 

@@ -191,6 +191,11 @@ std::vector<std::string> standing_caveats(const Job& job) {
   add([](const auto& report) { return report.host_memory.cgroup_oom_kills > 0U && !report.complete; },
       "in a cgroup where the kernel's OOM killer has struck.");
 
+  for (const std::string& framework : job.unseen_pools()) {
+    sentences.push_back(fmt::format(
+        "corral does not see inside {}'s own pool, so a leak or a failure in there may have no finding.", framework));
+  }
+
   std::set<std::string> runs;
   for (const ReportFile& report : job.reports) runs.insert(report.process.run);
   if (runs.size() > job.processes_by_host.size()) {

@@ -47,7 +47,10 @@ int check(const CheckOptions& options) {
   }
 
   const bool usable = files.unusable.empty() && !job.is_outdated();
-  const char* verdict = !failures.empty() ? "Failed" : usable ? "Passed" : "No verdict";
+  const char* verdict = !failures.empty()            ? "Failed"
+                        : !usable                    ? "No verdict"
+                        : job.unseen_pools().empty() ? "Passed"
+                                                     : "Passed, as far as corral can see";
   write_output(fmt::format("{}{}: {} in {}{}.\n", fmt::join(failures, ""), verdict,
                            report::counted(failures.size(), "problem"), report::counted(job.reports.size(), "report"),
                            usable                   ? ""

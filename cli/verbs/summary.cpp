@@ -3,6 +3,7 @@
 #include "cli/console.hpp"
 #include "cli/formats/formats.hpp"
 #include "cli/formats/json.hpp"
+#include "cli/job/savings.hpp"
 #include "cli/job/sentences.hpp"
 #include "cli/verbs/verbs.hpp"
 
@@ -67,10 +68,26 @@ Json ledger_json(const report::Ledger& ledger) {
           {"at_peak", at_peak}};
 }
 
-Json device_json(const report::Device& device) {
+Json roles_json(const report::Holdings& moment) {
+  Json roles = Json::object();
+  for (std::size_t role = 0; const Bytes bytes : report::sum_by_role(moment)) {
+    if (role++ > 0 && bytes > 0) roles[std::string(report::roles[role - 1].key)] = bytes;
+  }
+  return roles;
+}
+
+Json saving_json(const Saving& saving) {
+  return {{"change", saving.change}, {"bytes", saving.bytes}, {"advice", saving.advice}};
+}
+
+Json device_json(const ReportFile& report, const report::Device& device) {
+  const DeviceLedger one{&report, &device};
   return {{"ordinal", device.ordinal},
           {"uuid", device.uuid},
           {"ledger", ledger_json(device.ledger)},
+          {"roles_at_peak", roles_json(device.peak)},
+          {"savings", list_of(savings_of(one), saving_json)},
+          {"batches_that_fit", or_null(batches_that_fit(one))},
           {"peak_requested", device.stats.requested_bytes.all.peak},
           {"peak_reserved", device.stats.reserved_bytes.all.peak},
           {"still_held", device.stats.requested_bytes.all.current},
@@ -90,7 +107,7 @@ Json process_json(const ReportFile& report) {
           {"peak_resident", report.host_memory.peak_resident},
           {"pinned", report.host_memory.pinned},
           {"cgroup_limit", or_null(report.host_memory.cgroup_limit)},
-          {"devices", list_of(report.devices, device_json)}};
+          {"devices", list_of(report.devices, std::bind_front(device_json, std::cref(report)))}};
 }
 
 }  // namespace

@@ -148,6 +148,7 @@ class Holder:
     stack: int = 0
     count: int = 0
     bytes: int = 0
+    role: str = ""
 
 
 @dataclass(frozen=True)
@@ -159,6 +160,10 @@ class Holdings:
     estimated: bool = False
     holders: list[Holder] = field(default_factory=list)
     largest_blocks: list[Holder] = field(default_factory=list)
+
+    def of_role(self, role: str) -> int:
+        """The bytes in tensors that have that role, such as "activation"."""
+        return sum(holder.bytes for holder in self.holders if holder.role == role)
 
 
 def _flatten(nested: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, int]]:

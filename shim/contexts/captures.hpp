@@ -22,11 +22,15 @@ class Captures {
 
   bool any() const { return count_.load() != 0; }
 
+  /// The number of the latest to begin, from 1; or 0 if none is under way.
+  std::uint64_t number() const { return any() ? begun_.load() : 0; }
+
   /// Before the driver is asked to begin it. Then every context's Waiter must be drained.
   void add(const Capture& capture) {
     const std::lock_guard lock(mutex_);
     captures_.push_back(capture);
     ++count_;
+    ++begun_;
   }
 
   /// The stream's capture is over, or never began. Harmless if it had none. Returns its `makes_graph`.
@@ -56,6 +60,7 @@ class Captures {
 
  private:
   std::atomic<std::size_t> count_{0};
+  std::atomic<std::uint64_t> begun_{0};
   Mutex<> mutex_;
   std::vector<Capture> captures_;
 };

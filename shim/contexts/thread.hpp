@@ -34,7 +34,7 @@ class Thread {
 
   /// This thread, and the place of its call.
   pool::Tag tag(Purpose purpose) { return {static_cast<std::uint32_t>(tid), sites_.here(purpose)}; }
-  pool::Tag tag_inside(Library pool) { return {static_cast<std::uint32_t>(tid), sites_.inside(pool)}; }
+  SiteFinder::Found site_inside(Library pool, const Errand& errand) { return sites_.inside(pool, errand); }
 
   void count(Use& use, ApiCall call, Bytes size) {
     Use::Calls& made = use.calls[static_cast<std::size_t>(call)];
@@ -52,6 +52,7 @@ class Thread {
   Binder binder;
   int hook_depth = 0;
   int exit_rounds = 0;
+  Passage passage;
   Bytes to_recover = 0;  ///< After running out of memory: what it must be given to count as over that.
 
  private:

@@ -20,7 +20,43 @@ enum class Purpose : std::uint8_t { other, device_memory, host_memory };
 /// Whose code made a call.
 struct alignas(2) Owner {
   Library library = Library::unknown;
-  bool is_cache = false;  ///< It was growing its own pool. The line that made it do so is not to blame.
+  bool is_cache : 1 = false;       ///< It was growing its own pool. The line that made it do so is not to blame.
+  bool is_for_graphs : 1 = false;  ///< The pool is one that it keeps for CUDA graphs.
+  bool is_workspace : 1 = false;
+};
+
+/// Sites are summed in a group for each owner.
+constexpr std::uint8_t group_of(Owner owner) {
+  return static_cast<int>(owner.library) * 4 + (owner.is_for_graphs ? 2 : 0) + (owner.is_cache ? 1 : 0);
+}
+constexpr Owner owner_of_group(std::uint8_t group) { return {Library(group / 4), (group & 1) != 0, (group & 2) != 0}; }
+
+enum class Pass : std::uint8_t { none, forward, backward, optimizer };
+
+/// What is known of a framework's block as it is made.
+struct Intent {
+  report::Role role = report::Role::none;
+  Pass pass = Pass::none;
+  bool is_for_graphs = false;
+  bool is_weight_sized = false;  ///< It does not grow with the batch, though a pass makes it.
+};
+
+/// What a thread is doing inside a framework, where its Python frames do not show that.
+struct Errand {
+  const char* name = nullptr;  ///< A constant: the name of a frame, or else a mangled type's.
+  report::StackId origin = 0;  ///< In the backward pass, the forward line that this belongs to.
+  Intent intent;
+};
+
+/// What is learnt of a framework's block later.
+enum class News : std::uint8_t {
+  parameter,
+  optimizer_state,
+  gradient,
+  computed,  ///< By an operation that will have a backward pass.
+  saved,     ///< For that pass.
+  saved_result,
+  spent,  ///< The operation that computed it has had its backward pass.
 };
 
 /// The stack of a call that allocates memory, as an adapter is shown it.
@@ -42,11 +78,16 @@ struct LibraryRow {
   /// Without this, a pool's memory is known only by the blocks that it tells of.
   Claim (*recognise)(const Allocating& call) = nullptr;
 
+  /// For blocks that have roles: what the Python stack tells of one. It may leave out frames that mean nothing to a
+  /// user.
+  Intent (*read_stack)(std::vector<report::Frame>& frames) = nullptr;
+
   /// Its blocks are called tensors. With its pool off, each of its allocations is one, and it still counts on what the
   /// pool gave it: frees that neither wait nor fail, and allocations that work during a capture.
   bool has_tensors = false;
-  bool is_collected = false;             ///< Python's garbage collector frees its blocks at the end, leaked or not.
-  bool retries = false;                  ///< When its pool cannot grow it tries again, and tells of a failure itself.
+  bool is_collected = false;  ///< Python's garbage collector frees its blocks at the end, leaked or not.
+  bool retries = false;       ///< When its pool cannot grow it tries again, and tells of a failure itself.
+  bool has_graph_pools = false;
   const char* without_python = nullptr;  ///< Names the place of a block that a thread without Python asked for.
   report::CacheAdvice (*advise)() = nullptr;
   const char* thread_prefix = nullptr;  ///< How the names of its own threads begin.

@@ -1,20 +1,20 @@
 #include "shim/frameworks/pytorch.hpp"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdlib>
 
 #include "base/typed_text.hpp"
-#include "shim/frameworks/telling.hpp"
 #include "shim/stacks/modules.hpp"
 #include "shim/stacks/python.hpp"
-#include "shim/system/loader.hpp"
 
 namespace corral::pytorch {
 namespace {
 
+using report::Role;
+
+constexpr const char* compiled_code = "compiled code";
 constexpr const char* cache_switch = "PYTORCH_NO_CUDA_MEMORY_CACHING";
 
 // The graphs of torch.compile check where in PyTorch's cache each tensor lies, and fail without that cache. No variable
@@ -39,17 +39,68 @@ std::vector<std::string> pieces_of(std::string value) {
   return pieces;
 }
 
-/// Calls libc10's own function. Python loads that library privately, so it is looked for through the caller.
-template <class... Arguments>
-void pass_on(const char* symbol, const void* caller, Arguments... arguments) {
-  static constinit std::atomic<void*> known{nullptr};
-  void* real = known.load(std::memory_order_acquire);
-  if (real == nullptr) {
-    real = plain_dlsym(RTLD_NEXT, symbol);
-    known = real = real != nullptr ? real : in_local_scope(caller, symbol);
-    dlerror();
+/// A frame that tells what the tensors made under it are.
+struct Sign {
+  std::string_view function;
+  std::string_view file;  ///< A part of its path.
+  Role role;
+  Pass pass = Pass::none;
+  bool must_be_innermost = false;
+};
+
+constexpr std::string_view fsdp = "/torch/distributed/fsdp/", ddp = "/torch/nn/parallel/distributed.py";
+
+// The innermost frame that has a sign decides. Lightning runs a whole training step as the optimizer's closure.
+constexpr std::array<Sign, 19> signs{{
+    {"_apply", "/torch/nn/modules/module.py", Role::parameter},
+    {"__init__", "/torch/nn/modules/", Role::parameter},
+    {"flatten_parameters", "/torch/nn/modules/", Role::parameter},
+    {"_alloc_storage", "/torch/distributed/", Role::parameter},
+    {"alloc_storage", fsdp, Role::parameter},
+    {"init_all_gather_outputs", fsdp, Role::parameter},
+    {"_init_sharded_param", fsdp, Role::parameter},
+    {"init_flat_param_attributes", fsdp, Role::parameter},
+    {"flatten_tensors", fsdp, Role::parameter},
+    {"_get_shard", fsdp, Role::parameter},
+    {"_ddp_init_helper", ddp, Role::gradient, Pass::none, true},
+    {"_pre_forward", ddp, Role::gradient, Pass::none, true},
+    {"_init_group", "/optim/", Role::optimizer_state, Pass::optimizer},
+    {"load_state_dict", "/torch/optim/", Role::optimizer_state},
+    {"wrapper", "/torch/optim/optimizer.py", Role::temporary, Pass::optimizer},
+    {"closure", "", Role::other},
+    {"_wrap_closure", "", Role::other},
+    {"forward", "", Role::temporary, Pass::forward},
+    {compiled_code, "", Role::temporary, Pass::forward},
+}};
+
+bool is_in(const report::Frame& frame, std::string_view part) { return frame.file.find(part) != std::string::npos; }
+
+/// Inductor names a file by a hash of 52 letters, in a directory named by two of them.
+bool is_generated(const report::Frame& frame) {
+  const std::string_view file = frame.file;
+  const std::size_t name = file.rfind('/') + 1;
+  return file.starts_with("<eval_with_key>") ||
+         (name >= 3 && file.size() - name == 55 && file.substr(name - 3, 2) == file.substr(name + 1, 2));
+}
+
+bool is_compilers(const report::Frame& frame) {
+  return is_generated(frame) || is_in(frame, "/torch/_inductor/") || is_in(frame, "/torch/_functorch/") ||
+         is_in(frame, "/torch/_dynamo/") || is_in(frame, "/torch/fx/");
+}
+
+/// The function that was compiled has a frame of its own. One more stands for all that torch.compile runs under it.
+void fold_compiled_code(std::vector<report::Frame>& frames) {
+  const auto generated = std::find_if(frames.rbegin(), frames.rend(), is_generated);
+  if (generated != frames.rend()) {
+    frames.erase(frames.begin() + 1, generated.base());
+    frames.front() = {compiled_code, report::compiled_file};
   }
-  if (real != nullptr) reinterpret_cast<void (*)(Arguments...)>(real)(arguments...);
+  std::erase_if(frames, is_compilers);
+  constexpr std::string_view resumed = "torch_dynamo_resume_in_";
+  for (report::Frame& frame : frames) {
+    if (frame.function.starts_with(resumed))
+      frame.function = frame.function.substr(resumed.size(), frame.function.rfind("_at_") - resumed.size());
+  }
 }
 
 }  // namespace
@@ -85,6 +136,24 @@ Claim recognise(const Allocating& call) {
   return caches ? Claim::own_pool : Claim::own_block;
 }
 
+Intent read_stack(std::vector<report::Frame>& frames) {
+  const auto has_file = [&](std::string_view part) {
+    return std::find_if(frames.begin(), frames.end(), [&](const report::Frame& frame) { return is_in(frame, part); });
+  };
+  // Where the backward pass runs on the thread that asked for it, the frames of that call tell nothing.
+  frames.erase(has_file("/torch/autograd/graph.py"), frames.end());
+  const bool is_for_graphs = has_file("/torch/_inductor/cudagraph_trees.py") != frames.end();
+  fold_compiled_code(frames);
+  for (const report::Frame& frame : frames) {
+    for (const Sign& sign : signs) {
+      if (frame.function == sign.function && is_in(frame, sign.file) &&
+          (!sign.must_be_innermost || &frame == frames.data()))
+        return {sign.role, sign.pass, is_for_graphs};
+    }
+  }
+  return {Role::other, Pass::none, is_for_graphs};
+}
+
 report::CacheAdvice advise() {
   const Options options = Options::in_force();
   return {adapter.name, "torch.cuda.empty_cache()",
@@ -105,34 +174,3 @@ std::string meet_guard(Owner owner, bool is_guarded) {
 }
 
 }  // namespace corral::pytorch
-
-// libc10_cuda tells libc10 of each block and each failure, for the profiler's sake, and a preload comes between them.
-// The same names are in PyTorch 2.1 to 2.11, so they are not declared through its headers.
-namespace c10 {
-
-struct Device {
-  static constexpr std::int8_t cuda = 1;
-
-  std::int8_t type;
-  std::int8_t index;
-};
-
-[[gnu::visibility("default")]] void reportMemoryUsageToProfiler(void* block, std::int64_t change, std::size_t allocated,
-                                                                std::size_t reserved, Device device) {
-  using namespace corral::pytorch;
-  if (device.type == Device::cuda && change > 0)
-    corral_pool_allocated(adapter.name.data(), device.index, block, change);
-  if (device.type == Device::cuda && change < 0) corral_pool_freed(adapter.name.data(), block);
-  pass_on("_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", __builtin_return_address(0), block, change,
-          allocated, reserved, device);
-}
-
-[[gnu::visibility("default")]] void reportOutOfMemoryToProfiler(std::int64_t size, std::size_t allocated,
-                                                                std::size_t reserved, Device device) {
-  using namespace corral::pytorch;
-  if (device.type == Device::cuda) corral_pool_allocated(adapter.name.data(), device.index, nullptr, size);
-  pass_on("_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE", __builtin_return_address(0), size, allocated, reserved,
-          device);
-}
-
-}  // namespace c10

@@ -1,4 +1,4 @@
-// PyTorch's adapter.
+// PyTorch's adapter. pytorch_hooks.cpp has the functions of PyTorch's that it stands in front of.
 #pragma once
 
 #include "shim/frameworks/libraries.hpp"
@@ -19,6 +19,7 @@ struct Options {
 };
 
 Claim recognise(const Allocating& call);
+Intent read_stack(std::vector<report::Frame>& frames);
 report::CacheAdvice advise();
 void turn_pool_off();
 std::string meet_guard(Owner owner, bool is_guarded);
@@ -27,10 +28,12 @@ inline constexpr LibraryRow adapter{.name = "PyTorch",
                                     .files = {"libc10", "libc10_cuda", "libtorch", "libtorch_cpu", "libtorch_cuda*",
                                               "libtorch_python", "libtorch_nvshmem"},
                                     .recognise = recognise,
+                                    .read_stack = read_stack,
                                     .has_tensors = true,
                                     .is_collected = true,
                                     .retries = true,
-                                    .without_python = "the backward pass, or another thread without Python",
+                                    .has_graph_pools = true,
+                                    .without_python = "a thread without Python",
                                     .advise = advise,
                                     .thread_prefix = "pt_",
                                     .turn_pool_off = turn_pool_off,

@@ -32,6 +32,10 @@ Hook<void*, CUdeviceptr, size_t, CUmemRangeHandleType, unsigned long long> mem_g
 Hook<CUcontext, unsigned> enable_peer_access;
 Hook<CUcontext> disable_peer_access;
 
+// memory.cpp
+/// The tag of an allocation that goes to the driver: `tag`, unless it grows a framework's pools for graphs.
+pool::Tag tag_for_growth(CallBase& call, Device& device, pool::Tag tag, Bytes size);
+
 // recorded.cpp
 /// After the driver has made `key`, in the thread's context. A call without a `name` is not counted or traced.
 CUresult record_creation(CallBase& call, std::optional<ApiCall> name, Kind kind, Address key, Bytes size = 0,

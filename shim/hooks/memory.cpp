@@ -15,6 +15,7 @@ ContextHeaps& heaps_of(const Use& use) { return ContextHeaps::of(use.context); }
 /// 0 if it fails.
 [[gnu::noinline]] Address acquire(CallBase& call, Heap& heap, Bytes size, pool::Caller caller, bool may_keep) {
   if (heap.kind != Kind::device) call.process.allocator.make_room_on_host(size);
+  if (heap.kind == Kind::device) caller.tag = tag_for_growth(call, heap.device, caller.tag, size);
   const pool::Attempt attempt = heap.acquire(size, caller, may_keep, call.need ? &call.need->attempt : nullptr);
   call.outcome = static_cast<CUresult>(attempt.error);
   call.need = {heap.kind, size, &heap.device, heap.kind == Kind::device, &heap, attempt};
@@ -120,6 +121,19 @@ CUresult allocate_pinned(CallBase& call, ApiCall name, void** result, Bytes size
 }
 
 }  // namespace
+
+// A framework keeps what it takes during a capture apart, for that graph.
+pool::Tag tag_for_growth(CallBase& call, Device& device, pool::Tag tag, Bytes size) {
+  StackTable& stacks = call.process.records.stacks;
+  const Owner owner = stacks.owner_of(tag.stack);
+  if (!owner.is_cache || !row_of(owner.library).has_graph_pools) return tag;
+  const std::uint64_t capture = call.process.contexts.captures.number();
+  if (capture == 0 && !call.thread.site_inside(owner.library, {}).intent.is_for_graphs) return tag;
+  tag.stack = stacks.of_pool(owner.library, true);
+  const std::lock_guard lock(device.account(Kind::inner).lock);
+  device.meter.roles.note_graph_growth(capture, size);
+  return tag;
+}
 
 [[gnu::flatten]] CUresult mem_alloc(Call<CUdeviceptr*, size_t>& call, CUdeviceptr* result, size_t size) {
   if (!is_ordinary(result, size)) return call.real(result, size), call.finish(size);

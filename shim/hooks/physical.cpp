@@ -49,7 +49,8 @@ CUresult mem_create(Call<Handle*, size_t, const CUmemAllocationProp*, unsigned l
     return record_creation(call, ApiCall::mem_create, Kind::host_physical, *handle, size);
   }
   if (Use* use = call.thread.binder.proven_use()) call.thread.count(*use, ApiCall::mem_create, size);
-  const Allocation allocation{Kind::physical, device, -1, {{}, *handle, size, call.thread.tag(Purpose::device_memory)}};
+  const pool::Tag tag = tag_for_growth(call, *device, call.thread.tag(Purpose::device_memory), size);
+  const Allocation allocation{Kind::physical, device, -1, {{}, *handle, size, tag}};
   call.process.trace.note(*device, ApiCall::mem_create, call.thread.tid, {*handle, size});
   ledger.mappings.create(*handle);
   ledger.add(allocation);

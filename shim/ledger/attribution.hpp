@@ -24,10 +24,6 @@ class Attribution {
     bool holds_blocks = false;              ///< It is a pool's, and the blocks in it are listed in its place.
   };
 
-  /// Sites are summed in a group for each owner.
-  static std::uint8_t group_of(Owner owner) { return static_cast<int>(owner.library) * 2 + (owner.is_cache ? 1 : 0); }
-  static Owner owner_of(std::uint8_t group) { return {Library(group / 2), group % 2 != 0}; }
-
   Entry of(Kind kind, report::StackId stack) const { return of(kind, stacks_.owner_of(stack)); }
   Entry of(Kind kind, Owner owner) const {
     const bool is_heard = hears_from(owner.library);
@@ -37,7 +33,8 @@ class Attribution {
     const bool is_lone_tensor = row_of(owner.library).has_tensors && !owner.is_cache && !is_heard &&
                                 (kind == Kind::device || kind == Kind::stream_ordered);
     if (kind == Kind::inner || is_lone_tensor) entry.kind = block_kind(owner.library);
-    if (entry.holds_blocks) entry.kind = cache_kind(owner.library);
+    if (entry.holds_blocks)
+      entry.kind = owner.is_for_graphs ? report::EntryKind::graph_pool : cache_kind(owner.library);
     entry.key = entry.kind ? row_of(*entry.kind).key : row_of(kind).resource.key;
     return entry;
   }

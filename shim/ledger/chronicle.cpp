@@ -4,12 +4,19 @@
 
 namespace corral {
 
-void Chronicle::note(Time now, Accounts& accounts, const Reserves& reserves, const Attribution& attribution,
-                     pool::Range total) {
+void Chronicle::note(Time now, Accounts& accounts, Roles& roles, const Reserves& reserves,
+                     const Attribution& attribution, pool::Range total) {
   const Time start = read_clock(CLOCK_THREAD_CPUTIME_ID);
   Stretch stretch = rows_of(accounts, reserves, attribution);
   stretch[{}] = total;
   add_sites(stretch, accounts, attribution);
+  std::unique_lock lock(accounts[index_of(Kind::inner)].lock);
+  const auto by_role = roles.taken;
+  for (pool::Taken& taken : roles.taken) taken.restart();
+  lock.unlock();
+  for (std::size_t role = 0; role < by_role.size(); ++role) {
+    if (by_role[role].range.most > 0) stretch[{.role = report::Role(role)}] = by_role[role].range;
+  }
 
   for (const auto& [key, range] : stretch)
     series_.try_emplace(key, times_.size() - 1, key.stack == 0 ? std::optional(pool::Range{}) : std::nullopt);
@@ -103,10 +110,12 @@ void Chronicle::merge_intervals() {
 report::History Chronicle::history() const {
   report::History history{times_};
   for (const auto& [key, ranges] : series_) {
-    report::History::Series& series = key.kind.empty() ? history.total
-                                      : key.stack == 0 ? history.rows.emplace_back()
-                                                       : history.sites.emplace_back();
+    report::History::Series& series = key.role != report::Role::none ? history.roles.emplace_back()
+                                      : key.kind.empty()             ? history.total
+                                      : key.stack == 0               ? history.rows.emplace_back()
+                                                                     : history.sites.emplace_back();
     if (!key.kind.empty()) series = {std::string(key.kind), std::string(row_of(key.library).name), key.stack};
+    series.role = row_of(key.role).key;
     for (const std::optional<pool::Range>& range : ranges) {
       series.first += range ? 0 : 1;
       if (!range) continue;

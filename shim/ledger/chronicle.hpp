@@ -4,6 +4,7 @@
 #include <map>
 
 #include "shim/ledger/levels.hpp"
+#include "shim/ledger/roles.hpp"
 
 namespace corral {
 
@@ -14,7 +15,8 @@ class Chronicle {
   explicit Chronicle(Time start) : times_{start} {}
 
   /// Takes in what has happened since the call before, and restarts the accounts' ranges. `total` is the process's.
-  void note(Time now, Accounts& accounts, const Reserves& reserves, const Attribution& attribution, pool::Range total);
+  void note(Time now, Accounts& accounts, Roles& roles, const Reserves& reserves, const Attribution& attribution,
+            pool::Range total);
 
   /// When the next call is worth its cost.
   Time due() const { return times_.back() + std::max(width_ / 2, 200 * cost_); }
@@ -26,6 +28,7 @@ class Chronicle {
     std::string_view kind;
     Library library{};
     report::StackId stack = 0;
+    report::Role role{};
     auto operator<=>(const Key&) const = default;  // NOLINT(modernize-use-nullptr): it sees a 0 in here.
   };
   using Stretch = std::map<Key, pool::Range>;
@@ -39,7 +42,7 @@ class Chronicle {
   Time width_ = std::chrono::milliseconds(8);
   Time cost_{};  // Of the latest call, which goes through every site.
   std::vector<Time> times_;
-  std::map<Key, Series> series_;            // The total's has no kind.
+  std::map<Key, Series> series_;            // The total's has no kind, nor has a role's.
   std::map<Key, Bytes> most_of_each_site_;  // Of those that are followed.
 };
 

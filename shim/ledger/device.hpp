@@ -36,7 +36,7 @@ struct Device {
     // Waste cannot go back, however short of memory the host is.
     const bool is_asked_for = settings.pool_host == settings::HostPool::on;
     account(Kind::pinned).max_waste = std::min(account().max_waste, is_asked_for ? TiB : 256 * MiB);
-    course.group_of = [&stacks](report::StackId stack) { return Attribution::group_of(stacks.owner_of(stack)); };
+    course.group_of = [&stacks](report::StackId stack) { return group_of(stacks.owner_of(stack)); };
     for (pool::Account& each : accounts) each.sites.course = &course;
     account().sites.are_paged = account(Kind::array).sites.are_paged = true;
   }

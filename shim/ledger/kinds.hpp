@@ -92,6 +92,7 @@ inline constexpr std::array<KindRow, 25> kinds{{
 
 /// What stands for that resource where a framework calls its blocks so.
 inline constexpr report::Resource tensors{"tensor", "tensor", "", true, report::Resource::Special::tensor};
+inline constexpr report::Resource workspaces{"tensor", "workspace", "", true, report::Resource::Special::workspace};
 
 constexpr std::size_t index_of(Kind kind) { return static_cast<std::size_t>(kind); }
 constexpr const KindRow& row_of(Kind kind) { return kinds[index_of(kind)]; }

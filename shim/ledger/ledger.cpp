@@ -33,15 +33,16 @@ std::vector<Device*> Ledger::devices() {
 }
 
 /// Of an entry that has been extracted.
-Allocation Ledger::Table::remove(Entry& entry) {
+Allocation Ledger::Table::remove(Entry& entry, Passage passage) {
   const Allocation ended = entry.allocation;
   count(entry.allocation, true);
+  if (entry.block.role != report::Role::none) ended.device->meter.roles.remove(entry.block, passage);
   entry.allocation.device = nullptr;
   entry.next = std::exchange(spare, &entry);
   return ended;
 }
 
-void Ledger::add(const Allocation& allocation) {
+void Ledger::add(const Allocation& allocation, Intent intent, Passage passage) {
   Table& table = tables_[table_of(allocation.kind)];
   std::unique_lock lock(locks_[table_of(allocation.kind)]);
   allocation.device->account(allocation.kind).sites.make_room(allocation.event.tag.stack);
@@ -54,18 +55,23 @@ void Ledger::add(const Allocation& allocation) {
   entry.allocation.event.born = allocation.device->account(allocation.kind).sites.peaks();
   table.live.insert(entry);
   const Bytes live = count(allocation, false);
+  if (intent.role != report::Role::none) {
+    Roles& roles = allocation.device->meter.roles;
+    if (std::find(roles_.begin(), roles_.end(), &roles) == roles_.end()) roles_.push_back(&roles);
+    roles.add(entry.block, allocation.event, intent, passage);
+  }
   lock.unlock();
   if (allocation.event.size == 0 || !is_on_device(allocation.kind)) return;
   allocation.device->meter.note_growth(allocation.kind, allocation.event.size, live);
   allocation.device->meter.note_use();
 }
 
-std::optional<Allocation> Ledger::take(Kind kind, Address address, std::uint64_t collection) {
+std::optional<Allocation> Ledger::take(Kind kind, Address address, std::uint64_t collection, Passage passage) {
   Table& table = tables_[table_of(kind)];
   const std::lock_guard lock(locks_[table_of(kind)]);
   Entry* entry = table.live.extract(address);
   if (entry == nullptr) return std::nullopt;
-  const Allocation ended = table.remove(*entry);
+  const Allocation ended = table.remove(*entry, passage);
   if (collection != 0) ended.device->account(ended.kind).sites.note_garbage(ended.event, collection);
   return ended;
 }
@@ -101,6 +107,36 @@ std::vector<pool::Event> Ledger::live(Kind kind, const Device& device) {
     if (entry.allocation.device == &device && entry.allocation.kind == kind) events.push_back(entry.allocation.event);
   }
   return events;
+}
+
+report::Role Ledger::learn(Address key, std::optional<News> news, report::StackId stack, Passage passage) {
+  const std::lock_guard lock(locks_[table_of(Kind::inner)]);
+  Entry* entry = tables_[table_of(Kind::inner)].live.find(key);
+  if (entry == nullptr || entry->block.role == report::Role::none) return report::Role::none;
+  if (news && (stack == 0 || stack == entry->block.stack))
+    entry->allocation.device->meter.roles.learn(entry->block, *news, passage);
+  return entry->block.role;
+}
+
+Passage Ledger::turn(Passage from, Pass to) {
+  const std::lock_guard lock(locks_[table_of(Kind::inner)]);
+  for (Roles* roles : roles_) {
+    if (from.number != 0) roles->end(from);
+  }
+  return {to, passages_ = std::max(passages_ + 1, 1U)};
+}
+
+void Ledger::note_backward(bool begins) {
+  const std::lock_guard lock(locks_[table_of(Kind::inner)]);
+  if (begins ? backward_passes_++ > 0 : --backward_passes_ > 0) return;
+  for (Roles* roles : roles_) roles->set_backward(begins);
+}
+
+void Ledger::end_all_passes() {
+  const std::lock_guard lock(locks_[table_of(Kind::inner)]);
+  for (Roles* roles : roles_) {
+    for (const Pass pass : {Pass::forward, Pass::optimizer}) roles->end({pass});
+  }
 }
 
 std::vector<report::StackId> Ledger::dead_sites() {

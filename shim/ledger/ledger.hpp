@@ -37,10 +37,10 @@ class Ledger {
   std::vector<Device*> devices();
 
   /// Counts and keeps it.
-  void add(const Allocation& allocation);
+  void add(const Allocation& allocation, Intent intent = {}, Passage passage = {});
   /// Counts its end. Take it before the driver frees it, and add it again if that fails: another thread may be given
   /// the same address. `collection` numbers the round of the garbage collector that frees it, if one does.
-  std::optional<Allocation> take(Kind kind, Address address, std::uint64_t collection = 0);
+  std::optional<Allocation> take(Kind kind, Address address, std::uint64_t collection = 0, Passage passage = {});
   std::optional<Allocation> find(Kind kind, Address address);
   /// The one that contains `address`. Unless it begins there, all of the kind are searched.
   std::optional<Allocation> around(Kind kind, Address address);
@@ -48,6 +48,13 @@ class Ledger {
   /// Of a kind that has no pools.
   std::vector<pool::Event> live(Kind kind, const Device& device);
   void forget_context(int context);
+
+  /// Returns an inner block's role afterwards. Nothing is learnt without `news`, nor of a block from another `stack`.
+  report::Role learn(Address key, std::optional<News> news, report::StackId stack, Passage passage);
+  /// Ends a thread's passage, and returns its next.
+  Passage turn(Passage from, Pass to);
+  void note_backward(bool begins);
+  void end_all_passes();
 
   /// The stacks of sites that hold nothing anywhere, nor did at a peak. Those that never asked for much come first.
   std::vector<report::StackId> dead_sites();
@@ -60,10 +67,11 @@ class Ledger {
     Address address = 0;
     Entry* next = nullptr;
     Allocation allocation{};  // Without a device while it is spare.
+    Roles::Block block;
   };
   struct Table {
     [[gnu::noinline]] Entry& add_entry() { return storage.emplace_back(); }
-    Allocation remove(Entry& entry);
+    Allocation remove(Entry& entry, Passage passage = {});
 
     AddressTable<Entry> live;
     std::deque<Entry> storage;
@@ -78,6 +86,11 @@ class Ledger {
   std::map<int, Device> devices_;
   TableLocks locks_;
   std::array<Table, kinds.size()> tables_;
+
+  // These are under the inner blocks' lock.
+  std::vector<Roles*> roles_;  // Of each device.
+  std::uint32_t passages_ = 0;
+  int backward_passes_ = 0;  // Under way.
 };
 
 }  // namespace corral

@@ -47,7 +47,7 @@ std::vector<Share> shares_of(const Accounts& accounts) {
     const pool::Account& account = account_of(accounts, row.kind);
     const std::lock_guard lock(account.lock);
     for (const pool::Sites::Group& group : account.sites.groups())
-      shares.push_back({row.kind, Attribution::owner_of(group.id), group.count, group.taken});
+      shares.push_back({row.kind, owner_of_group(group.id), group.count, group.taken});
   }
   return shares;
 }
@@ -61,6 +61,7 @@ Bytes known_bytes(const Accounts& accounts, const DriverPools& pools) {
 
 Levels::Levels(std::span<const Share> shares, const Reserves& reserves, const Attribution& attribution) {
   std::array<Bytes, kinds.size()> live{};
+  std::array<Bytes, most_libraries> for_graphs{};
   Bytes left_for_graphs = reserves.pools.for_graphs.value_or(SIZE_MAX);
   for (const Share& share : shares) {
     const Attribution::Entry entry = attribution.of(share.kind, share.owner);
@@ -72,6 +73,7 @@ Levels::Levels(std::span<const Share> shares, const Reserves& reserves, const At
     amount.bytes += bytes;
     amount.count += share.count;
     live[index_of(share.kind)] += bytes;
+    if (share.kind == Kind::inner && entry.is_for_graphs) for_graphs[static_cast<std::size_t>(entry.library)] += bytes;
     if (entry.is_cache && !entry.holds_blocks) unseen[static_cast<std::size_t>(entry.library)] = true;
   }
 
@@ -87,7 +89,7 @@ Levels::Levels(std::span<const Share> shares, const Reserves& reserves, const At
   at(reserves.has_captured ? EntryKind::stream_ordered_cache : EntryKind::graph, Library::cuda).bytes +=
       beyond(Kind::graph_memory, reserves.pools.for_graphs.value_or(0));
   for (std::size_t index = 0; index < most_libraries; ++index) {
-    if (attribution.hears_from(Library(index))) take_blocks_out(Library(index));
+    if (attribution.hears_from(Library(index))) take_blocks_out(Library(index), for_graphs[index]);
   }
 }
 
@@ -102,9 +104,11 @@ Levels Levels::live_at(Bytes pool::Range::*end, std::vector<Share> shares, const
 }
 
 // They lie in the pool's own memory, which without stacks cannot be told from other allocations.
-void Levels::take_blocks_out(Library pool) {
+void Levels::take_blocks_out(Library pool, Bytes for_graphs) {
   Bytes& blocks = at(Attribution::block_kind(pool), pool).bytes;
-  Bytes found = take(at(Attribution::cache_kind(pool), pool).bytes, blocks);
+  Bytes found = take(at(EntryKind::graph_pool, pool).bytes, for_graphs);
+  for (const EntryKind kind : {Attribution::cache_kind(pool), EntryKind::graph_pool})
+    found += take(at(kind, pool).bytes, blocks - found);
   for (const EntryKind kind : {EntryKind::malloc, EntryKind::physical, EntryKind::stream_ordered}) {
     found += take(at(kind, Library::unknown).bytes, blocks - found);
   }

@@ -76,7 +76,7 @@ class Levels {
   std::array<bool, most_libraries> unseen{};
 
  private:
-  void take_blocks_out(Library pool);
+  void take_blocks_out(Library pool, Bytes for_graphs);
 
   std::array<std::array<Amount, most_libraries>, report::entry_kinds.size()> amounts_{};
 };

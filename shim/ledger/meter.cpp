@@ -24,7 +24,8 @@ bool is_believable(EntryKind kind, std::int64_t growth) {
 
 Meter::Meter(const Driver& driver, Attribution& attribution, Accounts& accounts, CUdevice device,
              const std::string& uuid, bool is_integrated)
-    : driver_(driver),
+    : roles(accounts[index_of(Kind::inner)].sites),
+      driver_(driver),
       attribution_(attribution),
       accounts_(accounts),
       device_(device),
@@ -262,7 +263,7 @@ Bytes Meter::begin_phase() {
   if (now > phase_peak_ && before < phase_peak_) former_.in_phase = phase_peak_;
   if (now <= peak_.in_use || before >= peak_.in_use || peak_.in_use <= former_.in_use) return;
   former_.in_use = peak_.in_use;
-  former_.holdings = holdings_of(accounts_, peak_.reserves, attribution_, report::Moment::peak);
+  former_.holdings = holdings_of(accounts_, roles, peak_.reserves, attribution_, report::Moment::peak);
   former_.holdings.time = peak_.time;
 }
 
@@ -279,7 +280,7 @@ void Meter::reclassify(const std::function<void()>& change, Bytes at_peak) {
 }
 
 void Meter::hear_from(Library pool, bool is_hidden) {
-  const std::uint8_t group = Attribution::group_of(is_hidden ? Owner{} : Owner{pool, true});
+  const std::uint8_t group = group_of(is_hidden ? Owner{} : Owner{pool, true});
   Bytes at_peak = 0;
   const auto for_each_account = [&](auto visit) {
     for (const Kind kind : {Kind::device, Kind::physical, Kind::stream_ordered}) {
@@ -294,7 +295,14 @@ void Meter::hear_from(Library pool, bool is_hidden) {
       if (own.id == group && own.is_in_use) at_peak += sites.with_peaks(site).at_peak.bytes;
     }
   });
-  reclassify([&] { for_each_account([&](pool::Sites& sites) { sites.set_aside(group); }); }, at_peak);
+  reclassify(
+      [&] {
+        for_each_account([&](pool::Sites& sites) {
+          sites.set_aside(group);
+          sites.set_aside(group_of({pool, true, true}));
+        });
+      },
+      at_peak);
   attribution_.note_told_by(pool, is_hidden);
   const std::lock_guard lock(lock_);
   for (const EntryKind kind : {EntryKind::malloc, EntryKind::physical}) most_of_each_.at(kind, pool) = {};
@@ -347,7 +355,7 @@ void Meter::add_to_history() {
   const Bytes total = with_unexplained(known() + charged_);
   totals_.take_in({total, total});
   note_most_of_each();
-  chronicle_.note(precise_now(), accounts_, reserves(), attribution_, std::exchange(totals_, {total, total}));
+  chronicle_.note(precise_now(), accounts_, roles, reserves(), attribution_, std::exchange(totals_, {total, total}));
 }
 
 Time Meter::keep_history() {
@@ -366,7 +374,8 @@ report::Holdings Meter::holdings(report::Moment moment) {
   const std::lock_guard lock(lock_);
   const bool at_peak = moment == report::Moment::peak;
   if (at_peak && former_.in_use > peak_.in_use) return former_.holdings;
-  report::Holdings holdings = holdings_of(accounts_, at_peak ? peak_.reserves : reserves(), attribution_, moment);
+  report::Holdings holdings =
+      holdings_of(accounts_, roles, at_peak ? peak_.reserves : reserves(), attribution_, moment);
   holdings.time = at_peak ? peak_.time : precise_now();
   return holdings;
 }

@@ -116,6 +116,8 @@ class Meter {
   Time keep_history();
   report::History history();
 
+  Roles roles;
+
  private:
   struct Reading {
     std::int64_t gap;  ///< NVML's figure, less what the accounts know.

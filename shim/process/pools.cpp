@@ -1,4 +1,4 @@
-// The two functions of corral.h by which a pool tells of its blocks. It may do so under its own lock, so reading
+// The functions by which a pool tells of its blocks. It may do so under its own lock, so reading
 // symbols and writing the report are left to corral's thread, where there is one.
 #include "shim/frameworks/telling.hpp"
 #include "shim/process/entering.hpp"
@@ -42,26 +42,86 @@ int with_pool(const char* name, auto action) {
   });
 }
 
-}  // namespace
-}  // namespace corral
+Thread& this_thread(Process& process) {
+  return Thread::current != nullptr ? *Thread::current : process.threads.enrol();
+}
 
-int corral_pool_allocated(const char* pool, int device, const void* block, std::uint64_t size) {
-  using namespace corral;
-  return with_pool(pool, [&](Process& process, Library library) {
+Passage this_passage() { return Thread::current != nullptr ? Thread::current->passage : Passage{}; }
+
+Address block_key(Library pool, const void* block) { return inner_key(pool, reinterpret_cast<Address>(block)); }
+
+/// None if the block cannot be one.
+std::optional<report::StackId> note_allocated(const char* pool, int device, const void* block, Bytes size,
+                                              Errand errand) {
+  std::optional<report::StackId> stack;
+  with_pool(pool, [&](Process& process, Library library) {
     Device* on = size <= pool::largest_request || block == nullptr ? device_of(process, device) : nullptr;
     if (on == nullptr) return false;
-    Thread& thread = Thread::current != nullptr ? *Thread::current : process.threads.enrol();
-    if (block == nullptr) return process.failures.note_refusal(thread, *on, library, size), true;
-    const auto address = reinterpret_cast<Address>(block);
+    Thread& thread = this_thread(process);
+    errand.intent.is_for_graphs = row_of(library).has_graph_pools && process.contexts.captures.any();
+    const SiteFinder::Found site = thread.site_inside(library, errand);
+    stack = site.stack;
+    if (block == nullptr) return process.failures.note_refusal(thread, *on, library, size, site.stack), true;
+
     const bool goes_by_stacks = row_of(library).recognise != nullptr;
     if (!on->attribution.hears_from(library))
       on->meter.hear_from(library, goes_by_stacks && !process.records.stacks.enabled);
-    if (!goes_by_stacks) claim_memory(process, *on, library, address);
-    process.ledger.add({Kind::inner, on, -1, {{}, inner_key(library, address), size, thread.tag_inside(library)}});
+    if (!goes_by_stacks) claim_memory(process, *on, library, reinterpret_cast<Address>(block));
+    const Pass pass = site.intent.pass;
+    if (site.intent.role != report::Role::none && pass != Pass::backward &&
+        (pass != thread.passage.pass || thread.passage.number == 0))
+      thread.passage = process.ledger.turn(thread.passage, pass);
+    const pool::Tag tag{static_cast<std::uint32_t>(thread.tid), site.stack};
+    process.ledger.add({Kind::inner, on, -1, {{}, block_key(library, block), size, tag}}, site.intent, thread.passage);
     process.failures.note_allocated(thread, size, library);
     python::watch_collector();
     return true;
   });
+  return stack;
+}
+
+report::Role learn(const char* pool, const void* block, std::optional<News> news, report::StackId stack) {
+  report::Role role{};
+  with_pool(pool, [&](Process& process, Library library) {
+    role = process.ledger.learn(block_key(library, block), news, stack, this_passage());
+    return true;
+  });
+  return role;
+}
+
+}  // namespace
+
+report::StackId tell_allocated(const char* pool, int device, const void* block, Bytes size, const Errand& errand) {
+  return StackTable::shown(note_allocated(pool, device, block, size, errand).value_or(0));
+}
+
+report::StackId stack_inside(const char* pool) {
+  report::StackId stack = 0;
+  with_pool(pool, [&](Process& process, Library library) {
+    stack = StackTable::shown(this_thread(process).site_inside(library, {}).stack);
+    return true;
+  });
+  return stack;
+}
+
+void tell_news(const char* pool, const void* block, News news, report::StackId stack) {
+  learn(pool, block, news, stack);
+}
+
+report::Role ask_role(const char* pool, const void* block) { return learn(pool, block, std::nullopt, 0); }
+
+void tell_backward(bool begins) {
+  with_process([&](Process& process) {
+    if (Thread* thread = Thread::current) thread->passage = process.ledger.turn(thread->passage, Pass::none);
+    process.ledger.note_backward(begins);
+    return true;
+  });
+}
+
+}  // namespace corral
+
+int corral_pool_allocated(const char* pool, int device, const void* block, std::uint64_t size) {
+  return corral::note_allocated(pool, device, block, size, {}) ? 0 : -1;
 }
 
 int corral_pool_freed(const char* pool, const void* block) {
@@ -69,7 +129,7 @@ int corral_pool_freed(const char* pool, const void* block) {
   return with_pool(pool, [&](Process& process, Library library) {
     // The interpreter frees everything as it ends, and the report should show what the program left.
     if (row_of(library).is_collected && python::has_ended()) return true;
-    const Address key = inner_key(library, reinterpret_cast<Address>(block));
-    return process.ledger.take(Kind::inner, key, python::collection()).has_value();
+    return process.ledger.take(Kind::inner, block_key(library, block), python::collection(), this_passage())
+        .has_value();
   });
 }

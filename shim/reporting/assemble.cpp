@@ -68,9 +68,12 @@ void add_moments(const Records& with, Device& device, report::Device& copy, std:
   copy.end.largest_blocks = blocks.largest(report::Moment::end);
   for (std::size_t index = 0; index < library_count(); ++index) {
     if (!device.attribution.hears_from(Library(index))) continue;
+    if (row_of(Library(index)).has_tensors) copy.end.releasable = blocks.releasable_by(Library(index));
     for (const pool::ChunkView& segment : blocks.segments(Library(index)))
       list_chunk(segment, copy.segments, room_for_blocks, omitted);
   }
+  const std::lock_guard lock(device.account(Kind::inner).lock);
+  copy.highs = device.meter.roles.highs();
 }
 
 }  // namespace
@@ -88,6 +91,7 @@ report::Report Reporter::assemble(bool complete, std::size_t room_for_blocks) {
 
   for (report::Finding& failure : failures_.findings()) report.findings.push_back(std::move(failure));
 
+  if (complete) with_.ledger.end_all_passes();
   Bytes phase_peak = 0;
   for (Device* device : with_.ledger.devices()) {
     report::Device copy = survey(with_, *device, room_for_blocks, report.omitted);

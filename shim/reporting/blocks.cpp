@@ -81,6 +81,7 @@ Bytes Blocks::releasable_by(Library pool) const {
   const std::vector<pool::Event> blocks = of_pool(pool, false);
   Bytes releasable = 0;
   for (const pool::Event& segment : of_pool(pool, true)) {
+    if (device_.attribution.of(Kind::device, segment.tag.stack).is_for_graphs) continue;
     const auto next = first_beyond(blocks, segment.address);
     if (next == blocks.end() || next->address >= segment.address + segment.size) releasable += segment.size;
   }

@@ -43,7 +43,8 @@ Evidence::Evidence(const Records& with, const LeakSurvey& leaks, Device& on, con
     const Library pool{static_cast<std::uint8_t>(index)};
     if (row_of(pool).advise == nullptr || !device.attribution.hears_from(pool)) continue;
     background_.cache = row_of(pool).advise();
-    if (culprit.call != report::allocator_of(row_of(pool).name)) event_.releasable = blocks.releasable_by(pool);
+    event_.moment.releasable = blocks.releasable_by(pool);
+    if (culprit.call != report::allocator_of(row_of(pool).name)) event_.releasable = *event_.moment.releasable;
   }
   antecedents_.emplace(device, stacks);
   suspects_ = leaks.suspects(device, event_.ledger, false);

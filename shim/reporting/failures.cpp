@@ -25,10 +25,9 @@ void Failures::note_failed_call(Thread& thread, Device& device, const std::strin
   settle();
 }
 
-void Failures::note_refusal(Thread& thread, Device& device, Library pool, Bytes size) {
+void Failures::note_refusal(Thread& thread, Device& device, Library pool, Bytes size, report::StackId stack) {
   const NoCancel no_cancel;
-  note(thread, device, thread.culprit(report::allocator_of(row_of(pool).name)), pool, size,
-       std::array{thread.tag_inside(pool).stack});
+  note(thread, device, thread.culprit(report::allocator_of(row_of(pool).name)), pool, size, std::array{stack});
   hand_over(pool);
 }
 

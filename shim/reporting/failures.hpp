@@ -20,8 +20,8 @@ class Failures {
   /// A driver call has failed. The program may crash next, so this settles it at once.
   void note_failed_call(Thread& thread, Device& device, const std::string& call, Bytes size);
 
-  /// A library's pool has refused a block.
-  void note_refusal(Thread& thread, Device& device, Library pool, Bytes size);
+  /// A library's pool has refused a block, which would have had that stack.
+  void note_refusal(Thread& thread, Device& device, Library pool, Bytes size, report::StackId stack);
 
   /// The thread has been given device memory, by the driver or else by `pool`.
   void note_allocated(Thread& thread, Bytes size, Library pool = Library::unknown) {

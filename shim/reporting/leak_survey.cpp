@@ -23,7 +23,9 @@ report::Suspect LeakSurvey::suspect_at(const Device& device, Kind kind, const po
   const LibraryRow& library = row_of(entry.library);
   const bool is_tensor = entry.kind == report::EntryKind::tensor;
   const bool is_memory = site.largest > 0;
-  return {is_tensor ? tensors : row_of(kind).resource,
+  return {!is_tensor           ? row_of(kind).resource
+          : entry.is_workspace ? workspaces
+                               : tensors,
           device.ordinal,
           {static_cast<int>(site.thread), "", StackTable::shown(site.stack), site.count, site.bytes},
           stacks_.enabled && python::present() && library.is_collected &&

@@ -31,6 +31,22 @@ CORRAL_BARE inline bool matches(const std::vector<Return>& returns) {
   return true;
 }
 
+/// "N5torch11MmBackward0E" gives "MmBackward0".
+std::string class_named(const char* mangled) {
+  std::string name = demangled(("_Z" + std::string(mangled)).c_str());
+  name.resize(std::min(name.find('<'), name.size()));
+  return name.substr(name.rfind(':') + 1);
+}
+
+/// Whichever knows a lasting role decides it, and the errand first.
+Intent joined(Intent stacks, Intent errands) {
+  using enum report::Role;
+  const auto lasts = [](report::Role role) { return role != none && role != temporary && role != other; };
+  const bool errand_decides = lasts(errands.role) || (errands.role != none && !lasts(stacks.role));
+  return {errand_decides ? errands.role : stacks.role, errands.pass != Pass::none ? errands.pass : stacks.pass,
+          stacks.is_for_graphs || errands.is_for_graphs, errands.is_weight_sized};
+}
+
 }  // namespace
 
 [[gnu::noinline, gnu::flatten]] report::StackId SiteFinder::here(Purpose purpose) {
@@ -57,7 +73,7 @@ CORRAL_BARE inline bool matches(const std::vector<Return>& returns) {
   Path* path = follow(key);
   if (path == nullptr || path->python != python) {
     const auto known = path != nullptr ? python_stacks_.find({path, 0, python}) : python_stacks_.end();
-    report::StackId id = known != python_stacks_.end() ? known->second : 0;
+    report::StackId id = known != python_stacks_.end() ? known->second.stack : 0;
     if (known == python_stacks_.end()) {
       std::vector<Return> returns;
       RawStack stack = capture_native_stack(deepest_stack, &returns);
@@ -66,7 +82,7 @@ CORRAL_BARE inline bool matches(const std::vector<Return>& returns) {
       // A whole stack ends in two frames that start a thread or a program.
       if (stack.depth < deepest_stack && stack.depth > 2) returns.resize(returns.size() - 2);
       if (path == nullptr && (path = add_path(key, height, std::move(returns))) == nullptr) return id;
-      python_stacks_[{path, 0, python}] = id;
+      python_stacks_[{path, 0, python}] = {id};
     }
     path->python = python;
     path->stack = id;
@@ -103,21 +119,38 @@ SiteFinder::Path* SiteFinder::add_path(const Key& key, const void* height, std::
   return forks_[key] = &paths_.emplace_back(Path{.returns = std::move(returns), .height = height});
 }
 
-report::StackId SiteFinder::inside(Library pool) {
-  if (!stacks_.enabled) return StackTable::blank_for(pool);
-  const std::size_t depth = python_depth(deepest_stack);
-  const std::uint64_t line = python::fingerprint(depth);
-  const char* name = python::present() ? row_of(pool).without_python : nullptr;
-  const bool is_native = line == 0 && name == nullptr;
-  const Key key{nullptr, static_cast<std::size_t>(pool), is_native ? here(Purpose::other) : line};
-  if (is_native && key.found == 0) return StackTable::blank_for(pool);
+SiteFinder::Found SiteFinder::inside(Library pool, const Errand& errand) {
+  if (!stacks_.enabled) return {StackTable::blank_for(pool)};
+  const std::uint64_t line = python::fingerprint(python_depth(deepest_stack));
+  const bool is_native = line == 0 && !(python::present() && row_of(pool).without_python != nullptr);
+  const std::size_t detail = std::size_t{errand.origin} << 8 | group_of({pool, false, errand.intent.is_for_graphs});
+  const Key key{errand.name, detail * 0xFF51AFD7ED558CCD, is_native ? here(Purpose::other) : line};
+  if (is_native && key.found == 0) return {StackTable::blank_for(pool)};
   make_room();
-  if (const auto known = python_stacks_.find(key); known != python_stacks_.end()) return known->second;
-  const RawStack stack =
-      is_native ? capture_native_stack(deepest_stack, nullptr) : RawStack{.python = python::stack(depth)};
-  const report::StackId id =
-      stack.python.empty() && name != nullptr ? stacks_.named(name, {pool}) : stacks_.keep(stack, Purpose::other, pool);
-  return python_stacks_[key] = id != 0 ? id : StackTable::blank_for(pool);
+  const auto known = python_stacks_.find(key);
+  Found found = known != python_stacks_.end() ? known->second : python_stacks_[key] = read(pool, errand, is_native);
+  if (found.intent.role != report::Role::none) found.intent = joined(found.intent, errand.intent);
+  return found;
+}
+
+// Innermost first: the thread's own frames, the errand, and the frames that the errand came from.
+[[gnu::noinline]] SiteFinder::Found SiteFinder::read(Library pool, const Errand& errand, bool is_native) {
+  const LibraryRow& row = row_of(pool);
+  RawStack stack = is_native ? capture_native_stack(deepest_stack, nullptr)
+                             : RawStack{.python = python::stack(python_depth(deepest_stack))};
+  std::vector<report::Frame>& frames = stack.python;
+  const Intent intent = !is_native && row.read_stack != nullptr ? row.read_stack(frames) : Intent{};
+  if (errand.name != nullptr && !is_native) {
+    const bool is_node = errand.name[0] == 'N';
+    frames.insert(is_node ? frames.end() : frames.begin(), {is_node ? class_named(errand.name) : errand.name});
+    for (report::Frame& frame : stacks_.python_frames(errand.origin)) frames.push_back(std::move(frame));
+    frames.resize(std::min(frames.size(), 2 * python_depth(deepest_stack)));
+  }
+  if (frames.empty() && !is_native && row.without_python != nullptr) frames.push_back({row.without_python});
+  const Owner owner{pool, false, intent.is_for_graphs || errand.intent.is_for_graphs,
+                    joined(intent, errand.intent).role == report::Role::workspace};
+  const report::StackId id = stacks_.keep(stack, Purpose::other, owner);
+  return {id != 0 ? id : StackTable::blank_for(pool), intent};
 }
 
 void SiteFinder::make_room() {

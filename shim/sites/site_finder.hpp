@@ -18,8 +18,12 @@ class SiteFinder {
 
   report::StackId here(Purpose purpose);
 
+  struct Found {
+    report::StackId stack = 0;
+    Intent intent;
+  };
   /// The same for a block of that library's pool. In Python only the line matters.
-  report::StackId inside(Library pool);
+  Found inside(Library pool, const Errand& errand);
 
  private:
   struct Path {
@@ -31,7 +35,7 @@ class SiteFinder {
   };
 
   /// What leads to a path or a stack: a height; or another path, with what was found at one of its places, or with
-  /// Python's fingerprint.
+  /// Python's fingerprint; or an errand, with the same.
   struct Key {
     const void* from;
     std::size_t step;
@@ -47,6 +51,7 @@ class SiteFinder {
   report::StackId search(const void* height, Purpose purpose);
   Path* follow(Key& key) const;
   Path* add_path(const Key& key, const void* height, std::vector<Return> returns);
+  Found read(Library pool, const Errand& errand, bool is_native);
   void make_room();
 
   StackTable& stacks_;
@@ -56,7 +61,7 @@ class SiteFinder {
   bool searching_ = false;
   std::deque<Path> paths_;
   std::unordered_map<Key, Path*, Hash> forks_;
-  std::unordered_map<Key, report::StackId, Hash> python_stacks_;
+  std::unordered_map<Key, Found, Hash> python_stacks_;
 };
 
 }  // namespace corral

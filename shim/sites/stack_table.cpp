@@ -19,7 +19,8 @@ std::size_t hash_of(std::span<Item> items) {
 std::size_t hash_of(const RawStack& stack) {
   std::size_t hash = hash_of(stack.addresses());
   for (const report::Frame& frame : stack.python) {
-    hash = (hash ^ std::hash<std::string>{}(frame.file)) * 0x9E3779B97F4A7C15 + frame.line;
+    hash = (hash ^ std::hash<std::string>{}(frame.file.empty() ? frame.function : frame.file)) * 0x9E3779B97F4A7C15 +
+           frame.line;
   }
   return hash;
 }
@@ -32,9 +33,9 @@ StackTable::StackTable(settings::StackMode mode) : enabled(mode != settings::Sta
 
 [[gnu::noinline]] report::StackId StackTable::here() { return enabled ? pin(keep(capture_stack())) : 0; }
 
-report::StackId StackTable::keep(const RawStack& stack, Purpose purpose, Library pool) {
+report::StackId StackTable::keep(const RawStack& stack, Purpose purpose, Owner owner) {
   if (!enabled || (stack.depth == 0 && stack.python.empty())) return 0;
-  const std::size_t use = static_cast<std::size_t>(purpose) * most_libraries + static_cast<std::size_t>(pool);
+  const std::size_t use = static_cast<std::size_t>(purpose) << 8 | group_of(owner);
   const std::size_t hash = hash_of(stack) + use;
   std::unique_lock lock(mutex_);
   forget_stale_addresses();
@@ -45,9 +46,8 @@ report::StackId StackTable::keep(const RawStack& stack, Purpose purpose, Library
 
   // Now, since a module may be unloaded; and unlocked, since it takes a lock of the loader's.
   std::vector<report::Frame> places = stack.depth > 0 ? locate(stack.addresses()) : std::vector<report::Frame>();
-  const Owner owner = pool != Library::unknown
-                          ? Owner{pool}
-                          : identify({places, purpose, std::bind_front(&StackTable::function_at, this)});
+  if (owner.library == Library::unknown)
+    owner = identify({places, purpose, std::bind_front(&StackTable::function_at, this)});
   if (owner.is_cache) return of_pool(owner.library);
   for (const report::Frame& place : places) symbols_.note_file(place);
   lock.lock();
@@ -106,8 +106,18 @@ report::StackId StackTable::named(const std::string& name, Owner owner) {
   return add(std::hash<std::string>{}(name), {.is_pinned = true, .places = {shared_copy({name})}}, owner);
 }
 
-report::StackId StackTable::of_pool(Library pool) {
-  return named(fmt::format("{}'s own pool", row_of(pool).name), {pool, true});
+report::StackId StackTable::of_pool(Library pool, bool is_for_graphs) {
+  return named(fmt::format("{}'s {}", row_of(pool).name, is_for_graphs ? "pools for graphs" : "own pool"),
+               {pool, true, is_for_graphs});
+}
+
+std::vector<report::Frame> StackTable::python_frames(report::StackId id) {
+  std::vector<report::Frame> frames;
+  const std::lock_guard lock(mutex_);
+  if (const Entry* entry = find(id)) {
+    for (const SharedFrame& frame : entry->python) frames.push_back(*frame);
+  }
+  return frames;
 }
 
 report::StackId StackTable::add(std::size_t hash, Entry entry, Owner owner) {

@@ -25,12 +25,12 @@ class StackTable {
 
   // These give 0 if stacks are off or the table is full.
   report::StackId here();
-  /// A block of a `pool` is that library's, whatever the stack shows.
-  report::StackId keep(const RawStack& stack, Purpose purpose = Purpose::other, Library pool = Library::unknown);
+  /// A pool's block has its `owner`, whatever the stack shows.
+  report::StackId keep(const RawStack& stack, Purpose purpose = Purpose::other, Owner owner = {});
   /// A stack of one frame that has only a name.
   report::StackId named(const std::string& name, Owner owner);
   /// All growth of a library's pool has this one stack, which names only that.
-  report::StackId of_pool(Library pool);
+  report::StackId of_pool(Library pool, bool is_for_graphs = false);
 
   /// In place of 0, for a pool's block whose stack is not kept: it tells only the library.
   static report::StackId blank_for(Library pool) { return static_cast<report::StackId>(pool); }
@@ -52,6 +52,8 @@ class StackTable {
   /// the runtime's, those that the two do not share are. Returns the first stack compared that has the same other
   /// frames: the runtime takes another path when it makes a context, but the program's place is the same.
   report::StackId compare(report::StackId id, const RawStack& same_call);
+
+  std::vector<report::Frame> python_frames(report::StackId id);
 
   /// Slow for a module's first frame: it reads the file.
   Readable readable(report::StackId id);

@@ -98,6 +98,13 @@ class Interpreter {
     return hash;
   }
 
+  bool is_running(std::string_view function, std::string_view file) const {
+    const char* frame = innermost();
+    const char* code = frame != nullptr ? code_of(frame) : nullptr;
+    return is_code(code) && ascii_of(field<const char*>(code, layout_->code_name)) == function &&
+           text_of(field<const char*>(code, layout_->code_file)).ends_with(file);
+  }
+
  private:
   static constexpr std::size_t type_offset = 8, length_offset = 16, state_offset = 32;
   static constexpr std::size_t last_index_in_3_10 = 96, instruction_from_3_11 = 56, bytecode_in_3_11 = 184;
@@ -146,6 +153,13 @@ class Interpreter {
     return std::max(line_of_address_(code, static_cast<int>(offset)), 0);
   }
 
+  /// Empty for any other text.
+  std::string_view ascii_of(const char* string) const {
+    const bool is_ascii = field<const char*>(string, type_offset) == string_type_ &&
+                          (field<unsigned char>(string, state_offset) >> 5 & 3) == 3;
+    return {string + layout_->ascii_text, is_ascii ? field<std::size_t>(string, length_offset) : 0};
+  }
+
   std::string text_of(const char* string) const {
     constexpr std::size_t longest = 1024;
     if (field<const char*>(string, type_offset) != string_type_) return "";
@@ -184,6 +198,7 @@ const Interpreter& interpreter() {
 
 bool present() { return interpreter().present(); }
 bool has_ended() { return interpreter().has_ended(); }
+bool is_running(std::string_view function, std::string_view file) { return interpreter().is_running(function, file); }
 std::vector<report::Frame> stack(std::size_t deepest) { return interpreter().stack(deepest); }
 [[gnu::noinline]] std::uint64_t fingerprint(std::size_t deepest) { return interpreter().fingerprint(deepest); }
 

@@ -19,6 +19,9 @@ std::vector<report::Frame> stack(std::size_t deepest);
 /// Equal for calls whose stacks are, and takes a few nanoseconds a frame. 0 for no frames.
 std::uint64_t fingerprint(std::size_t deepest);
 
+/// Whether the innermost frame is of that function, in a file whose path ends so. Both must be ASCII.
+bool is_running(std::string_view function, std::string_view file);
+
 /// A function of CPython's, or null.
 template <class Function>
 Function* api(const char* name) {

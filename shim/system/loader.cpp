@@ -25,6 +25,14 @@ CORRAL_BARE Dlsym find_libc_dlsym() {
   return in_libc;
 }
 
+void* in_scope_of(const char* library, const char* name) {
+  void* module = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+  if (module == nullptr) return nullptr;
+  void* found = plain_dlsym(module, name);
+  dlclose(module);
+  return found != nullptr && !is_ours(found) ? found : nullptr;
+}
+
 }  // namespace
 
 CORRAL_BARE Dlsym find_next_dlsym() {
@@ -56,11 +64,15 @@ bool is_ours(const void* address) { return module_of(address) == module_of(&know
 
 void* in_local_scope(const void* caller, const char* name) {
   Dl_info info{};
-  void* module = dladdr(caller, &info) != 0 ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
-  if (module == nullptr) return nullptr;
-  void* found = plain_dlsym(module, name);
-  dlclose(module);
-  return found != nullptr && !is_ours(found) ? found : nullptr;
+  return dladdr(caller, &info) != 0 ? in_scope_of(info.dli_fname, name) : nullptr;
+}
+
+[[gnu::noinline]] void* Original::search(const void* caller) const {
+  void* found = plain_dlsym(RTLD_NEXT, symbol_);
+  if (found == nullptr) found = in_local_scope(caller, symbol_);
+  if (found == nullptr) found = in_scope_of(library_, symbol_);
+  dlerror();
+  return found;
 }
 
 bool is_preloaded(const void* address) {

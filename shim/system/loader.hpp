@@ -1,6 +1,7 @@
 // The dynamic loader as it would be without us.
 #pragma once
 
+#include <atomic>
 #include <string_view>
 
 namespace corral {
@@ -25,6 +26,25 @@ bool is_ours(const void* address);
 /// `name` as the caller's module and its dependencies define it, if they do: RTLD_DEFAULT and RTLD_NEXT search those
 /// too.
 void* in_local_scope(const void* caller, const char* name);
+
+/// A library's own definition of a function that corral stands in front of. Python loads libraries privately, so it
+/// may be found only through the caller, or by the library's name.
+class Original {
+ public:
+  constexpr Original(const char* library, const char* symbol) : library_(library), symbol_(symbol) {}
+
+  void* find(const void* caller) {
+    void* function = function_.load(std::memory_order_acquire);
+    return function != nullptr ? function : function_ = search(caller);
+  }
+
+ private:
+  void* search(const void* caller) const;
+
+  const char* library_;
+  const char* symbol_;
+  std::atomic<void*> function_{nullptr};
+};
 
 /// Whether LD_PRELOAD or /etc/ld.so.preload names the module that holds `address`.
 bool is_preloaded(const void* address);

@@ -37,7 +37,8 @@ TEST_CASE("the library exports its hooks and its own functions, and nothing else
   for (const std::string& name : names) {
     INFO(name);
     const bool is_hook = name.starts_with("cu") && std::isupper(name[2]) != 0;
-    CHECK((is_hook || name.starts_with("corral_") || name.starts_with("_ZN3c1027report") || others.contains(name)));
+    const bool is_pytorchs = name.starts_with("_ZN3c10") || name.starts_with("_ZN2at") || name.starts_with("_ZN5torch");
+    CHECK((is_hook || is_pytorchs || name.starts_with("corral_") || others.contains(name)));
   }
   CHECK(std::count(names.begin(), names.end(), "cuMemAlloc_v2") == 1);
 }

@@ -25,6 +25,8 @@ c10 = shared_library('c10', 'libraries/c10.cpp', include_directories: root)
 scenario_programs += [
   shared_module('c10_cuda', 'libraries/c10_cuda.cpp', include_directories: root, link_with: c10,
                 dependencies: sim_runtime_shared),
+  shared_module('c10_cuda-00000000', 'libraries/cpu_as_gpu.cpp', include_directories: root,
+                dependencies: sim_runtime_shared),
   executable('scenarios-plain', 'main.cpp', 'plain/loading.cpp',
     cpp_args: scenario_args, include_directories: root, dependencies: [threads, dl]),
   shared_module('local-plugin', 'libraries/local_plugin.cpp', dependencies: dl),

@@ -18,7 +18,8 @@ TEST_CASE("The history stays bounded, and keeps a brief peak, a brief dip and th
     if (tick == 777) add(2, GiB), rig->ledger.take(Kind::physical, 2);
     if (tick == 3000) rig->ledger.take(Kind::physical, 1), add(1, 100 * MiB);
     if (tick > 4000 && tick <= 4020) add(tick, (tick - 4000) * KiB);
-    chronicle.note(std::chrono::milliseconds(10 * tick), device.accounts, {}, device.attribution, {});
+    chronicle.note(std::chrono::milliseconds(10 * tick), device.accounts, device.meter.roles, {}, device.attribution,
+                   {});
   }
 
   const report::History history = chronicle.history();

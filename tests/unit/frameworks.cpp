@@ -1,13 +1,6 @@
 // The libraries that memory is charged to, and their adapters.
 #include "shim/frameworks/pytorch.hpp"
-#include "shim/frameworks/telling.hpp"
 #include "tests/support/catch.hpp"
-
-// The adapter refers to these, and nothing here calls it.
-int corral_pool_allocated(const char* /*pool*/, int /*device*/, const void* /*block*/, std::uint64_t /*size*/) {
-  return -1;
-}
-int corral_pool_freed(const char* /*pool*/, const void* /*block*/) { return -1; }
 
 namespace unit::frameworks {
 
