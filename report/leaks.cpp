@@ -134,7 +134,7 @@ std::string advice_for(const Suspect& suspect) {
     case registered:
       return "Call cudaHostUnregister before a buffer is freed or unmapped. Until then it stays pinned.";
     default:
-      return "Give back what is made here, or make it once and use it again.";
+      return suspect.resource.advice;
   }
 }
 

@@ -17,6 +17,7 @@ struct Resource {
   std::string_view call;  ///< The usual way to make one. Empty where a library's pool hands them out.
   bool fills_device = false;
   Special special = Special::no;
+  const char* advice = "Give back what is made here, or make it once and use it again.";
 };
 
 /// One call site's allocations of one resource on one device.

@@ -55,15 +55,21 @@ RoleSums sum_by_role(const Holdings& moment) {
   return sums;
 }
 
-bool has_roles(const RoleSums& sums) {
-  return std::any_of(sums.begin() + 1, sums.end() - 1, [](Bytes bytes) { return bytes > 0; });
+bool has_roles(const Holdings& moment) {
+  Bytes known = 0, without = 0;
+  for (const Holdings::Holder& holder : moment.holders) {
+    const Role role = role_named(holder.role);
+    known += role != Role::none && role != Role::other ? holder.bytes : 0;
+    without += role == Role::none && holder.kind == row_of(EntryKind::block).key ? holder.bytes : 0;
+  }
+  return known > without / 10;
 }
 
 std::string describe_roles(const Holdings& moment) {
   RoleSums sums = sum_by_role(moment);
   sums.front() = 0;
-  return has_roles(sums) ? list_parts(sums, moment.total_bytes, [](std::size_t role) { return roles[role].label; })
-                         : "";
+  return has_roles(moment) ? list_parts(sums, moment.total_bytes, [](std::size_t role) { return roles[role].label; })
+                           : "";
 }
 
 bool History::is_whole() const {

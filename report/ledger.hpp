@@ -160,7 +160,7 @@ using RoleSums = std::array<Bytes, roles.size()>;
 RoleSums sum_by_role(const Holdings& moment);
 
 /// Whether any role is known: a pool's blocks may all be `other`.
-bool has_roles(const RoleSums& sums);
+bool has_roles(const Holdings& moment);
 
 /// "9 GiB activations, 4 GiB parameters and 1 GiB other", without those that are too small to matter. Empty unless it
 /// `has_roles`.

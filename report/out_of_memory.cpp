@@ -63,36 +63,19 @@ Cause cache_in_pieces(const OutOfMemory& event, const CacheAdvice& cache) {
           stuck};
 }
 
+PoolAdvice advice_on(const std::string& pool, const Background& background) {
+  const auto own = background.pools.find(pool);
+  return own != background.pools.end() ? own->second : PoolAdvice{};
+}
+
 /// Of the pools that tell of their blocks, the one with the most unused.
-Cause unused_pool(const Ledger& ledger) {
+Cause unused_pool(const Ledger& ledger, const Background& background) {
   LedgerEntry most;
   for (const LedgerEntry& entry : ledger.entries) {
     if (entry.kind == row_of(EntryKind::block_cache).key && entry.bytes > most.bytes) most = entry;
   }
   return {"framework-cache", "full", fmt::format("{}'s pool keeps {} unused", most.library, format_bytes(most.bytes)),
-          "Have it release that first, or let it take less.", most.bytes};
-}
-
-/// Of a pool other than a framework's, which has refused a block for reasons of its own.
-std::optional<Cause> refusing_pool(const OutOfMemory& event, bool could_grow) {
-  const auto own = [&](EntryKind kind) {
-    const auto entry = std::find_if(event.ledger.entries.begin(), event.ledger.entries.end(), [&](const auto& each) {
-      return each.kind == row_of(kind).key && each.library == event.library;
-    });
-    return entry != event.ledger.entries.end() ? entry->bytes : 0;
-  };
-  const Bytes unused = own(EntryKind::block_cache), size = unused + own(EntryKind::block);
-  if (!is_pools_own(event) || size == 0) return std::nullopt;
-  if (unused >= event.requested) {
-    return Cause{"framework-cache", "full",
-                 fmt::format("{}'s pool has {} unused, but found no piece for it", event.library, format_bytes(unused)),
-                 "Look at how that pool splits and joins its blocks."};
-  }
-  if (!could_grow) return std::nullopt;
-  return Cause{"limit", "limit",
-               fmt::format("{}'s pool is full at {}, though {} of the GPU is free", event.library, format_bytes(size),
-                           format_bytes(event.device_free)),
-               "Let that pool take more, or keep less alive in it."};
+          std::string(advice_on(most.library, background).give_back), most.bytes};
 }
 
 /// Where two explain the same bytes, the earlier is the better answer.
@@ -119,6 +102,31 @@ std::vector<Cause> causes_in_history(const OutOfMemory& event, const Background&
   };
 }
 
+/// Of a pool other than a framework's, which has refused a block for reasons of its own.
+std::optional<Cause> refusing_pool(const OutOfMemory& event, bool could_grow, const Background& background) {
+  const auto own = [&](EntryKind kind) {
+    const auto entry = std::find_if(event.ledger.entries.begin(), event.ledger.entries.end(), [&](const auto& each) {
+      return each.kind == row_of(kind).key && each.library == event.library;
+    });
+    return entry != event.ledger.entries.end() ? entry->bytes : 0;
+  };
+  const Bytes unused = own(EntryKind::block_cache), size = unused + own(EntryKind::block);
+  if (!is_pools_own(event) || size == 0) return std::nullopt;
+  for (const Cause& cause : causes_in_history(event, background)) {
+    if (cause.bytes >= std::max(event.requested - std::min(event.requested, unused), size / 10)) return cause;
+  }
+  if (unused >= event.requested) {
+    return Cause{"framework-cache", "full",
+                 fmt::format("{}'s pool has {} unused, but found no piece for it", event.library, format_bytes(unused)),
+                 "Look at how that pool splits and joins its blocks."};
+  }
+  if (!could_grow) return std::nullopt;
+  return Cause{"limit", "limit",
+               fmt::format("{}'s pool is full at {}, though {} of the GPU is free", event.library, format_bytes(size),
+                           format_bytes(event.device_free)),
+               std::string(advice_on(event.library, background).take_more)};
+}
+
 /// What else could have made room, had it not been there.
 std::vector<Cause> obstacles(const OutOfMemory& event, const Ledger& ledger, const Background& background) {
   const Bytes pooled = bytes_of(ledger, EntryKind::stream_ordered_cache);
@@ -129,7 +137,7 @@ std::vector<Cause> obstacles(const OutOfMemory& event, const Ledger& ledger, con
       {"graph-pools", "full",
        fmt::format("the private pools of CUDA graphs keep {} that holds no tensor", format_bytes(for_graphs)),
        std::string(advice_on_graph_pools) + " A pool goes back only once its graphs are deleted.", for_graphs},
-      unused_pool(ledger),
+      unused_pool(ledger, background),
       {"fragmentation", "fragmented",
        fmt::format("{} lies unused in pages that small blocks keep", format_bytes(slack)),
        "Allocate the small blocks that last together, or as parts of one large block.", slack},
@@ -162,7 +170,7 @@ Cause cause_of(const OutOfMemory& event, const Ledger& ledger, const Background&
             "Raise CORRAL_LIMIT, or keep less alive at once."};
   }
   const bool would_fit = needed + 64 * MiB <= event.device_free;
-  if (const std::optional<Cause> cause = refusing_pool(event, would_fit)) return *cause;
+  if (const std::optional<Cause> cause = refusing_pool(event, would_fit, background)) return *cause;
   if (would_fit) {
     return {"limit", "limit", fmt::format("{} is free, so a limit refused it", format_bytes(event.device_free)),
             "Look for PyTorch's set_per_process_memory_fraction, a memory pool's maxSize, or a quota from MPS or a "

@@ -1,6 +1,7 @@
 // The rules of docs/out-of-memory.md: why an allocation failed, and what to do about it.
 #pragma once
 
+#include <map>
 #include <span>
 
 #include "report/report.hpp"
@@ -14,6 +15,12 @@ struct CacheAdvice {
   std::string join;          ///< The setting that lets it join its pieces. Empty if that is in force.
 };
 
+/// What helps with any other pool that tells of its blocks.
+struct PoolAdvice {
+  std::string_view give_back = "Have it release that first, or let it take less.";
+  std::string_view take_more = "Let that pool take more, or keep less alive in it.";
+};
+
 /// Something in the program's past that has taken room.
 struct Blame {
   Bytes bytes = 0;
@@ -24,7 +31,8 @@ struct Blame {
 /// What a failure's own figures do not show.
 struct Background {
   CacheAdvice cache;
-  Bytes small_holes = 0;  ///< Between blocks of up to a MiB. The driver would have such holes too.
+  std::map<std::string, PoolAdvice> pools;  ///< Of those that have their own.
+  Bytes small_holes = 0;                    ///< Between blocks of up to a MiB. The driver would have such holes too.
   Blame leak, garbage, failed_attempt, spike;
   Bytes spike_request = 0, largest_before_spike = 0;
 };

@@ -71,7 +71,8 @@ inline constexpr std::string_view
 
 // The frames that corral puts innermost in a Python stack, beside those that name an operation of the backward pass.
 inline constexpr const char *blas_workspace = "cuBLAS's workspace", *fft_plan = "an FFT plan",
-                            *cast_weight = "autocast's copy of a weight";
+                            *cast_weight = "autocast's copy of a weight",
+                            *computations_temporaries = "a computation's temporaries";
 /// The file of the frame that stands for all that a compiler has generated.
 inline constexpr const char* compiled_file = "<compiled>";
 

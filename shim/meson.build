@@ -26,7 +26,7 @@ recording_sources = files(
 
 shim = shared_library('corral',
   pool_sources, recording_sources,
-  'frameworks/pytorch_hooks.cpp',
+  'frameworks/cupy_hooks.cpp', 'frameworks/jax_hooks.cpp', 'frameworks/pytorch_hooks.cpp',
   'backing/backing.cpp', 'backing/managed_backing.cpp', 'backing/pinned_backing.cpp',
   'heaps/address_map.cpp', 'heaps/heap.cpp', 'heaps/pooled_heap.cpp',
   'guard/block_index.cpp', 'guard/guard.cpp', 'guard/guarded_backing.cpp', 'guard/guarded_heap.cpp', 'guard/kernels.cpp',

@@ -114,7 +114,7 @@ Table role_table(const DeviceLedger& one, bool bars) {
     rows.push_back({label});
 
   Table table{{"For", ">At the peak", "", std::string(">") + one.end_label(), "Which is"}};
-  if (!report::has_roles(report::sum_by_role(one.device->peak))) return table;
+  if (!report::has_roles(one.device->peak)) return table;
   Bytes longest = 0;
   for (std::size_t column = 0; const report::Holdings* moment : {&one.device->peak, &one.device->end}) {
     for (const report::Holdings::Holder& holder : moment->holders) {
@@ -179,6 +179,13 @@ std::vector<std::string> ledger_notes(const DeviceLedger& one) {
     notes.push_back(
         fmt::format("Managed memory, {} at most, is not in a process's figure, even while it lies on the GPU.",
                     format_bytes(outside.peak_bytes)));
+  }
+  for (const report::Site& site : one.device->sites) {
+    if (site.kind != "pinned" || site.library != "PyTorch" || site.bytes_at_peak < 256 * MiB) continue;
+    notes.push_back(fmt::format(
+        "PyTorch's cache pinned {} of the host's memory. It rounds each buffer up to a power of two, so up to half may "
+        "be unused. For a large one, register plain memory with torch.cuda.cudart().cudaHostRegister instead.",
+        format_bytes(site.bytes_at_peak)));
   }
   if (ledger.other_processes > Bytes{0}) {
     notes.push_back(fmt::format("Other processes held {} of this GPU's {}.", format_bytes(*ledger.other_processes),

@@ -185,6 +185,20 @@ Saving fewer_streams(const Peak& peak) {
           std::string(report::advice_on_workspaces)};
 }
 
+// CuPy keeps a work area with each plan. PyTorch's plans hold only what cuFFT allocates for them.
+Saving fewer_plans(const Peak& peak) {
+  const Bytes areas = peak.of(Role::workspace, report::fft_plan);
+  const auto is_plan = [&](const Holder& holder) {
+    return areas > 0 ? peak.is_under(holder, report::fft_plan, "") : holder.library == "cuFFT" && holder.stack != 0;
+  };
+  const std::uint64_t count = peak.sum(is_plan, &Holder::count);
+  const bool applies = count > 2 && (areas > 0 || peak.tensors > 0);
+  return {"fft-plans", applies ? peak.sum(is_plan) / count * (count - 1) : 0,
+          fmt::format("An FFT plan is kept for each shape. Pad to one shape, or keep none: {}.",
+                      areas > 0 ? "cupy.fft.config.get_plan_cache().set_size(0)"
+                                : "torch.backends.cuda.cufft_plan_cache.max_size = 0")};
+}
+
 bool has_leak(const DeviceLedger& one) {
   return std::any_of(one.report->findings.begin(), one.report->findings.end(), [&](const report::Finding& finding) {
     return finding.device == one.device->ordinal && finding.bytes > one.device->peak.total_bytes / 4 &&
@@ -199,8 +213,8 @@ std::vector<Saving> savings_of(const DeviceLedger& one) {
   std::vector<Saving> savings;
   if (!one.device->highs) return savings;
   const Peak peak(one);
-  for (const auto rule :
-       {no_grad, loaded_checkpoint, shared_graph_pool, fewer_streams, fused_optimizer, early_zero_grad, bucket_views})
+  for (const auto rule : {no_grad, loaded_checkpoint, shared_graph_pool, fewer_streams, fewer_plans, fused_optimizer,
+                          early_zero_grad, bucket_views})
     savings.push_back(rule(peak));
   // A leak has advice of its own, and these would only put off its end.
   for (const auto rule : {checkpointing, accumulation, chunked_loss}) {

@@ -53,7 +53,8 @@ class Thread {
   int hook_depth = 0;
   int exit_rounds = 0;
   Passage passage;
-  Bytes to_recover = 0;  ///< After running out of memory: what it must be given to count as over that.
+  bool awaits_block = false;  ///< It has grown a framework's pool, and no block has been told of since.
+  Bytes to_recover = 0;       ///< After running out of memory: what it must be given to count as over that.
 
  private:
   StackTable& stacks_;

@@ -6,6 +6,7 @@
 #include "shim/door/interposer.hpp"
 #include "shim/door/slots.hpp"
 #include "shim/driver/signatures.hpp"
+#include "shim/frameworks/lookups.hpp"
 #include "shim/system/loader.hpp"
 
 // dlsym learns who is asking from its return address, so whatever is not ours to answer must leave by a jump.
@@ -32,6 +33,18 @@ CORRAL_BARE int hooked_index(const char* name) {
     while (*next != '\0') ++next;
   }
   return -1;
+}
+
+CORRAL_BARE bool begins_with(const char* name, const char* prefix) {
+  while (*prefix != '\0' && *prefix == *name) ++prefix, ++name;
+  return *prefix == '\0';
+}
+
+// Not on a second stack: an adapter may call Python, which checks how deep its own is.
+[[gnu::noinline]] Route route_frameworks(void* handle, const char* name, const Lookup& lookup) {
+  void* answer = nullptr;
+  if (handle != RTLD_DEFAULT && handle != RTLD_NEXT) guarded([&] { answer = lookup.meet(handle, name); });
+  return {answer == nullptr ? find_next_dlsym() : nullptr, answer};
 }
 
 /// The function that a driver's own resolver gives. It tells one driver from another, behind any number of loaders.
@@ -88,6 +101,9 @@ Route route_hooked(void* handle, Slot& slot, const void* caller) {
 
 extern "C" [[gnu::visibility("hidden"), gnu::used]] CORRAL_BARE Route corral_route_dlsym(void* handle, const char* name,
                                                                                          const void* caller) {
+  for (const Lookup& lookup : lookups) {
+    if (name != nullptr && begins_with(name, lookup.prefix)) return route_frameworks(handle, name, lookup);
+  }
   const int index = hooked_index(name);
   return index < 0 ? Route{find_next_dlsym(), nullptr} : route_safely(handle, slots()[index], caller);
 }

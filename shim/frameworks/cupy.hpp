@@ -1,7 +1,10 @@
 // CuPy's adapter. Its pool is known by the functions in the stack, since CuPy can also allocate without one.
+// cupy_hooks.cpp has how it hears of the arrays.
 #pragma once
 
 #include "shim/frameworks/libraries.hpp"
+#include "shim/stacks/capture.hpp"
+#include "shim/stacks/modules.hpp"
 
 namespace corral::cupy {
 
@@ -13,6 +16,19 @@ inline Claim recognise(const Allocating& call) {
   return call.is_caller && std::any_of(call.places.begin(), call.places.end(), is_pool) ? Claim::own_pool : Claim::none;
 }
 
+/// A plan takes its work area straight from the pool, where an array goes through CuPy's core.
+inline Intent read_stack(std::vector<report::Frame>& frames) {
+  for (const report::Frame& place : locate(capture_native_stack(deepest_stack, nullptr).addresses())) {
+    if (report::is_module(place.module, "cupy/_core/*")) break;
+    if (!report::is_module(place.module, "cupy/cuda/cufft*")) continue;
+    frames.insert(frames.begin(), {report::fft_plan});
+    return {report::Role::workspace};
+  }
+  return {};
+}
+
+inline report::PoolAdvice advise_on_pool() { return {"Call cupy.get_default_memory_pool().free_all_blocks() first."}; }
+
 inline std::string meet_guard(Owner owner, bool is_guarded) {
   return hidden_from_guard(owner, is_guarded, "Call cupy.cuda.set_allocator(None) first.");
 }
@@ -20,7 +36,12 @@ inline std::string meet_guard(Owner owner, bool is_guarded) {
 inline constexpr LibraryRow adapter{.name = "CuPy",
                                     .files = {"cupy/*.cpython-*", "cupy_backends/*"},
                                     .recognise = recognise,
+                                    .read_stack = read_stack,
                                     .is_collected = true,
+                                    .on_kept_arrays =
+                                        "Something keeps the arrays made here, such as a list. A slice keeps the whole "
+                                        "of its array: keep its .copy(), or its .get() on the host.",
+                                    .advise_on_pool = advise_on_pool,
                                     .meet_guard = meet_guard};
 
 }  // namespace corral::cupy

@@ -1,4 +1,4 @@
-// JAX's adapter.
+// JAX's adapter. jax_hooks.cpp has how it hears of the arrays.
 #pragma once
 
 #include "shim/frameworks/libraries.hpp"
@@ -11,9 +11,23 @@ inline std::string meet_guard(Owner owner, bool is_guarded) {
                            ", even with XLA_PYTHON_CLIENT_ALLOCATOR=platform");
 }
 
+inline report::PoolAdvice advise_on_pool() {
+  const bool preallocates = !is_set_to("XLA_PYTHON_CLIENT_PREALLOCATE", "false");
+  return {preallocates ? "Set XLA_PYTHON_CLIENT_PREALLOCATE=false, so that JAX takes only what it needs."
+                       : "JAX's pool never shrinks. Set XLA_PYTHON_CLIENT_ALLOCATOR=platform to do without it.",
+          "Keep less alive in it; or set XLA_PYTHON_CLIENT_MEM_FRACTION=.95, which is JAX's share of the GPU."};
+}
+
+inline constexpr std::string_view plugin_files = "jax_plugins/xla_cuda*";
+
 inline constexpr LibraryRow adapter{.name = "JAX",
-                                    .files = {"jaxlib/*", "jax_plugins/xla_cuda*", "jax_cuda[0-9][0-9]_plugin/*"},
+                                    .files = {"jaxlib/*", plugin_files, "jax_cuda[0-9][0-9]_plugin/*"},
                                     .recognise = always_pools,
+                                    .is_collected = true,
+                                    .on_kept_arrays =
+                                        "Something keeps the arrays made here, such as a list. Keep a number, with "
+                                        "float(), or a copy on the host, with jax.device_get().",
+                                    .advise_on_pool = advise_on_pool,
                                     .meet_guard = meet_guard};
 
 }  // namespace corral::jax

@@ -11,6 +11,7 @@
 #include "shim/frameworks/jax.hpp"
 #include "shim/frameworks/pytorch.hpp"
 #include "shim/frameworks/tensorflow.hpp"
+#include "shim/stacks/modules.hpp"
 
 namespace corral {
 namespace {
@@ -93,6 +94,12 @@ bool is_frameworks_thread(std::string_view name) {
     if (prefix != nullptr && name.starts_with(prefix)) return true;
   }
   return false;
+}
+
+bool note_pool_is_on(Library pool, bool is_on) {
+  const bool is_news = row_of(pool).note_is_on != nullptr && row_of(pool).note_is_on(is_on);
+  if (is_news) ++version_of_places;
+  return is_news;
 }
 
 Owner identify(Allocating call) {

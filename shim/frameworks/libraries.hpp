@@ -78,6 +78,9 @@ struct LibraryRow {
   /// Without this, a pool's memory is known only by the blocks that it tells of.
   Claim (*recognise)(const Allocating& call) = nullptr;
 
+  /// For one whose allocations look the same with its pool off. Returns whether it was the other way until now.
+  bool (*note_is_on)(bool is_on) = nullptr;
+
   /// For blocks that have roles: what the Python stack tells of one. It may leave out frames that mean nothing to a
   /// user.
   Intent (*read_stack)(std::vector<report::Frame>& frames) = nullptr;
@@ -89,7 +92,9 @@ struct LibraryRow {
   bool retries = false;       ///< When its pool cannot grow it tries again, and tells of a failure itself.
   bool has_graph_pools = false;
   const char* without_python = nullptr;  ///< Names the place of a block that a thread without Python asked for.
+  const char* on_kept_arrays = nullptr;  ///< Advice on a leak, where its blocks are called arrays.
   report::CacheAdvice (*advise)() = nullptr;
+  report::PoolAdvice (*advise_on_pool)() = nullptr;
   const char* thread_prefix = nullptr;  ///< How the names of its own threads begin.
 
   // For the guard.
@@ -106,6 +111,9 @@ std::size_t library_count();
 std::optional<Library> library_named(std::string_view name);
 
 bool is_frameworks_thread(std::string_view name);
+
+/// What a pool was seen to do. Returns whether that changes who owns its allocations from now on.
+bool note_pool_is_on(Library pool, bool is_on);
 
 /// `call.places` decide, and its `is_caller` is ignored.
 Owner identify(Allocating call);

@@ -29,6 +29,12 @@ if wrapper is not None:
     with_graphs, wrapper.__call__ = wrapper.__call__, without_graphs
 """, {}))";
 
+/// The variable is only a first guess. Releases read it in different ways, and a program can switch the cache itself.
+std::atomic<bool>& caches() {
+  static std::atomic<bool> is_on = std::getenv(cache_switch) == nullptr || is_set_to(cache_switch, "0");
+  return is_on;
+}
+
 /// A list in brackets is cut up too, but none of its pieces has an option's name.
 std::vector<std::string> pieces_of(std::string value) {
   std::erase(value, ' ');
@@ -132,8 +138,11 @@ Claim recognise(const Allocating& call) {
   if (call.purpose == Purpose::host_memory && call.is_caller) return Claim::own_pool;
   const auto is_allocator = [](const report::Frame& place) { return report::is_module(place.module, "libc10_cuda"); };
   if (std::none_of(call.places.begin(), call.places.end(), is_allocator)) return Claim::none;
-  static const bool caches = std::getenv(cache_switch) == nullptr || is_set_to(cache_switch, "0");
-  return caches ? Claim::own_pool : Claim::own_block;
+  return caches() ? Claim::own_pool : Claim::own_block;
+}
+
+bool note_is_on(bool is_on) {
+  return caches().load(std::memory_order_relaxed) != is_on && caches().exchange(is_on) != is_on;
 }
 
 Intent read_stack(std::vector<report::Frame>& frames) {

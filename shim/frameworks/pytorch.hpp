@@ -19,6 +19,7 @@ struct Options {
 };
 
 Claim recognise(const Allocating& call);
+bool note_is_on(bool is_on);
 Intent read_stack(std::vector<report::Frame>& frames);
 report::CacheAdvice advise();
 void turn_pool_off();
@@ -28,6 +29,7 @@ inline constexpr LibraryRow adapter{.name = "PyTorch",
                                     .files = {"libc10", "libc10_cuda", "libtorch", "libtorch_cpu", "libtorch_cuda*",
                                               "libtorch_python", "libtorch_nvshmem"},
                                     .recognise = recognise,
+                                    .note_is_on = note_is_on,
                                     .read_stack = read_stack,
                                     .has_tensors = true,
                                     .is_collected = true,

@@ -15,10 +15,17 @@ ContextHeaps& heaps_of(const Use& use) { return ContextHeaps::of(use.context); }
 /// 0 if it fails.
 [[gnu::noinline]] Address acquire(CallBase& call, Heap& heap, Bytes size, pool::Caller caller, bool may_keep) {
   if (heap.kind != Kind::device) call.process.allocator.make_room_on_host(size);
+  const Owner owner = call.process.records.stacks.owner_of(caller.tag.stack);
+  const bool grows_pool =
+      heap.kind == Kind::device && owner.is_cache && heap.device.attribution.hears_from(owner.library);
+  // A pool that grows twice without handing out a block has been turned off.
+  if (grows_pool && call.thread.awaits_block && note_pool_is_on(owner.library, false))
+    caller.tag = call.thread.tag(Purpose::device_memory);
   if (heap.kind == Kind::device) caller.tag = tag_for_growth(call, heap.device, caller.tag, size);
   const pool::Attempt attempt = heap.acquire(size, caller, may_keep, call.need ? &call.need->attempt : nullptr);
   call.outcome = static_cast<CUresult>(attempt.error);
   call.need = {heap.kind, size, &heap.device, heap.kind == Kind::device, &heap, attempt};
+  if (grows_pool) call.thread.awaits_block = attempt.error == 0;
   return attempt.error == 0 ? attempt.address : 0;
 }
 

@@ -79,13 +79,25 @@ CUresult mem_release(Call<Handle>& call, Handle handle) {
 
 CUresult mem_map(Call<CUdeviceptr, size_t, size_t, Handle, unsigned long long>& call, CUdeviceptr address, size_t size,
                  size_t offset, Handle handle, unsigned long long flags) {
-  if (call.real_with_room(address, size, offset, handle, flags) == CUDA_SUCCESS)
-    call.process.ledger.mappings.map(address, handle);
-  return call.outcome;
+  if (call.real_with_room(address, size, offset, handle, flags) != CUDA_SUCCESS) return call.outcome;
+  Ledger& ledger = call.process.ledger;
+  ledger.mappings.map(address, handle);
+  const report::StackId pools = ledger.mappings.take_vacated(address, size);
+  const std::optional<Allocation> pages = pools != 0 ? ledger.find(Kind::physical, handle) : std::nullopt;
+  if (pages && !call.process.records.stacks.owner_of(pages->event.tag.stack).is_cache)
+    pages->device->reclassify(pages->event, [&] { ledger.retag(*pages, pools); });
+  return CUDA_SUCCESS;
 }
 
 CUresult mem_unmap(Call<CUdeviceptr, size_t>& call, CUdeviceptr address, size_t size) {
-  let_go(call, call.process.ledger.mappings.unmap(address, size), [&] { return call.real(address, size); });
+  Ledger& ledger = call.process.ledger;
+  const auto mappings = ledger.mappings.unmap(address, size);
+  for (const auto& [start, handle] : mappings) {
+    const std::optional<Allocation> pages = ledger.find(Kind::physical, handle);
+    if (pages && call.process.records.stacks.owner_of(pages->event.tag.stack).is_cache)
+      ledger.mappings.note_vacated(start, pages->event.size, pages->event.tag.stack);
+  }
+  let_go(call, mappings, [&] { return call.real(address, size); });
   return call.outcome;
 }
 

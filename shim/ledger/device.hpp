@@ -47,6 +47,11 @@ struct Device {
     return account(kind).statistics;
   }
 
+  /// `retag` makes that allocation a pool's own memory, which is not in use.
+  void reclassify(const pool::Event& memory, const std::function<void()>& retag) {
+    meter.reclassify(retag, memory.born != course.peaks ? memory.size : 0);
+  }
+
   const int ordinal;
   const std::string uuid;
   std::string pci_id;

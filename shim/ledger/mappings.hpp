@@ -52,6 +52,19 @@ class Mappings {
     return taken;
   }
 
+  /// Sleep mode, as in vLLM, takes the pages from under a pool, and another library later maps new ones there.
+  void note_vacated(Address address, Bytes size, std::uint32_t pools_stack) {
+    const std::lock_guard lock(mutex_);
+    vacated_[{address, size}] = pools_stack;
+  }
+
+  /// That stack, once; or 0.
+  std::uint32_t take_vacated(Address address, Bytes size) {
+    const std::lock_guard lock(mutex_);
+    const auto found = vacated_.extract({address, size});
+    return found ? found.mapped() : 0;
+  }
+
   /// The mapping that starts at `address`, or nearest below it.
   std::pair<Address, Handle> at_or_below(Address address) {
     const std::lock_guard lock(mutex_);
@@ -71,6 +84,7 @@ class Mappings {
   Mutex<> mutex_;
   std::unordered_map<Handle, int> references_;
   std::map<Address, Handle> mapped_;
+  std::map<std::pair<Address, Bytes>, std::uint32_t> vacated_;
 };
 
 }  // namespace corral

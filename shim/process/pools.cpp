@@ -20,7 +20,7 @@ void claim_memory(Process& process, Device& device, Library pool, Address block)
   StackTable& stacks = process.records.stacks;
   const auto claim = [&](const pool::Event& memory, auto retag) {
     if (stacks.owner_of(memory.tag.stack).is_cache) return;
-    device.meter.reclassify([&] { retag(stacks.of_pool(pool)); }, memory.born != device.course.peaks ? memory.size : 0);
+    device.reclassify(memory, [&] { retag(stacks.of_pool(pool)); });
   };
   for (Heap& heap : process.addresses.heaps()) {
     if (const auto memory = heap.kind != Kind::pinned ? heap.blocks.allocation_at(block) : std::nullopt)
@@ -30,6 +30,14 @@ void claim_memory(Process& process, Device& device, Library pool, Address block)
   std::optional<Allocation> found = process.ledger.find(Kind::physical, handle);
   if (!found || block - start >= found->event.size) found = process.ledger.around(Kind::stream_ordered, block);
   if (found) claim(found->event, [&](report::StackId stack) { process.ledger.retag(*found, stack); });
+}
+
+/// A pool may be given managed memory to hand out, and that is in no process's figure.
+bool is_managed(Process& process, const void* block) {
+  for (Heap& heap : process.addresses.heaps()) {
+    if (heap.kind == Kind::managed && heap.blocks.allocation_at(reinterpret_cast<Address>(block))) return true;
+  }
+  return false;
 }
 
 int with_pool(const char* name, auto action) {
@@ -56,17 +64,19 @@ std::optional<report::StackId> note_allocated(const char* pool, int device, cons
   std::optional<report::StackId> stack;
   with_pool(pool, [&](Process& process, Library library) {
     Device* on = size <= pool::largest_request || block == nullptr ? device_of(process, device) : nullptr;
-    if (on == nullptr) return false;
+    if (on == nullptr || (!row_of(library).has_tensors && is_managed(process, block))) return false;
     Thread& thread = this_thread(process);
     errand.intent.is_for_graphs = row_of(library).has_graph_pools && process.contexts.captures.any();
     const SiteFinder::Found site = thread.site_inside(library, errand);
     stack = site.stack;
-    if (block == nullptr) return process.failures.note_refusal(thread, *on, library, size, site.stack), true;
-
+    thread.awaits_block = false;
     const bool goes_by_stacks = row_of(library).recognise != nullptr;
     if (!on->attribution.hears_from(library))
       on->meter.hear_from(library, goes_by_stacks && !process.records.stacks.enabled);
-    if (!goes_by_stacks) claim_memory(process, *on, library, reinterpret_cast<Address>(block));
+    if (block == nullptr) return process.failures.note_refusal(thread, *on, library, size, site.stack), true;
+
+    if (!goes_by_stacks || note_pool_is_on(library, true))
+      claim_memory(process, *on, library, reinterpret_cast<Address>(block));
     const Pass pass = site.intent.pass;
     if (site.intent.role != report::Role::none && pass != Pass::backward &&
         (pass != thread.passage.pass || thread.passage.number == 0))

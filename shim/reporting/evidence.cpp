@@ -41,6 +41,7 @@ Evidence::Evidence(const Records& with, const LeakSurvey& leaks, Device& on, con
   background_.small_holes = stats.inactive_split_bytes.of(pool::SizeClass::small).current;
   for (std::size_t index = 0; index < library_count(); ++index) {
     const Library pool{static_cast<std::uint8_t>(index)};
+    if (const auto advise = row_of(pool).advise_on_pool) background_.pools.emplace(row_of(pool).name, advise());
     if (row_of(pool).advise == nullptr || !device.attribution.hears_from(pool)) continue;
     background_.cache = row_of(pool).advise();
     event_.moment.releasable = blocks.releasable_by(pool);

@@ -23,9 +23,12 @@ report::Suspect LeakSurvey::suspect_at(const Device& device, Kind kind, const po
   const LibraryRow& library = row_of(entry.library);
   const bool is_tensor = entry.kind == report::EntryKind::tensor;
   const bool is_memory = site.largest > 0;
-  return {!is_tensor           ? row_of(kind).resource
-          : entry.is_workspace ? workspaces
-                               : tensors,
+  report::Resource resource = !is_tensor ? row_of(kind).resource : entry.is_workspace ? workspaces : tensors;
+  if (kind == Kind::inner && library.on_kept_arrays != nullptr) {
+    resource.noun = "array";
+    resource.advice = library.on_kept_arrays;
+  }
+  return {resource,
           device.ordinal,
           {static_cast<int>(site.thread), "", StackTable::shown(site.stack), site.count, site.bytes},
           stacks_.enabled && python::present() && library.is_collected &&

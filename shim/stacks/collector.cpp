@@ -7,8 +7,6 @@
 namespace corral::python {
 namespace {
 
-using Object = void*;
-
 constinit thread_local std::uint64_t under_way = 0;
 
 // These are used with the GIL.
@@ -45,14 +43,7 @@ Object on_collection(Object module, Object arguments) {
 
 // This runs between any two lines of the program's, where an import is not safe. Every framework has imported gc.
 int add_callback(void* /*argument*/) {
-  struct Method {
-    const char* name;
-    Object (*function)(Object, Object);
-    int flags;
-    const char* text;
-  };
-  constexpr int takes_a_tuple = 1;
-  static constinit Method method{"corral_on_collection", on_collection, takes_a_tuple, nullptr};
+  static constinit Method method{"corral_on_collection", on_collection, Method::takes_a_tuple};
 
   item_of = api<Object(Object, std::ptrdiff_t)>("PyTuple_GetItem");
   compare = api<int(Object, const char*)>("PyUnicode_CompareWithASCIIString");
@@ -60,19 +51,16 @@ int add_callback(void* /*argument*/) {
   call_method = api<Object(Object, const char*, const char*, ...)>("PyObject_CallMethod");
   number_of = api<long(Object)>("PyLong_AsLong");
   release = api<void(Object)>("Py_DecRef");
-  const auto modules = api<Object()>("PyImport_GetModuleDict");
-  const auto entry_of = api<Object(Object, const char*)>("PyDict_GetItemString");
   const auto attribute_of = api<Object(Object, const char*)>("PyObject_GetAttrString");
-  const auto make_function = api<Object(Method*, Object, Object)>("PyCFunction_NewEx");
   const auto append = api<int(Object, Object)>("PyList_Append");
   const auto clear_error = api<void()>("PyErr_Clear");
-  if (!item_of || !compare || !build || !call_method || !number_of || !release || !modules || !entry_of ||
-      !attribute_of || !make_function || !append || !clear_error)
+  if (!item_of || !compare || !build || !call_method || !number_of || !release || !attribute_of || !append ||
+      !clear_error)
     return 0;
-  Object module = entry_of(modules(), "gc");
+  Object module = imported("gc");
   if (module == nullptr) return 0;
   Object callbacks = attribute_of(module, "callbacks");
-  Object function = callbacks != nullptr ? make_function(&method, module, nullptr) : nullptr;
+  Object function = callbacks != nullptr ? function_of(method, module) : nullptr;
   if (function == nullptr || append(callbacks, function) != 0) clear_error();
   return 0;
 }

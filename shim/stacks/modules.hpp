@@ -22,7 +22,7 @@ std::vector<std::string> loaded_libraries(std::span<const std::string_view> want
 bool module_has_text(std::string_view name, std::string_view text);
 
 /// Rises when what is remembered of a place in the code may be stale: a module has been unloaded, so that an address
-/// may come to lie in another, or stacks have been given up.
+/// may come to lie in another; stacks have been given up; or a pool has been turned on or off.
 inline constinit std::atomic<std::uint64_t> version_of_places{0};
 void count_unloaded_modules();
 

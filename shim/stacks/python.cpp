@@ -202,6 +202,16 @@ bool is_running(std::string_view function, std::string_view file) { return inter
 std::vector<report::Frame> stack(std::size_t deepest) { return interpreter().stack(deepest); }
 [[gnu::noinline]] std::uint64_t fingerprint(std::size_t deepest) { return interpreter().fingerprint(deepest); }
 
+bool holds_lock() { return present() && !has_ended() && api<int()>("PyGILState_Check")() != 0; }
+
+Object imported(const char* name) {
+  return api<Object(Object, const char*)>("PyDict_GetItemString")(api<Object()>("PyImport_GetModuleDict")(), name);
+}
+
+Object function_of(Method& method, Object first) {
+  return api<Object(Method*, Object, Object)>("PyCFunction_NewEx")(&method, first, nullptr);
+}
+
 bool call_soon(int (*function)(void*), void* argument) {
   const auto add_pending_call = api<int(int (*)(void*), void*)>("Py_AddPendingCall");
   return add_pending_call != nullptr && present() && !has_ended() && add_pending_call(function, argument) == 0;

@@ -28,6 +28,27 @@ Function* api(const char* name) {
   return reinterpret_cast<Function*>(plain_dlsym(RTLD_DEFAULT, name));
 }
 
+using Object = void*;
+
+/// CPython's PyMethodDef.
+struct Method {
+  static constexpr int takes_a_tuple = 1, takes_one = 8;
+
+  const char* name;
+  Object (*function)(Object, Object);
+  int flags;
+  const char* text = nullptr;
+};
+
+/// Whether the calling thread has the GIL, which the next two require.
+bool holds_lock();
+
+/// The module of that name, or null. It imports nothing.
+Object imported(const char* name);
+
+/// `method` must last, and gets `first` as its first argument. Null, with an exception set, if that fails.
+Object function_of(Method& method, Object first);
+
 /// Has the main thread call `function` before its next line of Python. It needs no GIL.
 bool call_soon(int (*function)(void*), void* argument);
 

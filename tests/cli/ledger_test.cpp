@@ -11,9 +11,9 @@ TEST_CASE("a summary begins with the ledger, at the peak and at the end, and say
   const std::string text =
       space.corral({"summary", space.save("r.json", with_ledger(sample_report(0, false), 1000 * MiB))}).out;
   std::size_t at = 0;
-  for (const char* part :
-       {"1.6 GiB at the peak and 1.5 GiB at exit, as nvidia-smi", "1000 MiB  ████████████  100 MiB  █▎", "unexplained",
-        "does not see inside <CuPy>", "load model.cpp:7", "No findings"}) {
+  for (const char* part : {"does not see inside <CuPy>", "1.6 GiB at the peak and 1.5 GiB at exit, as nvidia-smi",
+                           "1000 MiB  ████████████  100 MiB  █▎", "unexplained", "<CuPy>'s row is its whole pool",
+                           "load model.cpp:7", "No findings"}) {
     INFO(part << " in " << text);
     REQUIRE((at = text.find(part, at)) != std::string::npos);
   }

@@ -157,7 +157,8 @@ TEST_CASE("top says where a total is an estimate, and where no findings is not a
   space.save("0.json", report);
   const std::string text = space.corral({"top"}).out;
   CHECK(Text{line_with(text, "GPU-00000000")} == Containing{"~1.5 GiB"});
-  CHECK(text.ends_with("Findings: none\n  rank 0: ran with CORRAL_STRAY=off, so strays were not looked for.\n"));
+  CHECK(Text{text} == Containing{"Findings: none\n  rank 0: ran with CORRAL_STRAY=off, so strays were not looked for.\n"
+                                 "  corral does not see inside <CuPy>'s own pool"});
 }
 
 TEST_CASE("one frame names what cannot be used, and shows the rest", "[top]") {

@@ -51,6 +51,24 @@ TEST_CASE("a list of tensors is blamed on the line that made them, and not on on
   CHECK(Text{functions_in(run.report(), largest.number("stack"))} == Containing{"load"});
 }
 
+TEST_CASE("whether the cache is on is learnt from what PyTorch does", "[tensors]") {
+  if (lacks_python()) return;
+  const Run run = run_python(R"(from stand_in import *
+import os
+cached = [Tensor(64)]
+os.environ["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
+alone = [Tensor(2) for _ in range(10)]
+del os.environ["PYTORCH_NO_CUDA_MEMORY_CACHING"]
+cached += [Tensor(8), Tensor(64)]
+os._exit(0))",
+                             {{"PYTORCH_NO_CUDA_MEMORY_CACHING", "ignored"}});
+  INFO(run.description);
+  const Json ledger = run.report().at("devices/0/ledger");
+  CHECK(entry_of(ledger, "tensor") == 136 * MiB);
+  CHECK(entry_of(ledger, "cudaMalloc") == 18 * MiB);
+  CHECK(entry_of(ledger, "framework-cache") == (56 + 2) * MiB);  // The first without a block looks like a segment.
+}
+
 TEST_CASE("each of a notebook's cells has its own tensors", "[tensors]") {
   if (lacks_python()) return;
   const Run run = run_python(

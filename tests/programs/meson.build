@@ -78,3 +78,8 @@ if nvcc.found() and not get_option('gpu_programs').disabled()
   endforeach
   scenario_programs += shared_module('cuda-plugin-gpu', 'libraries/cuda_plugin.cpp', dependencies: gpu_runtime_static)
 endif
+
+# These are known by their directories.
+array_pool = files('libraries/array_pool.cpp')
+subdir('cupy/cuda')
+subdir('jax_plugins')

@@ -5,7 +5,7 @@ run_pytest = [files('run_pytest.py')]
 
 test('python', find_program('python3'), args: run_pytest + files('package_test.py', 'reading_test.py', 'plugin_test.py',
                                                                  'markers_test.py', 'deepbind_test.py',
-                                                                 'manual_test.py'),
+                                                                 'arrays_test.py', 'manual_test.py'),
   suite: 'sim', protocol: 'tap', timeout: 600, depends: python_needs, env: python_env)
 test('roles', find_program('python3'), args: run_pytest + files('roles_test.py'),
   suite: 'sim', protocol: 'tap', timeout: 1200, depends: python_needs, env: python_env)
@@ -15,6 +15,7 @@ test('roles-on-gpu', find_program('python3'), args: run_pytest + files('roles_te
 # It compiles corral twice, so it starts first.
 test('pip', find_program('python3'), args: run_pytest + files('pip_test.py'),
   suite: 'cli', protocol: 'tap', timeout: 1800, priority: 1, depends: [python_needs, preload_tests], env: python_env)
-test('pytest-on-gpu', find_program('python3'), args: run_pytest + files('../gpu/pytest_test.py', 'manual_test.py'),
+test('pytest-on-gpu', find_program('python3'), args: run_pytest + files('../gpu/pytest_test.py',
+  '../gpu/frameworks_arrays_test.py', 'manual_test.py'),
   suite: 'gpu', protocol: 'tap', timeout: 600, is_parallel: false, depends: [corral, shim, examples],
   env: python_env + {'TEST_PLATFORM': 'gpu'})

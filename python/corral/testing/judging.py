@@ -48,10 +48,9 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
         return
     if not item.stash.get(_HAS_PHASE, False):  # A fixture may have made the first CUDA call since.
         corral.mark(item.nodeid)
-    trial = None
     if item.session.stash.get(_ON_TRIAL, None) is item:
-        trial = item.stash[_TRIAL] = Trial(markers.demands_of(item))
-    with trial.watching() if trial else nullcontext(), _measuring_the_test_method(item), _measuring(item):
+        item.stash[_TRIAL] = Trial(markers.demands_of(item))
+    with _measuring_the_test_method(item), _measuring(item):
         yield
 
 

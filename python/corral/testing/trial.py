@@ -1,8 +1,7 @@
 """Watching one marked test, and judging it."""
 
 import gc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Optional
 
@@ -31,15 +30,7 @@ class Trial:
         self.demands = demands
         self.weighs_memory = demands.limit is not None or demands.allowed_leak is not None
         self.wider_fixtures: list[object] = []  # Those that ended with the test, kept until it is judged.
-        self._before: Optional[Report] = None
-
-    @contextmanager
-    def watching(self) -> Iterator[None]:
-        """Around the test's function."""
-        if self.demands.no_strays:
-            self._before = read_findings()
-        with frameworks.arrays_in_sight() if self.weighs_memory else nullcontext():
-            yield
+        self._before = read_findings() if demands.no_strays else None
 
     def faults(self, span: Span) -> list[str]:
         """Once the test's fixtures are gone, with whatever it left in them."""
