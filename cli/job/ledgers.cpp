@@ -145,7 +145,8 @@ std::vector<std::string> ledger_notes(const DeviceLedger& one) {
         "The report has no figure from NVML, so the driver's own part is estimated. Other processes can put it off.");
   }
   const report::Ledger& highest = one.device->ledger;
-  if (highest.peak_total_bytes > ledger.peak_total_bytes + ledger.peak_total_bytes / 100) {
+  if (highest.peak_total_bytes > ledger.peak_total_bytes + ledger.peak_total_bytes / 100 &&
+      format_bytes(highest.peak_total_bytes) != format_bytes(ledger.peak_total_bytes)) {
     notes.push_back(fmt::format("The peak is when the most was in use. At another time the process held {}: {}.",
                                 format_bytes(highest.peak_total_bytes), describe_groups(highest, Moment::peak)));
   }

@@ -231,6 +231,8 @@ std::optional<double> batches_that_fit(const DeviceLedger& one) {
   if (!one.device->highs || !one.device->out_of_memory.empty() || has_leak(one)) return std::nullopt;
   const Peak peak(one);
   if (peak.of(Role::parameter) == 0 || peak.highs.batch <= peak.tensors / 100) return std::nullopt;
+  // Those would grow too, and by how much is not known.
+  if (peak.of(report::EntryKind::graph_pool) > peak.tensors / 20) return std::nullopt;
   const Bytes own = less(peak.device.peak.total_bytes, peak.tensors + peak.of(report::EntryKind::framework_cache));
   const Bytes room = less(peak.device.total_bytes, own + one.ledger.other_processes.value_or(0));
   const double left = static_cast<double>(room) * usable - static_cast<double>(peak.highs.beside_batch);

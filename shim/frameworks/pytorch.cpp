@@ -57,7 +57,7 @@ struct Sign {
 constexpr std::string_view fsdp = "/torch/distributed/fsdp/", ddp = "/torch/nn/parallel/distributed.py";
 
 // The innermost frame that has a sign decides. Lightning runs a whole training step as the optimizer's closure.
-constexpr std::array<Sign, 19> signs{{
+constexpr std::array<Sign, 20> signs{{
     {"_apply", "/torch/nn/modules/module.py", Role::parameter},
     {"__init__", "/torch/nn/modules/", Role::parameter},
     {"flatten_parameters", "/torch/nn/modules/", Role::parameter},
@@ -68,6 +68,7 @@ constexpr std::array<Sign, 19> signs{{
     {"init_flat_param_attributes", fsdp, Role::parameter},
     {"flatten_tensors", fsdp, Role::parameter},
     {"_get_shard", fsdp, Role::parameter},
+    {"foreach_reduce", fsdp, Role::temporary, Pass::backward},
     {"_ddp_init_helper", ddp, Role::gradient, Pass::none, true},
     {"_pre_forward", ddp, Role::gradient, Pass::none, true},
     {"_init_group", "/optim/", Role::optimizer_state, Pass::optimizer},

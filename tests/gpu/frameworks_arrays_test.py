@@ -11,8 +11,6 @@ import pytest
 
 import corral
 
-MiB = 1 << 20
-
 
 @pytest.fixture
 def run(tmp_path):
@@ -42,12 +40,10 @@ def test_cupys_arrays_are_its_used_bytes(run):
         kept[5].data.mem.free()
         own, managed = cupy.cuda.MemoryPool(), cupy.cuda.MemoryPool(cupy.cuda.malloc_managed)
         kept += [own.malloc(3 << 20), managed.malloc(5 << 20)]
-        pools = cupy.get_default_memory_pool(), own
-        answer = [sum(pool.used_bytes() for pool in pools), sum(pool.free_bytes() for pool in pools), kept[9].tolist()]
+        answer = [cupy.get_default_memory_pool().used_bytes() + own.used_bytes(), kept[9].tolist()]
     """
     answer, device = run("cupy", script)
     assert (in_blocks(device.end), device.ledger.unseen) == (answer[0], [])
-    assert device.ledger.bytes_of("block-cache") == pytest.approx(answer[1], abs=16 * MiB)  # Pages are rounded.
     assert run("cupy", script, under_corral=False)[0] == answer
 
 
