@@ -72,6 +72,8 @@ inline constexpr std::array<EntryKindRow, 22> entry_kinds{{
     {"unexplained", "unexplained", Group::unexplained},
 }};
 
+inline constexpr std::string_view numba_library = "Numba";
+
 // The libraries that stand for no particular one.
 inline constexpr std::string_view unknown_library = "unknown", program_library = "program", corral_library = "corral";
 

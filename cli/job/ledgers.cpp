@@ -181,6 +181,14 @@ std::vector<std::string> ledger_notes(const DeviceLedger& one) {
         fmt::format("Managed memory, {} at most, is not in a process's figure, even while it lies on the GPU.",
                     format_bytes(outside.peak_bytes)));
   }
+  for (const report::LedgerEntry& entry : ledger.entries) {
+    if (entry.library != report::numba_library || entry.kind != row_of(report::EntryKind::malloc).key ||
+        entry.bytes_at_peak < ledger.peak_total_bytes / 4)
+      continue;
+    notes.emplace_back(
+        "Numba puts off up to ten frees, or a fifth of the GPU, and its row has those dead arrays too. "
+        "NUMBA_CUDA_MAX_PENDING_DEALLOCS_COUNT=0 frees each at once.");
+  }
   for (const report::Site& site : one.device->sites) {
     if (site.kind != "pinned" || site.library != "PyTorch" || site.bytes_at_peak < 256 * MiB) continue;
     notes.push_back(fmt::format(

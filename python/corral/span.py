@@ -82,7 +82,7 @@ class Span:
         return [each for each in self._read(at_peak=False) if each.kind != "framework-cache"]
 
     def unseen(self) -> list[Allocations]:
-        """The growth of pools whose inside corral does not see, such as CuPy's and JAX's. It is in no other figure."""
+        """The growth of pools whose inside corral does not see, such as TensorFlow's. It is in no other figure."""
         return [each for each in self._read(at_peak=False) if each.kind == "framework-cache"]
 
     def _unknown(self) -> CorralError:

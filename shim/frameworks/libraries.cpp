@@ -40,6 +40,7 @@ constexpr std::array<LibraryRow, most_libraries> built_in{{
     {"TensorRT", {"libnvinfer", "libnvinfer_*"}, true},
     {"NVSHMEM", {"libnvshmem", "libnvshmem_host"}, true},
     {"UCX", {"libuct", "libuct_*", "libucp"}},
+    {.name = report::numba_library, .python_package = "/numba/cuda/"},
 }};
 
 // A row is written before it is counted, and never again.
@@ -51,7 +52,7 @@ std::span<const LibraryRow> libraries() { return std::span(library_rows).first(l
 
 Library library_of(const LibraryRow& row) { return Library(&row - library_rows.data()); }
 
-Library caller_in(std::span<const report::Frame> frames) {
+Library caller_in(std::span<const report::Frame> frames, std::string_view python_file) {
   const auto caller = std::find_if(frames.begin(), frames.end(), [](const report::Frame& frame) {
     return !report::is_system_library(frame.module) && !report::is_module(frame.module, "libcudart");
   });
@@ -60,6 +61,10 @@ Library caller_in(std::span<const report::Frame> frames) {
     for (const std::string_view file : row.files) {
       if (!file.empty() && report::is_module(caller->module, file)) return library_of(row);
     }
+  }
+  for (const LibraryRow& row : libraries()) {
+    if (!row.python_package.empty() && python_file.find(row.python_package) != std::string_view::npos)
+      return library_of(row);
   }
   return Library::program;
 }
@@ -103,7 +108,7 @@ bool note_pool_is_on(Library pool, bool is_on) {
 }
 
 Owner identify(Allocating call) {
-  const Library caller = caller_in(call.places);
+  const Library caller = caller_in(call.places, call.python_file);
   for (const LibraryRow& row : libraries()) {
     call.is_caller = library_of(row) == caller;
     const Claim claim = call.purpose != Purpose::other && row.recognise != nullptr ? row.recognise(call) : Claim::none;

@@ -12,7 +12,7 @@ namespace corral {
 
 /// An index into the table of libraries.cpp, and beyond that into the pools that have named themselves.
 enum class Library : std::uint8_t { unknown, program, cuda, corral };
-inline constexpr std::size_t most_libraries = 28;
+inline constexpr std::size_t most_libraries = 29;
 
 /// What a call makes. Only memory can be a framework's own pool.
 enum class Purpose : std::uint8_t { other, device_memory, host_memory };
@@ -64,6 +64,7 @@ struct Allocating {
   std::span<const report::Frame> places;  ///< Innermost first, with only their modules and offsets.
   Purpose purpose;
   const std::function<std::string(const report::Frame&)>& function_at;  ///< Slow for a module's first frame.
+  std::string_view python_file;                                         ///< Of the innermost Python frame.
   bool is_caller = false;                                               ///< The adapter's library called CUDA.
 };
 
@@ -74,6 +75,7 @@ struct LibraryRow {
   std::string_view name;
   std::array<std::string_view, 7> files;  ///< Its modules, as `is_module` takes them.
   bool by_nvidia = false;
+  std::string_view python_package;  ///< A part of its files' paths, for one that calls CUDA from Python.
 
   /// Without this, a pool's memory is known only by the blocks that it tells of.
   Claim (*recognise)(const Allocating& call) = nullptr;

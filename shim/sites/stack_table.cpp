@@ -47,7 +47,8 @@ report::StackId StackTable::keep(const RawStack& stack, Purpose purpose, Owner o
   // Now, since a module may be unloaded; and unlocked, since it takes a lock of the loader's.
   std::vector<report::Frame> places = stack.depth > 0 ? locate(stack.addresses()) : std::vector<report::Frame>();
   if (owner.library == Library::unknown)
-    owner = identify({places, purpose, std::bind_front(&StackTable::function_at, this)});
+    owner = identify({places, purpose, std::bind_front(&StackTable::function_at, this),
+                      stack.python.empty() ? std::string_view() : stack.python.front().file});
   if (owner.is_cache) return of_pool(owner.library);
   for (const report::Frame& place : places) symbols_.note_file(place);
   lock.lock();

@@ -104,3 +104,15 @@ def test_pages_that_are_mapped_again_under_a_pool_are_still_its_own(user):
     """)
     ledger = report.device(0).ledger
     assert [ledger.bytes_of(kind) // MiB for kind in ("block", "block-cache", "cuMemCreate")] == [8, 56, 0]
+
+
+def test_numba_is_known_by_its_python_frames_and_its_late_frees_are_mentioned(user):
+    (user.directory / "numba/cuda").mkdir(parents=True)
+    user.write("numba/cuda/driver.py", """
+        import cudart, ctypes
+        def allocate(): cudart.runtime.cudaMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(512 << 20))
+    """)
+    report = run(user, "import cudart, numba.cuda.driver; cudart.malloc(2); numba.cuda.driver.allocate()")
+    assert {each.library: each.bytes // MiB for each in report.device(0).ledger.entries
+            if each.kind == "cudaMalloc"} == {"program": 2, "Numba": 512}
+    assert "NUMBA_CUDA_MAX_PENDING_DEALLOCS_COUNT=0" in user.run("corral", "summary", "r.json")
