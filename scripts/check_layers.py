@@ -12,7 +12,8 @@ LAYERS = ["arch", "base", "host", "pool", "report", "settings",
           "shim/reporting", "shim/process", "shim/hooks", "shim/door"]
 BESIDE_SHIM = "cli"
 STANDS_ALONE = "shim/corral.h"
-ASSEMBLY = re.compile(r'\b(asm|__asm__)\b\s*(volatile\s*)?\((?!"corral_define_)|__builtin_ia32')
+# The use of one of arch/'s macros is none, nor is the name of a symbol.
+ASSEMBLY = re.compile(r'\b(asm|__asm__)\b\s*(volatile\s*)?\((?!"corral_define_|symbol\))|__builtin_ia32')
 
 
 def layer_of(path: str) -> str:

@@ -1,6 +1,7 @@
 """Jobs whose roles PyTorch can confirm: pytorch_jobs.py NAME [CHANGE]. A change is one of corral's pieces of advice,
 followed to the letter. The last line of output has what PyTorch's own objects say."""
 
+import gc
 import io
 import json
 import os
@@ -231,6 +232,7 @@ def resume():
     train(Model(768, 6).to(DEVICE), 8, 768, steps=1)
     file = io.BytesIO()
     torch.save({name: kept.pop(name).state_dict() for name in ("model", "optimizer")}, file)
+    gc.collect()  # The first optimizer may be in a cycle.
     file.seek(0)
     loaded = torch.load(file, map_location="cpu" if CHANGE else DEVICE)
     model = Model(768, 6).to(DEVICE)

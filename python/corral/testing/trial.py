@@ -3,9 +3,7 @@
 import gc
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Optional
 
-from corral.report import Report
 from corral.sizes import format_size
 from corral.span import Allocations, Span, total_of
 from corral.testing import failures, frameworks
