@@ -68,12 +68,20 @@ PoolAdvice advice_on(const std::string& pool, const Background& background) {
   return own != background.pools.end() ? own->second : PoolAdvice{};
 }
 
+Cause pool_in_pieces(const std::string& pool, Bytes unused, const Background& background) {
+  return {"framework-cache", "full",
+          fmt::format("{}'s pool has {} unused, but found no piece for it", pool, format_bytes(unused)),
+          std::string(advice_on(pool, background).join), unused};
+}
+
 /// Of the pools that tell of their blocks, the one with the most unused.
-Cause unused_pool(const Ledger& ledger, const Background& background) {
+Cause unused_pool(const OutOfMemory& event, const Ledger& ledger, const Background& background) {
   LedgerEntry most;
   for (const LedgerEntry& entry : ledger.entries) {
     if (entry.kind == row_of(EntryKind::block_cache).key && entry.bytes > most.bytes) most = entry;
   }
+  // One that asks for more has given back what it could.
+  if (most.library == event.library) return pool_in_pieces(most.library, most.bytes, background);
   return {"framework-cache", "full", fmt::format("{}'s pool keeps {} unused", most.library, format_bytes(most.bytes)),
           std::string(advice_on(most.library, background).give_back), most.bytes};
 }
@@ -103,7 +111,7 @@ std::vector<Cause> causes_in_history(const OutOfMemory& event, const Background&
 }
 
 /// Of a pool other than a framework's, which has refused a block for reasons of its own.
-std::optional<Cause> refusing_pool(const OutOfMemory& event, bool could_grow, const Background& background) {
+std::optional<Cause> refusing_pool(const OutOfMemory& event, const Background& background) {
   const auto own = [&](EntryKind kind) {
     const auto entry = std::find_if(event.ledger.entries.begin(), event.ledger.entries.end(), [&](const auto& each) {
       return each.kind == row_of(kind).key && each.library == event.library;
@@ -115,12 +123,8 @@ std::optional<Cause> refusing_pool(const OutOfMemory& event, bool could_grow, co
   for (const Cause& cause : causes_in_history(event, background)) {
     if (cause.bytes >= std::max(event.requested - std::min(event.requested, unused), size / 10)) return cause;
   }
-  if (unused >= event.requested) {
-    return Cause{"framework-cache", "full",
-                 fmt::format("{}'s pool has {} unused, but found no piece for it", event.library, format_bytes(unused)),
-                 "Look at how that pool splits and joins its blocks."};
-  }
-  if (!could_grow) return std::nullopt;
+  if (unused >= event.requested) return pool_in_pieces(event.library, unused, background);
+  if (event.requested - unused + 64 * MiB > event.device_free) return std::nullopt;
   return Cause{"limit", "limit",
                fmt::format("{}'s pool is full at {}, though {} of the GPU is free", event.library, format_bytes(size),
                            format_bytes(event.device_free)),
@@ -137,7 +141,7 @@ std::vector<Cause> obstacles(const OutOfMemory& event, const Ledger& ledger, con
       {"graph-pools", "full",
        fmt::format("the private pools of CUDA graphs keep {} that holds no tensor", format_bytes(for_graphs)),
        std::string(advice_on_graph_pools) + " A pool goes back only once its graphs are deleted.", for_graphs},
-      unused_pool(ledger, background),
+      unused_pool(event, ledger, background),
       {"fragmentation", "fragmented",
        fmt::format("{} lies unused in pages that small blocks keep", format_bytes(slack)),
        "Allocate the small blocks that last together, or as parts of one large block.", slack},
@@ -169,9 +173,8 @@ Cause cause_of(const OutOfMemory& event, const Ledger& ledger, const Background&
     return {"limit", "limit", fmt::format("that would pass CORRAL_LIMIT, {}", format_bytes(*event.limit)),
             "Raise CORRAL_LIMIT, or keep less alive at once."};
   }
-  const bool would_fit = needed + 64 * MiB <= event.device_free;
-  if (const std::optional<Cause> cause = refusing_pool(event, would_fit, background)) return *cause;
-  if (would_fit) {
+  if (const std::optional<Cause> cause = refusing_pool(event, background)) return *cause;
+  if (needed + 64 * MiB <= event.device_free) {
     return {"limit", "limit", fmt::format("{} is free, so a limit refused it", format_bytes(event.device_free)),
             "Look for PyTorch's set_per_process_memory_fraction, a memory pool's maxSize, or a quota from MPS or a "
             "container."};

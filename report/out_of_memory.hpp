@@ -19,6 +19,7 @@ struct CacheAdvice {
 struct PoolAdvice {
   std::string_view give_back = "Have it release that first, or let it take less.";
   std::string_view take_more = "Let that pool take more, or keep less alive in it.";
+  std::string_view join = "Look at how that pool splits and joins its blocks.";
 };
 
 /// Something in the program's past that has taken room.

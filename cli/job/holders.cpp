@@ -203,6 +203,11 @@ Table lines_table(const report::Report& report, const report::Holdings& first, c
   for (auto& [key, line] : by_place) in_lines += lines.emplace_back(std::move(line)).figures;
   sort_by_figures(lines);
 
+  Bytes cached = 0;  // JAX takes most of a GPU, whatever it needs.
+  for (const report::Holdings::Holder& holder : first.holders)
+    cached += holder.kind == row_of(report::EntryKind::block_cache).key
+                  ? std::min(holder.bytes, first.total_bytes - cached)
+                  : 0;
   Table table{{">At the peak", "", "What", "From"}};
   const auto add = [&](Figures figures, std::string what, std::string from) {
     if (figures.weight() == 0) return;
@@ -210,7 +215,7 @@ Table lines_table(const report::Report& report, const report::Holdings& first, c
         {format_bytes(figures.at_peak), format_bytes(figures.at_end), std::move(what), std::move(from)});
   };
   for (std::size_t shown = 0; OwnLine & line : lines) {
-    if (++shown > most || (!all && line.figures.weight() < first.total_bytes / 500)) {
+    if (++shown > most || (!all && line.figures.weight() < (first.total_bytes - cached) / 500)) {
       others += line.figures;
       continue;
     }

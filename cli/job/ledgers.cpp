@@ -83,7 +83,10 @@ Table ledger_table(const DeviceLedger& one, bool bars, bool all) {
   std::vector<report::LedgerEntry> small;
   for (const report::LedgerEntry& entry : ledger.entries) {
     if (entry.peak_bytes == 0) continue;
-    all || entry.peak_bytes > ledger.peak_total_bytes / 200 ? add_entry(entry) : small.push_back(entry);
+    // Without its blocks beside it, a pool that has taken most of the GPU would look empty.
+    all || entry.kind == row_of(report::EntryKind::block).key || entry.peak_bytes > ledger.peak_total_bytes / 200
+        ? add_entry(entry)
+        : small.push_back(entry);
   }
   if (small.size() == 1) add_entry(small.front());
   if (small.size() > 1) {

@@ -166,8 +166,10 @@ Saving bucket_views(const Peak& peak) {
           "DistributedDataParallel keeps a second copy of the gradients. Make it with gradient_as_bucket_view=True."};
 }
 
+Bytes loaded_bytes(const Peak& peak) { return peak.of(Role::other, "load", "/torch/serialization.py"); }
+
 Saving loaded_checkpoint(const Peak& peak) {
-  const Bytes loaded = peak.of(Role::other, "load", "/torch/serialization.py");
+  const Bytes loaded = loaded_bytes(peak);
   return {"loaded-checkpoint", peak.of(Role::parameter) > 0 ? std::min(loaded, 4 * peak.of(Role::parameter)) : 0,
           "What torch.load returned is still on the GPU. If it is a checkpoint, load it with map_location=\"cpu\"."};
 }
@@ -226,7 +228,7 @@ std::vector<Saving> savings_of(const DeviceLedger& one) {
   return savings;
 }
 
-std::optional<double> batches_that_fit(const DeviceLedger& one) {
+std::optional<double> batches_that_fit(const DeviceLedger& one, bool inputs_grow) {
   constexpr double usable = 0.95;  // PyTorch's cache cannot fill its last holes.
   if (!one.device->highs || !one.device->out_of_memory.empty() || has_leak(one)) return std::nullopt;
   const Peak peak(one);
@@ -235,8 +237,10 @@ std::optional<double> batches_that_fit(const DeviceLedger& one) {
   if (peak.of(report::EntryKind::graph_pool) > peak.tensors / 20) return std::nullopt;
   const Bytes own = less(peak.device.peak.total_bytes, peak.tensors + peak.of(report::EntryKind::framework_cache));
   const Bytes room = less(peak.device.total_bytes, own + one.ledger.other_processes.value_or(0));
-  const double left = static_cast<double>(room) * usable - static_cast<double>(peak.highs.beside_batch);
-  return std::max(left / static_cast<double>(peak.highs.batch), 1.0);
+  const Bytes outside = less(peak.of(Role::other), peak.of(Role::other, "forward") + loaded_bytes(peak));
+  const Bytes inputs = inputs_grow ? std::min(outside, peak.highs.beside_batch) : 0;
+  const double left = static_cast<double>(room) * usable - static_cast<double>(peak.highs.beside_batch - inputs);
+  return std::max(left / static_cast<double>(peak.highs.batch + inputs), 1.0);
 }
 
 std::vector<std::string> saving_sentences(const DeviceLedger& one, std::size_t most) {
@@ -251,10 +255,15 @@ std::vector<std::string> saving_sentences(const DeviceLedger& one, std::size_t m
 std::string batch_sentence(const DeviceLedger& one) {
   const std::optional<double> times = batches_that_fit(one);
   if (!times) return "";
-  return fmt::format("{} grows with the batch. {}", report::format_bytes(one.device->highs->batch),
-                     *times < 1.1 ? "No larger one would fit on this GPU."
-                                  : fmt::format("One about {:.{}f} times as large would fit on this GPU.", *times,
-                                                *times < 10 ? 1 : 0));
+  const double most = batches_that_fit(one, false).value_or(*times);
+  const auto shown = [](double number) { return fmt::format("{:.{}f}", number, number < 10 ? 1 : 0); };
+  const std::string fit =
+      most < 1.1 ? "No larger one would fit on this GPU."
+      : most < *times * 1.15
+          ? fmt::format("One about {} times as large would fit on this GPU.", shown(*times))
+          : fmt::format("One {} times as large would fit on this GPU; or {}, if `other` does not grow with it.",
+                        shown(*times), shown(most));
+  return fmt::format("{} grows with the batch. {}", report::format_bytes(one.device->highs->batch), fit);
 }
 
 }  // namespace corral::cli

@@ -14,8 +14,9 @@ struct Saving {
 /// The largest first, and none that saves under a twentieth of the peak.
 std::vector<Saving> savings_of(const DeviceLedger& one);
 
-/// How many times its batch would fit on the GPU, if the job tells.
-std::optional<double> batches_that_fit(const DeviceLedger& one);
+/// How many times its batch would fit on the GPU, if the job tells. What the program makes outside the model may be
+/// the batch itself, or a whole data set. With `inputs_grow`, the answer is the safe one.
+std::optional<double> batches_that_fit(const DeviceLedger& one, bool inputs_grow = true);
 
 std::vector<std::string> saving_sentences(const DeviceLedger& one, std::size_t most);
 

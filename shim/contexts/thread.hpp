@@ -53,7 +53,8 @@ class Thread {
   int hook_depth = 0;
   int exit_rounds = 0;
   Passage passage;
-  bool awaits_block = false;  ///< It has grown a framework's pool, and no block has been told of since.
+  bool is_retrying = false;   ///< It has failed to grow a framework's pool, and no block has been told of since.
+  bool awaits_block = false;  ///< Likewise, but it has succeeded.
   Bytes to_recover = 0;       ///< After running out of memory: what it must be given to count as over that.
 
  private:

@@ -27,7 +27,13 @@ inline Intent read_stack(std::vector<report::Frame>& frames) {
   return {};
 }
 
-inline report::PoolAdvice advise_on_pool() { return {"Call cupy.get_default_memory_pool().free_all_blocks() first."}; }
+inline report::PoolAdvice advise_on_pool() {
+  return {.give_back = "Call cupy.get_default_memory_pool().free_all_blocks() first.",
+          .join =
+              "A small array keeps the whole chunk that it was cut from. Call "
+              "cupy.get_default_memory_pool().free_all_blocks() as soon as a large array is gone, before one that "
+              "lasts is made."};
+}
 
 inline std::string meet_guard(Owner owner, bool is_guarded) {
   return hidden_from_guard(owner, is_guarded, "Call cupy.cuda.set_allocator(None) first.");
@@ -38,6 +44,7 @@ inline constexpr LibraryRow adapter{.name = "CuPy",
                                     .recognise = recognise,
                                     .read_stack = read_stack,
                                     .is_collected = true,
+                                    .tries_twice = true,
                                     .on_kept_arrays =
                                         "Something keeps the arrays made here, such as a list. A slice keeps the whole "
                                         "of its array: keep its .copy(), or its .get() on the host.",

@@ -11,11 +11,22 @@ inline std::string meet_guard(Owner owner, bool is_guarded) {
                            ", even with XLA_PYTHON_CLIENT_ALLOCATOR=platform");
 }
 
+/// A function's first call takes another way through JAX than its later ones.
+inline Intent read_stack(std::vector<report::Frame>& frames) {
+  std::erase_if(frames, [](const report::Frame& frame) {
+    constexpr std::array dispatch{"/jax/_src/interpreters/pxla.py", "/jax/_src/pjit.py", "/jax/_src/profiler.py",
+                                  "/jax/_src/traceback_util.py",    "/jax/_src/core.py", "/jax/_src/dispatch.py"};
+    return std::any_of(dispatch.begin(), dispatch.end(), [&](const char* file) { return frame.file.ends_with(file); });
+  });
+  return {};
+}
+
 inline report::PoolAdvice advise_on_pool() {
   const bool preallocates = !is_set_to("XLA_PYTHON_CLIENT_PREALLOCATE", "false");
   return {preallocates ? "Set XLA_PYTHON_CLIENT_PREALLOCATE=false, so that JAX takes only what it needs."
                        : "JAX's pool never shrinks. Set XLA_PYTHON_CLIENT_ALLOCATOR=platform to do without it.",
-          "Keep less alive in it; or set XLA_PYTHON_CLIENT_MEM_FRACTION=.95, which is JAX's share of the GPU."};
+          "Keep less alive in it; or set XLA_PYTHON_CLIENT_MEM_FRACTION=.95, which is JAX's share of the GPU.",
+          "Its pool cannot move arrays. Keep less alive in it, or set XLA_PYTHON_CLIENT_ALLOCATOR=cuda_async."};
 }
 
 inline constexpr std::string_view plugin_files = "jax_plugins/xla_cuda*";
@@ -23,6 +34,7 @@ inline constexpr std::string_view plugin_files = "jax_plugins/xla_cuda*";
 inline constexpr LibraryRow adapter{.name = "JAX",
                                     .files = {"jaxlib/*", plugin_files, "jax_cuda[0-9][0-9]_plugin/*"},
                                     .recognise = always_pools,
+                                    .read_stack = read_stack,
                                     .is_collected = true,
                                     .on_kept_arrays =
                                         "Something keeps the arrays made here, such as a list. Keep a number, with "

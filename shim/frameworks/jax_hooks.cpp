@@ -3,7 +3,7 @@
 // JAX drives a GPU through a plugin, whose interface is PJRT: a table of C functions that each take a struct. corral
 // hands out a copy of the table, with its own functions in the places that make and end buffers. A buffer's address
 // may not be known until its computation has run, so its handle stands for it.
-#include <unordered_map>
+#include <map>
 
 #include "base/locks.hpp"
 #include "settings/values.hpp"
@@ -95,60 +95,77 @@ bool holds_error(Word buffer, Time start) {
   return true;
 }
 
+/// What is the same in each run of a computation on one device.
 struct Computation {
-  std::size_t outputs = 0;
+  struct Output {
+    std::optional<int> device;
+    Bytes size;
+  };
+
+  Computation(Word loaded, const Word* buffers) {
+    const Word executable = ask(loaded_executable, loaded).words[1];
+    const Arguments sizes = ask(executable_memory, executable);
+    takes_inputs = sizes.words[4] > 0;
+    temporaries = sizes.words[5];
+    for (const Word buffer : std::span(buffers, ask(executable_outputs, executable).words[1]))
+      outputs.push_back({device_of(buffer), ask(buffer_size, buffer).words[1]});
+    ask(executable_destroy, executable);
+  }
+
+  /// The pool has the temporaries back as soon as the computation is on its stream.
+  void tell_of_run(std::span<const Word> inputs, const Word* buffers) const {
+    for (const Word input : takes_inputs ? inputs : inputs.first(0)) {
+      if (ask(buffer_is_deleted, input).get<bool>(1)) tell_freed(input);
+    }
+    std::optional<int> device;
+    for (std::size_t index = 0; const Output& output : outputs) {
+      if (output.device) tell_block(*(device = output.device), buffers[index], output.size);
+      ++index;
+    }
+    if (!device || temporaries == 0) return;
+    const auto handle = std::bit_cast<Word>(&device);
+    tell_block(*device, handle, temporaries, {report::computations_temporaries});
+    tell_freed(handle);
+  }
+
+  std::vector<Output> outputs;
   Bytes temporaries = 0;
-  bool takes_arguments = false;  ///< Over, to put outputs in their place.
+  bool takes_inputs = false;  ///< Over, to put outputs in their place.
 };
 
 class Computations {
  public:
-  Computation of(Word loaded) {
+  /// `place` tells its devices apart. The result lasts as long as `loaded`.
+  const Computation& of(Word loaded, Word place, const Word* outputs) {
     std::unique_lock lock(lock_);
-    if (const auto known = known_.find(loaded); known != known_.end()) return known->second;
+    if (const auto known = known_.find({loaded, place}); known != known_.end()) return known->second;
     lock.unlock();
-    const Word executable = ask(loaded_executable, loaded).words[1];
-    const Arguments sizes = ask(executable_memory, executable);
-    const Computation found{ask(executable_outputs, executable).words[1], sizes.words[5], sizes.words[4] > 0};
-    ask(executable_destroy, executable);
+    Computation found(loaded, outputs);
     lock.lock();
-    return known_[loaded] = found;
+    return known_.emplace(std::pair(loaded, place), std::move(found)).first->second;
   }
 
   void forget(Word loaded) {
     const std::lock_guard lock(lock_);
-    known_.erase(loaded);
+    known_.erase(known_.lower_bound({loaded, 0}), known_.lower_bound({loaded + 1, 0}));
   }
 
  private:
   SpinLock<> lock_;
-  std::unordered_map<Word, Computation> known_;
+  std::map<std::pair<Word, Word>, Computation> known_;
 };
 constinit Computations* computations = nullptr;
-
-/// The pool has the temporaries back as soon as the computation is on its stream.
-void tell_of_run(const Computation& computation, std::span<const Word> inputs, std::span<const Word> outputs) {
-  for (const Word input : computation.takes_arguments ? inputs : inputs.first(0)) {
-    if (ask(buffer_is_deleted, input).get<bool>(1)) tell_freed(input);
-  }
-  for (const Word output : outputs) tell_made(output);
-  const auto device = computation.temporaries > 0 && !outputs.empty() ? device_of(outputs[0]) : std::nullopt;
-  if (!device) return;
-  const auto handle = std::bit_cast<Word>(&computation);
-  tell_block(*device, handle, computation.temporaries, {report::computations_temporaries});
-  tell_freed(handle);
-}
 
 Word on_execute(Arguments* arguments) {
   const Time start = precise_now();
   if (const Word error = call(execute, *arguments)) return error;
   guarded([&] {
-    const Computation computation = computations->of(arguments->words[0]);
     const auto *inputs = arguments->get<const Word*const*>(2), *outputs = arguments->get<const Word*const*>(5);
-    const std::size_t devices = arguments->words[3], count = arguments->words[4];
-    for (std::size_t device = 0; device < devices && computation.outputs > 0; ++device) {
-      if (!holds_error(outputs[device][0], start))
-        tell_of_run(computation, {count > 0 ? inputs[device] : nullptr, count}, {outputs[device], computation.outputs});
+    const std::size_t devices = arguments->words[3], count = arguments->words[4], only_device = arguments->words[7];
+    for (std::size_t index = 0; index < devices && outputs != nullptr; ++index) {
+      const Computation& computation = computations->of(arguments->words[0], only_device + index, outputs[index]);
+      if (!computation.outputs.empty() && !holds_error(outputs[index][0], start))
+        computation.tell_of_run({count > 0 ? inputs[index] : nullptr, count}, outputs[index]);
     }
   });
   return 0;

@@ -83,8 +83,7 @@ struct LibraryRow {
   /// For one whose allocations look the same with its pool off. Returns whether it was the other way until now.
   bool (*note_is_on)(bool is_on) = nullptr;
 
-  /// For blocks that have roles: what the Python stack tells of one. It may leave out frames that mean nothing to a
-  /// user.
+  /// What the Python stack tells of a block's role. It may leave out frames that mean nothing to a user.
   Intent (*read_stack)(std::vector<report::Frame>& frames) = nullptr;
 
   /// Its blocks are called tensors. With its pool off, each of its allocations is one, and it still counts on what the
@@ -92,6 +91,7 @@ struct LibraryRow {
   bool has_tensors = false;
   bool is_collected = false;  ///< Python's garbage collector frees its blocks at the end, leaked or not.
   bool retries = false;       ///< When its pool cannot grow it tries again, and tells of a failure itself.
+  bool tries_twice = false;   ///< The same, but it tells of none. So the second failure in a row counts.
   bool has_graph_pools = false;
   const char* without_python = nullptr;  ///< Names the place of a block that a thread without Python asked for.
   const char* on_kept_arrays = nullptr;  ///< Advice on a leak, where its blocks are called arrays.

@@ -52,12 +52,13 @@ struct Sign {
   Role role;
   Pass pass = Pass::none;
   bool must_be_innermost = false;
+  bool is_weight_sized = false;
 };
 
 constexpr std::string_view fsdp = "/torch/distributed/fsdp/", ddp = "/torch/nn/parallel/distributed.py";
 
 // The innermost frame that has a sign decides. Lightning runs a whole training step as the optimizer's closure.
-constexpr std::array<Sign, 20> signs{{
+constexpr std::array<Sign, 25> signs{{
     {"_apply", "/torch/nn/modules/module.py", Role::parameter},
     {"__init__", "/torch/nn/modules/", Role::parameter},
     {"flatten_parameters", "/torch/nn/modules/", Role::parameter},
@@ -76,6 +77,11 @@ constexpr std::array<Sign, 20> signs{{
     {"wrapper", "/torch/optim/optimizer.py", Role::temporary, Pass::optimizer},
     {"closure", "", Role::other},
     {"_wrap_closure", "", Role::other},
+    {"forward", "/torch/nn/utils/parametriz", Role::temporary, Pass::forward, false, true},
+    {"compute_weight", "/torch/nn/utils/", Role::temporary, Pass::forward, false, true},
+    {"get_weight_norm", "/peft/", Role::temporary, Pass::forward, false, true},
+    {"dequantize_4bit", "/bitsandbytes/", Role::temporary, Pass::forward, false, true},
+    {"dequantize", "", Role::temporary, Pass::forward, false, true},
     {"forward", "", Role::temporary, Pass::forward},
     {compiled_code, "", Role::temporary, Pass::forward},
 }};
@@ -158,7 +164,7 @@ Intent read_stack(std::vector<report::Frame>& frames) {
     for (const Sign& sign : signs) {
       if (frame.function == sign.function && is_in(frame, sign.file) &&
           (!sign.must_be_innermost || &frame == frames.data()))
-        return {sign.role, sign.pass, is_for_graphs};
+        return {sign.role, sign.pass, is_for_graphs, sign.is_weight_sized};
     }
   }
   return {Role::other, Pass::none, is_for_graphs};

@@ -98,16 +98,22 @@ class Layout {
     return storage != nullptr ? storage[places.block] : nullptr;
   }
 
+  /// Tensors on the CPU lead to no block, and a program may have any number. So each block allows a few tries.
+  void note_block() {
+    constexpr int most_blocks = 20'000;
+    if (places_.load(std::memory_order_relaxed).storage == 0 && blocks_.load(std::memory_order_relaxed) < most_blocks)
+      ++blocks_, tries_left_ = 8;
+  }
+
  private:
   struct alignas(2) Places {
     std::uint8_t storage = 0, block = 0;
   };
 
-  // Many tensors on the CPU may come before the first on a GPU.
   [[gnu::noinline]] void search(const void* const* words) {
     constexpr std::uint8_t reach = 4;
-    if (tries_.load(std::memory_order_relaxed) > 20'000) return;
-    ++tries_;
+    if (tries_left_.load(std::memory_order_relaxed) <= 0) return;
+    --tries_left_;
     for (std::uint8_t storage = 1; storage < reach; ++storage) {
       std::array<const void*, reach> inner{};
       if (!host::read_if_mapped(words[storage], std::as_writable_bytes(std::span(inner)))) continue;
@@ -118,7 +124,7 @@ class Layout {
   }
 
   std::atomic<Places> places_{};
-  std::atomic<int> tries_{0};
+  std::atomic<int> blocks_{0}, tries_left_{0};
 };
 constinit Layout layout;
 
@@ -203,6 +209,7 @@ CORRAL_BEFORE("libc10", "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE",
               (void* block, std::int64_t change, std::size_t allocated, std::size_t reserved, Device device))
   if (device.type == Device::cuda && change > 0) {
     latest = {block, tell_allocated(name, device.index, block, change, errand)};
+    layout.note_block();
     if (!has_roles() && latest.stack != 0 && python::present()) guarded(begin_roles);
   }
   if (device.type == Device::cuda && change < 0) corral_pool_freed(name, block);

@@ -22,9 +22,11 @@ void Roles::add(Block& block, const pool::Event& event, Intent intent, Passage p
   link(block, list_of(block));
   taken_by(block.role).rise(block.size);
   total_ += block.size;
-  // By the end of a backward pass, its temporaries are mostly gradients of weights.
-  const bool has_batch = intent.pass == Pass::forward ||
-                         (intent.pass == Pass::backward && taken_by(Role::activation).bytes > most_activations_ / 4);
+  // By the end of a backward pass, or where the activations are computed weights, its temporaries are of weights.
+  const Bytes activations = taken_by(Role::activation).bytes;
+  const bool has_batch =
+      intent.pass == Pass::forward ||
+      (intent.pass == Pass::backward && activations > most_activations_ / 4 && scaling_ > activations / 4);
   set_scales(block, block.role == Role::temporary && has_batch && !intent.is_weight_sized);
   if (intent.pass == Pass::optimizer && std::exchange(latest_step_, passage.number) != passage.number)
     ++highs_.optimizer_steps;
@@ -60,7 +62,10 @@ void Roles::learn(Block& block, News news, Passage passage) {
       if (is_open && block.pass == Pass::backward) recast(block, Role::gradient);
       return;
     case News::computed:
-      if (block.role != Role::other || block.pass != Pass::none || block.passage != passage.number) return;
+      // No optimizer's own work has a backward pass, but that of a closure that it calls does.
+      if (block.passage != passage.number ||
+          !(block.role == Role::other ? block.pass == Pass::none : is_open && block.pass == Pass::optimizer))
+        return;
       block.pass = Pass::forward;
       set_scales(block, true);
       note_highs(block.pass, 0);

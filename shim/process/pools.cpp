@@ -69,7 +69,7 @@ std::optional<report::StackId> note_allocated(const char* pool, int device, cons
     errand.intent.is_for_graphs = row_of(library).has_graph_pools && process.contexts.captures.any();
     const SiteFinder::Found site = thread.site_inside(library, errand);
     stack = site.stack;
-    thread.awaits_block = false;
+    thread.awaits_block = thread.is_retrying = false;
     const bool goes_by_stacks = row_of(library).recognise != nullptr;
     if (!on->attribution.hears_from(library))
       on->meter.hear_from(library, goes_by_stacks && !process.records.stacks.enabled);

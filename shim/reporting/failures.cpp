@@ -16,7 +16,9 @@ void Failures::note_failed_call(Thread& thread, Device& device, const std::strin
   const NoCancel no_cancel;
   if (call == row_of(Kind::device).resource.call || call == row_of(Kind::physical).resource.call) {
     const Attribution::Entry asker = device.attribution.of(Kind::device, thread.tag(Purpose::device_memory).stack);
-    if (asker.holds_blocks && row_of(asker.library).retries) return file_.note_change();
+    const LibraryRow& row = row_of(asker.library);
+    if (asker.holds_blocks && (row.retries || (row.tries_twice && !std::exchange(thread.is_retrying, true))))
+      return file_.note_change();
   }
   report::Culprit culprit = thread.culprit(call);
   const Owner caller = with_.stacks.owner_of(culprit.stack);

@@ -44,7 +44,7 @@ Intent joined(Intent stacks, Intent errands) {
   const auto lasts = [](report::Role role) { return role != none && role != temporary && role != other; };
   const bool errand_decides = lasts(errands.role) || (errands.role != none && !lasts(stacks.role));
   return {errand_decides ? errands.role : stacks.role, errands.pass != Pass::none ? errands.pass : stacks.pass,
-          stacks.is_for_graphs || errands.is_for_graphs, errands.is_weight_sized};
+          stacks.is_for_graphs || errands.is_for_graphs, stacks.is_weight_sized || errands.is_weight_sized};
 }
 
 }  // namespace

@@ -43,6 +43,13 @@ def test_cupys_arrays_have_their_lines_from_the_first_and_on_every_thread(user):
     assert (device.ledger.bytes_of("block-cache"), device.ledger.unseen) == ((32 + 16 + 4 * 2) * MiB, [])
 
 
+def test_cupys_first_try_is_no_failure_and_it_is_not_told_to_do_what_it_has_done(user):
+    run(user, "import cupy; cupy.Array(8); cupy.Array(2000, second_try=8)", CUDA_SIM_MEMORY="2G")
+    assert failure(user) == []
+    run(user, "import cupy; cupy.Array(1000); cupy.Array(1000)", status=1, CUDA_SIM_MEMORY="2G")
+    assert "A small array keeps the whole chunk" in failure(user)[0]["advice"]
+
+
 def test_a_release_that_is_not_known_runs_on_and_its_pool_is_said_to_be_unseen(user):
     for script, environment, name in (("import cupy; cupy.Array(8)", {"UNKNOWN_RELEASE": "1"}, "CuPy"),
                                       ("import jax; jax.device_put(8)", {"PJRT_MINOR": "40"}, "JAX")):
@@ -82,7 +89,8 @@ def test_a_leak_that_exhausts_jaxs_pool_is_the_cause_once_and_what_failed_is_not
 
 
 def test_the_variable_that_helps_is_named_whether_jax_fails_or_starves_another(user):
-    run(user, "import jax; jax.device_put(2000).block_until_ready()", status=1)
+    run(user, "import jax; kept = jax.device_put(500); jax.device_put(800).block_until_ready()", status=1,
+        CUDA_SIM_MEMORY="2G")
     assert "XLA_PYTHON_CLIENT_MEM_FRACTION" in failure(user)[0]["advice"]
     run(user, "import cudart, jax; kept = jax.device_put(8); cudart.malloc(900)", status=1, CUDA_SIM_MEMORY="2G")
     assert "XLA_PYTHON_CLIENT_PREALLOCATE=false" in failure(user)[0]["advice"]

@@ -120,6 +120,33 @@ def compiled():
     train(torch.compile(Model(depth=3).to(DEVICE), backend=os.environ.get("BACKEND", "aot_eager")), 65536, 64)
 
 
+def closure():
+    """With no function that is called forward or closure."""
+    weight = nn.Parameter(batch(64, 64))
+    optimizer = torch.optim.SGD([weight], 0.01)
+
+    def loss_of():
+        rows = batch(16384, 64)
+        for _ in range(12):
+            rows = (rows @ weight).tanh()
+        rows.mean().backward()
+
+    for _ in range(3):
+        optimizer.step(loss_of)
+
+
+def cpu_first():
+    kept["first"], small = batch(1), torch.ones(1, requires_grad=True)
+    for _ in range(8000):
+        (small * small).sum().backward()
+    plain()
+
+
+def normed():
+    layers = [nn.utils.parametrizations.weight_norm(nn.Linear(1024, 1024)) for _ in range(16)]
+    train(nn.Sequential(*layers).to(DEVICE), 8, 1024, counts=False)
+
+
 def one_rank():
     torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
 

@@ -48,6 +48,7 @@ class Job:
         assert self.fits or "out of memory" in done.stderr, done.stderr
         self.truth = json.loads(done.stdout.splitlines()[-1]) if self.fits else None
         self.device = corral.load_report(self.path).devices[0]
+        self.highs = json.loads(self.path.read_text())["devices"][0]["highs"]
         self.peak, self.end = self.device.peak, self.device.end
         self.summary = json.loads(self.ask("summary", "--json"))["processes"][0]["devices"][0]
         self.tensors = sum(self.summary["roles_at_peak"].values())
@@ -113,6 +114,16 @@ def test_outputs_that_a_program_keeps_are_no_temporaries():
     run = job("hoards")
     assert run.peak.of_role("other") >= 100 << 20
     assert 0 < run.peak.of_role("temporary") < 10 << 20
+
+
+def test_what_grows_with_the_batch_is_a_closures_work_too_but_no_computed_weight():
+    assert job("closure").highs["batch"] >= job("closure").peak.of_role("activation") >= 44 << 20
+    assert job("normed").highs["batch"] < job("normed").most("activation") / 20
+
+
+def test_autograd_on_the_cpu_does_not_hide_later_activations():
+    need_gpu()
+    assert job("cpu_first").most("activation") == job("plain").most("activation")
 
 
 def test_the_backward_pass_has_its_operations_and_their_forward_lines():
