@@ -146,6 +146,7 @@ void define_diff(const Grammar& grammar) {
       grammar.add("diff", diff, "Show what changed between two runs", "Example: corral diff before.json after.json");
   command.add_option("BEFORE", options.before, "A report, or a directory of them")->required()->type_name("");
   command.add_option("AFTER", options.after, "The same for the later run")->required()->type_name("");
+  command.add_option("-o,--output", options.page, "Write a page instead of text, or - for stdout")->type_name("FILE");
 }
 
 void define_html(const Grammar& grammar) {

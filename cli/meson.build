@@ -4,16 +4,19 @@ has_ncurses = '-DCORRAL_HAS_NCURSES=@0@'.format(ncurses.found().to_int())
 screen = not ncurses.found() ? [] : declare_dependency(
   link_with: static_library('screen', 'top/screen.cpp', cpp_args: library_args, dependencies: [settings, ncurses]))
 
+subdir('page')
+
 # Each of these two is built as one unit, so that the large headers under it are compiled once.
 verbs_library = static_library('verbs',
   'console.cpp', 'output.cpp', 'progress.cpp',
-  'formats/charts.cpp', 'formats/job_text.cpp', 'formats/line_formats.cpp', 'formats/markup.cpp', 'formats/page.cpp',
+  'formats/job_text.cpp', 'formats/line_formats.cpp',
   'formats/perfetto.cpp', 'formats/prometheus.cpp', 'formats/pytorch.cpp', 'formats/table.cpp',
   'input/csv.cpp', 'input/report_files.cpp', 'input/trace.cpp', 'input/trace_rows.cpp',
   'job/job.cpp', 'job/holders.cpp', 'job/ledgers.cpp', 'job/savings.cpp', 'job/sentences.cpp',
   'job/tables.cpp', 'job/vitals.cpp',
   'launch/child.cpp', 'launch/descendants.cpp', 'launch/group_witness.cpp', 'launch/own_reports.cpp',
   'launch/preload.cpp', 'launch/process_title.cpp',
+  'page/diff_page.cpp', 'page/drawings.cpp', 'page/job_page.cpp', 'page/markup.cpp', 'page/process_sections.cpp',
   'replay/replay.cpp',
   'top/growth.cpp', 'top/panes.cpp', 'top/view.cpp', 'top/watch.cpp',
   'verbs/check.cpp', 'verbs/diff.cpp', 'verbs/doctor.cpp', 'verbs/export.cpp', 'verbs/html.cpp', 'verbs/probe.cpp',

@@ -45,31 +45,36 @@ struct EntryKindRow {
   std::string_view key;
   std::string_view label;
   Group group;
+  std::string_view meaning;
 };
 
 inline constexpr std::array<EntryKindRow, 22> entry_kinds{{
-    {"tensor", "live tensors", Group::tensors},
-    {"cudaMalloc", "cudaMalloc", Group::allocations},
-    {"stream-ordered", "cudaMallocAsync", Group::allocations},
-    {"cuMemCreate", "cuMemCreate", Group::allocations},
-    {"array", "arrays", Group::allocations},
-    {"managed", "managed memory", Group::allocations},
-    {"framework-cache", "cache, holding no tensor", Group::caches},
-    {"stream-ordered-cache", "cache of cudaMallocAsync", Group::caches},
-    {"context", "context", Group::driver},
-    {"code", "loaded code", Group::driver},
-    {"local-memory", "kernels' local memory", Group::driver},
-    {"stream", "streams", Group::driver},
-    {"graph", "graphs", Group::driver},
-    {"page-slack", "pages around small blocks", Group::driver},
-    {"pool-idle", "idle chunks", Group::corral},
-    {"pool-waste", "unused parts of chunks", Group::corral},
-    {"guard", "the guard's pages", Group::corral},
-    {"block", "blocks in use", Group::allocations},
-    {"block-cache", "cache, holding no block", Group::caches},
-    {"imported", "another process's memory", Group::allocations},
-    {"graph-pool", "graphs' pools, holding no tensor", Group::caches},
-    {"unexplained", "unexplained", Group::unexplained},
+    {"tensor", "live tensors", Group::tensors, "PyTorch's tensors, as torch.cuda.memory_allocated() counts them"},
+    {"cudaMalloc", "cudaMalloc", Group::allocations,
+     "allocations that are not yet freed, rounded as the driver rounds them"},
+    {"stream-ordered", "cudaMallocAsync", Group::allocations, "stream-ordered allocations that are not yet freed"},
+    {"cuMemCreate", "cuMemCreate", Group::allocations, "physical pages that the program maps itself"},
+    {"array", "arrays", Group::allocations, "CUDA arrays, as for textures"},
+    {"managed", "managed memory", Group::allocations, "moves between host and GPU, and is in no total"},
+    {"framework-cache", "cache, holding no tensor", Group::caches,
+     "what PyTorch has taken from the driver and keeps for later tensors"},
+    {"stream-ordered-cache", "cache of cudaMallocAsync", Group::caches, "what the driver's pools keep unused"},
+    {"context", "context", Group::driver, "what the driver takes for each process on each GPU"},
+    {"code", "loaded code", Group::driver, "kernels, and what the driver sets aside for them"},
+    {"local-memory", "kernels' local memory", Group::driver, "a stack for every thread that the GPU could run"},
+    {"stream", "streams", Group::driver, "what the driver takes for streams"},
+    {"graph", "graphs", Group::driver, "what the driver takes for CUDA graphs"},
+    {"page-slack", "pages around small blocks", Group::driver,
+     "the rest of the 2 MiB pages that hold blocks of up to 1 MiB"},
+    {"pool-idle", "idle chunks", Group::corral, "freed memory that corral keeps for reuse"},
+    {"pool-waste", "unused parts of chunks", Group::corral, "holes between live blocks in corral's pool"},
+    {"guard", "the guard's pages", Group::corral, "what CORRAL_GUARD keeps around blocks"},
+    {"block", "blocks in use", Group::allocations, "what a pool such as CuPy's or JAX's has handed out"},
+    {"block-cache", "cache, holding no block", Group::caches, "the rest of such a pool"},
+    {"imported", "another process's memory", Group::allocations, "opened through an IPC handle, and in no total"},
+    {"graph-pool", "graphs' pools, holding no tensor", Group::caches,
+     "what PyTorch took during captures, and frees only with the graphs"},
+    {"unexplained", "unexplained", Group::unexplained, "what changed in no call that corral watches"},
 }};
 
 inline constexpr std::string_view numba_library = "Numba";

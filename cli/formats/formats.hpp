@@ -17,18 +17,6 @@ std::string cause_text(const Cause& cause, const Job& job, std::size_t most);
 /// The ledger first, then findings, threads and the pools' health. Without `all`, notes and long lists are cut short.
 std::string job_text(const Job& job, bool all);
 
-// page.cpp: a job as one HTML page, with no script and nothing to fetch.
-/// `unusable` names the files that should have been part of it.
-std::string job_page(const Job& job, const std::vector<std::string>& unusable);
-
-// charts.cpp: a device's memory as pictures.
-/// A labelled bar, divided by group, that `full` would make as wide as the page. `label` is markup.
-std::string ledger_bar(std::string_view label, const report::Ledger& ledger, report::Moment moment, Bytes full);
-/// The total and what was in use over the run, with its phases and the moments when memory ran out.
-std::string history_chart(const report::Report& report, const report::Device& device);
-/// A bar for each of the largest chunks, all to one scale, divided into its blocks.
-std::string chunk_chart(const report::Report& report, const report::Device& device);
-
 // perfetto.cpp: the JSON trace-event format that Perfetto and chrome://tracing read.
 /// Each device's history as counters; findings, phases and failures as instants.
 void write_perfetto_events(const report::Report& report, std::ostream& out);
@@ -37,6 +25,9 @@ void write_perfetto_events(const std::function<void(TraceSink&)>& read, std::ost
 
 // pytorch.cpp: the pickled snapshot that torch.cuda._memory_viz and PyTorch's memory viewer read. A chunk is its
 // segment.
+/// A pool's own memory is no allocation of the program's: its segments stand in its place, with its blocks in them.
+/// Whatever else shared a chunk with one gets a chunk of its own. The segments come first.
+std::vector<pool::ChunkView> chunks_beside_segments(const report::Device& device);
 /// The chunks at the end, with their stacks, and the latest calls on them; or a pool's segments, and its blocks.
 std::string pytorch_snapshot(const report::Report& report);
 /// The whole history, as the pool would have placed it under the default settings.

@@ -87,18 +87,6 @@ std::string moment_text(const Job& job, const report::Report& report, const repo
          titled("The largest blocks then", blocks, SIZE_MAX);
 }
 
-/// The record that a finding of that kind stands for, if there is one.
-const report::OutOfMemory* failure_of(const Cause& cause) {
-  const report::Finding& finding = *cause.example;
-  for (const report::Device& device : cause.processes.front()->devices) {
-    if (finding.kind != report::kind::out_of_memory || device.ordinal != finding.device) continue;
-    for (const report::OutOfMemory& event : device.out_of_memory) {
-      if (event.recovered == false && event.tid == finding.culprit.tid) return &event;
-    }
-  }
-  return nullptr;
-}
-
 /// Each device's latest, unless it has been `told` with its finding.
 std::string out_of_memory_text(const Job& job, const std::set<const report::OutOfMemory*>& told, bool all) {
   const std::size_t most = all ? SIZE_MAX : 3;

@@ -9,10 +9,7 @@
 #include "cli/replay/replay.hpp"
 
 namespace corral::cli {
-namespace {
 
-/// A pool's own memory is no allocation of the program's: its segments stand in its place, with its blocks in them.
-/// Whatever else shared a chunk with one gets a chunk of its own.
 std::vector<pool::ChunkView> chunks_beside_segments(const report::Device& device) {
   std::vector<pool::ChunkView> chunks = device.segments;
   std::map<Address, Address> ends;
@@ -33,6 +30,8 @@ std::vector<pool::ChunkView> chunks_beside_segments(const report::Device& device
   }
   return chunks;
 }
+
+namespace {
 
 /// The viewer needs a history that leads from nothing to the final state. A report has only its end, so that is
 /// undone call by call, and what is then live is taken to be there from the start. A block whose chunk has gone is

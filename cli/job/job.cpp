@@ -114,6 +114,30 @@ const report::Frame* site_of(const report::Finding& finding) {
   return report::best_frame(finding.stack, finding.python_stack);
 }
 
+const report::OutOfMemory* failure_of(const Cause& cause) {
+  const report::Finding& finding = *cause.example;
+  for (const report::Device& device : cause.processes.front()->devices) {
+    if (finding.kind != report::kind::out_of_memory || device.ordinal != finding.device) continue;
+    for (const report::OutOfMemory& event : device.out_of_memory) {
+      if (event.recovered == false && event.tid == finding.culprit.tid) return &event;
+    }
+  }
+  return nullptr;
+}
+
+report::StackId stack_id_of(const report::Report& report, const report::Finding& finding) {
+  const auto are_same = [](const std::vector<report::Frame>& ones, const std::vector<report::Frame>& others) {
+    return std::equal(ones.begin(), ones.end(), others.begin(), others.end(), [](const auto& one, const auto& other) {
+      return std::tie(one.offset, one.line, one.function, one.file) ==
+             std::tie(other.offset, other.line, other.function, other.file);
+    });
+  };
+  const auto found = std::find_if(report.stacks.begin(), report.stacks.end(), [&](const report::Stack& stack) {
+    return are_same(stack.frames, finding.stack) && are_same(stack.python_frames, finding.python_stack);
+  });
+  return found != report.stacks.end() ? found->id : 0;
+}
+
 const report::Stack* find_stack(const report::Report& report, report::StackId id) {
   const auto found = std::find_if(report.stacks.begin(), report.stacks.end(),
                                   [&](const report::Stack& stack) { return stack.id == id; });

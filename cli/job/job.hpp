@@ -67,6 +67,12 @@ struct Job {
 /// The frame that a finding is known by; null without a stack.
 const report::Frame* site_of(const report::Finding& finding);
 
+/// The record that an out-of-memory finding stands for, if there is one.
+const report::OutOfMemory* failure_of(const Cause& cause);
+
+/// The id of the report's stack that has the finding's frames, or 0.
+report::StackId stack_id_of(const report::Report& report, const report::Finding& finding);
+
 /// Null where the report does not hold it.
 const report::Stack* find_stack(const report::Report& report, report::StackId id);
 

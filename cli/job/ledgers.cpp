@@ -112,9 +112,7 @@ Table role_table(const DeviceLedger& one, bool bars) {
   std::vector<Row> rows;
   rows.reserve(first_group + report::group_names.size());
   for (const report::RoleRow& role : report::roles) rows.push_back({role.label, role.meaning});
-  for (const char* label :
-       {"tensors of unknown use", "other allocations", "caches", "the driver", "corral", "unexplained"})
-    rows.push_back({label});
+  for (const GroupWords& group : beside_roles) rows.push_back({group.label, group.meaning});
 
   Table table{{"For", ">At the peak", "", std::string(">") + one.end_label(), "Which is"}};
   if (!report::has_roles(one.device->peak)) return table;

@@ -30,6 +30,19 @@ std::string text_bar(Bytes size, Bytes full, std::size_t width);
 /// A row for each entry, with bars if `bars`. Without `all`, the smallest entries share one.
 Table ledger_table(const DeviceLedger& one, bool bars, bool all);
 
+/// What each group of the ledger is called beside the roles.
+struct GroupWords {
+  std::string_view label, meaning;
+};
+inline constexpr std::array<GroupWords, report::group_names.size()> beside_roles{{
+    {"tensors of unknown use", "made where no role can be told"},
+    {"other allocations", "live memory that is no tensor with a role"},
+    {"caches", "taken from the driver by a pool, and unused"},
+    {"the driver", "its own, for contexts, code, streams and graphs"},
+    {"corral", "kept by corral's pool or guard"},
+    {"unexplained", row_of(report::EntryKind::unexplained).meaning},
+}};
+
 /// A row for each role, and for each group of the rest. None unless a role is known.
 Table role_table(const DeviceLedger& one, bool bars);
 

@@ -201,11 +201,17 @@ Saving fewer_plans(const Peak& peak) {
                                 : "torch.backends.cuda.cufft_plan_cache.max_size = 0")};
 }
 
+/// A possible one counts too, if no pass explains it.
 bool has_leak(const DeviceLedger& one) {
+  const auto is_kept = [&](report::StackId stack) {
+    return std::any_of(one.device->peak.holders.begin(), one.device->peak.holders.end(), [&](const Holder& holder) {
+      return holder.stack == stack && holder.role == row_of(Role::other).key && holder.count >= 100;
+    });
+  };
   return std::any_of(one.report->findings.begin(), one.report->findings.end(), [&](const report::Finding& finding) {
-    return finding.device == one.device->ordinal && finding.bytes > one.device->peak.total_bytes / 4 &&
+    return finding.device == one.device->ordinal && finding.bytes > one.device->peak.total_bytes / 10 &&
            (finding.kind == report::kind::steady_growth || finding.kind == report::kind::garbage) &&
-           finding.severity > report::Severity::note;
+           (finding.severity > report::Severity::note || is_kept(stack_id_of(*one.report, finding)));
   });
 }
 

@@ -8,6 +8,8 @@
 #include "cli/formats/table.hpp"
 #include "cli/job/holders.hpp"
 #include "cli/job/sentences.hpp"
+#include "cli/output.hpp"
+#include "cli/page/page.hpp"
 #include "cli/verbs/verbs.hpp"
 #include "report/text.hpp"
 
@@ -19,6 +21,7 @@ struct Outline {
   std::map<std::string, std::map<report::Severity, std::uint64_t>> findings;
   std::map<std::string, Bytes> sizes;
   std::map<std::string, Bytes> ledger;
+  std::map<std::string, Bytes> roles;
   std::map<std::string, Bytes> holders;
   std::map<std::string, Bytes> phases;
   bool stacks_sampled = false;
@@ -82,6 +85,8 @@ void add_device(const report::Report& report, const report::Device& device, Outl
   for (const report::Holdings::Holder& holder : device.peak.holders) {
     if (report::entry_kind_named(holder.kind).group <= report::Group::allocations)
       add_place(holder.stack, holder.bytes);
+    if (!holder.role.empty())
+      outline.roles[gpu + std::string(row_of(report::role_named(holder.role)).label)] += holder.bytes;
   }
 }
 
@@ -107,18 +112,18 @@ Outline outline_of(const ReportFiles& files) {
 
 /// A table of the names whose values differ. A name that one side lacks has an empty value there.
 template <class Value>
-std::string changes(const char* subject, std::map<std::string, Value> before, std::map<std::string, Value> after,
-                    auto show, auto describe_change) {
+Table changes(const char* subject, std::map<std::string, Value> before, std::map<std::string, Value> after, auto show,
+              auto describe_change) {
   for (const auto& [name, value] : after) before.try_emplace(name);
   Table table{{subject, ">Before", ">After", ">Change"}};
   for (const auto& [name, was] : before) {
     const Value& is = after[name];
     if (was != is) table.rows.push_back({name, show(was), show(is), describe_change(was, is)});
   }
-  return table.rows.empty() ? "" : '\n' + to_text(table);
+  return table;
 }
 
-std::string figure_changes(const char* subject, const auto& before, const auto& after, auto show) {
+Table figure_changes(const char* subject, const auto& before, const auto& after, auto show) {
   return changes(subject, before, after, show, [&](std::uint64_t was, std::uint64_t is) {
     return is > was ? '+' + show(is - was) : '-' + show(was - is);
   });
@@ -132,34 +137,51 @@ std::string severities(const std::map<report::Severity, std::uint64_t>& counts) 
   return text.empty() ? "none" : text;
 }
 
+/// None is empty.
+std::vector<Table> changes_between(const Outline& before, const Outline& after) {
+  std::vector tables{
+      figure_changes("Ledger at the peak", before.ledger, after.ledger, report::format_bytes),
+      figure_changes("Tensors at the peak", before.roles, after.roles, report::format_bytes),
+      figure_changes("Most in use in the phase", before.phases, after.phases, report::format_bytes),
+      changes("Finding", before.findings, after.findings, severities,
+              [](auto& was, auto& is) { return was.empty()  ? "new"
+                                               : is.empty() ? "gone"
+                                                            : "changed"; }),
+      figure_changes("Memory", before.sizes, after.sizes, report::format_bytes),
+      // A sample would differ by chance.
+      before.stacks_sampled || after.stacks_sampled
+          ? Table{}
+          : figure_changes("Held at the peak", before.holders, after.holders, report::format_bytes),
+      figure_changes("Count", before.counts, after.counts, [](std::uint64_t count) { return std::to_string(count); }),
+      changes(
+          "Setting", before.settings, after.settings,
+          [](const auto& values) { return fmt::format("{}", fmt::join(values, " ")); },
+          [](auto&, auto&) { return "changed"; })};
+  std::erase_if(tables, [](const Table& table) { return table.rows.empty(); });
+  return tables;
+}
+
 }  // namespace
 
 int diff(const DiffOptions& options) {
-  const ReportFiles earlier = read_reports({options.before});
-  const ReportFiles later = read_reports({options.after});
+  const std::optional<Output> page = options.page.empty() ? std::nullopt : std::optional(Output(options.page, "html"));
+  const report::Detail detail = page ? report::Detail::full : report::Detail::brief;
+  const ReportFiles earlier = read_reports({options.before}, detail);
+  const ReportFiles later = read_reports({options.after}, detail);
   // Comparing part of a job with the whole of another would show changes that did not happen.
   if (earlier.exit_status() != status_ok || later.exit_status() != status_ok) return status_unusable;
 
-  const Outline before = outline_of(earlier);
-  const Outline after = outline_of(later);
-  std::string text = figure_changes("Ledger at the peak", before.ledger, after.ledger, report::format_bytes);
-  text += figure_changes("Most in use in the phase", before.phases, after.phases, report::format_bytes);
-  text += changes("Finding", before.findings, after.findings, severities, [](auto& was, auto& is) {
-    return was.empty() ? "new" : is.empty() ? "gone" : "changed";
-  });
-  text += figure_changes("Memory", before.sizes, after.sizes, report::format_bytes);
-  if (!before.stacks_sampled && !after.stacks_sampled) {  // A sample would differ by chance.
-    text += figure_changes("Held at the peak", before.holders, after.holders, report::format_bytes);
+  const Job before(earlier.reports), after(later.reports);
+  const std::vector<Table> tables = changes_between(outline_of(earlier), outline_of(later));
+  if (page) {
+    page->write(diff_page(before, after, tables));
+    if (options.page != "-") complain("wrote " + options.page);
+    return status_ok;
   }
-  text +=
-      figure_changes("Count", before.counts, after.counts, [](std::uint64_t count) { return std::to_string(count); });
-  text += changes(
-      "Setting", before.settings, after.settings,
-      [](const auto& values) { return fmt::format("{}", fmt::join(values, " ")); },
-      [](auto&, auto&) { return "changed"; });
-  write_output(fmt::format("Before: {}\nAfter:  {}\n{}", report::printable(headline(Job(earlier.reports))),
-                           report::printable(headline(Job(later.reports))),
-                           text.empty() ? "\nNothing changed.\n" : text));
+  std::string text;
+  for (const Table& table : tables) text += '\n' + to_text(table);
+  write_output(fmt::format("Before: {}\nAfter:  {}\n{}", report::printable(headline(before)),
+                           report::printable(headline(after)), text.empty() ? "\nNothing changed.\n" : text));
   return status_ok;
 }
 

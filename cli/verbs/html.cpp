@@ -1,8 +1,8 @@
 // corral html: reports as a page to look at.
 
 #include "cli/console.hpp"
-#include "cli/formats/formats.hpp"
 #include "cli/output.hpp"
+#include "cli/page/page.hpp"
 #include "cli/verbs/verbs.hpp"
 
 namespace corral::cli {

@@ -53,6 +53,7 @@ int check(const CheckOptions& options);
 struct DiffOptions {
   std::string before;
   std::string after;
+  std::string page;  ///< Empty for text.
 };
 int diff(const DiffOptions& options);
 

@@ -36,6 +36,7 @@ inline constexpr LibraryRow adapter{.name = "JAX",
                                     .recognise = always_pools,
                                     .read_stack = read_stack,
                                     .is_collected = true,
+                                    .tells_handles = true,
                                     .on_kept_arrays =
                                         "Something keeps the arrays made here, such as a list. Keep a number, with "
                                         "float(), or a copy on the host, with jax.device_get().",

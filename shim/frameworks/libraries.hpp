@@ -89,9 +89,10 @@ struct LibraryRow {
   /// Its blocks are called tensors. With its pool off, each of its allocations is one, and it still counts on what the
   /// pool gave it: frees that neither wait nor fail, and allocations that work during a capture.
   bool has_tensors = false;
-  bool is_collected = false;  ///< Python's garbage collector frees its blocks at the end, leaked or not.
-  bool retries = false;       ///< When its pool cannot grow it tries again, and tells of a failure itself.
-  bool tries_twice = false;   ///< The same, but it tells of none. So the second failure in a row counts.
+  bool is_collected = false;   ///< Python's garbage collector frees its blocks at the end, leaked or not.
+  bool retries = false;        ///< When its pool cannot grow it tries again, and tells of a failure itself.
+  bool tries_twice = false;    ///< The same, but it tells of none. So the second failure in a row counts.
+  bool tells_handles = false;  ///< In place of addresses.
   bool has_graph_pools = false;
   const char* without_python = nullptr;  ///< Names the place of a block that a thread without Python asked for.
   const char* on_kept_arrays = nullptr;  ///< Advice on a leak, where its blocks are called arrays.

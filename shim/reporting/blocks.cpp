@@ -11,6 +11,20 @@ auto first_beyond(const std::vector<pool::Event>& blocks, Address address) {
                               [&](const pool::Event& block) { return block.address + block.size <= address; });
 }
 
+/// Where blocks lie is not known, so they are put side by side, the largest first.
+void lay_out(std::vector<pool::Event>& blocks, std::vector<pool::Event> unused) {
+  std::sort(blocks.begin(), blocks.end(), [](const auto& one, const auto& other) { return one.size > other.size; });
+  for (pool::Event& block : blocks) {
+    const auto room =
+        std::find_if(unused.begin(), unused.end(), [&](const auto& each) { return each.size >= block.size; });
+    block.address = room != unused.end() ? std::exchange(room->address, room->address + block.size) : 0;
+    if (room != unused.end()) room->size -= block.size;
+  }
+  std::erase_if(blocks, [](const pool::Event& block) { return block.address == 0; });
+  std::sort(blocks.begin(), blocks.end(),
+            [](const auto& one, const auto& other) { return one.address < other.address; });
+}
+
 }  // namespace
 
 Blocks::Blocks(const Records& with, Device& device) : device_(device) {
@@ -90,7 +104,8 @@ Bytes Blocks::releasable_by(Library pool) const {
 
 // A block may lie across the pages of an expandable segment, and those then are one.
 std::vector<pool::ChunkView> Blocks::segments(Library pool) const {
-  const std::vector<pool::Event> blocks = of_pool(pool, false);
+  std::vector<pool::Event> blocks = of_pool(pool, false);
+  if (row_of(pool).tells_handles) lay_out(blocks, of_pool(pool, true));
   std::vector<pool::ChunkView> segments;
   for (const pool::Event& memory : of_pool(pool, true)) {
     const auto next = first_beyond(blocks, memory.address);

@@ -92,10 +92,9 @@ void Reporter::note_phase(std::string_view name) {
   name = first_bytes(name, 200);
   with_.trace.note_phase(name);
   file_.note_change();
-  const std::vector<Device*> devices = with_.ledger.devices();
-  const std::lock_guard lock(mutex_);
   Bytes peak = 0;
-  for (Device* device : devices) peak = std::max(peak, device->meter.begin_phase());
+  for (Device* device : with_.ledger.devices()) peak = std::max(peak, device->meter.begin_phase());
+  const std::lock_guard lock(mutex_);
   if (!phases_.empty()) phases_.back().peak_bytes = peak;
   if (phases_.size() == most) {
     phases_.pop_front();

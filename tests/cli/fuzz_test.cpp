@@ -6,6 +6,7 @@
 
 #include "cli/console.hpp"
 #include "cli/formats/formats.hpp"
+#include "cli/page/page.hpp"
 #include "cli/replay/replay.hpp"
 #include "report/json.hpp"
 #include "report/suppressions.hpp"

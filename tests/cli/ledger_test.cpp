@@ -30,7 +30,7 @@ TEST_CASE("a job's ranks are side by side, in the summary and on the page") {
   CHECK(text == Containing{"The largest, rank 1, GPU 1"});
 
   const std::string page = space.corral({"html", ".", "-o", "-"}).out;
-  CHECK(page.find("<i class=tensors style='width:38.46%'") < page.find("<h2 id=findings>No findings"));
+  CHECK(page.find("<i class=tensors style='width:38.46%'") < page.find("<h2 id=findings class=findings>No findings"));
   CHECK(Text{page} == Containing{"&#60;CuPy&#62;"});
 }
 

@@ -1,13 +1,13 @@
 // html, as text and in a real browser.
 
-#include <unistd.h>
+#include <fmt/format.h>
 
 #include "tests/cli/command.hpp"
 
 namespace cli_test {
 namespace {
 
-constexpr const char* markup_as_a_name = "</title></pre><img src=x>'\"&";
+constexpr const char* markup_as_a_name = "</title></pre></noscript></script><!--<img src=x>'\"&";
 
 std::string hostile_page(const Workspace& space) {
   Report report = sample_report(1, true);
@@ -17,27 +17,6 @@ std::string hostile_page(const Workspace& space) {
   report.phases = {{{}, markup_as_a_name}};
   REQUIRE(space.corral({"html", space.save("r.json", report)}).status == 0);
   return space.read("corral.html");
-}
-
-/// The page in a laptop's window, less its policy against scripts, so that one can ask what was drawn.
-std::string measured_in_chromium(const Workspace& space, const std::string& page, bool dark) {
-  const std::string probe = R"(<script>
-    const width = selector => document.querySelector(selector).getBBox().width;
-    const colour = selector => getComputedStyle(document.querySelector(selector)).backgroundColor;
-    const root = document.documentElement;
-    document.body.textContent = [
-      'images', document.images.length, 'overflows', root.scrollWidth > root.clientWidth,
-      'free/live', Math.round(width('rect.free') / width('rect.live')),
-      'stray stands out', colour('td.error') != colour('td:not(.error)'), 'background', colour('body')].join(' ');
-  </script>)";
-  const std::string file = space.write("probed.html", replaced(page, "Content-Security-Policy", "none") + probe);
-  Strings command{"chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"};
-  command.insert(command.end(), {"--disable-background-networking", "--disable-component-update", "--dump-dom",
-                                 "--window-size=1280,800", "--user-data-dir=" + space.path() + "/profile",
-                                 "--blink-settings=preferredColorScheme=" + std::to_string(dark ? 0 : 1), file});
-  if (geteuid() == 0) command.emplace_back("--no-sandbox");
-  const std::string document = space.run(command).out;
-  return document.substr(std::min(document.find("<body>"), document.size()));
 }
 
 bool cannot_drive_a_browser() {
@@ -89,7 +68,8 @@ TEST_CASE("the page has every part, fetches nothing, and keeps names as text") {
        {"timer.cpp:41", "<td class=error>stray", "Memory over time", "Chunk map", "Where it was allocated"}) {
     CHECK(Text{page} == Containing{part});
   }
-  for (const char* part : {"<img", "<script", "<link", "url(", "://"}) CHECK(page.find(part) == std::string::npos);
+  for (const char* part : {"<img", "<!--", "<link", "url(", "src=\"", "fetch(", "https:"})
+    CHECK(page.find(part) == std::string::npos);
 }
 
 TEST_CASE("a job's page says how far a stray has spread, and which file is missing from it") {
@@ -102,13 +82,42 @@ TEST_CASE("a job's page says how far a stray has spread, and which file is missi
   CHECK(Text{outcome.out} == Containing{"3.json could not be used"});
 }
 
-TEST_CASE("in Chromium the page fits a laptop, is drawn to scale, and is light or dark") {
-  if (lacks("chromium")) return;
+TEST_CASE("in Chromium names stay text in every picture, and the page is light or dark", "[browser]") {
+  if (cannot_drive_a_browser()) return;
   const Workspace space;
-  const std::string page = hostile_page(space);
-  const std::string drawn = "images 0 overflows false free/live 15 stray stands out true background ";
-  CHECK(Text{measured_in_chromium(space, page, false)} == Containing{drawn + "rgb(246, 247, 249)"});
-  CHECK(Text{measured_in_chromium(space, page, true)} == Containing{drawn + "rgb(14, 17, 22)"});
+  hostile_page(space);
+  check_in_browser(space, "hostile");
+}
+
+TEST_CASE("of many ranks each has its details, and those with a finding are marked, linked and first") {
+  const Workspace space;
+  for (int rank = 0; rank < 96; ++rank) space.save(std::to_string(rank) + ".json", sample_report(rank, rank > 82));
+  const std::string page = space.corral({"html", ".", "-o", "-"}).out;
+  for (int rank = 0; rank < 96; ++rank) {
+    const std::size_t details = page.find(fmt::format("<span id=process-{0}>rank {0}<", rank));
+    REQUIRE(details != std::string::npos);
+    const bool strays = rank > 82;
+    CHECK((details < page.find("<span id=process-0>")) == strays);
+    CHECK((page.find("timer.cpp:41", details) < page.find("</noscript>", details)) == strays);
+    CHECK((page.find(fmt::format("<a href=#process-{0}>rank {0}</a>", rank), page.find("id=findings")) < details) ==
+          strays);
+    CHECK((page.find(fmt::format("rank {0}, GPU {0}</a><b class='badge error'", rank)) != std::string::npos) == strays);
+  }
+}
+
+TEST_CASE("the map of chunks has a framework's segments, and none that says nothing") {
+  const Workspace space;
+  Report report = sample_report(0, false);
+  const corral::pool::ChunkView chunk = report.devices[0].chunks.at(0);
+  report.devices[0].chunks = {{chunk.address,
+                               chunk.size,
+                               chunk.kind,
+                               chunk.size_class,
+                               {{chunk.address, chunk.size, chunk.size, corral::pool::BlockState::live}}}};
+  CHECK(space.corral({"html", space.save("r.json", report), "-o", "-"}).out.find("Chunk map:") == std::string::npos);
+  report.devices[0].segments = {chunk};
+  CHECK(Text{space.corral({"html", space.save("r.json", report), "-o", "-"}).out} ==
+        Containing{"Chunk map: at exit, 60 MiB lies unused"});
 }
 
 }  // namespace cli_test

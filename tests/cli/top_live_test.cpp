@@ -95,7 +95,7 @@ TEST_CASE("live, each of 64 ranks can be reached by the keys, at any size of win
   terminal.resize(30, 10);
   terminal.await("[1-5 of ");
   terminal.press({"Right", "Right", "Right", "Right", "Right"});
-  terminal.await("in use or not.");
+  terminal.await("as nvidia-smi counts it");
   terminal.press({"Escape"});
   terminal.await("64 exited");
 }

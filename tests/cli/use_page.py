@@ -1,4 +1,7 @@
-"""Uses a page of page_test.cpp in Chromium as a person would: `use_page.py process|job PAGE`."""
+"""Uses a page of page_test.cpp in Chromium as a person would: `use_page.py process|job|hostile PAGE`.
+
+tests/python/page_test.py explores the pages of whole runs with the same helpers.
+"""
 
 import os
 import shutil
@@ -73,9 +76,10 @@ def check_readable(browser, selector):
 def use_process_page(browser, page):
     for size in NARROW, LAPTOP:
         load(browser, page, size)
-        check_readable(browser, ".owners :is(td, th, .ledger > *), .finding :is(summary, pre span), .matrix td")
-        assert min(bar.size["width"] for bar in find_all(browser, ".bar")) > size[0] / 5
-    assert all(in_sight(browser, row) for row in find_all(browser, ".owners tr")), "the ledger needs scrolling"
+        check_readable(browser, ".owners :is(td, th, .ledger > *), .finding :is(summary, pre span), .matrix td, "
+                                ".answer p, .legend *, .tools > *, .detail")
+        assert min(bar.size["width"] for bar in find_all(browser, ".owners .bar")) > size[0] / 5
+    assert in_sight(browser, find_all(browser, ".answer")[0])
 
     load(browser, page, (LAPTOP[0], LAPTOP[1] * 2 // 3))
     finding, stack = find_all(browser, ".finding summary")[0], find_all(browser, ".finding pre")[0]
@@ -95,11 +99,13 @@ def use_job_page(browser, page):
         load(browser, page, size)
         check_readable(browser, ".many .ledger > *, .owners :is(td, th)")
     bars = find_all(browser, ".many .ledger")
+    browser.execute_script("arguments[0].scrollIntoView()", bars[0].find_element(By.XPATH, "../.."))
     assert len(bars) == 64 and all(in_sight(browser, bar) for bar in bars), "the ranks need scrolling"
 
     tab_to(browser, "rank 41,")
     press(browser, Keys.ENTER)
-    assert in_sight(browser, browser.find_element(By.XPATH, "//h2[starts-with(., 'GPU 41:')]"))
+    heading = WebDriverWait(browser, 30).until(lambda _: browser.find_element(By.XPATH, "//h2[starts-with(., 'GPU 41:')]"))
+    assert in_sight(browser, heading) and heading.find_elements(By.XPATH, "following-sibling::div//*[@class='graph']")
 
     load(browser, page, LAPTOP)
     tab_to(browser, "In figures")
@@ -114,9 +120,24 @@ def use_job_page(browser, page):
     WebDriverWait(browser, 30).until(shows_last_row, "End did not scroll the table")
 
 
+def use_hostile_page(browser, page):
+    for scheme, background in ("light", "rgba(246, 247, 249, 1)"), ("dark", "rgba(14, 17, 22, 1)"):
+        browser.execute_cdp_cmd("Emulation.setEmulatedMedia",
+                                {"features": [{"name": "prefers-color-scheme", "value": scheme}]})
+        load(browser, page, LAPTOP)
+        assert find_all(browser, "body")[0].value_of_css_property("background-color") == background
+    browser.execute_script("for (const each of document.querySelectorAll('details')) each.open = true")
+    free, live = (WebDriverWait(browser, 30).until(lambda _: find_all(browser, f".chunks i.{state}"))[0].size["width"]
+                  for state in ("free", "live"))
+    assert round(free / live) == 15
+    next(each for each in find_all(browser, ".graph button") if "</title>" in each.text).click()
+    assert "</script><!--<img src=x>" in find_all(browser, ".detail")[0].text and not find_all(browser, "img")
+
+
 def main():
     with open_browser() as browser:
-        {"process": use_process_page, "job": use_job_page}[sys.argv[1]](browser, Path(sys.argv[2]).resolve())
+        uses = {"process": use_process_page, "job": use_job_page, "hostile": use_hostile_page}
+        uses[sys.argv[1]](browser, Path(sys.argv[2]).resolve())
         assert not (messages := browser.get_log("browser")), messages
         # The console does speak when it has reason to: the page's policy refuses a script.
         browser.execute_script("document.body.appendChild(document.createElement('script')).text = '0'")

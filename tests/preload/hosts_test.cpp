@@ -148,7 +148,7 @@ TEST_CASE("a thread with a small stack has its places told apart, and may be can
 
 TEST_CASE("contexts that have ended take no more room, and each new one is served afresh", "[hosts][gpu]") {
   if (skipped_without_gpu()) return;
-  const std::string life = "repeat=4 { malloc=1K fill=3 check=3 free pinned=4M fill=3 check=3 free-pinned } ";
+  const std::string life = "repeat=8 { malloc=1K fill=3 check=3 free pinned=4M fill=3 check=3 free-pinned } ";
   const long long lives = on_gpu() || sanitized ? 36 : 200;
   const auto repeated = [&](const std::string& begin, const std::string& end) {
     return "repeat=" + std::to_string(lives) + " { " + begin + life + end + " }";
@@ -161,11 +161,12 @@ TEST_CASE("contexts that have ended take no more room, and each new one is serve
   }
   for (const Run& run : launch_all(commands)) {
     INFO(run.description);
-    CHECK(run.printed("intact") == Strings(8 * lives, "yes"));
+    CHECK(run.printed("intact") == Strings(16 * lives, "yes"));
     const std::vector<Json> contexts = run.report().list("devices/0/contexts");
     REQUIRE(contexts.size() == 33);
     CHECK(contexts.back().number("count") == lives - 32);
-    CHECK(run.report().number("devices/0/health/hits") >= lives);
+    // Five in each life, but for a few that a busy machine stretches. The first 32 alone would not do.
+    CHECK(run.report().number("devices/0/health/hits") >= lives * 9 / 2);
     CHECK(run.report().number("host_memory/pinned") == 0);
     CHECK(findings_in(run.report()) == none);
   }
