@@ -54,7 +54,8 @@ class Drawings::Explorer {
  public:
   Explorer(Drawings& drawings, const DeviceLedger& one)
       : drawings_(drawings), report_(*one.report), device_(*one.device), has_roles_(report::has_roles(device_.peak)) {
-    mark(device_.peak.time, "peak", "the peak")["moment"] = add_moment("The peak", device_.peak.holders);
+    add_moment("The peak", device_.peak.holders);
+    if (!device_.peak.estimated) mark(device_.peak.time, "peak", "the peak")["moment"] = 0;
     for (std::size_t number = 0; const report::OutOfMemory& event : device_.out_of_memory) {
       const std::string name = device_.out_of_memory.size() > 1 ? fmt::format("Failure {}", ++number) : "The failure";
       Json& marked = mark(event.time, event.recovered == true ? "note" : "error",
@@ -176,7 +177,12 @@ class Drawings::Explorer {
   std::map<std::pair<std::string, std::string>, int> owner_indices_;
 };
 
-std::string Drawings::explorer(const DeviceLedger& one) { return drawing(Explorer(*this, one).json()); }
+std::string Drawings::explorer(const DeviceLedger& one, Bytes scale) {
+  Json json = Explorer(*this, one).json();
+  json["scale"] = scale;
+  json["isEstimated"] = one.device->peak.estimated;
+  return drawing(json);
+}
 
 std::string Drawings::difference(std::span<const DeviceLedger> before, std::span<const DeviceLedger> after) {
   std::map<int, std::array<Bytes, 2>> by_stack;

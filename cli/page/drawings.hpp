@@ -10,8 +10,8 @@ namespace corral::cli {
 
 class Drawings {
  public:
-  /// Memory over time, and a flame graph of each moment.
-  std::string explorer(const DeviceLedger& one);
+  /// Memory over time, and a flame graph of each moment. The first is at least as high as `scale`.
+  std::string explorer(const DeviceLedger& one, Bytes scale = 0);
 
   /// A flame graph of what grew and what shrank between the peaks. Frames are matched without their lines.
   std::string difference(std::span<const DeviceLedger> before, std::span<const DeviceLedger> after);

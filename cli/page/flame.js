@@ -2,30 +2,36 @@
 
 const rowHeight = 22;
 
-function treeOf(name, holders, bandOf, isInverted) {
-  const node = (frame, band) => ({ frame, band, bytes: 0, count: 0, children: new Map() });
-  const root = node({ brief: name, name, isKey: true }, { colour: "all" });
+/** Returns a tree for each band. */
+function treesOf(holders, bandOf, isInverted) {
+  const trees = new Map();
+  const enter = (children, step, frame, band, holder) => {
+    const node = children.get(step) ?? { frame, band, bytes: 0, count: 0, children: new Map() };
+    if (node.bytes === 0) children.set(step, node);
+    node.bytes += holder.bytes;
+    node.count += holder.count;
+    return node.children;
+  };
   for (const holder of holders) {
     const band = bandOf(holder);
     const stack = framesOf(holder.stack);
-    let here = root;
-    for (const step of [null, band, ...(isInverted ? stack.reverse() : stack)]) {
-      if (step !== null && !here.children.has(step)) {
-        const frame = step === band ? { brief: band.name, name: band.name, path: band.meaning, isKey: true } : step;
-        here.children.set(step, node(frame, band));
-      }
-      here = here.children.get(step) ?? here;
-      here.bytes += holder.bytes;
-      here.count += holder.count;
-    }
+    let children = enter(
+      trees,
+      band,
+      { brief: band.name, name: band.name, path: band.meaning, isKey: true },
+      band,
+      holder,
+    );
+    for (const frame of isInverted ? stack.reverse() : stack) children = enter(children, frame, frame, band, holder);
   }
-  return root;
+  return trees;
 }
 
 class Flame {
   constructor(explorer) {
     this.explorer = explorer;
     this.options = { isInverted: false, everyFrame: false, overhead: false };
+    this.trees = new Map();
     this.path = [];
     const option = (text, name) =>
       checkbox(text, false, (isOn) => {
@@ -97,9 +103,9 @@ class Flame {
     this.draw();
   }
 
-  describe({ frame, bytes, count, band }) {
+  describe({ frame, bytes, count }) {
     const share = digits[1].format((100 * bytes) / this.whole);
-    const blocks = count > 0 && band.colour !== "all" ? `, in ${count} ${count === 1 ? "block" : "blocks"}` : "";
+    const blocks = count > 0 ? `, in ${count} ${count === 1 ? "block" : "blocks"}` : "";
     this.detail.replaceChildren(
       make("b", {}, formatBytes(bytes)),
       ` (${share}%${blocks}) `,
@@ -109,23 +115,40 @@ class Flame {
     );
   }
 
+  /** Over the bands that are shown. */
+  root() {
+    const { moment, stacking, state } = this.explorer;
+    const { isInverted, overhead } = this.options;
+    const key = [state.moment, state.stacking, isInverted].join();
+    if (!this.trees.has(key)) this.trees.set(key, treesOf(moment.holders, stacking.bandOf, isInverted));
+    const all = [...this.trees.get(key)];
+    const inUse = all.filter(([band]) => isInUse(band));
+    const ofBand = all.filter(([band]) => band === state.band);
+    const shown = state.band ? ofBand : overhead || inUse.length === 0 ? all : inUse;
+    const name = moment.name + (state.band ? `, ${state.band.name}` : shown.length < all.length ? ", in use" : "");
+    const bytes = sum(shown, ([, tree]) => tree.bytes);
+    return {
+      frame: { brief: name, name, isKey: true },
+      band: { colour: "all" },
+      bytes,
+      children: new Map(shown),
+      path: [],
+    };
+  }
+
   /** Returns the frame that is zoomed in on. */
   draw() {
-    const { moment, stacking, state } = this.explorer;
-    const { isInverted, everyFrame, overhead } = this.options;
-    const inUse = moment.holders.filter((holder) => isInUse(stacking.bandOf(holder)));
-    const ofBand = moment.holders.filter((holder) => stacking.bandOf(holder) === state.band);
-    const holders = state.band ? ofBand : overhead || inUse.length === 0 ? moment.holders : inUse;
-    const what = state.band ? `, ${state.band.name}` : holders.length < moment.holders.length ? ", in use" : "";
-    const root = treeOf(moment.name + what, holders, stacking.bandOf, isInverted);
+    const { isInverted, everyFrame } = this.options;
+    const root = this.root();
     this.whole = Math.max(root.bytes, 1);
 
     const wanted = this.search.value.trim().toLowerCase();
-    const matches = ({ name, path }) => wanted !== "" && `${name} ${path ?? ""}`.toLowerCase().includes(wanted);
-    const isFound = (holder) => matches({ name: stacking.bandOf(holder).name }) || framesOf(holder.stack).some(matches);
-    const found = sum(holders, (holder) => (isFound(holder) ? holder.bytes : 0));
+    const matches = (frame) => wanted !== "" && `${frame.name} ${frame.path ?? ""}`.toLowerCase().includes(wanted);
+    const under = (node) =>
+      sum([...node.children.values()], (child) => (matches(child.frame) ? child.bytes : under(child)));
+    const found = wanted === "" ? null : under(root);
     this.found.textContent =
-      wanted === "" ? "" : found > 0 ? `${formatBytes(found)} under matching frames` : "No frame matches";
+      found === null ? "" : found > 0 ? `${formatBytes(found)} under matching frames` : "No frame matches";
 
     // `path` has the steps from the root, and `above` and `below` are the frames that are shown.
     const boxes = document.createDocumentFragment();
@@ -136,7 +159,8 @@ class Flame {
       const splits = node.bytes < parent?.bytes || node.children.size === 0 || (isInverted && node.path.length === 2);
       const isShown = everyFrame || node.frame.isKey || splits || isZoomed || matches(node.frame);
       if (isShown) {
-        const box = button(node.frame.brief, null, { tabIndex: -1, node });
+        const box = button(width > 1 ? node.frame.brief : "", null, { tabIndex: -1, node });
+        if (width <= 1) box.ariaLabel = node.frame.brief;
         box.className = `${node.band.colour}${matches(node.frame) ? " match" : ""}`;
         box.style.cssText = `left:${left}%;width:${width}%;top:${row * rowHeight}px`;
         if (row === 0 || node.path.length === 1) box.append(` ${formatBytes(node.bytes)}`);
@@ -145,17 +169,17 @@ class Flame {
         boxes.append(box);
         rows = Math.max(rows, row + 1);
       }
+      if (isShown && width <= 1) return;
       const next = this.path[node.path.length];
       for (const [step, child] of [...node.children].sort(([, one], [, other]) => other.bytes - one.bytes)) {
         const share = next === undefined ? (width * child.bytes) / node.bytes : step === next ? 100 : 0;
         child.path = [...node.path, step];
         // Zooming in on its parent shows a frame that is too thin.
-        if (share > 0.02 || (isZoomed && share > 0))
+        if (share > 0.1 || (isZoomed && share > 0))
           place(child, node, isShown ? node : above, left, share, row + (isShown ? 1 : 0));
         left += share;
       }
     };
-    root.path = [];
     place(root, null, null, 0, 100, 0);
     this.graph.style.height = `${rows * rowHeight}px`;
     this.graph.replaceChildren(boxes);

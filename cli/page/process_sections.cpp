@@ -116,6 +116,20 @@ std::string failure_body(const report::Report& report, const report::OutOfMemory
          "</div>";
 }
 
+/// A finding's text has only its nearest frames, and cuts long names.
+std::string whole_stack(const report::Finding& finding) {
+  std::string text;
+  for (const auto* frames : {&finding.stack, &finding.python_stack}) {
+    for (const report::Frame& frame : *frames) {
+      const std::string& path = frame.file.empty() ? frame.module : frame.file;
+      text += report::printable(fmt::format("{}  {}{}", qualified_name(frame), path.substr(0, path.rfind('/') + 1),
+                                            location_of(frame))) +
+              '\n';
+    }
+  }
+  return text.empty() ? "" : folded("more", "The whole stack", "<pre>" + indented_lines(text) + "</pre>");
+}
+
 std::string cause_card(const Cause& cause, const Job& job, const std::string& links) {
   const ReportFile& report = *cause.processes.front();
   const report::OutOfMemory* failure = failure_of(cause);
@@ -129,7 +143,7 @@ std::string cause_card(const Cause& cause, const Job& job, const std::string& li
                       text.substr(0, first_end),
                       scrolling(paragraphs(spread, "spread"), spread.size() > 8) + links +
                           (failure != nullptr ? failure_body(report, *failure) : "") + "<pre>" +
-                          indented_lines(text.substr(first_end)) + "</pre>");
+                          indented_lines(text.substr(first_end)) + "</pre>" + whole_stack(finding));
 }
 
 /// Those that are no finding's.

@@ -46,6 +46,9 @@ class Timeline {
       make(
         "p",
         { className: "faint hint" },
+        explorer.data.isEstimated
+          ? "This older report has only cudaMalloc over time, with what was reserved in grey. "
+          : "",
         "Each interval is drawn at its fullest. Point or use ← → for figures; drag or use + − to zoom, and Esc to go back. Choose a band to see it alone, with its lines.",
       ),
     );
@@ -210,7 +213,9 @@ class Timeline {
     const { alone, explorer } = this;
     const { size } = explorer.data;
     const levels = alone ? (alone.most ?? alone.heights) : explorer.total;
-    const highest = levels.slice(first, last + 1).reduce((one, other) => Math.max(one, other), 1024);
+    const highest = levels
+      .slice(first, last + 1)
+      .reduce((one, other) => Math.max(one, other), alone ? 1024 : Math.max(explorer.data.scale, 1024));
     const ceiling = this.showsGpu || highest > size * 0.6 ? Math.max(size, highest) : highest * 1.05;
     const y = (bytes) => plot.top + plot.height * (1 - bytes / ceiling);
     const area = (tops, className, band) => {
@@ -227,6 +232,7 @@ class Timeline {
       tops = tops.map((top, index) => top + band.heights[index]);
       areas.unshift(area(tops, band.colour, band));
     }
+    if (!alone) areas.unshift(area(explorer.total, "all"));
     if (alone) areas.push(area(levels, `${alone.colour} above`, explorer.state.band));
     if (alone) areas.push(area(alone.least ?? levels, alone.colour, explorer.state.band));
 

@@ -195,8 +195,8 @@ def test_roles_are_the_summarys_and_their_bands_stack_up_to_the_total(browser):
     tops = []
     for stacking in "By role", "By owner":
         named(browser, ".timeline button", stacking).click()
-        tops.append(find_all(browser, ".band")[0].get_attribute("d"))
-    assert tops[0] == tops[1]
+        tops.append(find_all(browser, ".band")[1].get_attribute("d"))
+    assert tops == [find_all(browser, ".band.all")[0].get_attribute("d")] * 2
 
 
 def test_it_fits_a_phone_and_its_tables_read_without_script(runs):
