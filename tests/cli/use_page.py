@@ -104,7 +104,8 @@ def use_job_page(browser, page):
 
     tab_to(browser, "rank 41,")
     press(browser, Keys.ENTER)
-    heading = WebDriverWait(browser, 30).until(lambda _: browser.find_element(By.XPATH, "//h2[starts-with(., 'GPU 41:')]"))
+    heading = WebDriverWait(browser, 30).until(
+        lambda _: browser.find_element(By.XPATH, "//h2[starts-with(., 'GPU 41:')]"))
     assert in_sight(browser, heading) and heading.find_elements(By.XPATH, "following-sibling::div//*[@class='graph']")
 
     load(browser, page, LAPTOP)

@@ -39,7 +39,8 @@ def opened(request):
     else:
         options = webdriver.FirefoxOptions()
         options.add_argument("-headless")
-        made = webdriver.Firefox(service=webdriver.firefox.service.Service(shutil.which("geckodriver")), options=options)
+        service = webdriver.firefox.service.Service(shutil.which("geckodriver"))
+        made = webdriver.Firefox(service=service, options=options)
     with made:
         made.set_window_size(1280, 1400)
         yield made
@@ -155,8 +156,8 @@ def test_the_flame_graph_zooms_searches_and_inverts(browser, runs):
     named(browser, ".flame label", "Every library frame").click()
     assert "job.py:9" in brief and len(frames(browser)) > len(brief)
     find_all(browser, ".flame [type=search]")[0].send_keys("LOAD")
-    assert (text_of(browser, ".found"), text_of(browser, ".graph .match")) == ("250 MiB under matching frames",
-                                                                              "load job.py:2")
+    assert text_of(browser, ".found") == "250 MiB under matching frames"
+    assert text_of(browser, ".graph .match") == "load job.py:2"
     named(browser, ".flame label", "Innermost first").click()
     assert frames(browser)[2].startswith("_call jax.py")
 
