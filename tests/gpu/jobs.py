@@ -287,6 +287,8 @@ def peak_by_line():
 
     import torch
 
+    # corral names cuBLAS's workspaces, where the history gives them to whichever line came first.
+    torch.nn.Linear(8, 8).cuda()(torch.ones(8, 8, device="cuda")).sum().backward()
     torch.cuda.memory._record_memory_history(stacks="python", max_entries=1 << 20)
     layer = torch.nn.TransformerEncoderLayer(1024, 16, batch_first=True)
     model = torch.nn.TransformerEncoder(layer, 8).cuda()
