@@ -1,6 +1,7 @@
 """Exploring the pages of whole runs in a browser, by mouse and by keyboard. Firefox needs `geckodriver` in PATH."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -39,7 +40,7 @@ def opened(request):
     else:
         options = webdriver.FirefoxOptions()
         options.add_argument("-headless")
-        service = webdriver.firefox.service.Service(shutil.which("geckodriver"))
+        service = webdriver.firefox.service.Service(shutil.which("geckodriver"), log_path=os.devnull)
         made = webdriver.Firefox(service=service, options=options)
     with made:
         made.set_window_size(1280, 1400)
