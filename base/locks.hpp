@@ -22,6 +22,7 @@ enum class Rank : unsigned char {
   context_lifetime,
   contexts,
   threads,
+  pages,
   meter,
   combiner,
   symbols,

@@ -44,6 +44,9 @@ struct Account {
   std::atomic<std::uint64_t> releases_begun{0};
   std::atomic<std::uint64_t> releases_ended{0};
 
+  /// By other means than a pool's release, so that a request which has failed is worth making again.
+  void note_room_made() { ++releases_begun, ++releases_ended; }
+
   bool is_releasing() const {
     const std::uint64_t ended = releases_ended;
     return releases_begun != ended;

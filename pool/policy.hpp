@@ -43,6 +43,9 @@ struct Policy {
   /// The upstream makes more than is asked for, so the driver does not know a direct block's bounds.
   bool pads_direct = false;
 
+  /// A larger block lies in a chunk of the pool's, earned or not, unless it is forwarded.
+  Bytes largest_direct = largest_request;
+
   /// Whether every block is a driver allocation of exactly the size asked for.
   bool exact() const { return max_split < page; }
 

@@ -65,6 +65,9 @@ class Pool {
   /// Counts an allocation that the caller made, as `forward` would have.
   void adopt(Address address, Bytes size, Caller caller);
 
+  /// Takes over a chunk that the caller got for one block. It is never reused, and goes back to the upstream.
+  void adopt_chunk(Address address, Bytes size, Caller caller);
+
   struct Freed {
     Bytes requested = 0;   ///< 0 if nothing was done.
     bool surplus = false;  ///< Whether `trim` now has work.
@@ -172,6 +175,7 @@ class Pool {
   Request request_for(Bytes size, Tag tag) const;
   Bytes rounded_within_bound(Bytes size) const;
   Order direct_order(Bytes size, Tag tag, bool forwarded) const;
+  Order whole_order(Bytes size, Tag tag) const;
   Order pooled_order(Bytes size, Tag tag) const;
   bool has_earned_chunk(const Request& request) const;
   bool may_share_small() const;

@@ -41,6 +41,12 @@ void Pool::adopt(Address address, Bytes size, Caller caller) {
   add_chunk(address, direct_order(size, caller.tag, true), caller.now);
 }
 
+void Pool::adopt_chunk(Address address, Bytes size, Caller caller) {
+  const std::lock_guard lock(account_.lock);
+  add_chunk(address, whole_order(size, caller.tag), caller.now);
+  if (Block* block = arena_ ? arena_->block_around(address) : nullptr) block->exported = true;
+}
+
 void Pool::make_way(Bytes block_size, Bytes chunk_size, Time now) {
   if (policy_.release_waits) return;
   release_while(now, [&](const Chunk&) { return policy_.release_on_miss || may_reserve(block_size) < chunk_size; });
@@ -104,8 +110,14 @@ bool Pool::has_earned_chunk(const Request& request) const {
 }
 
 Pool::Order Pool::direct_order(Bytes size, Tag tag, bool forwarded) const {
+  if (size > policy_.largest_direct && !forwarded) return whole_order(size, tag);
   const Bytes counted = forwarded || policy_.exact() ? size : driver_size(size);
   return {.request = {size, counted, tag}, .size = counted, .forwarded = forwarded};
+}
+
+Pool::Order Pool::whole_order(Bytes size, Tag tag) const {
+  const Bytes counted = policy_.exact() ? size : driver_size(size);
+  return {{size, counted, tag}, counted, ChunkKind::whole};
 }
 
 Pool::Order Pool::pooled_order(Bytes size, Tag tag) const {

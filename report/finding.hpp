@@ -51,11 +51,31 @@ inline constexpr const char* device_fault = "device-fault";
 inline constexpr const char* stale_device = "stale-device";
 inline constexpr const char* garbage = "garbage";
 inline constexpr const char* still_registered = "still-registered";
+inline constexpr const char* rescue = "rescue";
+inline constexpr const char* spill = "spill";
 
-inline constexpr std::array all{
-    unset_device,  late_set_device, idle_context,  unexpected_device,    foreign_context, double_free,     invalid_free,
-    live_at_exit,  steady_growth,   out_of_memory, late_visible_devices, fork_after_init, slow_free,       stuck_call,
-    out_of_bounds, use_after_free,  device_fault,  stale_device,         garbage,         still_registered};
+inline constexpr std::array all{unset_device,
+                                late_set_device,
+                                idle_context,
+                                unexpected_device,
+                                foreign_context,
+                                double_free,
+                                invalid_free,
+                                live_at_exit,
+                                steady_growth,
+                                out_of_memory,
+                                late_visible_devices,
+                                fork_after_init,
+                                slow_free,
+                                stuck_call,
+                                out_of_bounds,
+                                use_after_free,
+                                device_fault,
+                                stale_device,
+                                garbage,
+                                still_registered,
+                                rescue,
+                                spill};
 }  // namespace kind
 
 /// A thread, at the call that a finding is about.
@@ -145,7 +165,7 @@ struct Finding {
   /// Whether it is shown in full, unasked. Most notes are not.
   bool is_urgent() const {
     return severity > Severity::note || trend || kind == kind::slow_free || kind == kind::stuck_call ||
-           kind == kind::garbage || kind == kind::still_registered;
+           kind == kind::garbage || kind == kind::still_registered || kind == kind::rescue;
   }
 };
 

@@ -73,6 +73,16 @@ void fields(auto& visit, GuardCounts& counts) {
   visit("budget", counts.budget);
 }
 
+void fields(auto& visit, Spill& spill) {
+  visit("began", spill.began);
+  visit("peak_bytes", spill.peak_bytes);
+  visit("time_on_host", spill.time_on_host);
+  visit("moved_out_bytes", spill.moved_out_bytes);
+  visit("moved_back_bytes", spill.moved_back_bytes);
+  visit("moving_time", spill.moving_time);
+  visit("needed_bytes", spill.needed_bytes);
+}
+
 void fields(auto& visit, Finding& finding) {
   visit("kind", finding.kind);
   visit.named("severity", finding.severity, severity_names);
@@ -185,6 +195,7 @@ void fields(auto& visit, Ledger& ledger) {
   visit("unexplained_at_peak", ledger.unexplained_at_peak);
   visit("peak_time", ledger.peak_time);
   visit("other_processes", ledger.other_processes);
+  visit("spilled_bytes", ledger.spilled_bytes);
   visit("unseen", ledger.unseen);
   visit("entries", ledger.entries);
 }
@@ -274,6 +285,8 @@ void fields(auto& visit, OutOfMemory& event) {
   visit("library", event.library);
   visit("releasable", event.releasable);
   visit("page_cache", event.page_cache);
+  visit("size_is_set", event.size_is_set);
+  visit("would_spill", event.would_spill);
   visit("ledger", event.ledger);
   visit("sites", event.sites);
   visit("holders", event.holders);
@@ -345,6 +358,7 @@ void fields(auto& visit, Device& device) {
   visit("contexts", device.contexts);
   visit("health", device.health);
   visit("guard", device.guard);
+  visit("spill", device.spill);
   visit("stats", device.stats);
   visit("pinned_stats", device.pinned_stats);
   visit("outside_pool", device.outside_pool);

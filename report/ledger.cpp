@@ -48,6 +48,12 @@ GroupSums sum_by_group(const Ledger& ledger, Moment moment) {
   return sums;
 }
 
+Bytes bytes_of(const Ledger& ledger, EntryKind kind) {
+  Bytes bytes = 0;
+  for (const LedgerEntry& entry : ledger.entries) bytes += entry.kind == row_of(kind).key ? entry.bytes : 0;
+  return bytes;
+}
+
 RoleSums sum_by_role(const Holdings& moment) {
   RoleSums sums{};
   for (const Holdings::Holder& holder : moment.holders)

@@ -1,6 +1,7 @@
 // The ledger: who owns each byte that nvidia-smi shows for a process on one GPU. docs/report.md explains each field.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <string>
@@ -110,8 +111,11 @@ struct Ledger {
   std::int64_t unexplained_at_peak = 0;
   Time peak_time{};
   std::optional<Bytes> other_processes;
+  Bytes spilled_bytes = 0;          ///< Of the total, on the host.
   std::vector<std::string> unseen;  ///< Frameworks whose pools are entries like any other.
   std::vector<LedgerEntry> entries;
+
+  Bytes on_device() const { return total_bytes - std::min(total_bytes, spilled_bytes); }
 };
 
 /// Who has all of a process's memory on one GPU, at one moment.
@@ -161,6 +165,9 @@ enum class Moment : std::uint8_t { peak, end };
 /// Indexed by Group. An unexplained part below zero counts as none.
 using GroupSums = std::array<Bytes, group_names.size()>;
 GroupSums sum_by_group(const Ledger& ledger, Moment moment);
+
+/// Of all libraries.
+Bytes bytes_of(const Ledger& ledger, EntryKind kind);
 
 /// Indexed by Role.
 using RoleSums = std::array<Bytes, roles.size()>;

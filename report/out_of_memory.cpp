@@ -18,12 +18,6 @@ struct Cause {
   Bytes bytes = 0;  ///< That it keeps from the request.
 };
 
-Bytes bytes_of(const Ledger& ledger, EntryKind kind) {
-  Bytes bytes = 0;
-  for (const LedgerEntry& entry : ledger.entries) bytes += entry.kind == row_of(kind).key ? entry.bytes : 0;
-  return bytes;
-}
-
 Cause live_data(const Ledger& ledger) {
   if (!ledger.unseen.empty()) {
     return {"live-data", "full",
@@ -218,6 +212,9 @@ void assess(OutOfMemory& event, int device, const Background& background) {
   event.cause = cause.name;
   event.verdict = cause.verdict;
   event.advice = std::move(cause.advice);
+  const Bytes lacking = std::max(event.requested - std::min(event.requested, event.device_free), pool::page);
+  const bool is_beyond_help = event.cause == "too-large" || event.cause == "limit";
+  event.would_spill = !is_beyond_help && lacking <= background.could_spill ? lacking : 0;
   const std::string thread = thread_label(event.tid, event.thread_name);
   const bool names_library =
       !is_pools_own(event) && event.library != unknown_library && event.library != program_library;
@@ -237,9 +234,14 @@ std::string describe_memory(const OutOfMemory& event) {
   const char* hedge = event.other_processes_measured ? "" : "an estimated ";
   text += fmt::format("\n  This process held {}{}: {}.", hedge, format_bytes(event.ledger.total_bytes),
                       describe_groups(event.ledger, Moment::end));
+  if (event.ledger.spilled_bytes > 0)
+    text += fmt::format(" Of that, {} lay on the host.", format_bytes(event.ledger.spilled_bytes));
   if (const std::string parts = describe_roles(event.moment); !parts.empty()) text += "\n  The tensors: " + parts + '.';
   text += fmt::format("\n  Others held {}{}, and {} of {} was free.", hedge, format_bytes(event.other_processes),
                       format_bytes(event.device_free), format_bytes(event.device_total));
+  if (event.size_is_set) text += " That size is CORRAL_GPU_SIZE.";
+  if (event.would_spill > 0)
+    text += "\n  With CORRAL_OOM=spill this call would have gone through, with some memory on the host.";
   return text;
 }
 

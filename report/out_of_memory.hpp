@@ -34,6 +34,7 @@ struct Background {
   CacheAdvice cache;
   std::map<std::string, PoolAdvice> pools;  ///< Of those that have their own.
   Bytes small_holes = 0;                    ///< Between blocks of up to a MiB. The driver would have such holes too.
+  Bytes could_spill = 0;                    ///< The most that CORRAL_OOM=spill would have made room for.
   Blame leak, garbage, failed_attempt, spike;
   Bytes spike_request = 0, largest_before_spike = 0;
 };

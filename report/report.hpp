@@ -75,6 +75,17 @@ struct GuardCounts {
   Bytes budget = 0;
 };
 
+/// What lay on the host behind a GPU's addresses.
+struct Spill {
+  Time began{};
+  Bytes peak_bytes = 0;
+  Time time_on_host{};  ///< While anything did.
+  Bytes moved_out_bytes = 0;
+  Bytes moved_back_bytes = 0;
+  Time moving_time{};
+  Bytes needed_bytes = 0;  ///< The peak, caches apart.
+};
+
 struct OutOfMemory {
   Time time{};
   int tid = 0;
@@ -104,6 +115,8 @@ struct OutOfMemory {
   Bytes releasable = 0;  ///< Of the framework's cache, where the call was not its allocator's.
   Bytes page_cache = 0;  ///< On an integrated GPU: the host's, which the driver counts as used.
   Holdings moment;
+  bool size_is_set = false;  ///< By CORRAL_GPU_SIZE.
+  Bytes would_spill = 0;     ///< What CORRAL_OOM=spill would have put on the host, to let the call through.
 };
 
 /// Allocations that the driver serves itself, or events.
@@ -150,6 +163,7 @@ struct Device {
   History history;
   std::optional<Highs> highs;
   std::vector<pool::ChunkView> segments;  ///< Of the pools that tell of their blocks.
+  std::optional<Spill> spill;
 };
 
 struct CallCount {

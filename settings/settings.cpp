@@ -22,6 +22,18 @@ std::string unknown_name(std::string_view name) {
                            : fmt::format("The settings are {} followed by {}.", prefix, fmt::join(known, ", ")));
 }
 
+void settle_conflicts(Settings& settings, std::vector<std::string>& warnings) {
+  if (settings.spills() && (!settings.pool || settings.guards())) {
+    warnings.push_back(fmt::format("CORRAL_OOM=spill cannot be used with {}. Using reclaim.",
+                                   settings.guards() ? "the guard" : "CORRAL_POOL=off"));
+    settings.oom = OomMode::reclaim;
+  }
+  if (settings.spills() && settings.free == FreeMode::fence) {
+    warnings.emplace_back("CORRAL_FREE=fence cannot be used with CORRAL_OOM=spill. Using sync.");
+    settings.free = FreeMode::sync;
+  }
+}
+
 }  // namespace
 
 Settings read(const Surroundings& surroundings, std::vector<std::string>& warnings) {
@@ -37,6 +49,7 @@ Settings read(const Surroundings& surroundings, std::vector<std::string>& warnin
       warnings.push_back(fmt::format("{} Using {}.", *problem, row->show(settings)));
     }
   }
+  settle_conflicts(settings, warnings);
   return settings;
 }
 

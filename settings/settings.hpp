@@ -14,6 +14,7 @@ namespace corral::settings {
 enum class LogLevel : std::uint8_t { off, error, warn, info, debug, trace };
 enum class HostPool : std::uint8_t { off, on, automatic };
 enum class FreeMode : std::uint8_t { sync, fence };
+enum class OomMode : std::uint8_t { fail, reclaim, spill };
 enum class Fill : std::uint8_t { off, zero, poison };
 enum class GuardMode : std::uint8_t { off, on, strict };
 enum class StrayMode : std::uint8_t { warn, abort, fix, off };
@@ -61,6 +62,9 @@ struct Settings {
   Limit max_waste{.percent = 6.25};  ///< A percentage is of the limit, where that is less than the device.
   Fill fill = Fill::off;
 
+  OomMode oom = OomMode::reclaim;
+  std::optional<Limit> gpu_size;
+
   GuardMode guard = GuardMode::off;
   Limit guard_budget{.percent = 5};
   Bytes guard_align = 512;
@@ -77,12 +81,17 @@ struct Settings {
   int signal = 0;
 
   bool guards() const { return guard != GuardMode::off; }
+  bool spills() const { return oom == OomMode::spill; }
+
+  /// What a GPU that has `total` is said to have.
+  Bytes size_of_gpu(Bytes total) const { return gpu_size ? std::min(total, gpu_size->of(total)) : total; }
 
   pool::Policy device_policy() const {
     pool::Policy whole = policy;
     whole.defers_frees = free == FreeMode::fence;
     whole.unearned = whole.defers_frees ? 128 * MiB : 0;
     whole.pads_direct = guards();
+    if (spills()) whole.largest_direct = pool::page;
     return whole;
   }
 

@@ -134,6 +134,8 @@ std::vector<Setting> make_table() {
   using pool::Policy;
   const auto on_off = choice<bool>({"off", "on"});
   const auto duration = form<Time>("seconds, such as 5, 0.5 or 200ms", parse_duration, show_duration);
+  const auto optional_share =
+      form<std::optional<Limit>>("a size, a percentage, or none", parse_limit, show_limit, {"none"});
   return {
       row("CORRAL_REPORT", &Settings::report, report_path(), "Where the report goes"),
       row("CORRAL_REPORT_SECONDS", &Settings::report_interval, duration,
@@ -160,11 +162,12 @@ std::vector<Setting> make_table() {
       row("CORRAL_MAX_IDLE", &Policy::max_idle, idle_bytes(), "The idle bytes kept for each context"),
       row("CORRAL_IDLE_SECONDS", &Policy::idle_time, duration, "How long an unused chunk is kept"),
       row("CORRAL_RELEASE_ON_MISS", &Policy::release_on_miss, on_off, "Give idle chunks back before growing"),
-      row("CORRAL_LIMIT", &Settings::limit,
-          form<std::optional<Limit>>("a size, a percentage, or none", parse_limit, show_limit, {"none"}),
-          "The most that the pool reserves on each device"),
+      row("CORRAL_LIMIT", &Settings::limit, optional_share, "The most that the pool reserves on each device"),
       row("CORRAL_FILL", &Settings::fill, choice<Fill>({"off", "zero", "poison"}),
           "Fill new blocks with zeros, or with 0xFF bytes, which read as NaN or -1"),
+      row("CORRAL_OOM", &Settings::oom, choice<OomMode>({"fail", "reclaim", "spill"}),
+          "Before a call fails for want of memory: reclaim empties other pools' caches, and spill also uses the host"),
+      row("CORRAL_GPU_SIZE", &Settings::gpu_size, optional_share, "Make each GPU look and act as if it had this much"),
       row("CORRAL_GUARD", &Settings::guard, choice<GuardMode>({"off", "on", "strict"}),
           "Catch overruns and use after free; strict is slower, and rests the addresses of every freed block"),
       row("CORRAL_GUARD_BUDGET", &Settings::guard_budget,

@@ -74,7 +74,7 @@ std::string prometheus_metrics(std::span<const ReportFile> reports) {
     saved.raise(rank, saved_at(report));
     for (const report::Device& device : report.devices) {
       const std::string gpu = label("gpu", device.uuid) + ',' + rank;
-      used.add(gpu, runs * device.ledger.total_bytes);
+      used.add(gpu, runs * device.ledger.on_device());
       peak.raise(gpu, static_cast<double>(device.ledger.peak_total_bytes));
       for (const report::LedgerEntry& entry : device.ledger.entries)
         owned.add(gpu + ',' + labels_of(entry), runs * entry.bytes);

@@ -46,7 +46,9 @@ std::string ledger_headline(const DeviceLedger& one) {
   const report::Ledger& ledger = one.ledger;
   return fmt::format("{} at the peak and {} {}, {}", format_bytes(ledger.peak_total_bytes),
                      format_bytes(ledger.total_bytes), lower_case(one.end_label()),
-                     ledger.measured ? "as nvidia-smi counts it" : "an estimate");
+                     one.device->spill ? "with what lay on the host"
+                     : ledger.measured ? "as nvidia-smi counts it"
+                                       : "an estimate");
 }
 
 std::string text_bar(Bytes size, Bytes full, std::size_t width) {
@@ -151,9 +153,7 @@ std::vector<std::string> ledger_notes(const DeviceLedger& one) {
     notes.push_back(fmt::format("The peak is when the most was in use. At another time the process held {}: {}.",
                                 format_bytes(highest.peak_total_bytes), describe_groups(highest, Moment::peak)));
   }
-  Bytes cached = 0;
-  for (const report::LedgerEntry& entry : ledger.entries)
-    cached += entry.kind == row_of(report::EntryKind::framework_cache).key ? entry.bytes : 0;
+  const Bytes cached = bytes_of(ledger, report::EntryKind::framework_cache);
   if (const auto releasable = one.device->end.releasable; releasable && cached > ledger.total_bytes / 20) {
     const Bytes stuck = cached - std::min(cached, *releasable);
     notes.push_back(fmt::format(

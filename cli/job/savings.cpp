@@ -236,7 +236,8 @@ std::vector<Saving> savings_of(const DeviceLedger& one) {
 
 std::optional<double> batches_that_fit(const DeviceLedger& one, bool inputs_grow) {
   constexpr double usable = 0.95;  // PyTorch's cache cannot fill its last holes.
-  if (!one.device->highs || !one.device->out_of_memory.empty() || has_leak(one)) return std::nullopt;
+  if (!one.device->highs || !one.device->out_of_memory.empty() || one.device->spill || has_leak(one))
+    return std::nullopt;
   const Peak peak(one);
   if (peak.of(Role::parameter) == 0 || peak.highs.batch <= peak.tensors / 100) return std::nullopt;
   // Those would grow too, and by how much is not known.

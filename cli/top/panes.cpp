@@ -134,7 +134,7 @@ Pane gpu_pane(const JobWatch& watch) {
   for (const ProcessRow& process : process_rows_of(watch, false)) {
     if (process.device == nullptr || has_ended(watch.state(*process.report))) continue;
     const GpuKey key = gpu_key(*process.report, process.device->ordinal, process.device->uuid);
-    in_use[key] += process.device->ledger.total_bytes;
+    in_use[key] += process.device->ledger.on_device();
     if (!is_exact(process)) estimated.insert(key);
   }
   Table table{{"GPU", ">This job", ">Of", "", "Held by", "Name"}};

@@ -3,7 +3,7 @@
 #include "shim/backing/managed_backing.hpp"
 #include "shim/backing/pinned_backing.hpp"
 #include "shim/guard/guarded_heap.hpp"
-#include "shim/heaps/pooled_heap.hpp"
+#include "shim/heaps/movable_heap.hpp"
 #include "shim/heaps/tracing.hpp"
 
 namespace corral {
@@ -35,8 +35,9 @@ std::unique_ptr<ContextHeaps> Allocator::heaps_for(Context& context) const {
                           std::unique_ptr<Backing> backing) -> std::unique_ptr<Heap> {
     const Heap::Parts parts{contexts, listener, context, kind, policy};
     if (kind == Kind::device && guard != nullptr) return std::make_unique<GuardedHeap>(parts, *guard);
-    if (pools && context.device.frees_by_stream) return std::make_unique<PooledHeap>(parts, std::move(backing));
-    return std::make_unique<Heap>(parts, std::move(backing));
+    if (!pools || !context.device.frees_by_stream) return std::make_unique<Heap>(parts, std::move(backing));
+    if (kind == Kind::device) return std::make_unique<MovableHeap>(parts, spill.pages, stacks, log);
+    return std::make_unique<PooledHeap>(parts, std::move(backing));
   };
   const bool pools_pinned = settings.pool_host == settings::HostPool::on
                                 ? pooling

@@ -1,6 +1,7 @@
 // Which heaps a context gets, and what is done to several heaps at once.
 #pragma once
 
+#include "shim/allocator/spill.hpp"
 #include "shim/allocator/stream_pools.hpp"
 #include "shim/guard/guard.hpp"
 #include "shim/heaps/address_map.hpp"
@@ -34,12 +35,19 @@ struct Allocator {
   /// Under the guard, a use after a free should fault.
   bool pools_by_default() const { return pooling && guard == nullptr; }
 
+  /// With the pool and the guard off, corral only observes.
+  bool reclaims() const { return settings.oom != settings::OomMode::fail && (settings.pool || settings.guards()); }
+
   const settings::Settings& settings;
   const bool pooling;
   AddressMap& addresses;
   Trace& trace;
   Contexts& contexts;
   StreamPools& stream_pools;
+  Rescues& rescues;
+  Spill& spill;
+  StackTable& stacks;
+  Log& log;
   Heap::Listener& listener;
   Guard* const guard;  ///< Null while it is off.
 

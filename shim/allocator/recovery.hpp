@@ -6,46 +6,73 @@
 
 namespace corral {
 
-/// What a call lacked. It has changed nothing, and may be made again.
-struct Need {
-  Kind kind = Kind::device;
-  Bytes size = 0;            ///< 0 where the driver does not say.
-  Device* device = nullptr;  ///< Null for the calling thread's.
-  bool is_reported = false;  ///< If it fails in the end, the report says why.
-  Heap* heap = nullptr;      ///< That was asked, if any was.
-  pool::Attempt attempt;     ///< What came of that.
-};
-
 namespace recovery {
 
-// Each step returns false, having done nothing, if it cannot help.
+/// What a step is given. It returns false, having done nothing, if it cannot help.
+struct Case {
+  const Allocator& allocator;
+  Need& need;
+  const Asker& asker;
 
-inline bool release_on_host(const Allocator& allocator, const Need& need) {
-  if (need.kind != Kind::device) allocator.release_idle(need.kind);
-  return need.kind != Kind::device;
+  /// Whether corral may do more than give back its own memory. A call inside another may be inside the gate.
+  bool may_go_further() const {
+    return need.kind == Kind::device && need.device != nullptr && !Rescues::is_releasing &&
+           !allocator.contexts.exiting && Thread::current->hook_depth == 1;
+  }
+  bool may_reclaim() const { return allocator.reclaims() && may_go_further(); }
+};
+
+inline bool release_on_host(const Case& it) {
+  const bool helps = it.allocator.serves() && it.need.kind != Kind::device;
+  if (helps) it.allocator.release_idle(it.need.kind);
+  return helps;
 }
 
-inline bool release_on_own_gpu(const Allocator& allocator, const Need& need) {
-  const bool helps = need.kind != Kind::pinned && need.device != nullptr;
-  if (helps) allocator.release_idle(Kind::device, need.device);
+inline bool release_on_own_gpu(const Case& it) {
+  const bool helps = it.allocator.serves() && it.need.kind != Kind::pinned && it.need.device != nullptr;
+  if (helps) it.allocator.release_idle(Kind::device, it.need.device);
   return helps;
 }
 
 // Only of a heap's own device memory is it certain which GPU it needs.
-inline bool release_on_all_gpus(const Allocator& allocator, const Need& need) {
+inline bool release_on_all_gpus(const Case& it) {
+  const Need& need = it.need;
   const bool is_certain = need.kind == Kind::pinned || (need.kind == Kind::device && need.heap != nullptr);
-  const bool helps = !is_certain && (need.device == nullptr || allocator.contexts.live().size() > 1);
-  if (helps) allocator.release_idle(Kind::device);
+  const bool helps =
+      it.allocator.serves() && !is_certain && (need.device == nullptr || it.allocator.contexts.live().size() > 1);
+  if (helps) it.allocator.release_idle(Kind::device);
   return helps;
 }
 
+inline bool trim_driver_pools(const Case& it) {
+  return it.may_reclaim() && it.allocator.rescues.trim_driver_pools(it.need, it.asker);
+}
+
+// What a framework frees may stay in corral's pool.
+inline bool empty_caches(const Case& it) {
+  const bool helps = it.may_reclaim() && it.allocator.rescues.empty_caches(it.need, it.asker);
+  if (helps) it.allocator.release_idle(Kind::device, it.need.device);
+  return helps;
+}
+
+template <unsigned boldness>
+bool move_out(const Case& it) {
+  return it.allocator.spill.is_on && it.may_go_further() && it.allocator.spill.move_out(it.need, it.asker, boldness);
+}
+
+inline bool place_on_host(const Case& it) {
+  return it.may_reclaim() && it.allocator.spill.allow_host(it.need, it.asker);
+}
+
 /// What costs least comes first.
-inline constexpr std::array steps{release_on_host, release_on_own_gpu, release_on_all_gpus};
+inline constexpr std::array<bool (*)(const Case&), 9> steps{release_on_host,   release_on_own_gpu, release_on_all_gpus,
+                                                            trim_driver_pools, empty_caches,       move_out<1>,
+                                                            move_out<4>,       move_out<16>,       place_on_host};
 
 /// Takes the next step that can help, counting in `taken`. False once none is left.
-inline bool make_room(const Allocator& allocator, const Need& need, std::uint8_t& taken) {
-  while (allocator.serves() && taken < steps.size()) {
-    if (steps[taken++](allocator, need)) return true;
+inline bool make_room(const Case& it, std::uint8_t& taken) {
+  while (taken < steps.size()) {
+    if (steps[taken++](it)) return true;
   }
   return false;
 }

@@ -43,6 +43,7 @@ class Trimmer {
   void review(Context& context) const {
     const ContextHeaps& heaps = ContextHeaps::of(context);
     for (const auto& heap : heaps.all) heap->review();
+    allocator_.spill.review(context.device);
     context.unless_ending([&] {
       allocator_.stream_pools.review(context.device, [&] {
         const CurrentContext current(allocator_.contexts.driver, context.handle);

@@ -9,6 +9,8 @@ static_assert(pool::out_of_memory == CUDA_ERROR_OUT_OF_MEMORY);
 
 pool::Grant Backing::acquire(Bytes size, bool direct, pool::Tag asker) {
   const Time start = precise_now();
+  const Permit permit(fills_device() ? &context_.device : nullptr, pool::driver_size(size));
+  if (!permit) return {0, CUDA_ERROR_OUT_OF_MEMORY};
   Address address = 0;
   const CUresult result = allocate(address, size, direct, asker);
   if (result == CUDA_SUCCESS) acquire_time_ += (precise_now() - start).count();
@@ -54,7 +56,7 @@ void DeviceBacking::free_chunks(const pool::Release& idle) {
 
 // The headroom is for other processes, and for what takes memory where no hook can release chunks and try again.
 Bytes DeviceBacking::room() {
-  const std::optional<DeviceMemory> memory = driver_.memory(context_.device.is_integrated);
+  const std::optional<DeviceMemory> memory = context_.device.memory(driver_);
   if (!memory) return pool::largest_request;
   return memory->available - std::min({memory->available, GiB, memory->total / 16});
 }

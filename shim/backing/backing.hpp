@@ -41,6 +41,7 @@ class Backing : public pool::Upstream {
   std::function<void(Bytes)> on_release;
 
  protected:
+  virtual bool fills_device() const { return false; }
   virtual CUresult allocate(Address& address, Bytes size, bool direct, pool::Tag asker) = 0;
 
   /// With the context current and kept from ending, in relaxed capture mode.
@@ -65,6 +66,7 @@ class DeviceBacking : public Backing {
   void forget_context() override { stream_ = nullptr; }
 
  protected:
+  bool fills_device() const final { return true; }
   CUresult allocate(Address& address, Bytes size, bool direct, pool::Tag asker) override;
   void free_chunks(const pool::Release& idle) override;
   CUresult make_stream();

@@ -112,7 +112,13 @@ void Contexts::assume_single_stream(Context& context) {
 
 std::shared_lock<std::shared_mutex> Contexts::before_work() {
   if (Context* context = single_stream_.load(std::memory_order_acquire)) context->waiter.set_owed_fence();
-  if (!uses_gate_.load(std::memory_order_relaxed)) return {};
+  return pass_gate();
+}
+
+// Busy threads would otherwise never all be outside at once.
+[[gnu::noinline]] std::shared_lock<std::shared_mutex> Contexts::queue_at_gate() {
+  if (closers_.load(std::memory_order_relaxed) > 0)
+    wait_until([&] { return closers_ == 0; }, std::chrono::milliseconds(100));
   return std::shared_lock(gate_);
 }
 
@@ -127,7 +133,27 @@ void Contexts::while_at_rest(Time patience, const std::function<void()>& action)
     }
     return true;
   };
-  if (wait_until(at_rest, patience)) action();
+  ++closers_;
+  const bool rests = wait_until(at_rest, patience);
+  --closers_;
+  if (rests) action();
+}
+
+void Contexts::on_device(const Device& device, const std::function<void()>& action) const {
+  for (Context& context : live()) {
+    if (&context.device != &device) continue;
+    return context.unless_ending([&] {
+      const CurrentContext current(driver, context.handle);
+      const RelaxedCapture relaxed(driver);
+      action();
+    });
+  }
+}
+
+std::optional<Bytes> Contexts::free_on(Device& device) const {
+  std::optional<DeviceMemory> memory;
+  on_device(device, [&] { memory = device.memory(driver); });
+  return memory ? std::optional(memory->unused) : std::nullopt;
 }
 
 // The call that met the error may have been about another context's memory or stream, and a fault can take the

@@ -73,10 +73,21 @@ class Contexts {
   /// Keep the result through any call that queues what may wait for a later one, as a kernel may.
   [[nodiscard]] std::shared_lock<std::shared_mutex> before_work();
 
-  /// The driver's free of managed memory waits for the GPU, and holds launches up meanwhile: unasked, it
-  /// could deadlock. So this runs `action` only if all contexts come to rest within `patience`, and lets no such work
-  /// start until it is done. Requires `use_gate` from some time before.
+  /// The same for any other call that touches memory, or begins a capture.
+  [[nodiscard]] std::shared_lock<std::shared_mutex> pass_gate() {
+    return uses_gate_.load(std::memory_order_relaxed) ? queue_at_gate() : std::shared_lock<std::shared_mutex>();
+  }
+
+  /// Pages can move only while nothing uses them. And a free that waits for the GPU could deadlock, if no one asked for
+  /// it. So this runs `action` only if all contexts come to rest within `patience`, and lets no work start until it is
+  /// done. Requires `use_gate` from some time before.
   void while_at_rest(Time patience, const std::function<void()>& action);
+
+  /// Runs `action` with one of the device's contexts current, in relaxed capture mode; or not at all.
+  void on_device(const Device& device, const std::function<void()>& action) const;
+
+  /// What the device has free. None if it has no context to ask in.
+  std::optional<Bytes> free_on(Device& device) const;
 
   /// After a call has given a sticky error.
   void find_failures() const;
@@ -98,6 +109,8 @@ class Contexts {
   /// A record for a new context. Requires the lock.
   Context& record_for(CUcontext handle, CUdevice device, bool primary, const report::Culprit& maker);
 
+  std::shared_lock<std::shared_mutex> queue_at_gate();
+
   Ledger& ledger_;
   Mutex<Rank::contexts> mutex_;
   LiveList<Context, most_contexts> live_;
@@ -108,6 +121,7 @@ class Contexts {
   std::atomic<Context*> single_stream_{nullptr};
   std::atomic<bool> minds_work_{false};
   std::atomic<bool> uses_gate_{false};
+  std::atomic<int> closers_{0};  // That wait for the gate to empty.
   alignas(64) std::shared_mutex gate_;
 };
 

@@ -23,6 +23,7 @@
   HOOK(cuMemFreeHost, "", 2000, hooks::mem_free_host) \
   \
   HOOK(cuMemGetInfo, "_v2", 3020, hooks::mem_get_info) \
+  HOOK(cuDeviceTotalMem, "_v2", 3020, hooks::device_total_mem) \
   HOOK(cuMemGetAddressRange, "_v2", 3020, hooks::mem_get_address_range) \
   HOOK(cuPointerGetAttribute, "", 4000, hooks::pointer_get_attribute) \
   HOOK(cuPointerGetAttributes, "", 7000, hooks::pointer_get_attributes) \
@@ -50,6 +51,13 @@
   HOOK(cuMemRetainAllocationHandle, "", 11000, hooks::mem_retain) \
   HOOK(cuMemMap, "", 10020, hooks::mem_map) \
   HOOK(cuMemUnmap, "", 10020, hooks::mem_unmap) \
+  HOOK(cuMemSetAccess, "", 10020, hooks::mem_set_access) \
+  HOOK(cuMemGetAllocationPropertiesFromHandle, "", 10020, hooks::mem_properties) \
+  HOOK(cuMemExportToShareableHandle, "", 10020, hooks::mem_export) \
+  HOOK(cuMulticastBindMem, "", 12010, hooks::multicast_bind_handle) \
+  HOOK(cuMulticastBindMem, "_v2", 13010, hooks::multicast_bind_handle) \
+  HOOK(cuMulticastBindAddr, "", 12010, hooks::multicast_bind_address) \
+  HOOK(cuMulticastBindAddr, "_v2", 13010, hooks::multicast_bind_address) \
   HOOK(cuMemPoolCreate, "", 11020, hooks::mem_pool_create) \
   HOOK(cuMemPoolDestroy, "", 11020, hooks::mem_pool_destroy) \
   HOOK(cuMemPoolSetAttribute, "", 11020, hooks::mem_pool_set_attribute) \
@@ -123,11 +131,11 @@
   CORRAL_PTSZ(HOOK, cuStreamWaitValue64, "_v2", 11070, hooks::may_block) \
   CORRAL_PTSZ(HOOK, cuStreamBatchMemOp, "", 8000, hooks::may_block) \
   CORRAL_PTSZ(HOOK, cuStreamBatchMemOp, "_v2", 11070, hooks::may_block) \
-  CORRAL_PTSZ(HOOK, cuStreamWriteValue32, "", 8000, hooks::observe) \
-  CORRAL_PTSZ(HOOK, cuStreamWriteValue32, "_v2", 11070, hooks::observe) \
-  CORRAL_PTSZ(HOOK, cuStreamWriteValue64, "", 9000, hooks::observe) \
-  CORRAL_PTSZ(HOOK, cuStreamWriteValue64, "_v2", 11070, hooks::observe) \
-  CORRAL_PTSZ(HOOK, cuMemBatchDecompressAsync, "", 12060, hooks::observe) \
+  CORRAL_PTSZ(HOOK, cuStreamWriteValue32, "", 8000, hooks::touch) \
+  CORRAL_PTSZ(HOOK, cuStreamWriteValue32, "_v2", 11070, hooks::touch) \
+  CORRAL_PTSZ(HOOK, cuStreamWriteValue64, "", 9000, hooks::touch) \
+  CORRAL_PTSZ(HOOK, cuStreamWriteValue64, "_v2", 11070, hooks::touch) \
+  CORRAL_PTSZ(HOOK, cuMemBatchDecompressAsync, "", 12060, hooks::touch) \
   \
   CORRAL_PTDS(HOOK, cuMemcpy, "", 4000, hooks::copy) \
   CORRAL_PTSZ(HOOK, cuMemcpyAsync, "", 4000, hooks::copy) \
@@ -199,6 +207,18 @@
   HOOK(cuLibraryGetModule, "", 12000, hooks::find_code) \
   HOOK(cuLibraryGetGlobal, "", 12000, hooks::find_code) \
   HOOK(cuKernelGetFunction, "", 12000, hooks::find_code) \
+  HOOK(cuLibraryGetKernel, "", 12000, hooks::may_load) \
+  HOOK(cuFuncLoad, "", 12040, hooks::may_load) \
+  HOOK(cuFuncGetAttribute, "", 2020, hooks::may_load) \
+  HOOK(cuFuncSetAttribute, "", 9000, hooks::may_load) \
+  HOOK(cuFuncSetCacheConfig, "", 3000, hooks::may_load) \
+  HOOK(cuKernelGetAttribute, "", 12000, hooks::may_load) \
+  HOOK(cuKernelSetAttribute, "", 12000, hooks::may_load) \
+  HOOK(cuOccupancyMaxActiveBlocksPerMultiprocessor, "", 6050, hooks::may_load) \
+  HOOK(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, "", 7000, hooks::may_load) \
+  HOOK(cuOccupancyMaxPotentialBlockSize, "", 6050, hooks::may_load) \
+  HOOK(cuOccupancyMaxPotentialBlockSizeWithFlags, "", 7000, hooks::may_load) \
+  HOOK(cuOccupancyMaxActiveClusters, "", 11070, hooks::may_load) \
   HOOK(cuGraphInstantiate, "", 10000, hooks::graph_instantiate) \
   HOOK(cuGraphInstantiate, "_v2", 11000, hooks::graph_instantiate) \
   HOOK(cuGraphInstantiateWithFlags, "", 11040, hooks::graph_instantiate) \

@@ -75,6 +75,7 @@ struct Driver {
   DriverCall<PFN_cuArray3DGetDescriptor_v3020> array_shape{"cuArray3DGetDescriptor_v2"};
   DriverCall<PFN_cuMemsetD8Async_v3020> memset_async{"cuMemsetD8Async"};
   DriverCall<PFN_cuMemcpyHtoDAsync_v3020> copy_to_device{"cuMemcpyHtoDAsync_v2"};
+  DriverCall<PFN_cuMemcpyDtoDAsync_v3020> copy_on_device{"cuMemcpyDtoDAsync_v2"};
   DriverCall<PFN_cuMemcpyDtoHAsync_v3020> copy_to_host{"cuMemcpyDtoHAsync_v2"};
 
   DriverCall<PFN_cuMemAddressReserve_v10020> address_reserve{"cuMemAddressReserve"};

@@ -4,6 +4,12 @@
 #include <cudaTypedefs.h>
 
 // Newer than the oldest headers that corral builds with.
+#if CUDA_VERSION < 13010
+using PFN_cuMulticastBindMem_v13010 = CUresult (*)(CUmemGenericAllocationHandle, CUdevice, size_t,
+                                                   CUmemGenericAllocationHandle, size_t, size_t, unsigned long long);
+using PFN_cuMulticastBindAddr_v13010 = CUresult (*)(CUmemGenericAllocationHandle, CUdevice, size_t, CUdeviceptr, size_t,
+                                                    unsigned long long);
+#endif
 #if CUDA_VERSION < 13020
 using PFN_cuStreamBeginCaptureToCig_v13010 = CUresult (*)(CUstream, void*);
 using PFN_cuStreamEndCaptureToCig_v13010 = CUresult (*)(CUstream);

@@ -77,6 +77,7 @@ std::vector<Finding> Findings::list(bool final) {
     for (Finding& finding : guard_->findings()) found.push_back(std::move(finding));
   }
   bad_frees.add_to(found);
+  with_.rescues.add_to(found);
   return found;
 }
 

@@ -59,13 +59,16 @@ enum class News : std::uint8_t {
   spent,  ///< The operation that computed it has had its backward pass.
 };
 
+/// Slow for a module's first frame.
+using FunctionAt = std::function<std::string(const report::Frame&)>;
+
 /// The stack of a call that allocates memory, as an adapter is shown it.
 struct Allocating {
   std::span<const report::Frame> places;  ///< Innermost first, with only their modules and offsets.
   Purpose purpose;
-  const std::function<std::string(const report::Frame&)>& function_at;  ///< Slow for a module's first frame.
-  std::string_view python_file;                                         ///< Of the innermost Python frame.
-  bool is_caller = false;                                               ///< The adapter's library called CUDA.
+  const FunctionAt& function_at;
+  std::string_view python_file;  ///< Of the innermost Python frame.
+  bool is_caller = false;        ///< The adapter's library called CUDA.
 };
 
 /// What an adapter makes of such a call.
@@ -75,6 +78,7 @@ struct LibraryRow {
   std::string_view name;
   std::array<std::string_view, 7> files;  ///< Its modules, as `is_module` takes them.
   bool by_nvidia = false;
+  bool communicates = false;        ///< Other processes and devices reach its memory, in ways that no hook sees.
   std::string_view python_package;  ///< A part of its files' paths, for one that calls CUDA from Python.
 
   /// Without this, a pool's memory is known only by the blocks that it tells of.
@@ -98,6 +102,11 @@ struct LibraryRow {
   const char* on_kept_arrays = nullptr;  ///< Advice on a leak, where its blocks are called arrays.
   report::CacheAdvice (*advise)() = nullptr;
   report::PoolAdvice (*advise_on_pool)() = nullptr;
+
+  /// Returns what releases its unused cache, for another thread to run while the calling one waits. Nothing, if this
+  /// release is not known, or if that thread could not run it.
+  std::function<void()> (*find_release)(const FunctionAt& function_at) = nullptr;
+
   const char* thread_prefix = nullptr;  ///< How the names of its own threads begin.
 
   // For the guard.

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "base/typed_text.hpp"
+#include "host/memory.hpp"
 #include "shim/stacks/modules.hpp"
 #include "shim/stacks/python.hpp"
 
@@ -174,6 +175,25 @@ report::CacheAdvice advise() {
   const Options options = Options::in_force();
   return {adapter.name, "torch.cuda.empty_cache()",
           options.has("expandable_segments", "True") ? "" : options.with("expandable_segments", "True")};
+}
+
+// emptyCache is not exported, and its place among the allocator's virtual functions moves between releases. So it is
+// found there by its name in the symbol table. Newer ones take the id of a pool, which is two words, and 0 for all.
+std::function<void()> find_release(const FunctionAt& function_at) {
+  static constinit Original allocator("libc10_cuda.so", "_ZN3c104cuda20CUDACachingAllocator9allocatorE");
+  const auto word_at = [](std::uintptr_t address) {
+    std::uintptr_t word = 0;
+    host::read_if_mapped(reinterpret_cast<const void*>(address), std::as_writable_bytes(std::span(&word, 1)));
+    return word;
+  };
+  const std::uintptr_t object = word_at(reinterpret_cast<std::uintptr_t>(allocator.find(nullptr)));
+  for (std::uintptr_t slot = word_at(object); const std::uintptr_t function = word_at(slot); slot += sizeof slot) {
+    const std::string name = function_at(locate({&function, 1}).front());
+    if (name.ends_with("::NativeCachingAllocator::emptyCache()") ||
+        name.ends_with("::NativeCachingAllocator::emptyCache(std::pair<unsigned long long, unsigned long long>)"))
+      return [=] { reinterpret_cast<void (*)(std::uintptr_t, std::uint64_t, std::uint64_t)>(function)(object, 0, 0); };
+  }
+  return {};
 }
 
 void turn_pool_off() { setenv(cache_switch, "1", 0); }

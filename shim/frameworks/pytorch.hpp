@@ -22,6 +22,7 @@ Claim recognise(const Allocating& call);
 bool note_is_on(bool is_on);
 Intent read_stack(std::vector<report::Frame>& frames);
 report::CacheAdvice advise();
+std::function<void()> find_release(const FunctionAt& function_at);
 void turn_pool_off();
 std::string meet_guard(Owner owner, bool is_guarded);
 
@@ -37,6 +38,7 @@ inline constexpr LibraryRow adapter{.name = "PyTorch",
                                     .has_graph_pools = true,
                                     .without_python = "a thread without Python",
                                     .advise = advise,
+                                    .find_release = find_release,
                                     .thread_prefix = "pt_",
                                     .turn_pool_off = turn_pool_off,
                                     .meet_guard = meet_guard,

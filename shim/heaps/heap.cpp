@@ -21,10 +21,11 @@ Heap::Heap(const Parts& parts, std::unique_ptr<Backing> source)
 }
 
 [[gnu::noinline]] pool::Attempt Heap::acquire(Bytes size, pool::Caller caller, bool may_keep,
-                                              const pool::Attempt* failed) {
+                                              const pool::Attempt* failed, std::optional<Bytes> on_device) {
   std::optional<Meter::Change> change(device.meter);
   // A pool asks again only if its own kind has been released, but managed memory gains from others too.
   const pool::Attempt attempt = failed == nullptr       ? grow(size, caller, may_keep)
+                                : on_device             ? place(size, caller, *on_device)
                                 : kind == Kind::managed ? blocks.retry(size, caller, {.forwarded = failed->forwarded})
                                                         : blocks.retry(size, caller, *failed);
   change.reset();

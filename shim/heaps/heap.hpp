@@ -37,8 +37,11 @@ class Heap {
   /// A block from the memory at hand, or 0.
   virtual Address reuse(Bytes size, pool::Caller caller);
 
-  /// A block from the backing. `failed` is the attempt before, if room has been made since.
-  pool::Attempt acquire(Bytes size, pool::Caller caller, bool may_keep, const pool::Attempt* failed);
+  /// A block from the backing. `failed` is the attempt before, if room has been made since. With `on_device`,
+  /// the rest of it may lie on the host.
+  pool::Attempt acquire(Bytes size, pool::Caller caller, bool may_keep, const pool::Attempt* failed,
+                        std::optional<Bytes> on_device = {});
+  virtual bool can_place() const { return false; }
 
   /// The usual free, where nothing has to be waited for. Returns the block's size; or 0, having done nothing. `event`
   /// is the calling thread's, for Waiter::wait. Not for managed memory, whose blocks must be renewed.
@@ -91,6 +94,10 @@ class Heap {
  protected:
   virtual pool::Attempt grow(Bytes size, pool::Caller caller, bool /*may_keep*/) {
     return blocks.forward(size, caller);
+  }
+
+  virtual pool::Attempt place(Bytes /*size*/, pool::Caller /*caller*/, Bytes /*on_device*/) {
+    return {{.error = pool::out_of_memory}};
   }
 
   /// Ends the free of a block that is an allocation of its own, by the outcome of `give_back`.

@@ -5,22 +5,22 @@
 
 namespace corral {
 
-class PooledHeap final : public Heap {
+class PooledHeap : public Heap {
  public:
   PooledHeap(const Parts& parts, std::unique_ptr<Backing> source)
       : Heap(parts, std::move(source)), fences_(parts.policy.defers_frees) {}
 
-  Address reuse(Bytes size, pool::Caller caller) override;
-  Bytes free_at_once(Address address, Thread& thread, CUevent& event) override;
-  CUresult free(const pool::Freeing& block, Thread& thread, CUevent* event) override;
-  CUresult free_async(const pool::Freeing& block, Thread& thread, CUstream stream) override;
-  bool reuses() const override { return true; }
-  Bytes reclaimable() override;
-  void release_idle() override;
-  void review() override;
+  Address reuse(Bytes size, pool::Caller caller) final;
+  Bytes free_at_once(Address address, Thread& thread, CUevent& event) final;
+  CUresult free(const pool::Freeing& block, Thread& thread, CUevent* event) final;
+  CUresult free_async(const pool::Freeing& block, Thread& thread, CUstream stream) final;
+  bool reuses() const final { return true; }
+  Bytes reclaimable() final;
+  void release_idle() final;
+  void review() final;
 
  private:
-  pool::Attempt grow(Bytes size, pool::Caller caller, bool may_keep) override;
+  pool::Attempt grow(Bytes size, pool::Caller caller, bool may_keep) final;
   Address reuse_deferred(Bytes size, pool::Caller caller);
   CUresult wait(Thread& thread, CUevent* event);
   bool settle_deferred(Waiter::Fence how);

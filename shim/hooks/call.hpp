@@ -46,12 +46,19 @@ struct CallBase {
     need = {kind, size, device, is_reported};
   }
 
+  /// Only a call that takes or maps memory can be a pool's growth.
+  Asker asker() const {
+    const bool may_grow_pool = variant.symbol.starts_with("cuMem");
+    return {thread, process.records.stacks, report::runtime_name(variant.symbol),
+            may_grow_pool ? Purpose::device_memory : Purpose::other};
+  }
+
   /// For the door, after a hook has run out of memory. Returns whether to run it again.
   [[gnu::noinline, gnu::cold]] bool make_room() {
     if (!need) return false;
     const Context* context = need->device == nullptr ? process.contexts.find(process.driver.current()) : nullptr;
     if (context != nullptr) need->device = &context->device;
-    if (recovery::make_room(process.allocator, *need, steps_taken)) return true;
+    if (recovery::make_room({process.allocator, *need, asker()}, steps_taken)) return true;
     if (need->heap != nullptr) need->heap->blocks.note_refusal();
     if (need->is_reported && need->device != nullptr)
       process.failures.note_failed_call(thread, *need->device, report::runtime_name(variant.symbol), need->size);

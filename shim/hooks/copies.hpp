@@ -25,7 +25,8 @@ inline Extent rows(Address start, Bytes pitch, Bytes width, Bytes height) {
 
 template <class... Arguments>
 CUresult transfer(Call<Arguments...>& call, Arguments... arguments) {
-  if (call.real(arguments...) == CUDA_SUCCESS) call.thread.binder.note_activity(report::Activity::copies);
+  const auto pass = call.process.contexts.pass_gate();
+  if (call.real_with_room(arguments...) == CUDA_SUCCESS) call.thread.binder.note_activity(report::Activity::copies);
   return call.outcome;
 }
 

@@ -17,6 +17,7 @@ Hook<void*> mem_free_host;
 
 // queries.cpp
 Hook<size_t*, size_t*> mem_get_info;
+Hook<size_t*, CUdevice> device_total_mem;
 Hook<CUdeviceptr*, size_t*, CUdeviceptr> mem_get_address_range;
 Hook<void*, CUpointer_attribute, CUdeviceptr> pointer_get_attribute;
 Hook<unsigned, CUpointer_attribute*, void**, CUdeviceptr> pointer_get_attributes;
@@ -29,12 +30,15 @@ Hook<CUipcMemHandle*, CUdeviceptr> ipc_get_mem_handle;
 Hook<CUdeviceptr*, CUipcMemHandle, unsigned> ipc_open_mem_handle;
 Hook<CUdeviceptr> ipc_close_mem_handle;
 Hook<void*, CUdeviceptr, size_t, CUmemRangeHandleType, unsigned long long> mem_get_handle_for_range;
+Hook<void*, CUmemGenericAllocationHandle, CUmemAllocationHandleType, unsigned long long> mem_export;
 Hook<CUcontext, unsigned> enable_peer_access;
 Hook<CUcontext> disable_peer_access;
 
 // memory.cpp
 /// The tag of an allocation that goes to the driver: `tag`, unless it grows a framework's pools for graphs.
 pool::Tag tag_for_growth(CallBase& call, Device& device, pool::Tag tag, Bytes size);
+/// Whether the caller is a communication library.
+bool is_communicating(CallBase& call);
 
 // recorded.cpp
 /// After the driver has made `key`, in the thread's context. A call without a `name` is not counted or traced.
@@ -68,6 +72,8 @@ Hook<CUmemGenericAllocationHandle*, void*> mem_retain;
 Hook<CUmemGenericAllocationHandle> mem_release;
 Hook<CUdeviceptr, size_t, size_t, CUmemGenericAllocationHandle, unsigned long long> mem_map;
 Hook<CUdeviceptr, size_t> mem_unmap;
+Hook<CUdeviceptr, size_t, const CUmemAccessDesc*, size_t> mem_set_access;
+Hook<CUmemAllocationProp*, CUmemGenericAllocationHandle> mem_properties;
 
 // binding.cpp
 Hook<CUcontext*> ctx_get_current;
@@ -110,8 +116,8 @@ CUresult destroy(Call<Handle>& call, std::optional<ApiCall> name, Kind kind, Han
 
 template <class... Rest>
 CUresult graph_create(Call<CUgraph*, Rest...>& call, CUgraph* graph, Rest... rest) {
-  return call.real(graph, rest...) != CUDA_SUCCESS ? call.outcome
-                                                   : record_creation(call, {}, Kind::graph, key_of(*graph));
+  return call.real_with_room(graph, rest...) != CUDA_SUCCESS ? call.outcome
+                                                             : record_creation(call, {}, Kind::graph, key_of(*graph));
 }
 
 /// In every version, the device comes last.
@@ -125,6 +131,7 @@ CUresult ctx_create(Call<CUcontext*, Rest...>& call, CUcontext* handle, Rest... 
 
 template <class... Rest>
 CUresult begin_capture(Call<CUstream, Rest...>& call, CUstream stream, Rest... rest) {
+  const auto pass = call.process.contexts.pass_gate();
   note_capture_begins(call, stream, (!std::is_same_v<Rest, CUgraph> && ...));
   if (call.real(stream, rest...) != CUDA_SUCCESS) note_capture_ended(call, stream);
   return call.outcome;
@@ -137,7 +144,7 @@ inline Address key_of_object(const CallBase& call, unsigned long long object) {
 
 template <Kind kind, class... Rest>
 CUresult object_create(Call<unsigned long long*, Rest...>& call, unsigned long long* object, Rest... rest) {
-  if (call.real(object, rest...) != CUDA_SUCCESS) return call.outcome;
+  if (call.real_with_room(object, rest...) != CUDA_SUCCESS) return call.outcome;
   return record_creation(call, {}, kind, key_of_object(call, *object));
 }
 
@@ -166,6 +173,44 @@ CUresult synchronize(Call<Arguments...>& call, Arguments... arguments) {
                                                                               : report::Waiting::for_device;
   const Waits::Wait wait(call.process.contexts.waits, what, call.thread.tag(Purpose::other),
                          context != nullptr ? context->device.ordinal : -1);
+  return call.real(arguments...);
+}
+
+/// It queues something that touches memory, and waits for nothing.
+template <class... Arguments>
+CUresult touch(Call<Arguments...>& call, Arguments... arguments) {
+  const auto pass = call.process.contexts.pass_gate();
+  return call.real_with_room(arguments...);
+}
+
+/// Hooked only because the driver may load code in it, and so run out of memory.
+template <class... Arguments>
+CUresult may_load(Call<Arguments...>& call, Arguments... arguments) {
+  return call.real_with_room(arguments...);
+}
+
+/// From now on, the GPU is not the only one that knows where this memory lies. It takes a token, or an Extent.
+void fix_in_place(CallBase& call, auto memory) {
+  Spill& spill = call.process.spill;
+  if (spill.pages.any()) spill.bring_home(spill.pages.fix(memory));
+}
+
+// A later version of each of these has a device after the first argument.
+template <class... Arguments>
+CUresult multicast_bind_handle(Call<Arguments...>& call, Arguments... arguments) {
+  std::tuple all(arguments...);
+  CUmemGenericAllocationHandle& memory = std::get<sizeof...(Arguments) - 4>(all);
+  fix_in_place(call, memory);
+  return call.process.spill.pages.use(memory, [&](CUmemGenericAllocationHandle real) {
+    memory = real;
+    return std::apply([&](auto... each) { return call.real(each...); }, all);
+  });
+}
+
+template <class... Arguments>
+CUresult multicast_bind_address(Call<Arguments...>& call, Arguments... arguments) {
+  const std::tuple all(arguments...);
+  fix_in_place(call, Extent{std::get<sizeof...(Arguments) - 3>(all), std::get<sizeof...(Arguments) - 2>(all)});
   return call.real(arguments...);
 }
 

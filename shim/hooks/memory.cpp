@@ -22,9 +22,13 @@ ContextHeaps& heaps_of(const Use& use) { return ContextHeaps::of(use.context); }
   if (grows_pool && call.thread.awaits_block && note_pool_is_on(owner.library, false))
     caller.tag = call.thread.tag(Purpose::device_memory);
   if (heap.kind == Kind::device) caller.tag = tag_for_growth(call, heap.device, caller.tag, size);
-  const pool::Attempt attempt = heap.acquire(size, caller, may_keep, call.need ? &call.need->attempt : nullptr);
+  const std::optional<Need> before = call.need;
+  const pool::Attempt attempt = before ? heap.acquire(size, caller, may_keep, &before->attempt, before->on_device)
+                                       : heap.acquire(size, caller, may_keep, nullptr);
   call.outcome = static_cast<CUresult>(attempt.error);
-  call.need = {heap.kind, size, &heap.device, heap.kind == Kind::device, &heap, attempt};
+  const bool can_place = attempt.error != 0 && heap.can_place() && !is_communicating(call);
+  call.need = {heap.kind, size, &heap.device, heap.kind == Kind::device, &heap, attempt, can_place};
+  if (before && before->on_device) call.process.spill.note_spill(heap.device, call.asker());
   if (grows_pool) call.thread.awaits_block = attempt.error == 0;
   return attempt.error == 0 ? attempt.address : 0;
 }
@@ -39,7 +43,8 @@ void record(CallBase& call, Use& use, ApiCall name, Extent block) {
 CUresult allocate(CallBase& call, Kind kind, Use& use, ApiCall name, Bytes size, Address& result, unsigned flags = 0) {
   const pool::Caller caller{call.thread.tag(row_of(kind).purpose), now()};
   Heap& heap = heaps_of(use).of_kind(kind, flags);
-  const bool may_keep = use.handle == use.context.handle;  // Not in a green context.
+  // Not in a green context, nor where the pool's chunks may move.
+  const bool may_keep = use.handle == use.context.handle && !(call.process.spill.is_on && is_communicating(call));
   const Address reused = may_keep ? heap.reuse(size, caller) : 0;
   const Address address = reused != 0 ? reused : acquire(call, heap, size, caller, may_keep);
   if (address != 0 || call.outcome == CUDA_ERROR_OUT_OF_MEMORY) result = address;
@@ -129,6 +134,10 @@ CUresult allocate_pinned(CallBase& call, ApiCall name, void** result, Bytes size
 
 }  // namespace
 
+[[gnu::noinline]] bool is_communicating(CallBase& call) {
+  return row_of(call.process.records.stacks.owner_of(call.thread.tag(Purpose::other).stack).library).communicates;
+}
+
 // A framework keeps what it takes during a capture apart, for that graph.
 pool::Tag tag_for_growth(CallBase& call, Device& device, pool::Tag tag, Bytes size) {
   StackTable& stacks = call.process.records.stacks;
@@ -155,7 +164,8 @@ CUresult mem_alloc_pitch(Call<CUdeviceptr*, size_t*, size_t, size_t, unsigned>& 
   const bool ordinary = is_ordinary(result, width) && is_ordinary(pitch, height) &&
                         (element == 4 || element == 8 || element == 16) &&
                         round_up(width, pool::small_step) <= pool::largest_request / height;
-  const bool through_heap = call.process.allocator.serves() || call.process.settings.limit;
+  const bool through_heap =
+      call.process.allocator.serves() || call.process.settings.limit || call.process.settings.gpu_size;
   Use* use = ordinary && through_heap ? call.thread.binder.current_use() : nullptr;
   if (use == nullptr) {
     if (call.real_with_room(result, pitch, width, height, element) == CUDA_SUCCESS && ordinary) {

@@ -32,6 +32,26 @@ void let_go(CallBase& call, std::span<const std::pair<Address, Handle>> referenc
     call.process.trace.note(*allocation.device, ApiCall::mem_release, call.thread.tid, {handle, allocation.event.size});
 }
 
+/// Under CORRAL_OOM=spill, plain pages on a device are made movable.
+CUresult create_on(Device& device, Call<Handle*, size_t, const CUmemAllocationProp*, unsigned long long>& call,
+                   Handle* handle, size_t size, const CUmemAllocationProp* properties, unsigned long long flags) {
+  Spill& spill = call.process.spill;
+  const bool is_movable = spill.is_on && handle != nullptr && flags == 0 && properties->allocFlags.usage == 0 &&
+                          properties->allocFlags.compressionType == 0 && !is_communicating(call);
+  const bool may_use_host = call.need && call.need->on_device;
+  if (is_movable) {
+    const Owner owner = call.process.records.stacks.owner_of(call.thread.tag(Purpose::device_memory).stack);
+    call.outcome = spill.pages.create(*handle, device, size, *properties, owner,
+                                      {may_use_host ? *call.need->on_device : size, may_use_host});
+  } else {
+    const Permit permit(&device, size);
+    call.outcome = permit ? call.real(handle, size, properties, flags) : CUDA_ERROR_OUT_OF_MEMORY;
+  }
+  if (call.finish(size, &device) == CUDA_ERROR_OUT_OF_MEMORY) call.need->can_place = is_movable;
+  if (may_use_host) spill.note_spill(device, call.asker());
+  return call.outcome;
+}
+
 }  // namespace
 
 CUresult mem_create(Call<Handle*, size_t, const CUmemAllocationProp*, unsigned long long>& call, Handle* handle,
@@ -41,8 +61,9 @@ CUresult mem_create(Call<Handle*, size_t, const CUmemAllocationProp*, unsigned l
   Device* device = on_device ? ledger.device_if_any(properties->location.id) : nullptr;
   std::optional<Meter::Change> change;
   if (device != nullptr) change.emplace(device->meter);
-  if (call.real_with_room(handle, size, properties, flags) != CUDA_SUCCESS)
-    return device != nullptr ? call.finish(size, device) : call.outcome;
+  if ((device != nullptr ? create_on(*device, call, handle, size, properties, flags)
+                         : call.real_with_room(handle, size, properties, flags)) != CUDA_SUCCESS)
+    return call.outcome;
 
   if (device == nullptr) {
     ledger.mappings.create(*handle);
@@ -64,14 +85,18 @@ CUresult mem_create(Call<Handle*, size_t, const CUmemAllocationProp*, unsigned l
 CUresult mem_retain(Call<Handle*, void*>& call, Handle* handle, void* address) {
   if (call.process.addresses.find(key_of(address)).ownership != pool::Ownership::foreign)
     return call.real(handle, reinterpret_cast<void*>(nowhere));
-  if (call.real(handle, address) == CUDA_SUCCESS) call.process.ledger.mappings.retain(*handle);
+  const std::optional<Handle> token =
+      handle != nullptr ? call.process.spill.pages.retain(key_of(address)) : std::nullopt;
+  if (token) *handle = *token, call.outcome = CUDA_SUCCESS;
+  if (token || call.real(handle, address) == CUDA_SUCCESS) call.process.ledger.mappings.retain(*handle);
   return call.outcome;
 }
 
 CUresult mem_release(Call<Handle>& call, Handle handle) {
   const std::pair<Address, Handle> reference{0, handle};
   const std::optional<Allocation> known = call.process.ledger.find(Kind::physical, handle);
-  let_go(call, {&reference, 1}, [&] { return call.real(handle); });
+  let_go(call, {&reference, 1},
+         [&] { return call.outcome = call.process.spill.pages.release(handle, [&] { return call.real(handle); }); });
   Use* use = call.outcome == CUDA_SUCCESS ? call.thread.binder.current_use() : nullptr;
   if (use != nullptr) call.thread.count(*use, ApiCall::mem_release, known ? known->event.size : 0);
   return call.outcome;
@@ -79,7 +104,8 @@ CUresult mem_release(Call<Handle>& call, Handle handle) {
 
 CUresult mem_map(Call<CUdeviceptr, size_t, size_t, Handle, unsigned long long>& call, CUdeviceptr address, size_t size,
                  size_t offset, Handle handle, unsigned long long flags) {
-  if (call.real_with_room(address, size, offset, handle, flags) != CUDA_SUCCESS) return call.outcome;
+  const auto map = [&](Handle real) { return call.real_with_room(address, size, offset, real, flags); };
+  if (call.process.spill.pages.map({address, size}, handle, map) != CUDA_SUCCESS) return call.outcome;
   Ledger& ledger = call.process.ledger;
   ledger.mappings.map(address, handle);
   const report::StackId pools = ledger.mappings.take_vacated(address, size);
@@ -97,8 +123,21 @@ CUresult mem_unmap(Call<CUdeviceptr, size_t>& call, CUdeviceptr address, size_t 
     if (pages && call.process.records.stacks.owner_of(pages->event.tag.stack).is_cache)
       ledger.mappings.note_vacated(start, pages->event.size, pages->event.tag.stack);
   }
-  let_go(call, mappings, [&] { return call.real(address, size); });
+  let_go(call, mappings, [&] {
+    return call.process.spill.pages.unmap({address, size}, [&] { return call.real(address, size); });
+  });
   return call.outcome;
+}
+
+CUresult mem_set_access(Call<CUdeviceptr, size_t, const CUmemAccessDesc*, size_t>& call, CUdeviceptr address,
+                        size_t size, const CUmemAccessDesc* access, size_t count) {
+  return call.process.spill.pages.set_access({address, size}, {access, count},
+                                             [&] { return call.real_with_room(address, size, access, count); });
+}
+
+CUresult mem_properties(Call<CUmemAllocationProp*, Handle>& call, CUmemAllocationProp* properties, Handle handle) {
+  const auto asked_for = properties != nullptr ? call.process.spill.pages.properties_of(handle) : std::nullopt;
+  return asked_for ? (*properties = *asked_for, CUDA_SUCCESS) : call.real(properties, handle);
 }
 
 }  // namespace corral::hooks

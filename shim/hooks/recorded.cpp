@@ -21,7 +21,10 @@ CUresult changing(CallBase& call, auto driver_call) {
 template <class Array, class... Rest>
 CUresult create_array(Call<Array*, Rest...>& call, Bytes size, Array* array, Rest... rest) {
   return changing(call, [&] {
-    if (call.real(array, rest...) != CUDA_SUCCESS) return call.finish(size);
+    Context* context = call.thread.binder.latest_context();
+    const Permit permit(context != nullptr ? &context->device : nullptr, size);
+    if (!permit) call.outcome = CUDA_ERROR_OUT_OF_MEMORY;
+    if (!permit || call.real(array, rest...) != CUDA_SUCCESS) return call.finish(size);
     return record_creation(call, ApiCall::malloc_array, Kind::array, key_of(*array), size);
   });
 }

@@ -79,8 +79,16 @@ CUresult mem_get_handle_for_range(Call<void*, CUdeviceptr, size_t, CUmemRangeHan
                                   unsigned long long flags) {
   // The range is rounded out to host pages, so it may start before its block, and is passed on whatever it starts in.
   mark_exported(call.process, pointer);
+  fix_in_place(call, Extent{pointer, size});
   if (call.real(handle, pointer, size, type, flags) == CUDA_SUCCESS) call.process.allocator.stop_sharing();
   return call.outcome;
+}
+
+CUresult mem_export(Call<void*, CUmemGenericAllocationHandle, CUmemAllocationHandleType, unsigned long long>& call,
+                    void* shareable, CUmemGenericAllocationHandle handle, CUmemAllocationHandleType type,
+                    unsigned long long flags) {
+  fix_in_place(call, handle);
+  return call.process.spill.pages.use(handle, [&](auto real) { return call.real(shareable, real, type, flags); });
 }
 
 CUresult enable_peer_access(Call<CUcontext, unsigned>& call, CUcontext peer, unsigned flags) {

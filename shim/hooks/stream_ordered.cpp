@@ -27,12 +27,30 @@ Kind kind_at(const Driver& driver, Address address) {
                                       : Kind::stream_ordered;
 }
 
+/// The GPU whose size it is held to, if one is set.
+Device* shrunk_device(CallBase& call, CUmemoryPool pool, CUstream stream) {
+  Context* context = call.thread.binder.latest_context();
+  if (!call.process.settings.gpu_size || context == nullptr) return nullptr;
+  if (pool != nullptr) return call.process.stream_pools.device_of(pool);
+  Device* elsewhere = device_for(call, pool, stream);
+  return elsewhere != nullptr ? elsewhere : &context->device;
+}
+
+/// What of `size` the driver's pools do not hold unused.
+Bytes growth_for(Device& device, Bytes size) {
+  const Bytes unused = report::bytes_of(device.meter.read(false), report::EntryKind::stream_ordered_cache);
+  return size - std::min(size, unused);
+}
+
 /// `pool` is null for the device's current one.
 CUresult allocate_in_order(CallBase& call, const CUdeviceptr* result, Bytes size, CUmemoryPool pool, CUstream stream,
                            auto driver_call) {
   Context* context = call.thread.binder.latest_context();
   std::optional<Meter::Change> change;
   if (context != nullptr && !context->device.meter.asks_pools()) change.emplace(context->device.meter);
+  Device* shrunk = shrunk_device(call, pool, stream);
+  const Permit permit(shrunk, shrunk != nullptr ? growth_for(*shrunk, size) : 0);
+  if (!permit) return call.outcome = CUDA_ERROR_OUT_OF_MEMORY, call.finish(size, shrunk);
   const Time start = precise_now();
   if (driver_call() != CUDA_SUCCESS && call.outcome != CUDA_ERROR_OUT_OF_MEMORY) return call.outcome;
   const Time took = precise_now() - start;

@@ -31,7 +31,8 @@ struct Device {
     const int room = static_cast<int>(text.size()) - 1;
     if (driver.device_name(text.data(), room, device) == CUDA_SUCCESS) name = text.data();
     if (driver.device_pci_id(text.data(), room, device) == CUDA_SUCCESS) pci_id = text.data();
-    driver.device_memory(&total_bytes, device);
+    driver.device_memory(&real_bytes, device);
+    total_bytes = settings.size_of_gpu(real_bytes);
     settings.bound(account(), total_bytes);
     // Waste cannot go back, however short of memory the host is.
     const bool is_asked_for = settings.pool_host == settings::HostPool::on;
@@ -52,11 +53,25 @@ struct Device {
     meter.reclassify(retag, memory.born != course.peaks ? memory.size : 0);
   }
 
+  /// What is left of CORRAL_GPU_SIZE.
+  Bytes left_of_size() { return is_shrunk() ? total_bytes - std::min(total_bytes, meter.on_device()) : SIZE_MAX; }
+  bool is_shrunk() const { return total_bytes < real_bytes; }
+
+  /// Within that size. Requires a current context on the device.
+  std::optional<DeviceMemory> memory(const Driver& driver) {
+    const std::optional<DeviceMemory> real = driver.memory(is_integrated);
+    if (!real || !is_shrunk()) return real;
+    const Bytes left = left_of_size();
+    return DeviceMemory{std::min(real->unused, left), std::min(real->available, left), total_bytes};
+  }
+
   const int ordinal;
   const std::string uuid;
   std::string pci_id;
   std::string name;
-  Bytes total_bytes = 0;
+  Bytes real_bytes = 0;
+  Bytes total_bytes = 0;  ///< That the program is told of.
+  std::atomic<Bytes> claimed{0};
   const bool frees_by_stream;  ///< Without that, nothing is pooled.
   const bool pages_on_demand;  ///< Without that, managed memory is not: all of it would move at each launch.
   const bool is_integrated;    ///< Its memory is the host's.
@@ -66,6 +81,32 @@ struct Device {
   Accounts accounts;
   Attribution attribution;
   Meter meter;
+};
+
+/// Leave to take so much of a device. Keep it until the accounts have the allocation.
+class Permit {
+ public:
+  Permit(Device* device, Bytes size) {
+    if (device == nullptr || !device->is_shrunk()) return;
+    const Bytes left = device->left_of_size();
+    Bytes others = device->claimed;
+    do {
+      is_granted_ = size <= left - std::min(left, others);
+    } while (is_granted_ && !device->claimed.compare_exchange_weak(others, others + size));
+    if (is_granted_) device_ = device, size_ = size;
+  }
+  ~Permit() {
+    if (device_ != nullptr) device_->claimed -= size_;
+  }
+  Permit(const Permit&) = delete;
+  Permit& operator=(const Permit&) = delete;
+
+  explicit operator bool() const { return is_granted_; }
+
+ private:
+  Device* device_ = nullptr;
+  Bytes size_ = 0;
+  bool is_granted_ = true;
 };
 
 }  // namespace corral

@@ -109,6 +109,17 @@ std::vector<pool::Event> Ledger::live(Kind kind, const Device& device) {
   return events;
 }
 
+std::map<Address, std::pair<Bytes, report::Role>> Ledger::roles_in(const Device& device) {
+  std::map<Address, std::pair<Bytes, report::Role>> blocks;
+  const std::lock_guard lock(locks_[table_of(Kind::inner)]);
+  for (const Entry& entry : tables_[table_of(Kind::inner)].storage) {
+    if (entry.allocation.device != &device) continue;
+    const pool::Event& event = entry.allocation.event;
+    blocks[inner_key(stacks_.owner_of(event.tag.stack).library, event.address)] = {event.size, entry.block.role};
+  }
+  return blocks;
+}
+
 report::Role Ledger::learn(Address key, std::optional<News> news, report::StackId stack, Passage passage) {
   const std::lock_guard lock(locks_[table_of(Kind::inner)]);
   Entry* entry = tables_[table_of(Kind::inner)].live.find(key);

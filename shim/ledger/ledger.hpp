@@ -49,6 +49,9 @@ class Ledger {
   std::vector<pool::Event> live(Kind kind, const Device& device);
   void forget_context(int context);
 
+  /// The size and role of each inner block, by its address.
+  std::map<Address, std::pair<Bytes, report::Role>> roles_in(const Device& device);
+
   /// Returns an inner block's role afterwards. Nothing is learnt without `news`, nor of a block from another `stack`.
   report::Role learn(Address key, std::optional<News> news, report::StackId stack, Passage passage);
   /// Ends a thread's passage, and returns its next.

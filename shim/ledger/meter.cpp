@@ -127,6 +127,11 @@ void Meter::add_pool(CUmemoryPool pool) {
   pools_.push_back(pool);
 }
 
+void Meter::trim_pools() {
+  const std::lock_guard lock(lock_);
+  for (CUmemoryPool pool : pools_) driver_.trim_pool(pool, 0);
+}
+
 bool Meter::has_pool(CUmemoryPool pool) const {
   const std::lock_guard lock(lock_);
   return std::count(pools_.begin(), pools_.end(), pool) > 0;
@@ -142,7 +147,7 @@ std::optional<std::int64_t> Meter::device_gap() {
   const std::optional<DeviceMemory> memory = driver_.memory(is_integrated_);
   if (!memory) return std::nullopt;
   const std::lock_guard lock(lock_);
-  return signed_bytes(memory->total - memory->available - known());
+  return signed_bytes(memory->total - memory->available - known_on_device());
 }
 
 // Asking a pool outside relaxed mode would end a capture. Where the driver does not answer, its last figure stands.
@@ -176,12 +181,12 @@ std::optional<Meter::Reading> Meter::take_reading() {
     const std::uint64_t begun = changes_begun_ + chunks.releases_begun;
     if (is_changing()) continue;
     std::unique_lock lock(lock_);
-    const Bytes before = known();
+    const Bytes before = known_on_device();
     lock.unlock();
     const std::optional<nvml::Listing> listing = nvml::processes_on(uuid_);
     if (!listing) break;
     lock.lock();
-    if (changes_begun_ + chunks.releases_begun != begun || known() != before) continue;
+    if (changes_begun_ + chunks.releases_begun != begun || known_on_device() != before) continue;
 
     const std::optional<Bytes> own = own_row_.find(*listing, before, before + charged_);
     if (!own) break;
@@ -241,12 +246,25 @@ Bytes Meter::with_unexplained(Bytes explained) const {
 [[gnu::noinline]] void Meter::note_more_in_use(Bytes bytes) {
   const std::lock_guard lock(lock_);
   phase_peak_.store(std::max(phase_peak_.load(std::memory_order_relaxed), bytes), std::memory_order_relaxed);
-  bar_.store(std::min(phase_peak_.load(std::memory_order_relaxed), std::max(peak_.in_use, bytes)),
-             std::memory_order_relaxed);
-  if (bytes <= peak_.in_use) return;
-  ++accounts_.front().sites.course->peaks;
-  if (uses_streams_ && bytes / MiB != peak_.in_use / MiB) known();
-  peak_ = {bytes, precise_now(), reserves()};
+  recent_peak_ = std::max(recent_peak_, bytes);
+  if (bytes > peak_.in_use) {
+    ++accounts_.front().sites.course->peaks;
+    if (uses_streams_ && bytes / MiB != peak_.in_use / MiB) known();
+    peak_ = {bytes, precise_now(), reserves()};
+  }
+  set_bar();
+}
+
+Bytes Meter::take_recent_peak() {
+  const std::lock_guard lock(lock_);
+  const Bytes now = in_use(), peak = std::exchange(recent_peak_, now);
+  set_bar();
+  return peak != SIZE_MAX ? std::max(peak, now) : now;
+}
+
+Bytes Meter::on_device() {
+  const std::lock_guard lock(lock_);
+  return with_unexplained(known_on_device() + charged_);
 }
 
 Bytes Meter::begin_phase() {
@@ -276,7 +294,8 @@ void Meter::reclassify(const std::function<void()>& change, Bytes at_peak) {
     phase_peak_ =
         std::max(former_.in_phase, phase_peak_ - std::min(phase_peak_.load(), before - std::min(before, in_use())));
   peak_.in_use -= std::min(peak_.in_use, at_peak);
-  bar_ = std::min(phase_peak_.load(), peak_.in_use);
+  if (recent_peak_ != SIZE_MAX) recent_peak_ = in_use();
+  set_bar();
 }
 
 void Meter::hear_from(Library pool, bool is_hidden) {
@@ -400,7 +419,8 @@ report::Ledger Meter::read(bool afresh) {
                         .peak_total_bytes = highest_.total,
                         .unexplained_at_peak = highest_.unexplained,
                         .peak_time = highest_.time,
-                        .other_processes = other_processes_};
+                        .other_processes = other_processes_,
+                        .spilled_bytes = spilled};
   ledger.unexplained_bytes = signed_bytes(ledger.total_bytes - explained);
   for (std::size_t library = 0; library < library_count(); ++library) {
     if (now.unseen[library]) ledger.unseen.emplace_back(row_of(Library(library)).name);

@@ -77,6 +77,8 @@ class Meter {
   bool has_pool(CUmemoryPool pool) const;
   /// Before the driver destroys it.
   void remove_pool(CUmemoryPool pool);
+  /// Has each give back all that is unused. Requires relaxed capture mode.
+  void trim_pools();
 
   /// After `kind` has grown by `size`, to `live` bytes: the total may be at a new high.
   void note_growth(Kind kind, Bytes size, Bytes live = 0) {
@@ -86,6 +88,17 @@ class Meter {
   void note_use() {
     if (const Bytes bytes = in_use(); bytes > bar_.load(std::memory_order_relaxed)) note_more_in_use(bytes);
   }
+  /// Caches apart.
+  Bytes in_use() const {
+    Bytes bytes = 0;
+    for (const std::atomic<Bytes>& part : in_use_) bytes += part.load(std::memory_order_relaxed);
+    return bytes;
+  }
+  /// The most that has been in use since the last call.
+  Bytes take_recent_peak();
+  /// What the process has of the GPU itself, as far as is known without a reading.
+  Bytes on_device();
+
   /// The most that has been in use since the phase began.
   Bytes phase_peak() const { return phase_peak_; }
   /// Returns that of the one before.
@@ -118,6 +131,9 @@ class Meter {
 
   Roles roles;
 
+  /// What the accounts count as the device's, and lies on the host. It moves only during a Change.
+  std::atomic<Bytes> spilled{0};
+
  private:
   struct Reading {
     std::int64_t gap;  ///< NVML's figure, less what the accounts know.
@@ -128,11 +144,6 @@ class Meter {
   static constexpr std::array sized_kinds{Kind::device,   Kind::inner, Kind::stream_ordered,
                                           Kind::physical, Kind::array, Kind::graph_memory};
 
-  Bytes in_use() const {
-    Bytes bytes = 0;
-    for (const std::atomic<Bytes>& part : in_use_) bytes += part.load(std::memory_order_relaxed);
-    return bytes;
-  }
   void note_more_in_use(Bytes bytes);
   std::optional<Reading> take_reading();
   std::optional<std::int64_t> device_gap();
@@ -140,6 +151,11 @@ class Meter {
 
   // These require the lock.
   Bytes known();
+  Bytes known_on_device() {
+    const Bytes all = known();
+    return all - std::min(all, spilled.load());
+  }
+  void set_bar() { bar_.store(std::min({phase_peak_.load(), recent_peak_, peak_.in_use}), std::memory_order_relaxed); }
   void settle(const Reading& reading, const std::optional<Charge>& to, std::optional<std::int64_t> seen = {});
   void book(const Charge& to, std::int64_t growth);
   Bytes with_unexplained(Bytes explained) const;
@@ -165,7 +181,7 @@ class Meter {
   std::atomic<bool> uses_graphs_{false};
   std::array<std::atomic<Bytes>, kinds.size()> thresholds_{};
   alignas(64) std::array<std::atomic<Bytes>, sized_kinds.size() + 1> in_use_{};
-  std::atomic<Bytes> bar_{0};  // The lower of the phase's peak and the run's.
+  std::atomic<Bytes> bar_{0};  // The lowest of the phase's peak, the recent one and the run's.
   std::atomic<Bytes> phase_peak_{0};
 
   mutable Mutex<Rank::meter> lock_;  // The driver's pools are asked under it.
@@ -179,6 +195,7 @@ class Meter {
   std::int64_t unexplained_ = 0;
   bool measured_ = false;
   std::optional<Bytes> other_processes_;
+  Bytes recent_peak_ = SIZE_MAX;  // Until it is first taken.
 
   struct Peak {
     Bytes in_use = 0;

@@ -74,8 +74,9 @@ Process::Process(const std::string& interposer)
       settings(settings::read(surroundings_, complaints_)),
       identity_(identity_of(surroundings_, settings.record_args, driver)),
       obstacle_to_pooling_(settings.pool || settings.guards() ? obstacle_of(driver, interposer) : std::nullopt),
-      stacks_(settings.guards() && settings.stacks == settings::StackMode::off ? settings::StackMode::sampled
-                                                                               : settings.stacks),
+      stacks_((settings.guards() || settings.spills()) && settings.stacks == settings::StackMode::off
+                  ? settings::StackMode::sampled
+                  : settings.stacks),
       log(make_log(settings.log, path_for(settings.log_file), identity_)),
       trace(path_for(settings.trace), settings.trace_limit, identity_, log),
       file(records, path_for(settings.report), signs_,
@@ -145,7 +146,9 @@ void Process::context_began(Context& context) {
   signs_.leave(settings::sign_of_context);
   if (obstacle_to_pooling_)
     log.warn("{}, so the {} off; calls are still recorded.", *obstacle_to_pooling_,
-             settings.guards() ? "pool and the guard are" : "pool is");
+             settings.guards()   ? "pool and the guard are"
+             : settings.spills() ? "pool and spilling are"
+                                 : "pool is");
   if (const auto intended = strays.intended_devices(); intended != settings.devices) {
     log.warn("CORRAL_DEVICES={} goes beyond the {} that this process sees. Using {}.",
              settings::show_devices(settings.devices), report::counted(strays.device_count(), "GPU"),

@@ -46,7 +46,11 @@ class Process final : Contexts::Listener {
   Contexts contexts{driver, ledger, *this};
   StreamPools stream_pools{contexts, settings.policy};
   ThreadList threads{contexts, stacks_};
-  const Records records{settings, identity_, log, stacks_, trace, ledger, contexts, threads, addresses, stream_pools};
+  Rest rest{contexts};
+  Rescues rescues{contexts, rest, stacks_};
+  Spill spill{settings.spills() && !obstacle_to_pooling_, contexts, ledger, rest, rescues, log};
+  const Records records{settings, identity_, log,       stacks_,      trace,   ledger,
+                        contexts, threads,   addresses, stream_pools, rescues, spill};
   ReportFile file;
   const std::unique_ptr<Guard> guard = make_guard();  ///< Null while it is off.
   StrayReview strays;
@@ -60,9 +64,12 @@ class Process final : Contexts::Listener {
  public:
   Failures failures{records, sites_, leaks_, file, [this] { return report_thread_.wake(); }};
   Reporter reporter{records, findings, failures, sites_, leaks_, file};
-  const Allocator allocator{
-      settings,   settings.pool && !obstacle_to_pooling_, addresses, trace, contexts, stream_pools, chunk_maps_,
-      guard.get()};
+  const Allocator allocator{settings,    settings.pool && !obstacle_to_pooling_,
+                            addresses,   trace,
+                            contexts,    stream_pools,
+                            rescues,     spill,
+                            stacks_,     log,
+                            chunk_maps_, guard.get()};
 
  private:
   explicit Process(const std::string& interposer);

@@ -99,6 +99,7 @@ report::Report Reporter::assemble(bool complete, std::size_t room_for_blocks) {
     report.omitted.holders += SiteSurvey::keep_largest(copy.peak_holders, most_holders, report.threads);
     copy.ledger = device->meter.read(!complete && !with_.contexts.exiting);
     add_moments(with_, *device, copy, room_for_blocks, report.omitted);
+    if (auto spilled = judge_spill(*device, copy)) report.findings.push_back(std::move(*spilled));
     phase_peak = std::max(phase_peak, device->meter.phase_peak());
     copy.sites = sites_.largest(SiteSurvey::all(*device));
     for (report::Finding& leak : leaks_.leaks(leaks_.suspects(*device, copy.ledger, complete), complete).findings)
@@ -125,7 +126,7 @@ report::Report Reporter::assemble(bool complete, std::size_t room_for_blocks) {
 report::HostMemory Reporter::host_memory() {
   report::HostMemory memory = host::read_memory();
   for (Device* device : with_.ledger.devices()) {
-    memory.pinned += device->statistics(Kind::pinned).reserved_bytes.all.current;
+    memory.pinned += device->statistics(Kind::pinned).reserved_bytes.all.current + device->meter.spilled;
     for (const Kind kind : {Kind::pinned_in_order, Kind::host_physical})
       memory.pinned += device->statistics(kind).requested_bytes.all.current;
   }

@@ -33,7 +33,17 @@ Evidence::Evidence(const Records& with, const LeakSurvey& leaks, Device& on, con
   event_.outside_pool =
       event_.ledger.total_bytes - std::min(event_.ledger.total_bytes, stats.reserved_bytes.all.current);
   measure_device(with);
+  event_.size_is_set = device.is_shrunk();
   if (impossible) return;
+
+  // A pool that cannot grow, as JAX's, refuses by itself.
+  const bool takes_pages =
+      culprit.call == row_of(Kind::device).resource.call || culprit.call == row_of(Kind::physical).resource.call;
+  const bool is_pools_own = culprit.call == report::allocator_of(row_of(asker).name);
+  const Bytes movable = stats.allocated_bytes.of(pool::SizeClass::large).current +
+                        device.statistics(Kind::physical).requested_bytes.all.current;
+  if (!with.settings.spills() && (!is_pools_own || row_of(asker).retries))
+    background_.could_spill = std::min(Spill::host_can_take(device), takes_pages || is_pools_own ? SIZE_MAX : movable);
 
   const Blocks blocks(with, device);
   event_.moment = device.meter.holdings(report::Moment::end);
@@ -58,9 +68,9 @@ void Evidence::measure_device(const Records& with) {
   event_.other_processes_measured = ledger.measured;
   // A context that could not be made leaves no way to ask CUDA.
   const Context* current = with.contexts.find(with.contexts.driver.current());
-  const Bytes not_ours = device.total_bytes - std::min(device.total_bytes, ledger.total_bytes);
+  const Bytes not_ours = device.total_bytes - std::min(device.total_bytes, ledger.on_device());
   const bool can_ask = current != nullptr && &current->device == &device;
-  if (const auto memory = can_ask ? with.contexts.driver.memory(device.is_integrated) : std::nullopt) {
+  if (const auto memory = can_ask ? device.memory(with.contexts.driver) : std::nullopt) {
     event_.device_free = memory->unused;
     event_.device_total = memory->total;
     event_.page_cache = memory->available - memory->unused;

@@ -17,8 +17,8 @@ void Failures::note_failed_call(Thread& thread, Device& device, const std::strin
   if (call == row_of(Kind::device).resource.call || call == row_of(Kind::physical).resource.call) {
     const Attribution::Entry asker = device.attribution.of(Kind::device, thread.tag(Purpose::device_memory).stack);
     const LibraryRow& row = row_of(asker.library);
-    if (asker.holds_blocks && (row.retries || (row.tries_twice && !std::exchange(thread.is_retrying, true))))
-      return file_.note_change();
+    const bool is_first_try = asker.is_cache && !std::exchange(thread.is_retrying, true);
+    if (asker.holds_blocks && (row.retries || (row.tries_twice && is_first_try))) return file_.note_change();
   }
   report::Culprit culprit = thread.culprit(call);
   const Owner caller = with_.stacks.owner_of(culprit.stack);

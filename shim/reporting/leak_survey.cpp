@@ -47,7 +47,7 @@ report::Suspect LeakSurvey::named(report::Suspect suspect) const {
 }
 
 LeakSurvey::Suspects LeakSurvey::suspects(Device& device, const report::Ledger& ledger, bool final) const {
-  const Bytes used = std::min(device.total_bytes, ledger.total_bytes + ledger.other_processes.value_or(0));
+  const Bytes used = std::min(device.total_bytes, ledger.on_device() + ledger.other_processes.value_or(0));
   Suspects found{&device, {precise_now(), final, grace_, device.total_bytes - used, device.total_bytes}};
   const std::uint64_t progress = device.course.progress.now();
   for (const KindRow& row : kinds) {

@@ -1,6 +1,7 @@
 #include "shim/reporting/reporter.hpp"
 
 #include "base/typed_text.hpp"
+#include "report/survival.hpp"
 #include "report/text.hpp"
 #include "shim/reporting/chunk_maps.hpp"
 
@@ -71,6 +72,13 @@ void Reporter::look_at_devices(bool final) {
   }
 }
 
+std::optional<report::Finding> Reporter::judge_spill(Device& device, report::Device& copy) const {
+  copy.spill = with_.spill.pages.account_of(device);
+  if (!copy.spill) return std::nullopt;
+  copy.spill->needed_bytes = report::needed_at(copy.peak);
+  return report::spill_finding(copy, *copy.spill, with_.spill.first_on(device), with_.spill.is_on);
+}
+
 Time Reporter::keep_history() {
   Time due = Time::max();
   for (Device* device : with_.ledger.devices()) due = std::min(due, device->meter.keep_history());
@@ -82,6 +90,13 @@ void Reporter::finish(int exit_status) {
   with_.trace.flush();
   findings_.announce(true);
   look_at_devices(true);
+  for (Device* device : with_.ledger.devices()) {
+    if (!with_.spill.pages.account_of(*device)) continue;
+    report::Device copy{.ordinal = device->ordinal,
+                        .total_bytes = device->total_bytes,
+                        .peak = device->meter.holdings(report::Moment::peak)};
+    if (const auto spilled = judge_spill(*device, copy)) with_.log.warn("{} {}", spilled->message, spilled->advice);
+  }
   failures_.finish(exit_status == 0);
   if (with_.settings.dump.exit) dump_chunks(with_, "at exit");
   file_.save(true);

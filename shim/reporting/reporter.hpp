@@ -31,6 +31,9 @@ class Reporter {
  private:
   report::HostMemory host_memory();
 
+  /// Adds what was spilled to `copy`, which has the device's peak.
+  std::optional<report::Finding> judge_spill(Device& device, report::Device& copy) const;
+
   /// Takes a reading of each device, and prints the leaks that are new.
   void look_at_devices(bool final);
 

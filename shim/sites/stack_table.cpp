@@ -46,9 +46,7 @@ report::StackId StackTable::keep(const RawStack& stack, Purpose purpose, Owner o
 
   // Now, since a module may be unloaded; and unlocked, since it takes a lock of the loader's.
   std::vector<report::Frame> places = stack.depth > 0 ? locate(stack.addresses()) : std::vector<report::Frame>();
-  if (owner.library == Library::unknown)
-    owner = identify({places, purpose, std::bind_front(&StackTable::function_at, this),
-                      stack.python.empty() ? std::string_view() : stack.python.front().file});
+  if (owner.library == Library::unknown) owner = owner_in(stack, places, purpose);
   if (owner.is_cache) return of_pool(owner.library);
   for (const report::Frame& place : places) symbols_.note_file(place);
   lock.lock();
@@ -62,6 +60,16 @@ report::StackId StackTable::keep(const RawStack& stack, Purpose purpose, Owner o
   if (id == 0) return 0;
   find(id)->addresses.assign(stack.addresses().begin(), stack.addresses().end());
   return by_addresses_[hash] = id;
+}
+
+Owner StackTable::owner_here(Purpose purpose) {
+  const RawStack stack = capture_stack();
+  return owner_in(stack, locate(stack.addresses()), purpose);
+}
+
+Owner StackTable::owner_in(const RawStack& stack, std::span<const report::Frame> places, Purpose purpose) {
+  return identify({places, purpose, std::bind_front(&StackTable::function_at, this),
+                   stack.python.empty() ? std::string_view() : stack.python.front().file});
 }
 
 StackTable::Entry* StackTable::find(report::StackId id) {

@@ -58,6 +58,11 @@ class StackTable {
   /// Slow for a module's first frame: it reads the file.
   Readable readable(report::StackId id);
 
+  std::string function_at(const report::Frame& place);
+
+  /// Of the calling thread's stack, even with stacks off.
+  Owner owner_here(Purpose purpose);
+
   const bool enabled;
 
  private:
@@ -75,7 +80,7 @@ class StackTable {
     std::size_t unshared = 0;
   };
 
-  std::string function_at(const report::Frame& place);
+  Owner owner_in(const RawStack& stack, std::span<const report::Frame> places, Purpose purpose);
   void give_up_dead_sites();
   // These require the lock.
   Entry* find(report::StackId id);

@@ -17,6 +17,8 @@ struct Records {
   ThreadList& threads;
   const AddressMap& addresses;
   const StreamPools& stream_pools;
+  const Rescues& rescues;
+  Spill& spill;
 };
 
 }  // namespace corral

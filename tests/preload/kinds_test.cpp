@@ -16,11 +16,6 @@ long long pinned_at_end(const Run& run) { return run.report().number("host_memor
 const Environment unhurried{{"CORRAL_IDLE_SECONDS", "600"}};
 const Environment logged{{"CORRAL_LOG", "debug"}, {"CORRAL_LOG_FILE", "log"}};
 
-Environment operator+(Environment one, const Environment& other) {
-  one.insert(other.begin(), other.end());
-  return one;
-}
-
 Environment in_made_up_cgroup() {
   return unhurried + logged + Environment{{"LD_PRELOAD", shim() + " " + test_program("libmade-up-cgroup.so")}};
 }

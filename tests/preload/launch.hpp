@@ -14,6 +14,12 @@ using support::Environment;
 using support::Scratch;
 using support::Text;
 
+/// Where both set a variable, the second holds.
+inline Environment operator+(const Environment& one, Environment other) {
+  other.insert(one.begin(), one.end());
+  return other;
+}
+
 /// To compare with: a failed `CHECK(run.err == nothing)` shows what there was.
 inline const std::string nothing;
 inline const Strings none;

@@ -1,5 +1,6 @@
 # Each group is a file NAME_test.cpp, whose tests have the tag [NAME]. The slowest come first.
-preload_groups = ['parity', 'scale', 'survival', 'strays', 'findings', 'ledger', 'leaks', 'out_of_memory',
+preload_groups = ['parity', 'scale', 'survival', 'rescue', 'spill',
+                  'strays', 'findings', 'ledger', 'leaks', 'out_of_memory',
                   'guard', 'tensors', 'waits', 'advice', 'hosts', 'policy', 'remedies', 'statistics',
                   'reuse', 'kinds', 'single_stream', 'attribution', 'doors', 'sealing', 'schema', 'on_demand',
                   'files', 'call_sites', 'pools', 'history']

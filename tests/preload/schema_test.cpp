@@ -35,6 +35,8 @@ std::vector<Command> varied_programs() {
       steps("create-context work thread=\xff { malloc=1K }", {{"RANK", "3"}, {"LOCAL_RANK", "1"}}),
       steps("create-context work thread { event }", {{"CORRAL_STRAY", "fix"}}),
       steps("repeat=40 { malloc=1M work sleep-ms=4 } try-malloc=1000G vanish"),
+      steps("malloc-async=600M free-async malloc=60% malloc=300M malloc=300M malloc=300M",
+            {{"CORRAL_GPU_SIZE", "2G"}, {"CORRAL_OOM", "spill"}}),
       preloaded({scenarios(), "ledger/every-kind"}),
   };
   if (on_gpu()) return commands;

@@ -109,7 +109,8 @@ TEST_CASE("where another caller fails beside segments that hold no tensor, the a
   if (lacks_python()) return;
   const Run run = run_python(
       "from stand_in import *\nkept = Tensor(4096)\nfor step in range(11): Tensor(1024)\n"
-      "ctypes.CDLL('libcudart.so.13').cudaMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(2 << 30))");
+      "ctypes.CDLL('libcudart.so.13').cudaMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(2 << 30))",
+      {{"CORRAL_OOM", "fail"}});
   INFO(run.description);
   const Json event = run.report().at("devices/0/out_of_memory/0");
   CHECK(event.text("cause") == "starved");

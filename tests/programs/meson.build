@@ -2,10 +2,10 @@ parity_scenarios = files(
   'parity/allocation.cpp', 'parity/bystanders.cpp', 'parity/capture.cpp', 'parity/contexts.cpp', 'parity/families.cpp',
   'parity/ipc.cpp', 'parity/observe.cpp', 'parity/overruns.cpp', 'parity/pressure.cpp', 'parity/queries.cpp',
   'parity/churned.cpp', 'parity/random.cpp', 'parity/second_stream.cpp', 'parity/waiting.cpp')
-ledger_scenarios = files('ledger/exhaustion.cpp', 'ledger/kinds.cpp', 'ledger/leaks.cpp')
+ledger_scenarios = files('ledger/exhaustion.cpp', 'ledger/kinds.cpp', 'ledger/leaks.cpp', 'ledger/overflow.cpp')
 step_verbs = files(
-  'steps/accesses.cpp', 'steps/corral_calls.cpp', 'steps/devices.cpp', 'steps/memory.cpp', 'steps/process.cpp',
-  'steps/script.cpp', 'steps/ucx.cpp', 'steps/work.cpp')
+  'steps/accesses.cpp', 'steps/corral_calls.cpp', 'steps/devices.cpp', 'steps/memory.cpp', 'steps/pages.cpp',
+  'steps/process.cpp', 'steps/script.cpp', 'steps/ucx.cpp', 'steps/work.cpp')
 
 # Tests check source lines and callers in these programs' stacks.
 scenario_args = ['-g', '-fno-optimize-sibling-calls']

@@ -50,6 +50,17 @@ def test_cupys_first_try_is_no_failure_and_it_is_not_told_to_do_what_it_has_done
     assert "A small array keeps the whole chunk" in failure(user)[0]["advice"]
 
 
+def test_cupys_pool_gives_way_to_another_caller(user):
+    report = run(user, """
+        import cudart, cupy
+        kept = cupy.Array(100)
+        cupy.Array(1200).memory.free()
+        cudart.malloc(1000)
+    """, CUDA_SIM_MEMORY="2G", CUPY_RELEASES="1")
+    assert [each.bytes // MiB for each in report.findings if each.kind == "rescue"] == [1202]
+    assert "corral had CuPy release 1.2 GiB" in user.printed
+
+
 def test_a_release_that_is_not_known_runs_on_and_its_pool_is_said_to_be_unseen(user):
     for script, environment, name in (("import cupy; cupy.Array(8)", {"UNKNOWN_RELEASE": "1"}, "CuPy"),
                                       ("import jax; jax.device_put(8)", {"PJRT_MINOR": "40"}, "JAX")):

@@ -1,5 +1,5 @@
 unit = executable('unit',
-  'host.cpp', 'pool_model.cpp', 'pool_policy.cpp', 'pool_waste.cpp', 'reports.cpp', 'settings.cpp', 'strays.cpp',
+  'homecoming.cpp', 'host.cpp', 'pool_model.cpp', 'pool_policy.cpp', 'pool_waste.cpp', 'reports.cpp', 'settings.cpp', 'strays.cpp',
   'advice.cpp', 'combiner.cpp', 'pool_sharing.cpp',
   'demand.cpp', 'sites.cpp', 'verdicts.cpp', 'wait_times.cpp',
   dependencies: [support, settings, cuda_headers], override_options: quick_to_build)

@@ -12,6 +12,8 @@ void* MemoryPool_grow(size_t size, bool is_managed) {
   return (is_managed ? cudaMallocManaged(&block, size) : cudaMalloc(&block, size)) == cudaSuccess ? block : nullptr;
 }
 
+void MemoryPool_release(void* block) { cudaFree(block); }
+
 void launch() { cudaLaunchKernel(&pjrt_table, {}, {}, nullptr, 0, nullptr); }
 
 void offer(const void* table) { pjrt_table = table; }

@@ -1,9 +1,12 @@
-// A stand-in for PyTorch's caching allocator: segments of 64 MiB or more, from which it never takes a block back.
+// A stand-in for PyTorch's caching allocator: segments of 64 MiB or more, from which it never takes a block back. With
+// C10_CACHES, each block has a segment, which is kept for the next that fits until the cache is emptied.
 #include <cuda_runtime_api.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
 #include <mutex>
+#include <utility>
 
 #include "tests/programs/libraries/c10.hpp"
 
@@ -24,9 +27,57 @@ bool is_uncached() {
   return value != nullptr && *value == '1';
 }
 
+bool caches() { return std::getenv("C10_CACHES") != nullptr; }
+
+std::map<void*, std::size_t> segments;
+std::multimap<std::size_t, void*> cache;
+
+void release_cache() {
+  for (const auto& [size, segment] : std::exchange(cache, {})) cudaFree(segment);
+}
+
+void* from_cache(std::int64_t size) {
+  const std::lock_guard lock(allocating);
+  void* block = nullptr;
+  if (const auto kept = cache.lower_bound(size); kept != cache.end()) {
+    block = cache.extract(kept).mapped();
+  } else if (cudaMalloc(&block, size) == cudaSuccess || (release_cache(), cudaMalloc(&block, size) == cudaSuccess)) {
+    segments[block] = size;
+  } else {
+    return c10::reportOutOfMemoryToProfiler(size, 0, 0, {}), nullptr;
+  }
+  return c10::reportMemoryUsageToProfiler(block, size, 0, 0, {}), block;
+}
+
 }  // namespace
 
+// NOLINTBEGIN(readability-identifier-naming)
+namespace c10::cuda::CUDACachingAllocator {
+
+struct NativeCachingAllocator {
+  virtual void init() { std::abort(); }
+  virtual void emptyCache(std::pair<unsigned long long, unsigned long long> pool) {
+    if (pool.first != 0 || pool.second != 0) std::abort();
+    const std::lock_guard lock(allocating);
+    release_cache();
+  }
+} native;
+
+struct UnknownAllocator {
+  virtual void emptyCache(int) { std::abort(); }
+} unknown;
+
+void* allocator = std::getenv("C10_UNKNOWN") != nullptr ? static_cast<void*>(&unknown) : &native;
+
+}  // namespace c10::cuda::CUDACachingAllocator
+// NOLINTEND(readability-identifier-naming)
+
+/// Until `unlock_allocator`, as a thread of PyTorch's may while it waits for something.
+extern "C" void lock_allocator() { allocating.lock(); }
+extern "C" void unlock_allocator() { allocating.unlock(); }
+
 extern "C" void* tensor_new(std::int64_t size) {
+  if (caches()) return from_cache(size);
   if (void* block = nullptr; is_uncached()) return cudaMalloc(&block, size) == cudaSuccess ? block : nullptr;
   const std::lock_guard lock(allocating);
   if (const auto wanted = static_cast<std::size_t>(size); wanted > left) {
@@ -55,4 +106,5 @@ extern "C" void tensor_delete(void* block, std::int64_t size) {
   if (is_uncached() && cudaFree(block) != cudaSuccess) std::abort();
   if (!is_uncached() && !is_silent()) c10::reportMemoryUsageToProfiler(block, -size, 0, 0, {});
   if (is_exact()) cudaFree(block);
+  if (const std::lock_guard lock(allocating); caches()) cache.emplace(segments[block], block);
 }

@@ -1,5 +1,7 @@
 #include "tests/programs/parity/observe.hpp"
 
+#include <dlfcn.h>
+
 #include <chrono>
 #include <cstdio>
 #include <cstring>
@@ -50,6 +52,22 @@ char* allocate_filled(std::size_t bytes, unsigned char value) {
   must(cudaMemset(block, value, bytes));
   must(cudaStreamSynchronize(nullptr));
   return block;
+}
+
+void* unhooked(const char* name) {
+  const auto find = reinterpret_cast<decltype(&dlsym)>(dlvsym(dlopen("libc.so.6", RTLD_NOW), "dlsym", "GLIBC_2.34"));
+  return find(dlopen("libcuda.so.1", RTLD_NOW), name);
+}
+
+std::size_t bytes_on_host(const void* block, std::size_t bytes) {
+  const auto ask = reinterpret_cast<decltype(&cuPointerGetAttribute)>(unhooked("cuPointerGetAttribute"));
+  std::size_t on_host = 0;
+  for (std::size_t offset = 0; offset < bytes; offset += 2 * mib) {
+    unsigned type = 0;  // The question fails in the middle of a move.
+    ask(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address_of(block) + offset);
+    on_host += type == CU_MEMORYTYPE_DEVICE ? 0 : 2 * mib;
+  }
+  return on_host;
 }
 
 bool holds(const void* block, std::size_t bytes, unsigned char value) {

@@ -44,6 +44,12 @@ bool holds(const void* block, std::size_t bytes, unsigned char value);
 /// Whether the driver describes the allocation around `inside` as starting at `base` and having `bytes` bytes.
 bool has_range(const void* inside, const void* base, std::size_t bytes);
 
+/// The driver's own function. corral does not see calls of it, so they change nothing.
+void* unhooked(const char* name);
+
+/// How much of a block the driver itself says lies on the host.
+std::size_t bytes_on_host(const void* block, std::size_t bytes);
+
 /// A stream that does not synchronise with the legacy one.
 cudaStream_t independent_stream();
 

@@ -172,12 +172,9 @@ void leave_in_cgroup(const Step& step) {
   std::ofstream("cgroup") << "0::/\n";
 }
 
-/// What the default pool has reserved. corral does not hook this way of asking, so it changes nothing.
+/// What the default pool has reserved.
 long long reserved_by_driver() {
-  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
-  const auto unhooked =
-      reinterpret_cast<decltype(&dlsym)>(dlvsym(dlopen("libc.so.6", RTLD_NOW), "dlsym", "GLIBC_2.34"));
-  const auto ask = reinterpret_cast<decltype(&cuMemPoolGetAttribute)>(unhooked(driver, "cuMemPoolGetAttribute"));
+  const auto ask = reinterpret_cast<decltype(&cuMemPoolGetAttribute)>(parity::unhooked("cuMemPoolGetAttribute"));
   cudaMemPool_t pool = nullptr;
   cuuint64_t reserved = 0;
   must(cudaDeviceGetDefaultMemPool(&pool, 0));
@@ -272,6 +269,11 @@ void* take_block(bool oldest) {
   void* start = (oldest ? blocks().front() : blocks().back()).start;
   oldest ? blocks().pop_front() : blocks().pop_back();
   return start;
+}
+
+Block oldest_block() {
+  const std::lock_guard held(blocks_lock);
+  return blocks().front();
 }
 
 Block latest_block() {

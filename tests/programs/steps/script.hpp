@@ -47,6 +47,7 @@ struct Block {
 /// All threads share one stack of blocks. Steps that need a block use the latest.
 void keep(Block block);
 Block latest_block();
+Block oldest_block();
 void* take_block(bool oldest = false);
 
 }  // namespace scenario::steps

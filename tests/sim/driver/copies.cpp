@@ -9,7 +9,8 @@ namespace {
 
 bool in_bounds(const Rows& rows, std::size_t width, std::size_t height) {
   if (height > 1 && rows.pitch < width) return false;
-  if (rows.origin != 0 && driver().memory.containing(rows.origin) != driver().memory.containing(rows.address))
+  if (rows.origin != 0 && !driver().memory.reserved_around(rows.origin) &&
+      driver().memory.containing(rows.origin) != driver().memory.containing(rows.address))
     return false;
   if (driver().memory.is_pageable(rows.address)) return rows.may_be_pageable && rows.address != 0;
   const Allocation* allocation = driver().memory.containing(rows.address);
@@ -17,6 +18,7 @@ bool in_bounds(const Rows& rows, std::size_t width, std::size_t height) {
   if (__builtin_mul_overflow(rows.pitch, height - 1, &extent) || __builtin_add_overflow(extent, width, &extent)) {
     return false;
   }
+  if (allocation && allocation->kind() == MemoryKind::mapped) return driver().memory.is_mapped(rows.address, extent);
   return allocation && extent <= allocation->base + allocation->size - rows.address;
 }
 

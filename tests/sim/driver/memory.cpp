@@ -156,6 +156,13 @@ bool Memory::can_reach(CUdevice device, CUdeviceptr address, std::size_t bytes) 
   return bytes <= room || (mapping->kind == MemoryKind::mapped && can_reach(device, address + room, bytes - room));
 }
 
+bool Memory::is_mapped(CUdeviceptr address, std::size_t bytes) const {
+  const Mapping* mapping = range_containing(mappings_, address);
+  if (!mapping || mapping->kind != MemoryKind::mapped) return false;
+  const std::size_t room = mapping->base + mapping->size - address;
+  return bytes <= room || is_mapped(address + room, bytes - room);
+}
+
 std::size_t Memory::stream_ordered_pages(const StreamPool& pool, bool of_graphs) const {
   std::size_t bytes = 0;
   for (const auto& [base, mapping] : mappings_) {

@@ -107,6 +107,8 @@ class Memory {
   Allocation* starting_at(CUdeviceptr base);
   /// Whether a kernel may touch the range: the hardware knows pages, not allocations.
   bool can_reach(CUdevice device, CUdeviceptr address, std::size_t bytes) const;
+  /// Whether mappings from cuMemMap fill the range. A copy may run across their seams.
+  bool is_mapped(CUdeviceptr address, std::size_t bytes) const;
   /// Whether the address is the program's own memory, unknown to the driver.
   bool is_pageable(CUdeviceptr address) const { return address - arena_ >= arena_size_ && !reserved_around(address); }
 

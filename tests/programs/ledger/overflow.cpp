@@ -1,0 +1,121 @@
+// Programs that need a little more than the GPU has for them.
+
+#include <algorithm>
+#include <deque>
+#include <random>
+#include <vector>
+
+#include "tests/programs/parity/observe.hpp"
+
+namespace scenario::ledger::overflow {
+
+using namespace parity;
+
+/// Keeps a small block now and then between large ones that it frees, and then asks for all that the driver would have.
+void holes() {
+  const std::size_t at_start = free_memory();
+  std::mt19937 random(1);
+  std::size_t kept = 0;
+  churn_until_shared();
+  for (int round = 0; round < 200; ++round) {
+    std::vector<char*> blocks(16);
+    for (char*& block : blocks) block = allocate(2 * mib + random() % (100 * mib));
+    if (round > 100 && round % 8 == 0) allocate(2 * mib), kept += 2 * mib;
+    for (char* block : blocks) must(cudaFree(block));
+  }
+  const std::size_t wanted = at_start - kept - 40 * mib;
+  tell("has holes", free_memory() < wanted);
+  char* block = allocate(wanted);
+  for (char* part : {block, block + wanted - mib}) {
+    must(launch_fill(part, mib, 7));
+    tell("intact", holds(part, mib, 7));
+  }
+  must(cudaFree(block));
+}
+
+/// Blocks that are rewritten by kernels, memsets and graphs on a stream of their own, and checked before each change.
+class Worker {
+ public:
+  explicit Worker(unsigned seed) : random_(seed) {}
+
+  void step(std::size_t share) {
+    const std::size_t bytes = 1 + random_() % (random_() % 4 == 0 ? mib : share / 3);
+    while (!blocks_.empty() && held_ + bytes > share) drop_oldest();
+    blocks_.push_back({allocate(bytes), bytes});
+    held_ += bytes;
+    write(blocks_.back());
+    Block& old = blocks_[random_() % blocks_.size()];
+    check(old);
+    write(old);
+  }
+
+  void finish() {
+    while (!blocks_.empty()) drop_oldest();
+  }
+
+ private:
+  struct Block {
+    char* start;
+    std::size_t bytes;
+    unsigned char value = 0;
+  };
+
+  void write(Block& block) {
+    block.value = static_cast<unsigned char>(random_());
+    const unsigned way = random_() % 8;
+    if (way > 3) return must(launch_fill(block.start, block.bytes, block.value, static_cast<int>(way % 2), stream_));
+    if (way > 0) return must(cudaMemsetAsync(block.start, block.value, block.bytes, stream_));
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t executable = nullptr;
+    must(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeThreadLocal));
+    must(launch_fill(block.start, block.bytes, block.value, 0, stream_));
+    must(cudaStreamEndCapture(stream_, &graph));
+    must(cudaGraphInstantiate(&executable, graph, 0));
+    must(cudaGraphLaunch(executable, stream_));
+    must(cudaStreamSynchronize(stream_));
+    must(cudaGraphExecDestroy(executable));
+    must(cudaGraphDestroy(graph));
+  }
+
+  void check(const Block& block) {
+    std::vector<unsigned char> copy(block.bytes, static_cast<unsigned char>(~block.value));
+    must(cudaMemcpyAsync(copy.data(), block.start, block.bytes, cudaMemcpyDeviceToHost, stream_));
+    must(cudaStreamSynchronize(stream_));
+    must(copy.front() != block.value || !std::equal(copy.begin() + 1, copy.end(), copy.begin()));
+  }
+
+  void drop_oldest() {
+    check(blocks_.front());
+    must(cudaFree(blocks_.front().start));
+    held_ -= blocks_.front().bytes;
+    blocks_.pop_front();
+  }
+
+  std::mt19937 random_;
+  cudaStream_t stream_ = independent_stream();
+  std::deque<Block> blocks_;
+  std::size_t held_ = 0;
+};
+
+/// Each of four threads has a share that swells and shrinks. At their largest they have twice the room.
+void stress() {
+  constexpr std::size_t room = 64 * mib;
+  const int steps = std::stoi(std::string(argument(0)));
+  const std::size_t ballast = free_memory() - room;
+  const char* oldest = allocate_filled(ballast, 1);
+  std::vector<std::thread> threads;
+  for (unsigned seed = 0; seed < 4; ++seed) {
+    threads.emplace_back([=] {
+      must(cudaSetDevice(0));
+      Worker worker(seed);
+      for (int step = 0; step < steps; ++step) worker.step(step / 40 % 2 == 0 ? room / 2 : room / 16);
+      worker.finish();
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  tell("intact", holds(oldest, ballast, 1));
+}
+
+const Registration scenarios[] = {{"overflow/holes", holes}, {"overflow/stress", stress}};
+
+}  // namespace scenario::ledger::overflow
