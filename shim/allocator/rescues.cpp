@@ -112,6 +112,9 @@ bool Rescues::empty_caches(const Need& need, const Asker& asker) {
 }
 
 void Rescues::empty_all(Device& device) {
+  std::unique_lock lock(mutex_);
+  kept_.clear();  // The same figure may be of other segments by now.
+  lock.unlock();
   for (const Cache& cache : caches_on(device, Library::unknown)) empty(device, cache);
 }
 

@@ -82,8 +82,8 @@ bool Spill::move_out(const Need& need, const Asker& asker, unsigned boldness) {
     if (lack == 0) return;
     const Bytes spare = reserve_of(device) * (need.size == 0 ? boldness : 1);
     moved = move(device, true, std::min(lack + spare, host_can_take(device)));
+    if (moved > 0) note_spill(device, asker);
   });
-  if (moved > 0) note_spill(device, asker);
   if (moved > 0 || has_room) device.account().note_room_made();
   return moved > 0 || has_room;
 }
@@ -135,8 +135,8 @@ void Spill::review(Device& device) {
   swap(device);
 }
 
-// After a spike, a framework's cache has all the room that there is.
-void Spill::come_back(Device& device) {
+/// How much should stay on the host. None unless enough could come back to be worth a pause.
+std::optional<Bytes> Spill::what_must_stay(Device& device) {
   const Bytes peak = device.meter.take_recent_peak();
   const bool has_cache = Rescues::cached_on(device) > 0;
   const std::optional<Bytes> need = with_state(device, [&](State& state) {
@@ -144,19 +144,29 @@ void Spill::come_back(Device& device) {
     return state.homecoming.need(now(), has_cache);
   });
   const std::optional<Bytes> free = need ? contexts_.free_on(device) : std::nullopt;
-  if (!free) return;
+  if (!free) return std::nullopt;
   const Bytes size = device.meter.on_device() + *free, there = device.meter.spilled;
   const Bytes stays = *need > size ? *need - size + reserve_of(device) : 0;
-  if (stays > 0 && less(there, stays) < std::max(there / 4, reserve_of(device))) return;
+  if (stays > 0 && less(there, stays) < std::max(there / 4, reserve_of(device))) return std::nullopt;
+  return stays;
+}
 
+// After a spike, a framework's cache has all the room that there is.
+void Spill::come_back(Device& device) {
+  if (!what_must_stay(device)) return;
+  bool is_due = true, has_gained = false;
   rest_.run([&] {
-    if (*free < there - stays) rescues_.empty_all(device);
-    const Bytes wanted = less(device.meter.spilled, stays), room = contexts_.free_on(device).value_or(0);
+    const std::optional<Bytes> stays = what_must_stay(device);  // The turn before may have been a spill's.
+    if (is_due = stays.has_value(); !is_due) return;
+    const Bytes there = device.meter.spilled;
+    if (contexts_.free_on(device) < less(there, *stays)) rescues_.empty_all(device);
+    const Bytes wanted = less(device.meter.spilled, *stays), room = contexts_.free_on(device).value_or(0);
     move(device, false, stays == 0 && wanted <= room ? wanted : std::min(wanted, less(room, reserve_of(device))));
+    has_gained = device.meter.spilled < there;
   });
+  if (!is_due) return;
   const Time moving_time = pages.account_of(device).value_or(report::Spill{}).moving_time;
-  with_state(device,
-             [&](State& state) { state.homecoming.note_try(now(), device.meter.spilled < there, moving_time); });
+  with_state(device, [&](State& state) { state.homecoming.note_try(now(), has_gained, moving_time); });
 }
 
 // An optimizer makes its state at the end of the first step, when something hotter may have gone already. Only that is

@@ -47,6 +47,7 @@ class Spill {
 
   std::optional<Bytes> lack_to_spill(const Need& need, const Asker& asker) const;
   Bytes move(Device& device, bool to_host, Bytes wanted);
+  std::optional<Bytes> what_must_stay(Device& device);
   void come_back(Device& device);
   void swap(Device& device);
   auto with_state(const Device& device, auto action) {

@@ -88,12 +88,11 @@ class Permit {
  public:
   Permit(Device* device, Bytes size) {
     if (device == nullptr || !device->is_shrunk()) return;
-    const Bytes left = device->left_of_size();
-    Bytes others = device->claimed;
-    do {
-      is_granted_ = size <= left - std::min(left, others);
-    } while (is_granted_ && !device->claimed.compare_exchange_weak(others, others + size));
-    if (is_granted_) device_ = device, size_ = size;
+    is_granted_ = size <= device->left_of_size();
+    if (!is_granted_) return;
+    device_ = device, size_ = size;
+    const Bytes claimed = device->claimed += size;  // Before the accounts are read, to which others' claims pass.
+    is_granted_ = claimed <= device->left_of_size();
   }
   ~Permit() {
     if (device_ != nullptr) device_->claimed -= size_;

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from planted import print_planted_bugs
+from spilling import print_spilling
 from tables import Samples, new_samples, print_differences, print_ratios, print_times, show_time
 from turns import Contender, take_turns
 
@@ -154,6 +155,9 @@ class Benchmark:
     def bugs(self) -> None:
         print_planted_bugs(self.build)
 
+    def spill(self) -> None:
+        print_spilling(Path(self.sync["LD_PRELOAD"]))
+
     def against(self, library: Path) -> None:
         """Each work of the other tables, under this build and under another."""
         pairs = [(mode, f"{mode}, before") for mode in (SYNC, FENCE, OWN_UNDER_CORRAL)]
@@ -224,7 +228,7 @@ class Benchmark:
 
 def main() -> None:
     tables = ["calls", "kinds", "thrash", "holes", "hooks", "jobs", "profile", "memory", "freshness", "start", "guard",
-              "bugs"]
+              "bugs", "spill"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(tables)} (default: all)")
     parser.add_argument("--build", type=Path, default=Path("build"))

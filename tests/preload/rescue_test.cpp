@@ -11,7 +11,7 @@ runtime = ctypes.CDLL("libcudart.so.13")
 def malloc(mib): print("malloc:", runtime.cudaMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(mib << 20)))
 def free_mib(free=ctypes.c_size_t()): return runtime.cudaMemGetInfo(ctypes.byref(free), ctypes.byref(ctypes.c_size_t())) or free.value >> 20
 kept = Tensor(1024)
-Tensor(free_mib())
+Tensor(free_mib() // 2 * 2)
 )";
 
 Run starve(const std::string& then, const Environment& environment = {}) {

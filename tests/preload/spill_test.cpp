@@ -170,7 +170,9 @@ ask = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int, ctypes.c_voi
 def is_away(tensor, kind=ctypes.c_uint()): return ask(ctypes.byref(kind), 2, tensor.block) != 0 or kind.value != 2
 def away(tensors): return sum(map(is_away, tensors))
 def until(condition, step=lambda: None, deadline=time.time() + 60):
-    while not condition() and time.time() < deadline: step(), time.sleep(0.02)
+    while not condition() and time.time() < deadline:
+        step()
+        time.sleep(0.02)
 exec(compile("def _init_group(count): return [Tensor(20) for _ in range(count)]", "/site-packages/torch/optim/adam.py", "exec"))
 )";
 
