@@ -113,6 +113,14 @@ void long_batch() {
   }
 }
 
+void large_model() {
+  float* moments = matrix(8192, 10240);
+  float* weights = matrix(8192, 10240);
+  float* activations = matrix(8192, 10240);
+  launch(activations);
+  for (float* each : {activations, weights, moments}) check(cudaFree(each));
+}
+
 int main(int count, char** arguments) {
   const std::map<std::string, void (*)()> mistakes{{"late-visible-devices", late_visible_devices},
                                                    {"fork-after-cuda", fork_after_cuda},
@@ -121,7 +129,8 @@ int main(int count, char** arguments) {
                                                    {"slow-free", slow_free},
                                                    {"leak", leak},
                                                    {"late-leak", late_leak},
-                                                   {"long-batch", long_batch}};
+                                                   {"long-batch", long_batch},
+                                                   {"large-model", large_model}};
   if (const auto found = mistakes.find(count == 2 ? arguments[1] : ""); found != mistakes.end()) {
     found->second();
     return 0;

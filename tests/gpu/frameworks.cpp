@@ -286,12 +286,42 @@ TEST_CASE("The guard names the Python line of a bad access in cuBLAS, in PyTorch
   }
 }
 
-// Last, since it fills the GPU.
+TEST_CASE("A job that is a tenth over gives the same results under spill") {
+  if (!can_run("torch") || !can_run("cupy")) return;
+  const auto [name, mode] =
+      GENERATE(std::pair{"wide_network", "backend:native"}, std::pair{"wide_network", "expandable_segments:True"},
+               std::pair{"wide_network_with_nccl", "backend:native"}, std::pair{"many_grids", "backend:native"});
+  support::Command command{{"python3", support::in_source("tests/gpu/overflowing.py"), name},
+                           {{"PYTORCH_CUDA_ALLOC_CONF", mode}}};
+  const gpu::Observed alone = gpu::observe(command);
+  long long needed = 0;
+  for (const auto& holder : alone.report.at("devices").at(0).at("peak").at("holders"))
+    needed += holder.at("kind").get<std::string>().ends_with("cache") ? 0 : holder.at("bytes").get<long long>();
+  command.environment.insert({{"CORRAL_OOM", "spill"}, {"CORRAL_GPU_SIZE", std::to_string(needed / 11 * 10)}});
+  const gpu::Observed spilled = gpu::observe(command);
+  INFO(name << ' ' << mode << alone.outcome.err << spilled.outcome.err);
+  REQUIRE(spilled.outcome.status == 0);
+  CHECK(spilled.outcome.out == alone.outcome.out);
+  CHECK(spilled.report.at("devices").at(0).at("spill").at("peak_bytes") >= needed / 11);
+}
+
+// These are last, since they fill the GPU.
+TEST_CASE("A library gets the memory that another keeps unused") {
+  if (!can_run("torch") || !can_run("cupy")) return;
+  for (const char* name : {"starved_libraries", "starved_on_a_thread", "starved_pytorch"}) {
+    const gpu::Observed observed = gpu::observe({{"python3", support::in_source("tests/gpu/overflowing.py"), name}});
+    INFO(name << observed.outcome.err);
+    REQUIRE(observed.outcome.status == 0);
+    const auto& findings = observed.report.at("findings");
+    CHECK(std::any_of(findings.begin(), findings.end(), [](const auto& each) { return each.at("kind") == "rescue"; }));
+  }
+}
+
 TEST_CASE("A library that fails beside PyTorch's unused cache is named, with what emptying the cache gives back") {
   if (!can_run("torch") || !can_run("cupy")) return;
   for (const char* mode : {"backend:native", "expandable_segments:True"}) {
-    const gpu::Observed observed = gpu::observe(
-        {{"python3", support::in_source("tests/gpu/jobs.py"), "starved"}, {{"PYTORCH_CUDA_ALLOC_CONF", mode}}});
+    const gpu::Observed observed = gpu::observe({{"python3", support::in_source("tests/gpu/jobs.py"), "starved"},
+                                                 {{"PYTORCH_CUDA_ALLOC_CONF", mode}, {"CORRAL_OOM", "fail"}}});
     INFO(mode << observed.outcome.err);
     REQUIRE(observed.outcome.status == 0);
     const auto& event = observed.report.at("devices").at(0).at("out_of_memory").at(0);
