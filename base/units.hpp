@@ -19,6 +19,9 @@ inline constexpr Bytes GiB = 1024 * MiB;
 inline constexpr Bytes TiB = 1024 * GiB;
 
 /// Requires that the result fits.
+/// Never below zero.
+constexpr Bytes less(Bytes from, Bytes taken) { return from > taken ? from - taken : 0; }
+
 constexpr Bytes round_up(Bytes size, Bytes step) { return (size + step - 1) / step * step; }
 
 /// 0 where there is no whole.

@@ -35,7 +35,7 @@ struct Cgroup {
   std::optional<std::uint64_t> kills;
 
   /// The kernel drops file cache before it kills.
-  Bytes needed() const { return used - std::min(used, reclaimable); }
+  Bytes needed() const { return less(used, reclaimable); }
 };
 
 /// In a container the process's own group is often mounted at the top, so directories that are not there are passed

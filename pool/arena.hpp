@@ -22,7 +22,7 @@ struct Request {
   Bytes trappable_in(ChunkKind kind, Bytes chunk_size) const {
     if (kind == ChunkKind::small) return chunk_size;
     if (kind == ChunkKind::large && size < chunk_size) return chunk_size - page;
-    return chunk_size - std::min(chunk_size, driver_size(requested));
+    return less(chunk_size, driver_size(requested));
   }
 };
 

@@ -68,9 +68,7 @@ class Demand {
   /// The idle bytes that would let the program return to its recent peak, as far as churn has earned them.
   Bytes worth_keeping() const {
     const Bytes peak = std::max(peak_, earlier_peak_);
-    return churn() > 0 && peak > 0
-               ? std::min(churn(), peak - std::min(peak, live_)) + margin_for(std::min(churn(), peak))
-               : 0;
+    return churn() > 0 && peak > 0 ? std::min(churn(), less(peak, live_)) + margin_for(std::min(churn(), peak)) : 0;
   }
 
   /// The same for one of the driver's pools, whose release threshold counts used memory too, and acts in steps.

@@ -10,7 +10,7 @@ namespace corral::pool {
 
 struct Limit {
   /// What may be added to `held` bytes.
-  Bytes left_beside(Bytes held) const { return bytes - std::min(bytes, held + promised); }
+  Bytes left_beside(Bytes held) const { return less(bytes, held + promised); }
 
   Bytes bytes = std::numeric_limits<Bytes>::max();
   Bytes promised = 0;  ///< Being asked of the upstream now, outside the lock.

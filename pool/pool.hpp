@@ -65,7 +65,7 @@ class Pool {
   /// Counts an allocation that the caller made, as `forward` would have.
   void adopt(Address address, Bytes size, Caller caller);
 
-  /// Takes over a chunk that the caller got for one block. It is never reused, and goes back to the upstream.
+  /// Takes over whole pages that the caller got for one block. They go back to the upstream, once nothing can use them.
   void adopt_chunk(Address address, Bytes size, Caller caller);
 
   struct Freed {

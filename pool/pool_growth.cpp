@@ -24,7 +24,7 @@ Attempt Pool::grow(Bytes size, Caller caller) {
   const Bytes room = minds_room ? upstream_.room() : 0;
 
   lock.lock();
-  if (minds_room) note_room(room - std::min(room, least));
+  if (minds_room) note_room(less(room, least));
   account_.health.crowded += pooled && !must_pool && room_ == 0 ? 1 : 0;
   const bool is_kept = arena_ && (must_pool || (pooled && room_ > 0));
   return acquire(lock, is_kept ? pooled_order(size, caller.tag) : direct_order(size, caller.tag, false), caller.now);
@@ -43,7 +43,11 @@ void Pool::adopt(Address address, Bytes size, Caller caller) {
 
 void Pool::adopt_chunk(Address address, Bytes size, Caller caller) {
   const std::lock_guard lock(account_.lock);
-  add_chunk(address, whole_order(size, caller.tag), caller.now);
+  const Request request = request_for(size, caller.tag);
+  if (request.size <= largest_small && policy_.may_share(request.size) && may_share_small() && !policy_.defers_frees)
+    return add_chunk(address, {request, page, ChunkKind::small}, caller.now);
+  const Bytes pages = round_up(size, page);
+  add_chunk(address, {{size, pages, caller.tag}, pages, ChunkKind::whole}, caller.now);
   if (Block* block = arena_ ? arena_->block_around(address) : nullptr) block->exported = true;
 }
 
@@ -142,7 +146,7 @@ void Pool::note_miss(const Request& request, Time now) {
   const Bytes holes = account_.statistics.inactive_split_bytes.of(SizeClass::large).current;
   if (!demand_.earns_sharing() || holes > std::max(most_holes, policy_.max_split)) return 0;
   const Bytes bound = std::min(account_.max_waste, std::min(demand_.churn(), room_ / 2) + account_.trappable_in_small);
-  return bound - std::min(bound, account_.trappable());
+  return less(bound, account_.trappable());
 }
 
 // The pool's peak must stay near what the program has ever needed, the more so on a device that is filling.
@@ -150,7 +154,7 @@ Bytes Pool::may_reserve(Bytes block_size) const {
   const Statistics& statistics = account_.statistics;
   const Bytes needed = std::max(account_.most_allocated, statistics.allocated_bytes.all.current + block_size);
   const Bytes allowed = needed + margin_for(std::min(needed, 4 * room_));
-  return allowed - std::min(allowed, statistics.reserved_bytes.all.current);
+  return less(allowed, statistics.reserved_bytes.all.current);
 }
 
 }  // namespace corral::pool

@@ -96,7 +96,7 @@ void assess_health(Device& device, const Tuning& tuning, Time elapsed) {
     health.summary = std::move(summary);
   };
   const pool::Gauge& reserved = device.stats.reserved_bytes.all;
-  const Bytes extra = reserved.peak - std::min(reserved.peak, device.stats.allocated_bytes.all.peak);
+  const Bytes extra = less(reserved.peak, device.stats.allocated_bytes.all.peak);
   const std::string cost = fmt::format("Its peak was {} above the program's own.", format_bytes(extra));
   constexpr std::uint64_t enough = 32;
   bool thrashes = false;

@@ -115,7 +115,7 @@ struct Ledger {
   std::vector<std::string> unseen;  ///< Frameworks whose pools are entries like any other.
   std::vector<LedgerEntry> entries;
 
-  Bytes on_device() const { return total_bytes - std::min(total_bytes, spilled_bytes); }
+  Bytes on_device() const { return less(total_bytes, spilled_bytes); }
 };
 
 /// Who has all of a process's memory on one GPU, at one moment.

@@ -46,7 +46,7 @@ Cause starved(const OutOfMemory& event, const CacheAdvice& cache) {
 
 Cause cache_in_pieces(const OutOfMemory& event, const CacheAdvice& cache) {
   const Bytes cached = bytes_of(event.ledger, EntryKind::framework_cache);
-  const Bytes stuck = cached - std::min(cached, event.releasable);
+  const Bytes stuck = less(cached, event.releasable);
   const std::string release =
       is_pools_own(event) ? "" : fmt::format(", and call {} just before that call", cache.release);
   return {"framework-cache", "full",
@@ -115,7 +115,7 @@ std::optional<Cause> refusing_pool(const OutOfMemory& event, const Background& b
   const Bytes unused = own(EntryKind::block_cache), size = unused + own(EntryKind::block);
   if (!is_pools_own(event) || size == 0) return std::nullopt;
   for (const Cause& cause : causes_in_history(event, background)) {
-    if (cause.bytes >= std::max(event.requested - std::min(event.requested, unused), size / 10)) return cause;
+    if (cause.bytes >= std::max(less(event.requested, unused), size / 10)) return cause;
   }
   if (unused >= event.requested) return pool_in_pieces(event.library, unused, background);
   if (event.requested - unused + 64 * MiB > event.device_free) return std::nullopt;
@@ -174,7 +174,7 @@ Cause cause_of(const OutOfMemory& event, const Ledger& ledger, const Background&
             "container."};
   }
 
-  const Bytes lacking = needed - std::min(needed, event.device_free);
+  const Bytes lacking = less(needed, event.device_free);
   // Where the last request was small, almost anything would have made room for it. So a cause is blamed only if it also
   // holds a tenth of the device.
   const Bytes enough = std::max(lacking, event.device_total / 10);
@@ -212,7 +212,7 @@ void assess(OutOfMemory& event, int device, const Background& background) {
   event.cause = cause.name;
   event.verdict = cause.verdict;
   event.advice = std::move(cause.advice);
-  const Bytes lacking = std::max(event.requested - std::min(event.requested, event.device_free), pool::page);
+  const Bytes lacking = std::max(less(event.requested, event.device_free), pool::page);
   const bool is_beyond_help = event.cause == "too-large" || event.cause == "limit";
   event.would_spill = !is_beyond_help && lacking <= background.could_spill ? lacking : 0;
   const std::string thread = thread_label(event.tid, event.thread_name);

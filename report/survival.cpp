@@ -57,10 +57,11 @@ Finding spill_finding(const Device& device, const Spill& spill, const Culprit& f
   }
   finding.message += fmt::format(" It needs {} at its peak, caches apart, and the GPU has {}.",
                                  format_bytes(spill.needed_bytes), format_bytes(device.total_bytes));
-  finding.advice = !is_asked_for ? cure_for_holes
-                   : spill.needed_bytes > device.total_bytes
-                       ? "corral summary shows what that peak is made of, and what would lower it."
-                       : "That would fit, but for what caches could not release, or what other processes held.";
+  finding.advice =
+      !is_asked_for ? cure_for_holes
+      : spill.needed_bytes > device.total_bytes
+          ? "corral summary shows what that peak is made of, and what would lower it."
+          : "That would fit. The rest went to caches, to other processes, or to a request that failed anyway.";
   return finding;
 }
 

@@ -11,8 +11,6 @@ namespace {
 
 bool is_missing(const Ledger& ledger) { return ledger.entries.empty() && ledger.total_bytes == 0 && !ledger.measured; }
 
-Bytes beyond(Bytes whole, Bytes part) { return whole - std::min(whole, part); }
-
 void add(Ledger& ledger, EntryKind kind, std::string_view library, Bytes bytes, Bytes peak) {
   if (bytes == 0 && peak == 0) return;
   ledger.entries.push_back({std::string(row_of(kind).key), std::string(library), bytes, peak, peak});
@@ -25,11 +23,11 @@ Ledger ledger_of(const Device& device) {
   Ledger ledger;
   const pool::Gauge& allocated = device.stats.allocated_bytes.all;
   const pool::Gauge& reserved = device.stats.reserved_bytes.all;
-  const Bytes unused = beyond(reserved.current, allocated.current);
+  const Bytes unused = less(reserved.current, allocated.current);
   const Bytes idle = std::min(unused, device.health.idle_bytes);
   add(ledger, EntryKind::malloc, unknown_library, allocated.current, allocated.peak);
   add(ledger, EntryKind::pool_idle, corral_library, idle, 0);
-  add(ledger, EntryKind::pool_waste, corral_library, unused - idle, beyond(reserved.peak, allocated.peak));
+  add(ledger, EntryKind::pool_waste, corral_library, unused - idle, less(reserved.peak, allocated.peak));
   for (const Outside& outside : device.outside_pool) {
     for (const EntryKind kind : {EntryKind::stream_ordered, EntryKind::physical, EntryKind::array}) {
       if (outside.kind == row_of(kind).key) add(ledger, kind, unknown_library, outside.bytes, outside.peak_bytes);

@@ -155,7 +155,7 @@ std::vector<std::string> ledger_notes(const DeviceLedger& one) {
   }
   const Bytes cached = bytes_of(ledger, report::EntryKind::framework_cache);
   if (const auto releasable = one.device->end.releasable; releasable && cached > ledger.total_bytes / 20) {
-    const Bytes stuck = cached - std::min(cached, *releasable);
+    const Bytes stuck = less(cached, *releasable);
     notes.push_back(fmt::format(
         "{}, torch.cuda.empty_cache() would release {} of the cache{}.", one.end_label(), format_bytes(cached - stuck),
         stuck > cached / 100 ? fmt::format(". The other {} lies between live tensors", format_bytes(stuck)) : ""));

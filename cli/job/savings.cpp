@@ -13,8 +13,6 @@ namespace {
 using report::Role;
 using Holder = report::Holdings::Holder;
 
-Bytes less(Bytes bytes, Bytes part) { return bytes - std::min(bytes, part); }
-
 /// The tensors at a job's peak, and what its other moments come to.
 class Peak {
  public:

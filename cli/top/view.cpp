@@ -28,7 +28,7 @@ void select(Pane& pane, std::size_t selected, std::size_t& first, std::size_t co
   line.text.front() = '>';
   line.tone = Tone::selected;
   count = std::clamp<std::size_t>(count, 1, pane.rows.size());
-  first = std::clamp(first, selected - std::min(selected, count - 1), std::min(selected, pane.rows.size() - count));
+  first = std::clamp(first, less(selected, count - 1), std::min(selected, pane.rows.size() - count));
 }
 
 /// How many rows each pane gets, or none if it is left out. The first in `priority` are the last to go.
@@ -85,7 +85,7 @@ Lines View::frame(Extent extent) {
   Lines lines = process_rows.empty() ? waiting_lines(watch_) : job_header(watch_);
   if (page_ == problems && watch_.files().problems.empty()) page_ = overview;
   if (!process_rows.empty()) {
-    const Extent rest{extent.width, extent.height - std::min(extent.height, lines.size() + 1)};
+    const Extent rest{extent.width, less(extent.height, lines.size() + 1)};
     const std::size_t selected = find_selected(process_rows);
     append(lines,
            page_ == overview ? overview_lines(process_rows, selected, rest) : page_lines(process_rows, selected, rest));
@@ -95,7 +95,7 @@ Lines View::frame(Extent extent) {
 
   std::size_t widest = 0;
   for (const Line& line : lines) widest = std::max(widest, columns_of(line.text));
-  shift_ = std::min(shift_, widest - std::min(widest, extent.width));
+  shift_ = std::min(shift_, less(widest, extent.width));
   return lines;
 }
 

@@ -23,7 +23,7 @@ class Homecoming {
   /// The job has run out with `in_use` bytes in use, of the `held` that it then has on both sides.
   void note_spill(Time now, Bytes in_use, Bytes held) {
     if (latest_ && now - latest_->time < 4 * window_ && in_use <= latest_->peak + latest_->peak / 50) {
-      slack_ = std::max(slack_, held - std::min(held, latest_->peak));
+      slack_ = std::max(slack_, less(held, latest_->peak));
     } else if (latest_ && now - latest_->time < window_ + 3 * latest_->cost) {
       window_ = std::min<Time>(std::max(2 * window_, 2 * (now - latest_spill_)), std::chrono::minutes(2));
       latest_.reset();

@@ -7,12 +7,13 @@ namespace corral {
 
 struct Need {
   Kind kind = Kind::device;
-  Bytes size = 0;            ///< 0 where the driver does not say.
-  Device* device = nullptr;  ///< Null for the calling thread's.
-  bool is_reported = false;  ///< If it fails in the end, the report says why.
-  Heap* heap = nullptr;      ///< That was asked, if any was.
-  pool::Attempt attempt;     ///< What came of that.
-  bool can_place = false;    ///< The hook can serve it from the host.
+  Bytes size = 0;             ///< 0 where the driver does not say.
+  Device* device = nullptr;   ///< Null for the calling thread's.
+  bool is_reported = false;   ///< If it fails in the end, the report says why.
+  Heap* heap = nullptr;       ///< That was asked, if any was.
+  pool::Attempt attempt;      ///< What came of that.
+  bool can_place = false;     ///< The hook can serve it from the host.
+  bool may_be_hosts = false;  ///< It is not sure that a GPU's memory would help.
 
   std::optional<Bytes> on_device;  ///< Tells it to do so, beyond this much.
 };
@@ -33,7 +34,7 @@ inline std::optional<Bytes> lack_of(const Need& need, Bytes free) {
   constexpr Bytes never_given = 32 * MiB;  // The driver refuses a little less than it calls free.
   if (need.size == 0) return free < need.device->total_bytes / 4 ? std::optional(pool::page) : std::nullopt;
   if (need.size > need.device->total_bytes || need.size + never_given <= free) return std::nullopt;
-  return std::max(round_up(need.size - std::min(need.size, free), pool::page), pool::page);
+  return std::max(round_up(less(need.size, free), pool::page), pool::page);
 }
 
 }  // namespace corral

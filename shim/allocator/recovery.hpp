@@ -16,7 +16,7 @@ struct Case {
 
   /// Whether corral may do more than give back its own memory. A call inside another may be inside the gate.
   bool may_go_further() const {
-    return need.kind == Kind::device && need.device != nullptr && !Rescues::is_releasing &&
+    return need.kind == Kind::device && !need.may_be_hosts && need.device != nullptr && !Rescues::is_releasing &&
            !allocator.contexts.exiting && Thread::current->hook_depth == 1;
   }
   bool may_reclaim() const { return allocator.reclaims() && may_go_further(); }

@@ -4,6 +4,7 @@
 
 #include "base/wait_until.hpp"
 #include "report/survival.hpp"
+#include "shim/stacks/python.hpp"
 #include "shim/system/own_thread.hpp"
 
 namespace corral {
@@ -20,12 +21,16 @@ Bytes unused_by(Device& device, Library pool) {
   return unused_in(device.meter.read(false), Attribution::cache_kind(pool), pool);
 }
 
+bool would_fit(const Need& need, Bytes free, Bytes cached) {
+  return need.size > 0 ? need.size <= free + cached : lack_of(need, free).has_value();
+}
+
 /// Returns what the process has given back meanwhile.
 Bytes measure(Device& device, auto action) {
   const Bytes before = device.meter.read(false).total_bytes;
   action();
   device.account().note_room_made();
-  return before - std::min(before, device.meter.read(false).total_bytes);
+  return less(before, device.meter.read(false).total_bytes);
 }
 
 }  // namespace
@@ -43,7 +48,8 @@ Bytes Rescues::cached_on(Device& device) {
 // A trim waits for nothing.
 bool Rescues::trim_driver_pools(const Need& need, const Asker& asker) {
   Device& device = *need.device;
-  if (bytes_of(device.meter.read(false), report::EntryKind::stream_ordered_cache) == 0) return false;
+  const Bytes unused = bytes_of(device.meter.read(false), report::EntryKind::stream_ordered_cache);
+  if (unused == 0 || !would_fit(need, contexts_.free_on(device).value_or(0), unused + cached_on(device))) return false;
   const RelaxedCapture relaxed(contexts_.driver);
   return note(device, asker, Library::cuda, measure(device, [&] {
                 const Meter::Change change(device.meter);
@@ -90,6 +96,7 @@ Bytes Rescues::empty(Device& device, const Cache& cache) {
     if (start_own_thread("corral-rescue", release) != 0) --releasers_;
     wait_until([&] { return releasers_ == 0; }, std::chrono::seconds(5));
   });
+  if (releasers_ > 0 && python::holds_lock()) waits_for_gil_ = true;
   const Bytes left = releasers_ == 0 ? unused_by(device, cache.library) : 0;
   const std::lock_guard lock(mutex_);
   kept_[{device.ordinal, cache.library}] = left;
@@ -101,7 +108,7 @@ bool Rescues::empty_caches(const Need& need, const Asker& asker) {
   Device& device = *need.device;
   const Bytes free = contexts_.free_on(device).value_or(0);
   const Bytes cached = cached_on(device);
-  if (cached == 0 || need.size > free + cached || (need.size == 0 && !lack_of(need, free))) return false;
+  if (cached == 0 || !would_fit(need, free, cached) || (waits_for_gil_ && python::holds_lock())) return false;
   const Owner owner = asker.owner();
   const std::vector<Cache> caches = caches_on(device, owner.is_cache ? owner.library : Library::unknown);
   if (caches.empty()) return contexts_.free_on(device) > free;  // Another thread may just have done it.

@@ -48,6 +48,7 @@ class Rescues {
   Rest& rest_;
   StackTable& stacks_;
   std::atomic<int> releasers_{0};
+  std::atomic<bool> waits_for_gil_{false};  // As PyTorch's release does while it records its own history.
   std::atomic<Time::rep> time_on_answers_{0};
 
   mutable Mutex<> mutex_;

@@ -18,20 +18,22 @@ class Rest {
     const std::lock_guard turn(turn_);
     if (contexts_.captures.any() || contexts_.exiting) return false;
     contexts_.use_gate();
-    const bool is_patient = now() >= patient_from_;
+    const Time start = precise_now();
+    const bool is_patient = start >= patient_from_;
     bool has_come = false;
     contexts_.while_at_rest(is_patient ? Time(seconds(5)) : std::chrono::milliseconds(20), [&] {
       has_come = true;
       action();
     });
-    if (has_come || is_patient) patient_from_ = has_come ? Time{} : now() + seconds(60);
+    if (has_come) patient_from_ = {};
+    if (!has_come && is_patient && precise_now() - start > seconds(4)) patient_from_ = start + seconds(65);
     return has_come;
   }
 
  private:
   Contexts& contexts_;
-  std::mutex
-      turn_;  // Outside the order of locks: no hook needs it, and its holder waits for nothing without a deadline.
+  // Outside the order of locks: no hook needs it, and its holder waits for nothing without a deadline.
+  std::mutex turn_;
   Time patient_from_{};
 };
 

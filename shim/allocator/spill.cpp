@@ -1,6 +1,5 @@
 #include "shim/allocator/spill.hpp"
 
-#include "host/memory.hpp"
 #include "report/survival.hpp"
 
 namespace corral {
@@ -8,8 +7,6 @@ namespace {
 
 /// Kept free on a device that has spilled, for the code and launches that cannot.
 Bytes reserve_of(const Device& device) { return round_up(std::min(256 * MiB, device.total_bytes / 64), pool::page); }
-
-Bytes less(Bytes from, Bytes taken) { return from - std::min(from, taken); }
 
 /// The holes between small blocks are left out, since the driver would have those too.
 Bytes waste_on(Device& device) {
@@ -30,13 +27,6 @@ Spill::Spill(bool on, Contexts& contexts, Ledger& ledger, Rest& rest, Rescues& r
   if (is_on) contexts.use_gate();
 }
 
-// Pinned pages cannot be swapped, and a host that runs out kills. So half of its room stays the program's.
-Bytes Spill::host_can_take(const Device& device) {
-  const NoCancel no_cancel;
-  const Bytes there = device.meter.spilled, room = less(host::memory_left(), GiB);
-  return device.is_integrated ? 0 : less(std::min((there + room) / 2, device.total_bytes), there);
-}
-
 /// None where the call should fail as it would have.
 std::optional<Bytes> Spill::lack_to_spill(const Need& need, const Asker& asker) const {
   Device& device = *need.device;
@@ -48,15 +38,16 @@ std::optional<Bytes> Spill::lack_to_spill(const Need& need, const Asker& asker) 
     // It empties its cache, and asks again. Once the job is known not to fit, that is worth its time only for much.
     const bool is_futile = is_on && device.meter.spilled > 0 && Rescues::cached_on(device) < device.total_bytes / 8;
     if (!asker.thread.is_retrying && !is_futile) return std::nullopt;
-  } else if (is_on && asker.thread.to_recover > 0) {
-    return std::nullopt;  // It has been refused, and is looking for the largest block that fits.
+  } else if (const Bytes refused = asker.thread.to_recover > 0 ? asker.thread.refused : 0;
+             need.size < refused && need.size >= refused / 8) {
+    return std::nullopt;  // It is looking for the largest block that fits.
   }
   // Such a search starts at the device's size.
   const Bytes unmovable = report::sum_by_group(device.meter.read(false),
                                                report::Moment::end)[static_cast<std::size_t>(report::Group::driver)];
   if (need.size > less(device.total_bytes, unmovable)) return std::nullopt;
   const Bytes lack = lack_of(need, *free).value_or(0);
-  return lack <= host_can_take(device) ? std::optional(lack) : std::nullopt;
+  return lack <= MovablePages::host_can_take(device) ? std::optional(lack) : std::nullopt;
 }
 
 /// Requires a moment of rest. Returns how much has moved.
@@ -81,7 +72,7 @@ bool Spill::move_out(const Need& need, const Asker& asker, unsigned boldness) {
     has_room = lack == 0 && need.size > 0;  // Another thread has made it.
     if (lack == 0) return;
     const Bytes spare = reserve_of(device) * (need.size == 0 ? boldness : 1);
-    moved = move(device, true, std::min(lack + spare, host_can_take(device)));
+    moved = move(device, true, std::min(lack + spare, MovablePages::host_can_take(device)));
     if (moved > 0) note_spill(device, asker);
   });
   if (moved > 0 || has_room) device.account().note_room_made();
@@ -93,7 +84,8 @@ bool Spill::allow_host(Need& need, const Asker& asker) {
   const Bytes allowed = !need.can_place ? 0 : is_on ? SIZE_MAX : less(waste_on(device), device.meter.spilled);
   const Bytes lack = allowed > 0 ? lack_to_spill(need, asker).value_or(0) : 0;
   if (lack == 0 || lack > allowed) return false;
-  const Bytes on_host = std::min({lack + reserve_of(device), allowed, host_can_take(device)});
+  const Bytes on_host = std::min({lack + reserve_of(device), allowed, MovablePages::host_can_take(device)});
+  contexts_.use_gate();  // Before there is a block that may move.
   need.on_device = less(round_up(need.size, pool::page), on_host);
   return true;
 }
@@ -101,7 +93,7 @@ bool Spill::allow_host(Need& need, const Asker& asker) {
 void Spill::note_spill(Device& device, const Asker& asker) {
   const Bytes there = device.meter.spilled;
   if (there == 0) return;
-  const Bytes held = device.meter.on_device() + there, peak = is_on ? device.meter.take_recent_peak() : 0;
+  const Bytes held = device.meter.on_device() + there, peak = device.meter.take_recent_peak();
   const bool is_first = with_state(device, [&](State& state) {
     state.homecoming.look(now(), peak);
     state.homecoming.note_spill(now(), device.meter.in_use(), held);
@@ -120,19 +112,25 @@ report::Culprit Spill::first_on(const Device& device) const {
 }
 
 void Spill::bring_home(const std::vector<MovablePages::View>& pieces) {
-  if (!is_on || pieces.empty()) return;
+  if (pieces.empty()) return;
+  std::size_t away = pieces.size();
   rest_.run([&] {
     for (const MovablePages::View& piece : pieces) {
-      if (!pages.move(piece) && move(*piece.device, true, piece.extent.size + reserve_of(*piece.device)) > 0)
-        pages.move(piece);
+      const auto make_room = [&] {
+        return move(*piece.device, true, piece.extent.size + reserve_of(*piece.device)) > 0;
+      };
+      away -= pages.move(piece) || (make_room() && pages.move(piece)) ? 1 : 0;
     }
   });
+  if (static constinit std::atomic<bool> told{false}; away > 0 && !told.exchange(true))
+    log_.warn(
+        "memory that is being exported or registered lies on the host, and could not come back. That call may fail.");
 }
 
 void Spill::review(Device& device) {
-  if (!is_on || device.meter.spilled == 0) return;
+  if (device.meter.spilled == 0) return;
   come_back(device);
-  swap(device);
+  if (is_on) swap(device);
 }
 
 /// How much should stay on the host. None unless enough could come back to be worth a pause.
@@ -144,7 +142,7 @@ std::optional<Bytes> Spill::what_must_stay(Device& device) {
     return state.homecoming.need(now(), has_cache);
   });
   const std::optional<Bytes> free = need ? contexts_.free_on(device) : std::nullopt;
-  if (!free) return std::nullopt;
+  if (!free || (!is_on && *free <= reserve_of(device))) return std::nullopt;
   const Bytes size = device.meter.on_device() + *free, there = device.meter.spilled;
   const Bytes stays = *need > size ? *need - size + reserve_of(device) : 0;
   if (stays > 0 && less(there, stays) < std::max(there / 4, reserve_of(device))) return std::nullopt;
@@ -184,7 +182,7 @@ void Spill::swap(Device& device) {
   };
   const auto exchange = [&] {
     const Bytes step = reserve_of(device);
-    for (Bytes left = exchangeable(); left > 0 && host_can_take(device) > step;) {
+    for (Bytes left = exchangeable(); left > 0 && MovablePages::host_can_take(device) > step;) {
       const Bytes moved = move(device, true, std::min(left, step));
       left = moved > 0 && move(device, false, moved) > 0 ? less(left, moved) : 0;
     }

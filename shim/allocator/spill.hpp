@@ -10,7 +10,7 @@ namespace corral {
 
 class Spill {
  public:
-  /// Unless it `is_on`, it only makes up for the holes in corral's own pool, and nothing moves.
+  /// Unless it `is_on`, it only makes up for the holes in corral's own pool.
   Spill(bool is_on, Contexts& contexts, Ledger& ledger, Rest& rest, Rescues& rescues, Log& log);
 
   /// Moves the coldest pages out, and returns whether any went. Where the size of the need is not known, `boldness`
@@ -28,9 +28,6 @@ class Spill {
 
   /// For a timer: brings back what there is room for, and lets colder pages take the place of hotter ones.
   void review(Device& device);
-
-  /// How much more of this device's the host could take.
-  static Bytes host_can_take(const Device& device);
 
   /// Of the first call that spilled there.
   report::Culprit first_on(const Device& device) const;

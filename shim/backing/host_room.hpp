@@ -18,7 +18,7 @@ inline Bytes host_room() {
   if (now().count() >= good_until) {
     const NoCancel no_cancel;
     const Bytes left = host::memory_left();
-    room = left - std::min(left, reserve);
+    room = less(left, reserve);
     good_until = (now() + std::chrono::milliseconds(20 + room / 2 / fastest_in_a_millisecond)).count();
   }
   return room;

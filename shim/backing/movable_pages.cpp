@@ -1,5 +1,8 @@
 #include "shim/backing/movable_pages.hpp"
 
+#include "base/no_cancel.hpp"
+#include "host/memory.hpp"
+
 namespace corral {
 namespace {
 
@@ -16,13 +19,18 @@ void set_user(std::vector<CUmemAccessDesc>& users, const CUmemAccessDesc& user) 
 
 }  // namespace
 
-// On the host, the node nearest to the GPU is best.
+// Pinned pages cannot be swapped, and a host that runs out kills. So half of its room stays the program's.
+Bytes MovablePages::host_can_take(const Device& device) {
+  const NoCancel no_cancel;
+  const Bytes there = device.meter.spilled, room = less(host::memory_left(), GiB);
+  return device.is_integrated ? 0 : less(std::min((there + room) / 2, device.total_bytes), there);
+}
+
+// The host's room is read for each piece, since other ranks may be spilling too. The node nearest to the GPU is best.
 CUresult MovablePages::make_pages(Handle& handle, const Piece& piece, bool on_host) const {
   const Bytes size = piece.extent.size;
-  if (!on_host) {
-    const Permit permit(piece.device, size);
-    return permit ? driver_.mem_create(&handle, size, &piece.properties, 0) : CUDA_ERROR_OUT_OF_MEMORY;
-  }
+  if (!on_host) return driver_.mem_create(&handle, size, &piece.properties, 0);
+  if (size > host_can_take(*piece.device)) return CUDA_ERROR_OUT_OF_MEMORY;
   int node = 0;
   driver_.device_attribute(&node, CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID, piece.device->ordinal);
   for (const CUmemLocation host :
@@ -51,7 +59,8 @@ CUresult MovablePages::add(Piece*& made, Piece wanted, Placing placing) {
 
 CUresult MovablePages::open(Handle handle, Extent at, std::span<const CUmemAccessDesc> access) const {
   if (const CUresult result = driver_.mem_map(at.start, at.size, 0, handle, 0)) return result;
-  const CUresult result = driver_.mem_set_access(at.start, at.size, access.data(), access.size());
+  const CUresult result =
+      access.empty() ? CUDA_SUCCESS : driver_.mem_set_access(at.start, at.size, access.data(), access.size());
   if (result != CUDA_SUCCESS) driver_.mem_unmap(at.start, at.size);
   return result;
 }
@@ -112,7 +121,7 @@ CUresult MovablePages::map_run(Context& context, Address& address, Bytes size, O
   const std::lock_guard lock(mutex_);
   for (const CUdevice peer : peers_[&context]) set_user(wanted.access, full_access(peer));
   for (Bytes done = 0; done < size; done += wanted.extent.size) {
-    const Bytes on_device = (placing.on_device - std::min(placing.on_device, done)) / pool::page * pool::page;
+    const Bytes on_device = less(placing.on_device, done) / pool::page * pool::page;
     wanted.extent = {address + done, std::min({size - done, largest_piece, on_device > 0 ? on_device : size})};
     Piece* piece = nullptr;
     CUresult result = add(piece, wanted, {on_device, placing.may_use_host});
@@ -171,44 +180,47 @@ CUresult MovablePages::create(Handle& token, Device& device, Bytes size, const C
 
 // Only what is mapped once, and whole, can be put back as it was.
 CUresult MovablePages::map(Extent at, Handle token, const std::function<CUresult(Handle)>& real) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   Piece* piece = find(token);
-  const CUresult result = real(piece != nullptr ? piece->handle : token);
-  if (result != CUDA_SUCCESS || piece == nullptr) return result;
+  if (piece == nullptr) return lock.unlock(), real(token);  // That of a multicast object waits for other threads.
+  if (const CUresult result = real(piece->handle)) return result;
   piece->is_fixed = piece->is_fixed || piece->extent.start != 0 || at.size != piece->extent.size;
   piece->extent.start = at.start;
   ++piece->references;
   mapped_[at.start] = piece;
-  return result;
+  return CUDA_SUCCESS;
 }
 
 CUresult MovablePages::set_access(Extent at, std::span<const CUmemAccessDesc> access,
                                   const std::function<CUresult()>& real) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
+  const std::vector<Piece*> pieces = pieces_in(at);
+  if (pieces.empty()) lock.unlock();
   if (const CUresult result = real()) return result;
-  for (Piece* piece : pieces_in(at)) {
+  for (Piece* piece : pieces) {
     for (const CUmemAccessDesc& user : access) set_user(piece->access, user);
   }
   return CUDA_SUCCESS;
 }
 
 CUresult MovablePages::unmap(Extent at, const std::function<CUresult()>& real) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
+  if (pieces_in(at).empty()) return lock.unlock(), real();
   const CUresult result = real();
   if (result == CUDA_SUCCESS) take_out(at);
   return result;
 }
 
 CUresult MovablePages::release(Handle token, const std::function<CUresult()>& real) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   Piece* piece = find(token);
-  return piece != nullptr ? (let_go(*piece), CUDA_SUCCESS) : real();
+  return piece != nullptr ? (let_go(*piece), CUDA_SUCCESS) : (lock.unlock(), real());
 }
 
-CUresult MovablePages::use(Handle token, const std::function<CUresult(Handle)>& real) {
+MovablePages::Handle MovablePages::handle_of(Handle token) {
   const std::lock_guard lock(mutex_);
   const Piece* piece = find(token);
-  return real(piece != nullptr ? piece->handle : token);
+  return piece != nullptr ? piece->handle : token;
 }
 
 std::optional<MovablePages::Handle> MovablePages::retain(Address address) {
@@ -255,19 +267,28 @@ std::vector<MovablePages::View> MovablePages::fix(Handle token) {
   return {piece->view()};
 }
 
-// Every stream is idle, so the legacy one waits for nothing.
+// Every stream is idle, so the legacy one waits for nothing. The program may not have mapped the piece, or opened it.
 bool MovablePages::copy(const Piece& from, Handle to) const {
   const CUmemAccessDesc own = full_access(from.device->ordinal);
-  Extent beside{0, from.extent.size};
-  if (driver_.address_reserve(&beside.start, beside.size, 0, 0, 0) != CUDA_SUCCESS) return false;
-  const bool is_open = open(to, beside, {&own, 1}) == CUDA_SUCCESS;
-  const bool is_copied =
-      is_open &&
-      driver_.copy_on_device(beside.start, from.extent.start, beside.size, CU_STREAM_LEGACY) == CUDA_SUCCESS &&
-      driver_.stream_synchronize(CU_STREAM_LEGACY) == CUDA_SUCCESS;
-  if (is_open) driver_.mem_unmap(beside.start, beside.size);
-  driver_.address_free(beside.start, beside.size);
+  const Bytes size = from.extent.size;
+  Address source = 0;
+  if (driver_.address_reserve(&source, 2 * size, 0, 0, 0) != CUDA_SUCCESS) return false;
+  const bool has_source = open(from.handle, {source, size}, {&own, 1}) == CUDA_SUCCESS;
+  const bool has_both = has_source && open(to, {source + size, size}, {&own, 1}) == CUDA_SUCCESS;
+  const bool is_copied = has_both &&
+                         driver_.copy_on_device(source + size, source, size, CU_STREAM_LEGACY) == CUDA_SUCCESS &&
+                         driver_.stream_synchronize(CU_STREAM_LEGACY) == CUDA_SUCCESS;
+  if (has_both) driver_.mem_unmap(source + size, size);
+  if (has_source) driver_.mem_unmap(source, size);
+  driver_.address_free(source, 2 * size);
   return is_copied;
+}
+
+bool MovablePages::remap(const Piece& piece, Handle to) const {
+  if (piece.extent.start == 0) return true;
+  if (driver_.mem_unmap(piece.extent.start, piece.extent.size) != CUDA_SUCCESS) return false;
+  return open(to, piece.extent, piece.access) == CUDA_SUCCESS ||
+         (open(piece.handle, piece.extent, piece.access), false);
 }
 
 bool MovablePages::move(const View& view) {
@@ -278,15 +299,12 @@ bool MovablePages::move(const View& view) {
     const std::lock_guard lock(mutex_);
     Piece* piece = find(view.token);
     if (piece == nullptr || piece->serial != view.serial || piece->on_host != view.on_host) return;
-    const auto is_own = [&](const CUmemAccessDesc& user) { return user.location.id == piece->device->ordinal; };
-    const bool is_open = piece->extent.start != 0 && std::any_of(piece->access.begin(), piece->access.end(), is_own);
+    const Permit permit(piece->on_host ? piece->device : nullptr, piece->extent.size);
     Handle other = 0;
-    if (!is_open || (piece->is_fixed && !piece->on_host) || make_pages(other, *piece, !piece->on_host) != CUDA_SUCCESS)
+    if (!permit || (piece->is_fixed && !piece->on_host) || make_pages(other, *piece, !piece->on_host) != CUDA_SUCCESS)
       return;
-    if (copy(*piece, other) && driver_.mem_unmap(piece->extent.start, piece->extent.size) == CUDA_SUCCESS) {
-      has_moved = open(other, piece->extent, piece->access) == CUDA_SUCCESS;
-      has_moved ? std::swap(other, piece->handle) : void(open(piece->handle, piece->extent, piece->access));
-    }
+    has_moved = copy(*piece, other) && remap(*piece, other);
+    if (has_moved) std::swap(other, piece->handle);
     driver_.mem_release(other);
     if (!has_moved) return;
     piece->on_host = !piece->on_host;

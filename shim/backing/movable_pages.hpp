@@ -21,6 +21,9 @@ class MovablePages {
     bool may_use_host = false;
   };
 
+  /// How much more of this device's the host could take.
+  static Bytes host_can_take(const Device& device);
+
   /// False until the first is made. It takes no lock, and spares callers the rest.
   bool any() const { return any_.load(std::memory_order_relaxed); }
 
@@ -32,14 +35,16 @@ class MovablePages {
   void forget_context(const Context& context);
 
   // A program that maps pages itself gets a token for a handle, since the driver's changes when they move. These make
-  // the program's call through `real`, with the driver's handle, and follow it. Any other handle passes as it is.
+  // the program's call through `real`, with the driver's handle, and follow it. Any other handle passes as it is,
+  // and with no lock held.
   CUresult create(Handle& token, Device& device, Bytes size, const CUmemAllocationProp& properties, Owner owner,
                   Placing placing);
   CUresult map(Extent at, Handle token, const std::function<CUresult(Handle)>& real);
   CUresult set_access(Extent at, std::span<const CUmemAccessDesc> access, const std::function<CUresult()>& real);
   CUresult unmap(Extent at, const std::function<CUresult()>& real);
   CUresult release(Handle token, const std::function<CUresult()>& real);
-  CUresult use(Handle token, const std::function<CUresult(Handle)>& real);
+  /// The driver's. It lasts only if the piece is fixed.
+  Handle handle_of(Handle token);
   /// The token that is mapped there, with one more reference.
   std::optional<Handle> retain(Address address);
   /// As the program asked for them.
@@ -100,6 +105,7 @@ class MovablePages {
   CUresult add(Piece*& made, Piece wanted, Placing placing);
   CUresult open(Handle handle, Extent at, std::span<const CUmemAccessDesc> access) const;
   bool copy(const Piece& from, Handle to) const;
+  bool remap(const Piece& piece, Handle to) const;
   Piece* find(Handle token);
   std::vector<Piece*> pieces_in(Extent extent);
   void let_go(Piece& piece);

@@ -127,14 +127,16 @@ void Contexts::while_at_rest(Time patience, const std::function<void()>& action)
   const auto at_rest = [&] {
     if (!closed && !closed.try_lock()) return false;
     for (Context& context : live()) {
-      bool rests = false;
-      context.unless_ending([&] { rests = context.waiter.is_at_rest(); });
-      if (!rests) return false;
+      bool is_idle = false;
+      context.unless_ending([&] { is_idle = context.waiter.is_at_rest(); });
+      if (!is_idle) return false;
     }
     return true;
   };
   ++closers_;
-  const bool rests = wait_until(at_rest, patience);
+  // A capture that has begun meanwhile could not end behind a closed gate.
+  bool rests = false;
+  wait_until([&] { return captures.any() || (rests = at_rest()); }, patience);
   --closers_;
   if (rests) action();
 }

@@ -55,6 +55,7 @@ class Thread {
   Passage passage;
   bool is_retrying = false;   ///< It has failed to grow a framework's pool, and no block has been told of since.
   bool awaits_block = false;  ///< Likewise, but it has succeeded.
+  Bytes refused = 0;          ///< The size of its latest request that ran out of memory.
   Bytes to_recover = 0;       ///< After running out of memory: what it must be given to count as over that.
 
  private:

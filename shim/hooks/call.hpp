@@ -80,6 +80,12 @@ struct Call : CallBase {
     if (real(arguments...) == CUDA_ERROR_OUT_OF_MEMORY) note_need(Kind::device, 0, nullptr, false);
     return outcome;
   }
+
+  /// The same where it may be the host that is short. Only corral's own memory then makes room.
+  CUresult real_for_host(Arguments... arguments) {
+    if (real_with_room(arguments...) == CUDA_ERROR_OUT_OF_MEMORY) need->may_be_hosts = true;
+    return outcome;
+  }
 };
 
 /// A hook has its entry point's arguments, after the call.

@@ -201,10 +201,8 @@ CUresult multicast_bind_handle(Call<Arguments...>& call, Arguments... arguments)
   std::tuple all(arguments...);
   CUmemGenericAllocationHandle& memory = std::get<sizeof...(Arguments) - 4>(all);
   fix_in_place(call, memory);
-  return call.process.spill.pages.use(memory, [&](CUmemGenericAllocationHandle real) {
-    memory = real;
-    return std::apply([&](auto... each) { return call.real(each...); }, all);
-  });
+  memory = call.process.spill.pages.handle_of(memory);
+  return std::apply([&](auto... each) { return call.real(each...); }, all);
 }
 
 template <class... Arguments>

@@ -51,8 +51,10 @@ CUresult allocate(CallBase& call, Kind kind, Use& use, ApiCall name, Bytes size,
   if (address == 0) return call.outcome;
   call.outcome = CUDA_SUCCESS;
   heap.device.meter.note_use();
-  if (const settings::Fill fill = call.process.settings.fill; fill != settings::Fill::off)
+  if (const settings::Fill fill = call.process.settings.fill; fill != settings::Fill::off) {
+    const auto pass = call.process.contexts.pass_gate();
     fill_block(fill, heap, {address, size}, reused == 0);
+  }
   record(call, use, name, {address, size});
   return CUDA_SUCCESS;
 }
@@ -200,7 +202,7 @@ CUresult mem_alloc_managed(Call<CUdeviceptr*, size_t, unsigned>& call, CUdevicep
   const bool poolable = is_ordinary(result, size) && size >= pool::page && flags == CU_MEM_ATTACH_GLOBAL;
   if (Use* use = poolable ? call.thread.binder.current_use() : nullptr)
     return allocate(call, Kind::managed, *use, ApiCall::malloc_managed, size, *result);
-  if (call.real_with_room(result, size, flags) == CUDA_SUCCESS)
+  if (call.real_for_host(result, size, flags) == CUDA_SUCCESS)
     adopt(call, Kind::managed, ApiCall::malloc_managed, size > 0 ? *result : 0, size);
   return call.outcome;
 }

@@ -33,8 +33,9 @@ void let_go(CallBase& call, std::span<const std::pair<Address, Handle>> referenc
 }
 
 /// Under CORRAL_OOM=spill, plain pages on a device are made movable.
-CUresult create_on(Device& device, Call<Handle*, size_t, const CUmemAllocationProp*, unsigned long long>& call,
-                   Handle* handle, size_t size, const CUmemAllocationProp* properties, unsigned long long flags) {
+CUresult create_on(Device& device, const Permit& permit,
+                   Call<Handle*, size_t, const CUmemAllocationProp*, unsigned long long>& call, Handle* handle,
+                   size_t size, const CUmemAllocationProp* properties, unsigned long long flags) {
   Spill& spill = call.process.spill;
   const bool is_movable = spill.is_on && handle != nullptr && flags == 0 && properties->allocFlags.usage == 0 &&
                           properties->allocFlags.compressionType == 0 && !is_communicating(call);
@@ -42,9 +43,11 @@ CUresult create_on(Device& device, Call<Handle*, size_t, const CUmemAllocationPr
   if (is_movable) {
     const Owner owner = call.process.records.stacks.owner_of(call.thread.tag(Purpose::device_memory).stack);
     call.outcome = spill.pages.create(*handle, device, size, *properties, owner,
-                                      {may_use_host ? *call.need->on_device : size, may_use_host});
+                                      {!permit        ? 0
+                                       : may_use_host ? *call.need->on_device
+                                                      : size,
+                                       may_use_host});
   } else {
-    const Permit permit(&device, size);
     call.outcome = permit ? call.real(handle, size, properties, flags) : CUDA_ERROR_OUT_OF_MEMORY;
   }
   if (call.finish(size, &device) == CUDA_ERROR_OUT_OF_MEMORY) call.need->can_place = is_movable;
@@ -61,8 +64,9 @@ CUresult mem_create(Call<Handle*, size_t, const CUmemAllocationProp*, unsigned l
   Device* device = on_device ? ledger.device_if_any(properties->location.id) : nullptr;
   std::optional<Meter::Change> change;
   if (device != nullptr) change.emplace(device->meter);
-  if ((device != nullptr ? create_on(*device, call, handle, size, properties, flags)
-                         : call.real_with_room(handle, size, properties, flags)) != CUDA_SUCCESS)
+  const Permit permit(device, size);
+  if ((device != nullptr ? create_on(*device, permit, call, handle, size, properties, flags)
+                         : call.real_for_host(handle, size, properties, flags)) != CUDA_SUCCESS)
     return call.outcome;
 
   if (device == nullptr) {

@@ -76,7 +76,7 @@ Bytes available(Process& process, Device& device, Bytes drivers_free) {
   }
   const std::lock_guard lock(device.account().lock);
   const Bytes reserved = device.account().statistics.reserved_bytes.all.current;
-  const Bytes in_use = reserved - std::min(reserved, idle);
+  const Bytes in_use = less(reserved, idle);
   const Bytes allowed = device.account().limit.left_beside(in_use);
   return std::min({drivers_free + idle, device.total_bytes, allowed - allowed % pool::page});
 }

@@ -79,7 +79,7 @@ CUresult record_destruction(CallBase& call, std::optional<ApiCall> name, const s
 }
 
 CUresult host_register(Call<void*, size_t, unsigned>& call, void* buffer, size_t size, unsigned flags) {
-  if (call.real_with_room(buffer, size, flags) == CUDA_SUCCESS)
+  if (call.real_for_host(buffer, size, flags) == CUDA_SUCCESS)
     return record_creation(call, {}, Kind::registered, key_of(buffer), size);
   if (call.outcome == CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED)
     call.process.findings.bad_frees.note_still_registered({key_of(buffer), size});

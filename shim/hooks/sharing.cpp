@@ -88,7 +88,7 @@ CUresult mem_export(Call<void*, CUmemGenericAllocationHandle, CUmemAllocationHan
                     void* shareable, CUmemGenericAllocationHandle handle, CUmemAllocationHandleType type,
                     unsigned long long flags) {
   fix_in_place(call, handle);
-  return call.process.spill.pages.use(handle, [&](auto real) { return call.real(shareable, real, type, flags); });
+  return call.real(shareable, call.process.spill.pages.handle_of(handle), type, flags);
 }
 
 CUresult enable_peer_access(Call<CUcontext, unsigned>& call, CUcontext peer, unsigned flags) {

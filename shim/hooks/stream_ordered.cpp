@@ -39,7 +39,7 @@ Device* shrunk_device(CallBase& call, CUmemoryPool pool, CUstream stream) {
 /// What of `size` the driver's pools do not hold unused.
 Bytes growth_for(Device& device, Bytes size) {
   const Bytes unused = report::bytes_of(device.meter.read(false), report::EntryKind::stream_ordered_cache);
-  return size - std::min(size, unused);
+  return less(size, unused);
 }
 
 /// `pool` is null for the device's current one.
@@ -81,7 +81,7 @@ CUresult mem_alloc_async(Call<CUdeviceptr*, size_t, CUstream>& call, CUdeviceptr
 CUresult mem_alloc_from_pool(Call<CUdeviceptr*, size_t, CUmemoryPool, CUstream>& call, CUdeviceptr* result, size_t size,
                              CUmemoryPool pool, CUstream stream) {
   return allocate_in_order(call, result, size, pool, stream,
-                           [&] { return call.real_with_room(result, size, pool, stream); });
+                           [&] { return call.real_for_host(result, size, pool, stream); });
 }
 
 CUresult mem_pool_create(Call<CUmemoryPool*, const CUmemPoolProps*>& call, CUmemoryPool* pool,

@@ -54,7 +54,7 @@ struct Device {
   }
 
   /// What is left of CORRAL_GPU_SIZE.
-  Bytes left_of_size() { return is_shrunk() ? total_bytes - std::min(total_bytes, meter.on_device()) : SIZE_MAX; }
+  Bytes left_of_size() { return is_shrunk() ? less(total_bytes, meter.on_device()) : SIZE_MAX; }
   bool is_shrunk() const { return total_bytes < real_bytes; }
 
   /// Within that size. Requires a current context on the device.

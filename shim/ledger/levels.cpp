@@ -77,7 +77,7 @@ Levels::Levels(std::span<const Share> shares, const Reserves& reserves, const At
     if (entry.is_cache && !entry.holds_blocks) unseen[static_cast<std::size_t>(entry.library)] = true;
   }
 
-  const auto beyond = [&](Kind kind, Bytes held) { return held - std::min(held, live[index_of(kind)]); };
+  const auto beyond = [&](Kind kind, Bytes held) { return less(held, live[index_of(kind)]); };
   Bytes unused = beyond(Kind::device, reserves.paged);
   at(EntryKind::pool_idle, Library::corral).bytes = take(unused, reserves.idle);
   at(EntryKind::pool_waste, Library::corral).bytes = unused;

@@ -276,7 +276,7 @@ Bytes Meter::begin_phase() {
 
 // The sites are about to forget the peak. Unless memory has fallen since, nothing is lost with it.
 [[gnu::noinline]] void Meter::keep_former_peaks(Bytes size) {
-  const Bytes now = in_use(), before = now - std::min(now, size);
+  const Bytes now = in_use(), before = less(now, size);
   if (size < now / 8) return;
   if (now > phase_peak_ && before < phase_peak_) former_.in_phase = phase_peak_;
   if (now <= peak_.in_use || before >= peak_.in_use || peak_.in_use <= former_.in_use) return;
@@ -291,8 +291,7 @@ void Meter::reclassify(const std::function<void()>& change, Bytes at_peak) {
   const std::lock_guard lock(lock_);
   const bool phase_counted_it = before >= phase_peak_ || (at_peak > 0 && phase_peak_ == peak_.in_use);
   if (phase_counted_it)
-    phase_peak_ =
-        std::max(former_.in_phase, phase_peak_ - std::min(phase_peak_.load(), before - std::min(before, in_use())));
+    phase_peak_ = std::max(former_.in_phase, phase_peak_ - std::min(phase_peak_.load(), less(before, in_use())));
   peak_.in_use -= std::min(peak_.in_use, at_peak);
   if (recent_peak_ != SIZE_MAX) recent_peak_ = in_use();
   set_bar();

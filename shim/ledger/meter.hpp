@@ -153,7 +153,7 @@ class Meter {
   Bytes known();
   Bytes known_on_device() {
     const Bytes all = known();
-    return all - std::min(all, spilled.load());
+    return less(all, spilled.load());
   }
   void set_bar() { bar_.store(std::min({phase_peak_.load(), recent_peak_, peak_.in_use}), std::memory_order_relaxed); }
   void settle(const Reading& reading, const std::optional<Charge>& to, std::optional<std::int64_t> seen = {});

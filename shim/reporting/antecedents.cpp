@@ -33,7 +33,7 @@ Antecedents::Antecedents(Device& device, std::span<const report::StackId> askers
       const bool is_asker = std::find(askers.begin(), askers.end(), site.stack) != askers.end();
       if ((site.taken.bytes < least && !is_asker) || device.attribution.of(kind, site.stack).is_cache) continue;
       const pool::Past& past = account.sites.past_of(site);
-      const Bytes since_collection = site.bytes - std::min(site.bytes, past.garbage.survivors);
+      const Bytes since_collection = less(site.bytes, past.garbage.survivors);
       entries_.try_emplace({kind, site.stack},
                            Entry{site, past.before_spike(site),
                                  report::waits_for_collector(site, past) ? since_collection : 0, is_asker});

@@ -30,8 +30,7 @@ Evidence::Evidence(const Records& with, const LeakSurvey& leaks, Device& on, con
             .ledger = device.meter.read(!impossible && !with.contexts.exiting),
             .library = std::string(row_of(asker).name)};
   if (with.settings.limit) event_.limit = device.account().limit.bytes;
-  event_.outside_pool =
-      event_.ledger.total_bytes - std::min(event_.ledger.total_bytes, stats.reserved_bytes.all.current);
+  event_.outside_pool = less(event_.ledger.total_bytes, stats.reserved_bytes.all.current);
   measure_device(with);
   event_.size_is_set = device.is_shrunk();
   if (impossible) return;
@@ -43,7 +42,8 @@ Evidence::Evidence(const Records& with, const LeakSurvey& leaks, Device& on, con
   const Bytes movable = stats.allocated_bytes.of(pool::SizeClass::large).current +
                         device.statistics(Kind::physical).requested_bytes.all.current;
   if (!with.settings.spills() && (!is_pools_own || row_of(asker).retries))
-    background_.could_spill = std::min(Spill::host_can_take(device), takes_pages || is_pools_own ? SIZE_MAX : movable);
+    background_.could_spill =
+        std::min(MovablePages::host_can_take(device), takes_pages || is_pools_own ? SIZE_MAX : movable);
 
   const Blocks blocks(with, device);
   event_.moment = device.meter.holdings(report::Moment::end);
@@ -68,17 +68,17 @@ void Evidence::measure_device(const Records& with) {
   event_.other_processes_measured = ledger.measured;
   // A context that could not be made leaves no way to ask CUDA.
   const Context* current = with.contexts.find(with.contexts.driver.current());
-  const Bytes not_ours = device.total_bytes - std::min(device.total_bytes, ledger.on_device());
+  const Bytes not_ours = less(device.total_bytes, ledger.on_device());
   const bool can_ask = current != nullptr && &current->device == &device;
   if (const auto memory = can_ask ? device.memory(with.contexts.driver) : std::nullopt) {
     event_.device_free = memory->unused;
     event_.device_total = memory->total;
     event_.page_cache = memory->available - memory->unused;
   } else {
-    event_.device_free = not_ours - std::min(not_ours, ledger.other_processes.value_or(not_ours));
+    event_.device_free = less(not_ours, ledger.other_processes.value_or(not_ours));
   }
   // NVML leaves out the processes of other containers; and CUDA counts a few MiB of each context that NVML does not.
-  Bytes& others = event_.other_processes = not_ours - std::min(not_ours, event_.device_free + event_.page_cache);
+  Bytes& others = event_.other_processes = less(not_ours, event_.device_free + event_.page_cache);
   if (others < ledger.other_processes.value_or(0) + 64 * MiB)
     others = std::min(others, ledger.other_processes.value_or(0));
 }

@@ -49,6 +49,7 @@ void Failures::note(Thread& thread, Device& device, report::Culprit culprit, Lib
   lock.unlock();
   if (!evidence || !evidence->covers(device, culprit, library, size))
     evidence = std::make_shared<Evidence>(with_, leaks_, device, culprit, library, size, stacks);
+  thread.refused = size;
   thread.to_recover = std::clamp<Bytes>(size, 1, MiB);  // Cleaning up may take a little.
   enqueue({std::move(culprit), size, std::move(evidence), device.course.progress.now()});
 }

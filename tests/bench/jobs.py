@@ -1,6 +1,7 @@
-"""Framework jobs, timed in the turns that turns.py gives: `jobs.py NAME TURNS [uncached] [stretches]`.
+"""Framework jobs, timed in the turns that turns.py gives: `jobs.py NAME TURNS [uncached] [stretches] [history]`.
 
 A turn is one step, or with `stretches` eight: a median of single steps hides what only some steps pay.
+`history` turns on PyTorch's own record of its memory.
 """
 
 import os
@@ -57,6 +58,36 @@ def generate() -> Step:
     return lambda: model.generate(prompt, attention_mask=torch.ones_like(prompt), min_new_tokens=8, max_new_tokens=8)
 
 
+def lstm() -> Step:
+    """Each operation is shorter than its launch."""
+    import torch
+
+    cell = torch.nn.LSTMCell(128, 128).cuda()
+    inputs = torch.randn(100, 8, 128, device="cuda")
+
+    def loss() -> Any:
+        state = None
+        for each in inputs:
+            state = cell(each, state)
+        assert state is not None
+        return state[0].sum()
+
+    return train(cell, loss)
+
+
+def small_jax() -> Step:
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # Several contenders share the GPU.
+    import jax
+
+    def step() -> None:
+        values = jax.numpy.ones(1024)
+        for _ in range(100):
+            values = jax.numpy.tanh(values) + values
+        values.block_until_ready()
+
+    return step
+
+
 def stencil() -> Step:
     import cupy
 
@@ -89,9 +120,12 @@ def main() -> None:
     if "uncached" in sys.argv:
         os.environ["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
     name, make_step = {"resnet": ("ResNet-50 step", resnet), "transformer": ("Transformer step", transformer),
-                       "stencil": ("CuPy stencil step", stencil),
+                       "stencil": ("CuPy stencil step", stencil), "lstm": ("LSTM cell loop", lstm),
+                       "jax": ("JAX loop of small operations", small_jax),
                        "generate": ("generate(), 8 tokens", generate)}[sys.argv[1]]
     step = make_step()
+    if "history" in sys.argv:
+        sys.modules["torch"].cuda.memory._record_memory_history(max_entries=100_000)
     for _ in range(4):
         step()
     end_turn("ready")

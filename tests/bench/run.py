@@ -135,6 +135,18 @@ class Benchmark:
         print_ratios(samples, [(DRIVER, SYNC), (SYNC, BARE), (BARE_BY_EVENT, BARE), (FENCE, OWN), (WIDE, OWN),
                                (OWN_UNDER_CORRAL, OWN), (OWN_AGAIN, OWN)])
 
+    def overhead(self) -> None:
+        """What leaving corral on costs a framework that pools for itself."""
+        history, samples = "PyTorch's history", new_samples()
+        for job in ("generate", "lstm", "resnet", "stencil", "jax"):
+            contenders = [Contender(name, self.job(job, 60), variables)
+                          for name, variables in ((OWN, {}), (OWN_UNDER_CORRAL, self.sync), (OWN_AGAIN, {}))]
+            if job == "generate":
+                contenders.append(Contender(history, self.job(job, 60, "history"), {}))
+            self.measure(samples, contenders)
+        print_times("Leaving it on", samples)
+        print_ratios(samples, [(OWN_UNDER_CORRAL, OWN), (OWN_AGAIN, OWN), (history, OWN)])
+
     def framework_contenders(self, job: str, turns: int) -> list[Contender]:
         own_caches: dict[str, Variables] = {OWN: {}, OWN_UNDER_CORRAL: self.sync, OWN_AGAIN: {}}
         return [*(Contender(name, self.job(job, min(turns, 16) if name == DRIVER else turns, "uncached"), variables)
@@ -227,8 +239,8 @@ class Benchmark:
 
 
 def main() -> None:
-    tables = ["calls", "kinds", "thrash", "holes", "hooks", "jobs", "profile", "memory", "freshness", "start", "guard",
-              "bugs", "spill"]
+    tables = ["calls", "kinds", "thrash", "holes", "hooks", "jobs", "overhead", "profile", "memory", "freshness",
+              "start", "guard", "bugs", "spill"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(tables)} (default: all)")
     parser.add_argument("--build", type=Path, default=Path("build"))

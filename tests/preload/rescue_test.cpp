@@ -80,6 +80,22 @@ TEST_CASE("a release that cannot go on is given up, and the call fails as it wou
   CHECK(run.printed("malloc") == Strings{"2", "2", "0"});
 }
 
+TEST_CASE("a release that needs the caller's GIL is not waited for twice", "[rescue]") {
+  if (lacks_python()) return;
+  const Run run = starve(R"(runtime = ctypes.PyDLL("libcudart.so.13")
+releases = []
+before_release = ctypes.CFUNCTYPE(None)(lambda: releases.append(1))
+library.call_before_release(before_release)
+malloc(2048)
+while free_mib() < 2048: time.sleep(0.01)
+Tensor(free_mib() // 2 * 2)
+malloc(2048), time.sleep(0.2)
+print("releases:", len(releases)))");
+  INFO(run.description);
+  CHECK(run.printed("malloc") == Strings{"2", "2"});
+  CHECK(run.printed("releases") == Strings{"1"});
+}
+
 TEST_CASE("a kernel that spins until the caller goes on does not hang a rescue", "[rescue]") {
   if (skipped(sanitized, "a sanitizer must be the first preload")) return;
   const Run run = succeed(steps("tensor=14G delete-tensor busy { repeat=20 { try-malloc=4G } waited } try-malloc=4G",
@@ -98,6 +114,8 @@ TEST_CASE("what the driver's own pool keeps is released too", "[rescue][gpu]") {
   CHECK(run.printed("malloc") == Strings{"0"});
   CHECK(run.report().only("findings", "kind", "rescue").number("bytes") == GiB);
   CHECK(succeed(steps(script, two_gib + Environment{{"CORRAL_OOM", "fail"}})).printed("malloc") == Strings{"2"});
+  const Run hopeless = succeed(steps("threshold=4G malloc-async=1G free-async sync try-malloc=1024G", two_gib));
+  CHECK(entry_of(hopeless.report().at("devices/0/ledger"), "stream-ordered-cache", "bytes") == GiB);
 }
 
 TEST_CASE("a GPU of a set size says so in every call", "[rescue][gpu]") {
@@ -139,9 +157,9 @@ TEST_CASE("the holes in corral's pool fail no call that the driver would serve",
   if (skipped_without_gpu()) return;
   const Run run = succeed(preloaded({scenarios(), "overflow/holes"}));
   CHECK(run.printed("has holes") == Strings{"yes"});
-  CHECK(run.printed("intact") == Strings{"yes", "yes"});
+  CHECK(run.printed("intact") == Strings{"yes", "yes", "yes", "yes"});
   CHECK(run.times_said("but for the holes in corral's pool") == 1);
-  CHECK(run.report().number("devices/0/ledger/spilled_bytes") == 0);
+  CHECK(run.printed("has come back") == Strings{"yes"});
 
   const Run failing = launch(preloaded({scenarios(), "overflow/holes"}, {{"CORRAL_OOM", "fail"}}));
   CHECK(failing.status == 1);

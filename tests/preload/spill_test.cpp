@@ -117,6 +117,32 @@ TEST_CASE("a search for the largest block finds what the GPU has", "[spill][gpu]
   CHECK(run.report().is_null("devices/0/spill"));
 }
 
+TEST_CASE("a request that was hopeless does not stop the next from spilling", "[spill][gpu]") {
+  if (skipped_without_gpu()) return;
+  CHECK(spill("malloc=300M try-malloc=1024G try-malloc=300M").printed("malloc") == Strings{"2", "0"});
+}
+
+TEST_CASE("nothing spills for a call that may lack the host's memory", "[spill]") {
+  const Run run = launch(steps("malloc=450M managed=1000000000G", spilling));
+  CHECK(run.status == 1);
+  CHECK(run.report().is_null("devices/0/spill"));
+}
+
+TEST_CASE("small blocks that spill share their pages", "[spill]") {
+  const Run run = spill("work try-array=500M repeat=1000 { malloc=512 } fill=1 check=1");
+  CHECK(run.printed("intact") == Strings{"yes"});
+  CHECK(run.report().number("devices/0/spill/peak_bytes") == 2 * MiB);
+  CHECK(std::abs(run.report().number("devices/0/ledger/unexplained_bytes")) < 20 * MiB);
+}
+
+TEST_CASE("a handle that is larger than the host can spare stays on the GPU", "[spill]") {
+  if (skipped(sanitized, "a sanitizer must be the first preload")) return;
+  const Run run = spill("cgroup-has=1300M mapped-whole=480M try-malloc=40M",
+                        {{"LD_PRELOAD", shim() + " " + test_program("libmade-up-cgroup.so")}});
+  CHECK(run.printed("malloc") == Strings{"0"});
+  CHECK(run.report().number("devices/0/spill/peak_bytes") <= 40 * MiB);
+}
+
 TEST_CASE("a program that takes all that it can is stopped at twice the GPU", "[spill][gpu]") {
   if (skipped_without_gpu()) return;
   const Run run = spill("repeat=40 { try-malloc=64M }");

@@ -38,12 +38,16 @@ TEST_CASE("memory comes back soon after a spike, and not during it") {
 }
 
 TEST_CASE("a job whose every step overflows stops moving memory to and fro") {
-  const Time step = GENERATE(Time(200ms), Time(1s), Time(3s), Time(20s));
+  const Time step = GENERATE(Time(200ms), Time(1s), Time(3s));
   const auto returns = returns_in(100 * step, [&](Time now) { return now % step < step / 4 ? 120 * GiB : 60 * GiB; });
   CHECK(returns.size() <= 2);
 }
 
-TEST_CASE("so does one whose pool needs more than it has in use") {
+TEST_CASE("it comes back after each spike, if they are far apart beside what a return costs") {
+  CHECK(returns_in(600s, [](Time now) { return now % 60s < 1s ? 120 * GiB : 60 * GiB; }).size() == 10);
+}
+
+TEST_CASE("a job whose pool needs more than it has in use stops that too") {
   CHECK(returns_in(
             60s, [](Time) { return 95 * GiB; }, 10 * GiB)
             .size() == 1);

@@ -15,22 +15,26 @@ using namespace parity;
 void holes() {
   const std::size_t at_start = free_memory();
   std::mt19937 random(1);
-  std::size_t kept = 0;
+  std::vector<char*> kept;
   churn_until_shared();
   for (int round = 0; round < 200; ++round) {
     std::vector<char*> blocks(16);
     for (char*& block : blocks) block = allocate(2 * mib + random() % (100 * mib));
-    if (round > 100 && round % 8 == 0) allocate(2 * mib), kept += 2 * mib;
+    if (round > 100 && round % 8 == 0) kept.push_back(allocate(2 * mib));
     for (char* block : blocks) must(cudaFree(block));
   }
-  const std::size_t wanted = at_start - kept - 40 * mib;
+  const std::size_t wanted = at_start - kept.size() * 2 * mib - 40 * mib;
   tell("has holes", free_memory() < wanted);
   char* block = allocate(wanted);
   for (char* part : {block, block + wanted - mib}) {
     must(launch_fill(part, mib, 7));
     tell("intact", holds(part, mib, 7));
   }
-  must(cudaFree(block));
+  for (char* each : kept) must(cudaFree(each));
+  for (int tries = 0; tries < 600 && bytes_on_host(block, wanted) > 0; ++tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  tell("has come back", bytes_on_host(block, wanted) == 0);
+  for (char* part : {block, block + wanted - mib}) tell("intact", holds(part, mib, 7));
 }
 
 /// Blocks that are rewritten by kernels, memsets and graphs on a stream of their own, and checked before each change.

@@ -31,6 +31,7 @@ bool caches() { return std::getenv("C10_CACHES") != nullptr; }
 
 std::map<void*, std::size_t> segments;
 std::multimap<std::size_t, void*> cache;
+void (*before_release)() = nullptr;
 
 void release_cache() {
   for (const auto& [size, segment] : std::exchange(cache, {})) cudaFree(segment);
@@ -58,6 +59,7 @@ struct NativeCachingAllocator {
   virtual void init() { std::abort(); }
   virtual void emptyCache(std::pair<unsigned long long, unsigned long long> pool) {
     if (pool.first != 0 || pool.second != 0) std::abort();
+    if (before_release != nullptr) before_release();
     const std::lock_guard lock(allocating);
     release_cache();
   }
@@ -75,6 +77,9 @@ void* allocator = std::getenv("C10_UNKNOWN") != nullptr ? static_cast<void*>(&un
 /// Until `unlock_allocator`, as a thread of PyTorch's may while it waits for something.
 extern "C" void lock_allocator() { allocating.lock(); }
 extern "C" void unlock_allocator() { allocating.unlock(); }
+
+/// As PyTorch takes a Python stack, while it records its history.
+extern "C" void call_before_release(void (*function)()) { before_release = function; }
 
 extern "C" void* tensor_new(std::int64_t size) {
   if (caches()) return from_cache(size);

@@ -5,12 +5,12 @@
 namespace scenario::steps {
 namespace {
 
-constexpr std::size_t piece = 20 * parity::mib;
+constexpr std::size_t usual_piece = 20 * parity::mib;
 constexpr CUmemLocation first_gpu{CU_MEM_LOCATION_TYPE_DEVICE, 0};
 std::vector<CUmemGenericAllocationHandle> handles;
 
 /// One block of pieces that the program maps itself, as in an expandable segment of PyTorch's.
-void map_pieces(const Step& step) {
+void map_pieces(const Step& step, std::size_t piece) {
   const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = first_gpu};
   const CUmemAccessDesc access{first_gpu, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
   CUdeviceptr start = 0;
@@ -29,8 +29,8 @@ void map_pieces(const Step& step) {
 void unmap_pieces(const Step&) {
   const std::size_t bytes = latest_block().bytes;
   const CUdeviceptr start = address_of(take_block());
-  for (std::size_t left = bytes; left > 0; left -= piece) {
-    must(cuMemUnmap(start + left - piece, piece));
+  for (std::size_t left = bytes; left > 0; left -= usual_piece) {
+    must(cuMemUnmap(start + left - usual_piece, usual_piece));
     must(cuMemRelease(handles.back()));
     handles.pop_back();
   }
@@ -99,7 +99,8 @@ void with_oldest(const Step& step) {
 }
 
 const Vocabulary page_verbs{
-    {"mapped", map_pieces},
+    {"mapped", [](const Step& step) { map_pieces(step, usual_piece); }},
+    {"mapped-whole", [](const Step& step) { map_pieces(step, step.number); }},
     {"unmap", unmap_pieces},
     {"try-array", try_array},
     {"try-malloc-async", try_in_stream_order},
