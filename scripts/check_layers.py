@@ -1,4 +1,4 @@
-"""Fails on an include that points up the layers of docs/architecture.md, and on assembly outside arch/."""
+"""Fails on an include that points up the layers of docs/development/architecture.md, and on assembly outside arch/."""
 
 import re
 import subprocess

@@ -55,7 +55,7 @@ def test_a_wrong_word_or_source_line_is_noticed():
     assert first_missing(["second", "first"], "first\nsecond") == "first"
 
 
-@pytest.mark.parametrize("page", [page for page in [SOURCE / "README.md", *sorted(SOURCE.glob("docs/*.md"))]
+@pytest.mark.parametrize("page", [page for page in [SOURCE / "README.md", *sorted(SOURCE.glob("docs/**/*.md"))]
                                   if any(commands_in(page))], ids=lambda page: page.name)
 def test_the_output_is_real_in(page, user):
     if ON_GPU and not shutil.which("nvidia-smi"):
