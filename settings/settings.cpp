@@ -24,9 +24,9 @@ std::string unknown_name(std::string_view name) {
 
 void settle_conflicts(Settings& settings, std::vector<std::string>& warnings) {
   if (settings.spills() && (!settings.pool || settings.guards())) {
-    warnings.push_back(fmt::format("CORRAL_OOM=spill cannot be used with {}. Using reclaim.",
-                                   settings.guards() ? "the guard" : "CORRAL_POOL=off"));
-    settings.oom = OomMode::reclaim;
+    warnings.push_back(fmt::format("CORRAL_OOM=spill cannot be used with {}.",
+                                   settings.guards() ? "the guard. Using reclaim" : "CORRAL_POOL=off. Using fail"));
+    settings.oom = settings.guards() ? OomMode::reclaim : OomMode::fail;
   }
   if (settings.spills() && settings.free == FreeMode::fence) {
     warnings.emplace_back("CORRAL_FREE=fence cannot be used with CORRAL_OOM=spill. Using sync.");

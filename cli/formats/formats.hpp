@@ -31,7 +31,7 @@ std::vector<pool::ChunkView> chunks_beside_segments(const report::Device& device
 /// The chunks at the end, with their stacks, and the latest calls on them; or a pool's segments, and its blocks.
 std::string pytorch_snapshot(const report::Report& report);
 /// The whole history, as the pool would have placed it under the default settings.
-std::string pytorch_snapshot(const Trace& trace);
+void write_pytorch_snapshot(const Trace& trace, std::ostream& out);
 
 // prometheus.cpp: gauges for the node exporter's text-file collector.
 std::string prometheus_metrics(std::span<const ReportFile> reports);
@@ -40,6 +40,6 @@ std::string prometheus_metrics(std::span<const ReportFile> reports);
 /// "GPU 1;kind;outermost;innermost BYTES" for each holder at the peak, or else at the end. They add up to the total.
 std::string folded_stacks(const report::Report& report, bool at_peak);
 /// The calls that concern the pool. Time starts at midnight, and every stream is 0.
-std::string rmm_log(const Trace& trace);
+void write_rmm_log(const Trace& trace, std::ostream& out);
 
 }  // namespace corral::cli

@@ -1,6 +1,8 @@
 #include "cli/formats/formats.hpp"
 
-#include <fmt/format.h>
+#include <fmt/compile.h>
+
+#include <ostream>
 
 #include <algorithm>
 #include <map>
@@ -51,18 +53,18 @@ std::string folded_stacks(const report::Report& report, bool at_peak) {
 }
 
 // The pointers' leading zeros tell it from a log that RMM wrote, which must never be replaced.
-std::string rmm_log(const Trace& trace) {
-  std::string text = "Thread,Time,Action,Pointer,Size,Stream\n";
+void write_rmm_log(const Trace& trace, std::ostream& out) {
+  out << "Thread,Time,Action,Pointer,Size,Stream\n";
   Progress progress("converting");
   for (std::size_t done = 0; const TracedCall& call : trace.calls) {
     progress.advance(++done, trace.calls.size());
     if (call.effect == Effect::none) continue;
     const std::chrono::hh_mm_ss clock(std::chrono::floor<std::chrono::microseconds>(call.time));
-    text += fmt::format("{},{:02}:{:02}:{:02}.{:06},{},{:#018x},{},0x0\n", call.tid, clock.hours().count() % 24,
-                        clock.minutes().count(), clock.seconds().count(), clock.subseconds().count(),
-                        call.effect == Effect::allocate ? "allocate" : "free", call.address, call.bytes);
+    out << fmt::format(FMT_COMPILE("{},{:02}:{:02}:{:02}.{:06},{},{:#018x},{},0x0\n"), call.tid,
+                       clock.hours().count() % 24, clock.minutes().count(), clock.seconds().count(),
+                       clock.subseconds().count(), call.effect == Effect::allocate ? "allocate" : "free", call.address,
+                       call.bytes);
   }
-  return text;
 }
 
 }  // namespace corral::cli

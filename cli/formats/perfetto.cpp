@@ -1,6 +1,6 @@
 #include "cli/formats/formats.hpp"
 
-#include <fmt/format.h>
+#include <fmt/compile.h>
 
 #include "cli/formats/json.hpp"
 #include "cli/job/job.hpp"
@@ -9,14 +9,21 @@
 namespace corral::cli {
 namespace {
 
+std::string compact(const Json& json) {
+  std::string text = to_text(json, -1);
+  text.pop_back();
+  return text;
+}
+
 /// Each event is written at once: a trace's millions would not fit in memory.
 class EventList final : public TraceSink {
  public:
   EventList(std::ostream& out, int pid) : out_(out), pid_(pid) {}
 
   void take(const TracedCall& call, std::string_view name) override {
-    instant(std::string(name), call.time, call.tid,
-            {{"device", call.device}, {"address", fmt::format("{:#x}", call.address)}, {"bytes", call.bytes}});
+    add('i', name, call.time, call.tid,
+        fmt::format(FMT_COMPILE(R"({{"device":{},"address":"{:#x}","bytes":{}}})"), call.device, call.address,
+                    call.bytes));
     if (call.effect == Effect::none) return;
     Bytes& requested = requested_[call.device];
     counter(call.device, "requested", call.time,
@@ -25,14 +32,17 @@ class EventList final : public TraceSink {
 
   void take(const report::Phase& phase) override { instant(phase.name, phase.time, pid_, Json::object()); }
 
-  void name(const char* what, std::uint64_t tid, const std::string& name) { add("M", what, {}, tid, {{"name", name}}); }
-
-  void counter(int device, std::string_view what, Time time, Bytes bytes) {
-    add("C", fmt::format("GPU {} {}", device, what), time, pid_, {{"bytes", bytes}});
+  void name(const char* what, std::uint64_t tid, const std::string& name) {
+    add('M', what, {}, tid, compact({{"name", name}}));
   }
 
-  void instant(const std::string& name, Time time, std::uint64_t tid, Json details) {
-    add("i", name, time, tid, std::move(details));
+  void counter(int device, std::string_view what, Time time, Bytes bytes) {
+    add('C', fmt::format(FMT_COMPILE("GPU {} {}"), device, what), time, pid_,
+        fmt::format(FMT_COMPILE(R"({{"bytes":{}}})"), bytes));
+  }
+
+  void instant(const std::string& name, Time time, std::uint64_t tid, const Json& details) {
+    add('i', name, time, tid, compact(details));
   }
 
   void finish() { out_ << (is_empty_ ? opening : "") << "\n]}\n"; }
@@ -40,23 +50,23 @@ class EventList final : public TraceSink {
  private:
   static constexpr const char* opening = "{\"traceEvents\": [\n";
 
-  void add(const char* type, const std::string& name, Time time, std::uint64_t tid, Json arguments) {
-    const double microseconds = static_cast<double>(time.count()) / 1000;
-    std::string text = to_text({{"ph", type},
-                                {"name", name},
-                                {"ts", microseconds},
-                                {"pid", pid_},
-                                {"tid", tid},
-                                {"args", std::move(arguments)}},
-                               -1);
-    text.pop_back();
-    out_ << (std::exchange(is_empty_, false) ? opening : ",\n") << text;
+  void add(char type, std::string_view name, Time time, std::uint64_t tid, std::string_view arguments) {
+    auto quoted = quoted_.find(name);
+    if (quoted == quoted_.end()) quoted = quoted_.emplace(name, compact(name)).first;
+    line_.clear();
+    fmt::format_to(fmt::appender(line_),
+                   FMT_COMPILE(R"({}{{"ph":"{}","name":{},"ts":{},"pid":{},"tid":{},"args":{}}})"),
+                   std::exchange(is_empty_, false) ? opening : ",\n", type, quoted->second,
+                   static_cast<double>(time.count()) / 1000, pid_, tid, arguments);
+    out_ << std::string_view(line_.data(), line_.size());
   }
 
   std::ostream& out_;
   int pid_;
   bool is_empty_ = true;
   std::map<int, Bytes> requested_;
+  std::map<std::string, std::string, std::less<>> quoted_;
+  fmt::memory_buffer line_;
 };
 
 /// Each interval stands at its most, and a second counter has its least.

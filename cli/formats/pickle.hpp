@@ -2,19 +2,24 @@
 #pragma once
 
 #include <cstdint>
+#include <ostream>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 
 namespace corral::cli {
 
 /// Keeps to the few opcodes that PyTorch's viewer in a browser knows as well.
 class Pickle {
  public:
+  explicit Pickle(std::ostream& out) : out_(out) {}
+
   /// `fill` adds each key and then its value.
   void dictionary(auto fill) {
     bytes_ += "}(";
     fill();
     bytes_ += 'u';
+    if (bytes_.size() > 1 << 16) flush();
   }
 
   void list(auto fill) {
@@ -23,11 +28,20 @@ class Pickle {
     bytes_ += 'e';
   }
 
-  /// Requires UTF-8.
+  /// Requires UTF-8, and text that outlives this. It is remembered at its second use, and then only referred to.
   void value(std::string_view text) {
+    const auto [known, is_new] = memo_.try_emplace(text, once);
+    if (known->second != once) {
+      const bool is_short = known->second < 256;
+      bytes_ += is_short ? 'h' : 'j';
+      return add_little_endian(known->second, is_short ? 1 : 4);
+    }
     bytes_ += 'X';
     add_little_endian(text.size(), 4);
     bytes_ += text;
+    if (is_new) return;
+    bytes_ += '\x94';
+    known->second = remembered_++;
   }
 
   void value(std::uint64_t number) {
@@ -50,13 +64,26 @@ class Pickle {
     list(fill);
   }
 
-  std::string finish() && { return std::move(bytes_) + '.'; }
+  void finish() {
+    bytes_ += '.';
+    flush();
+  }
 
  private:
+  static constexpr std::uint32_t once = UINT32_MAX;
+
+  void flush() {
+    out_ << bytes_;
+    bytes_.clear();
+  }
+
   void add_little_endian(std::uint64_t number, int length) {
     for (; length > 0; --length, number >>= 8) bytes_ += static_cast<char>(number & 0xFF);
   }
 
+  std::ostream& out_;
+  std::unordered_map<std::string_view, std::uint32_t> memo_;
+  std::uint32_t remembered_ = 0;
   std::string bytes_ = "\x80\x04";
 };
 

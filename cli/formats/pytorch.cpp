@@ -1,11 +1,12 @@
 #include "cli/formats/formats.hpp"
 
 #include <map>
+#include <set>
+#include <sstream>
 
 #include "cli/console.hpp"
 #include "cli/formats/pickle.hpp"
 #include "cli/job/job.hpp"
-#include "cli/progress.hpp"
 #include "cli/replay/replay.hpp"
 
 namespace corral::cli {
@@ -33,23 +34,30 @@ std::vector<pool::ChunkView> chunks_beside_segments(const report::Device& device
 
 namespace {
 
+/// One device's pool, from its first chunk to its last state.
+struct PoolHistory {
+  std::vector<pool::ChunkView> chunks;
+  std::function<void(const PoolStep::Visit&)> play = [](const PoolStep::Visit&) {};
+};
+
 /// The viewer needs a history that leads from nothing to the final state. A report has only its end, so that is
 /// undone call by call, and what is then live is taken to be there from the start. A block whose chunk has gone is
 /// given one of its own, as most of them had.
 PoolHistory history_of(const report::Device& device) {
-  using enum PoolHistory::Change;
+  using enum PoolStep::Change;
   PoolHistory history{.chunks = chunks_beside_segments(device)};
-  std::map<Address, PoolHistory::Step> live, own_chunks;
+  std::vector<PoolStep> steps;
+  std::map<Address, PoolStep> live, own_chunks;
   for (const pool::ChunkView& chunk : history.chunks) {
-    const PoolHistory::Step acquired{chunk_acquired, {}, chunk.address, chunk.size};
-    (chunk.kind == pool::ChunkKind::direct ? own_chunks[chunk.address] : history.steps.emplace_back()) = acquired;
+    const PoolStep acquired{chunk_acquired, {}, chunk.address, chunk.size};
+    (chunk.kind == pool::ChunkKind::direct ? own_chunks[chunk.address] : steps.emplace_back()) = acquired;
     for (const pool::BlockView& block : chunk.blocks) {
       if (block.state != pool::BlockState::live) continue;
       live[block.address] = {block_allocated, {}, block.address, block.requested, block.tag.stack};
     }
   }
 
-  std::vector<PoolHistory::Step> undone;
+  std::vector<PoolStep> undone;
   std::vector latest_first(device.recent_calls.rbegin(), device.recent_calls.rend());
   if (!device.segments.empty()) latest_first.clear();  // They are mostly for those.
   for (const auto& [time, address, size, tag, is_free, born] : latest_first) {
@@ -59,11 +67,10 @@ PoolHistory history_of(const report::Device& device) {
       if (const auto own = own_chunks.extract(address)) undone.emplace_back(own.mapped()).time = time;
       continue;
     }
-    auto chunk = history.steps.begin();
-    while (chunk != history.steps.end() &&
-           (address + size <= chunk->address || address >= chunk->address + chunk->size))
+    auto chunk = steps.begin();
+    while (chunk != steps.end() && (address + size <= chunk->address || address >= chunk->address + chunk->size))
       ++chunk;
-    if (chunk == history.steps.end()) {
+    if (chunk == steps.end()) {
       own_chunks[address] = {chunk_acquired, {}, address, size};
       undone.push_back({chunk_released, time, address, size});
     } else if (address < chunk->address || address + size > chunk->address + chunk->size) {
@@ -72,9 +79,10 @@ PoolHistory history_of(const report::Device& device) {
     live[address] = {block_allocated, {}, address, size};
     undone.push_back({block_freed, time, address, size});
   }
-  for (const auto& [address, step] : own_chunks) history.steps.push_back(step);
-  for (const auto& [address, step] : live) history.steps.push_back(step);
-  history.steps.insert(history.steps.end(), undone.rbegin(), undone.rend());
+  for (const auto& [address, step] : own_chunks) steps.push_back(step);
+  for (const auto& [address, step] : live) steps.push_back(step);
+  steps.insert(steps.end(), undone.rbegin(), undone.rend());
+  history.play = [steps](const PoolStep::Visit& visit) { std::for_each(steps.begin(), steps.end(), visit); };
   return history;
 }
 
@@ -98,9 +106,9 @@ std::vector<pool::BlockView> tiling_of(const pool::ChunkView& chunk) {
 class SnapshotWriter {
  public:
   /// `report` has the stacks.
-  explicit SnapshotWriter(const report::Report& report) : report_(report) {}
+  SnapshotWriter(const report::Report& report, std::ostream& out) : report_(report), pickle_(out) {}
 
-  std::string write(const std::vector<PoolHistory>& devices) && {
+  void write(const std::vector<PoolHistory>& devices) {
     pickle_.dictionary([&] {
       pickle_.list_item("segments", [&] {
         for (std::size_t device = 0; device < devices.size(); ++device) {
@@ -111,7 +119,7 @@ class SnapshotWriter {
         for (const PoolHistory& device : devices) add_trace(device);
       });
     });
-    return std::move(pickle_).finish();
+    pickle_.finish();
   }
 
  private:
@@ -157,17 +165,15 @@ class SnapshotWriter {
 
   void add_trace(const PoolHistory& history) {
     constexpr std::array actions{"segment_alloc", "segment_free", "alloc", "free_requested"};
-    Progress progress("converting");
     pickle_.list([&] {
-      for (std::size_t done = 0; const PoolHistory::Step& step : history.steps) {
-        progress.advance(++done, history.steps.size());
+      history.play([&](const PoolStep& step) {
         add_entry(actions[static_cast<std::size_t>(step.change)], step);
-        if (step.change == PoolHistory::Change::block_freed) add_entry("free_completed", step);
-      }
+        if (step.change == PoolStep::Change::block_freed) add_entry("free_completed", step);
+      });
     });
   }
 
-  void add_entry(const char* action, const PoolHistory::Step& step) {
+  void add_entry(const char* action, const PoolStep& step) {
     pickle_.dictionary([&] {
       pickle_.item("action", action);
       pickle_.item("addr", step.address);
@@ -192,7 +198,7 @@ class SnapshotWriter {
     pickle_.dictionary([&] {
       pickle_.item("filename", frame.file.empty() ? frame.module : frame.file);
       pickle_.item("line", static_cast<unsigned>(frame.line));
-      pickle_.item("name", frame.function.empty() ? "??" : frame.function);
+      pickle_.item("name", frame.function.empty() ? std::string_view("??") : frame.function);
     });
   }
 
@@ -209,9 +215,22 @@ std::string pytorch_snapshot(const report::Report& report) {
     devices.resize(std::max<std::size_t>(devices.size(), device.ordinal + 1));
     devices[device.ordinal] = history_of(device);
   }
-  return SnapshotWriter(report).write(devices);
+  std::ostringstream out;
+  SnapshotWriter(report, out).write(devices);
+  return std::move(out).str();
 }
 
-std::string pytorch_snapshot(const Trace& trace) { return SnapshotWriter({}).write(replay_history(trace)); }
+// The last state comes first, so each device is replayed twice. That way no history is kept.
+void write_pytorch_snapshot(const Trace& trace, std::ostream& out) {
+  std::set<int> used;
+  for (const TracedCall& call : trace.calls) {
+    if (call.effect == Effect::allocate) used.insert(call.device);
+  }
+  std::vector<PoolHistory> devices(trace.devices);
+  for (const int device : used)
+    devices[device] = {replay_device(trace, device, {}),
+                       [&, device](auto& visit) { replay_device(trace, device, visit); }};
+  SnapshotWriter({}, out).write(devices);
+}
 
 }  // namespace corral::cli

@@ -8,16 +8,15 @@
 namespace corral::cli {
 namespace {
 
-using Change = PoolHistory::Change;
+using Change = PoolStep::Change;
 
 using pool::driver_size;
 
 /// A pool and the driver under it. A free takes no time here, so no block is ever pending.
 class ReplayedDevice final : pool::Upstream {
  public:
-  /// `history` may be null.
-  ReplayedDevice(const settings::Settings& settings, PoolHistory* history)
-      : pool_(settings.policy, account_, *this), history_(history) {
+  ReplayedDevice(const settings::Settings& settings, PoolStep::Visit visit)
+      : pool_(settings.policy, account_, *this), visit_(std::move(visit)) {
     settings.bound(account_, pool::largest_request);
   }
 
@@ -52,7 +51,10 @@ class ReplayedDevice final : pool::Upstream {
     result.misses += account_.health.misses;
     result.evictions += account_.health.evictions;
     result.failures += account_.statistics.num_ooms;
-    if (history_ != nullptr) pool_.walk([&](const pool::ChunkView& chunk) { history_->chunks.push_back(chunk); });
+  }
+
+  void add_to(std::vector<pool::ChunkView>& chunks) const {
+    pool_.walk([&](const pool::ChunkView& chunk) { chunks.push_back(chunk); });
   }
 
  private:
@@ -80,12 +82,12 @@ class ReplayedDevice final : pool::Upstream {
   Bytes room() override { return pool::largest_request; }
 
   void note(Change change, Address address, Bytes size) {
-    if (history_ != nullptr) history_->steps.push_back({change, now_, address, size});
+    if (visit_) visit_({change, now_, address, size});
   }
 
   pool::Account account_;
   pool::Pool pool_;
-  PoolHistory* history_;
+  const PoolStep::Visit visit_;
   Time now_{};
   pool::Gauge reserved_;
   Address next_address_ = TiB;
@@ -93,8 +95,10 @@ class ReplayedDevice final : pool::Upstream {
   std::multimap<Bytes, Address> spare_ranges_;
 };
 
-ReplayResult replay_into(const Trace& trace, const settings::Settings& settings, std::vector<PoolHistory>* histories,
-                         Progress* progress) {
+/// Of all devices, or of `only` that one.
+template <class Result>
+Result replay_into(const Trace& trace, const settings::Settings& settings, Progress* progress,
+                   std::optional<int> only = {}, const PoolStep::Visit& visit = {}) {
   constexpr Time expiry_interval = std::chrono::milliseconds(10);
   std::map<int, ReplayedDevice> devices;
   std::vector<Address> blocks(trace.slots);
@@ -106,15 +110,15 @@ ReplayResult replay_into(const Trace& trace, const settings::Settings& settings,
       for (auto& [ordinal, device] : devices) device.expire(call.time);
       next_expiry = call.time + expiry_interval;
     }
-    PoolHistory* const history = histories != nullptr ? &(*histories)[call.device] : nullptr;
-    ReplayedDevice& device = devices.try_emplace(call.device, settings, history).first->second;
+    if (only && call.device != only) continue;
+    ReplayedDevice& device = devices.try_emplace(call.device, settings, visit).first->second;
     if (call.effect == Effect::allocate) {
       blocks[call.slot] = device.allocate(call);
     } else if (blocks[call.slot] != 0) {
       device.free(blocks[call.slot], call);
     }
   }
-  ReplayResult result;
+  Result result;
   for (const auto& [ordinal, device] : devices) device.add_to(result);
   return result;
 }
@@ -133,14 +137,12 @@ Bytes driver_peak(const Trace& trace) {
 }
 
 ReplayResult replay(const Trace& trace, const settings::Settings& settings, Progress* progress) {
-  return replay_into(trace, settings, nullptr, progress);
+  return replay_into<ReplayResult>(trace, settings, progress);
 }
 
-std::vector<PoolHistory> replay_history(const Trace& trace) {
-  std::vector<PoolHistory> histories(trace.devices);
-  Progress progress("placing the blocks");
-  replay_into(trace, {}, &histories, &progress);
-  return histories;
+std::vector<pool::ChunkView> replay_device(const Trace& trace, int device, const PoolStep::Visit& visit) {
+  Progress progress(visit ? "converting" : "placing the blocks");
+  return replay_into<std::vector<pool::ChunkView>>(trace, {}, &progress, device, visit);
 }
 
 }  // namespace corral::cli

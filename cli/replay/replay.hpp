@@ -1,6 +1,7 @@
 // A trace run through the real pool, over a driver that only counts.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "cli/input/trace.hpp"
@@ -18,20 +19,16 @@ struct ReplayResult {
   std::uint64_t failures = 0;  ///< Allocations that the limit refused.
 };
 
-/// One device's pool, from its first chunk to its last state.
-struct PoolHistory {
+/// One change in a device's pool.
+struct PoolStep {
   enum class Change : std::uint8_t { chunk_acquired, chunk_released, block_allocated, block_freed };
+  using Visit = std::function<void(const PoolStep&)>;
 
-  struct Step {
-    Change change;
-    Time time;
-    Address address;
-    Bytes size;
-    report::StackId stack = 0;
-  };
-
-  std::vector<Step> steps;
-  std::vector<pool::ChunkView> chunks;
+  Change change;
+  Time time;
+  Address address;
+  Bytes size;
+  report::StackId stack = 0;
 };
 
 /// The most that the trace's live blocks would take with no pool, as the driver rounds them.
@@ -40,7 +37,7 @@ Bytes driver_peak(const Trace& trace);
 /// Devices are of unlimited size, so a limit must be in bytes.
 ReplayResult replay(const Trace& trace, const settings::Settings& settings, Progress* progress = nullptr);
 
-/// By device, under the default settings.
-std::vector<PoolHistory> replay_history(const Trace& trace);
+/// Of one device, under the default settings. Returns its chunks at the end. `visit` may be empty.
+std::vector<pool::ChunkView> replay_device(const Trace& trace, int device, const PoolStep::Visit& visit);
 
 }  // namespace corral::cli

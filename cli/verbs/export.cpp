@@ -43,11 +43,13 @@ std::string from_report(const ExportOptions& options) {
   return folded_stacks(report, options.at == "peak");
 }
 
-std::string from_trace(const ExportOptions& options) {
+void from_trace(const ExportOptions& options, std::ostream& out) {
+  if (options.format == "perfetto")
+    return write_perfetto_events([&](TraceSink& sink) { read_trace(options.path, &sink); }, out);
   const Trace trace = read_trace(options.path);
   if (options.format == "folded")
     throw Unusable(options.path, "is a trace, which has no stacks; folded needs a report");
-  return options.format == "pytorch" ? pytorch_snapshot(trace) : rmm_log(trace);
+  options.format == "pytorch" ? write_pytorch_snapshot(trace, out) : write_rmm_log(trace, out);
 }
 
 /// The collector may read at any moment, so the file is replaced in one step. A directory that is empty has no jobs.
@@ -71,15 +73,13 @@ int export_file(const ExportOptions& options) {
   }
   if (std::error_code missing; std::filesystem::equivalent(options.path, options.output, missing))
     throw Unusable(options.output, "is the input; give another output");
-  const bool is_report = holds_a_report(options);
-  if (options.format != "perfetto") {
-    output.write(is_report ? from_report(options) : from_trace(options));
-  } else if (is_report) {
+  if (!holds_a_report(options)) {
+    if (options.output == "-" && isatty(STDOUT_FILENO) != 0) Progress::silence();
+    output.write([&](std::ostream& out) { from_trace(options, out); });
+  } else if (options.format == "perfetto") {
     output.write([&](std::ostream& out) { write_perfetto_events(whole_report(options.path), out); });
   } else {
-    if (options.output == "-" && isatty(STDOUT_FILENO) != 0) Progress::silence();
-    const auto read = [&](TraceSink& sink) { read_trace(options.path, &sink); };
-    output.write([&](std::ostream& out) { write_perfetto_events(read, out); });
+    output.write(from_report(options));
   }
   return status_ok;
 }

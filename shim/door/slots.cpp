@@ -54,8 +54,25 @@ struct Entry<index, CUresult (*)(Arguments...)> {
     return admit(table[index], std::ref(call));
   }
 
+  /// A framework asks for its context and device several times in each operation. Those hooks act only on a thread that
+  /// has none, and then ask again.
   template <CUresult (*hook)(Call<Arguments...>&, Arguments...), bool from_runtime = false>
   static CUresult enter(Arguments... arguments) {
+    constexpr bool asks_context = symbols[index] == "cuCtxGetCurrent";
+    if constexpr (asks_context || symbols[index].starts_with("cuCtxGetDevice")) {
+      const auto real = reinterpret_cast<CUresult (*)(Arguments...)>(table[index].real.load(std::memory_order_acquire));
+      if (real != nullptr && is_ordinary(Thread::current) && real(arguments...) == CUDA_SUCCESS &&
+          (!asks_context || *std::get<0>(std::tuple(arguments...)) != 0))
+        return CUDA_SUCCESS;
+      return [&]() __attribute__((noinline)) { return run<hook, from_runtime>(arguments...); }
+      ();
+    } else {
+      return run<hook, from_runtime>(arguments...);
+    }
+  }
+
+  template <CUresult (*hook)(Call<Arguments...>&, Arguments...), bool from_runtime>
+  [[gnu::always_inline]] static CUresult run(Arguments... arguments) {
     static constexpr Variant variant{symbols[index], is_per_thread(symbols[index]),
                                      symbols[index].find("_v") == std::string_view::npos, from_runtime};
     Slot& slot = table[index];

@@ -73,7 +73,7 @@ Intent joined(Intent stacks, Intent errands) {
   Path* path = follow(key);
   if (path == nullptr || path->python != python) {
     const auto known = path != nullptr ? python_stacks_.find({path, 0, python}) : python_stacks_.end();
-    report::StackId id = known != python_stacks_.end() ? known->second.stack : 0;
+    report::StackId id = known != python_stacks_.end() ? known->second : 0;
     if (known == python_stacks_.end()) {
       std::vector<Return> returns;
       RawStack stack = capture_native_stack(deepest_stack, &returns);
@@ -82,7 +82,7 @@ Intent joined(Intent stacks, Intent errands) {
       // A whole stack ends in two frames that start a thread or a program.
       if (stack.depth < deepest_stack && stack.depth > 2) returns.resize(returns.size() - 2);
       if (path == nullptr && (path = add_path(key, height, std::move(returns))) == nullptr) return id;
-      python_stacks_[{path, 0, python}] = {id};
+      python_stacks_[{path, 0, python}] = id;
     }
     path->python = python;
     path->stack = id;
@@ -127,8 +127,13 @@ SiteFinder::Found SiteFinder::inside(Library pool, const Errand& errand) {
   const Key key{errand.name, detail * 0xFF51AFD7ED558CCD, is_native ? here(Purpose::other) : line};
   if (is_native && key.found == 0) return {StackTable::blank_for(pool)};
   make_room();
-  const auto known = python_stacks_.find(key);
-  Found found = known != python_stacks_.end() ? known->second : python_stacks_[key] = read(pool, errand, is_native);
+  Line*& next = latest_line_ != nullptr ? latest_line_->next : latest_line_;
+  if (next == nullptr || next->key != key) {
+    const auto known = lines_.find(key);
+    next = known != lines_.end() ? &known->second : &(lines_[key] = {key, read(pool, errand, is_native)});
+  }
+  latest_line_ = next;
+  Found found = next->found;
   if (found.intent.role != report::Role::none) found.intent = joined(found.intent, errand.intent);
   return found;
 }
@@ -155,8 +160,12 @@ SiteFinder::Found SiteFinder::inside(Library pool, const Errand& errand) {
 
 void SiteFinder::make_room() {
   const std::uint64_t version = version_of_places.load(std::memory_order_relaxed);
-  if (std::exchange(version_, version) == version && paths_.size() < 4096 && python_stacks_.size() < 65536) return;
+  if (std::exchange(version_, version) == version && paths_.size() < 4096 &&
+      python_stacks_.size() + lines_.size() < 65536)
+    return;
   latest_ = expected_ = nullptr;
+  latest_line_ = nullptr;
+  lines_.clear();
   forks_.clear();
   python_stacks_.clear();
   paths_.clear();

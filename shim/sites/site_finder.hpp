@@ -48,6 +48,13 @@ class SiteFinder {
     }
   };
 
+  /// Where a pool's blocks are made.
+  struct Line {
+    Key key;
+    Found found;
+    Line* next = nullptr;  // That of the block after the latest one here.
+  };
+
   report::StackId search(const void* height, Purpose purpose);
   Path* follow(Key& key) const;
   Path* add_path(const Key& key, const void* height, std::vector<Return> returns);
@@ -61,7 +68,9 @@ class SiteFinder {
   bool searching_ = false;
   std::deque<Path> paths_;
   std::unordered_map<Key, Path*, Hash> forks_;
-  std::unordered_map<Key, Found, Hash> python_stacks_;
+  std::unordered_map<Key, report::StackId, Hash> python_stacks_;
+  std::unordered_map<Key, Line, Hash> lines_;
+  Line* latest_line_ = nullptr;
 };
 
 }  // namespace corral

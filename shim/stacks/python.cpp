@@ -185,13 +185,18 @@ class Interpreter {
   const char* string_type_ = nullptr;
 };
 
-const Interpreter& interpreter() {
-  // Not a guarded static: that would hold a lock while dlsym waits for a thread inside dlopen, which may come here.
-  static constinit std::atomic<const Interpreter*> known{nullptr};
-  const Interpreter* found = known.load(std::memory_order_acquire);
-  if (found != nullptr) return *found;
+// Not a guarded static: that would hold a lock while dlsym waits for a thread inside dlopen, which may come here.
+constinit std::atomic<const Interpreter*> known_interpreter{nullptr};
+
+[[gnu::noinline, gnu::cold]] const Interpreter& find_interpreter() {
   auto made = std::make_unique<const Interpreter>();
-  return known.compare_exchange_strong(found, made.get()) ? *made.release() : *found;
+  const Interpreter* found = nullptr;
+  return known_interpreter.compare_exchange_strong(found, made.get()) ? *made.release() : *found;
+}
+
+const Interpreter& interpreter() {
+  const Interpreter* found = known_interpreter.load(std::memory_order_acquire);
+  return found != nullptr ? *found : find_interpreter();
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-"""Runs every contender on this machine's GPU and prints the tables of docs/performance.md."""
+"""Runs every contender on this machine's GPU and prints the tables of the manual."""
 
 import argparse
 import json

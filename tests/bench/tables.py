@@ -15,7 +15,7 @@ def new_samples() -> Samples:
 
 
 def show_time(nanoseconds: float) -> str:
-    for unit, size in (("ms", 1e6), ("µs", 1e3)):
+    for unit, size in (("s", 1e9), ("ms", 1e6), ("µs", 1e3)):
         if abs(nanoseconds) >= size:
             return f"{nanoseconds / size:.4g} {unit}"
     return f"{nanoseconds:.0f} ns"

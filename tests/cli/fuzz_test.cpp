@@ -118,12 +118,13 @@ TEST_CASE("a fuzzed trace is refused, or replays with no less than the driver wo
     std::istringstream stream(text);
     const auto trace = corral::cli::parse_trace(stream);
     if (replay(trace, {}).peak_reserved < driver_peak(trace)) FAIL(text);
-    rmm_log(trace);
+    std::ostringstream out;
+    write_rmm_log(trace, out);
     std::istringstream again(text);
     std::ostringstream events;
     corral::cli::write_perfetto_events([&](corral::cli::TraceSink& sink) { corral::cli::parse_trace(again, &sink); },
                                        events);
-    pytorch_snapshot(trace);
+    write_pytorch_snapshot(trace, out);
   });
 }
 

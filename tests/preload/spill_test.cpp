@@ -181,6 +181,7 @@ TEST_CASE("no byte is wrong while threads, streams and captures work on what mov
 
 TEST_CASE("settings that cannot go with spilling say which gives way", "[spill]") {
   CHECK(spill("work", {{"CORRAL_GUARD", "on"}}).report().text("config/CORRAL_OOM") == "reclaim");
+  CHECK(spill("work", {{"CORRAL_POOL", "off"}}).report().text("config/CORRAL_OOM") == "fail");
   const Run fenced = spill("work", {{"CORRAL_FREE", "fence"}});
   CHECK(fenced.report().text("config/CORRAL_FREE") == "sync");
   CHECK(fenced.times_said("cannot be used with CORRAL_OOM=spill") == 1);

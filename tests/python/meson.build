@@ -12,9 +12,8 @@ test('roles-and-page', find_program('python3'), args: run_pytest + files('roles_
 test('roles-on-gpu', find_program('python3'), args: run_pytest + files('roles_test.py'),
   suite: 'gpu', protocol: 'tap', timeout: 600, is_parallel: false, depends: [corral, shim],
   env: python_env + {'TEST_PLATFORM': 'gpu'})
-# It compiles corral twice, so it starts first.
 test('pip', find_program('python3'), args: run_pytest + files('pip_test.py'),
-  suite: 'cli', protocol: 'tap', timeout: 1800, priority: 1, depends: [python_needs, preload_tests], env: python_env)
+  suite: 'pip', protocol: 'tap', timeout: 1800, depends: [python_needs, preload_tests], env: python_env)
 test('pytest-on-gpu', find_program('python3'), args: run_pytest + files('../gpu/pytest_test.py',
   '../gpu/frameworks_arrays_test.py', 'manual_test.py'),
   suite: 'gpu', protocol: 'tap', timeout: 600, is_parallel: false, depends: [corral, shim, examples],
