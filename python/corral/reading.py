@@ -6,7 +6,7 @@ import json
 import os
 import typing
 from pathlib import Path
-from typing import Any, Union
+from typing import Any, Callable, Union
 
 from corral.command import ask_command
 from corral.errors import BadReportError
@@ -30,24 +30,23 @@ def load_report(path: Union[str, "os.PathLike[str]"]) -> Report:
 def parse_report(text: bytes) -> Report:
     """`text` is as this release writes it."""
     raw = json.loads(text)
-    report: Report = _convert({**raw, "raw": raw}, Report)
+    report: Report = _converter(Report)({**raw, "raw": raw})
     return report
 
 
 @functools.cache
-def _fields_of(kind: Any) -> list[tuple[str, str, Any]]:
-    """Each one's name, key and type."""
-    types = typing.get_type_hints(kind)
-    return [(each.name, each.metadata.get("key", each.name), types[each.name]) for each in dataclasses.fields(kind)]
-
-
-def _convert(value: Any, kind: Any) -> Any:
+def _converter(kind: Any) -> Callable[[Any], Any]:
+    """From what JSON gives. A report has thousands of values, so each type is looked into only once."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin is Union:
-        return _convert(value, arguments[0])
+        return _converter(arguments[0])
     if origin is list:
-        return [_convert(item, arguments[0]) for item in value]
+        convert_item = _converter(arguments[0])
+        return lambda items: list(map(convert_item, items))
     if not isinstance(kind, type) or not dataclasses.is_dataclass(kind):
-        return value
-    return kind(**{name: _convert(value[key], member) for name, key, member in _fields_of(kind)
-                   if value.get(key) is not None})
+        return lambda value: value
+    types = typing.get_type_hints(kind)
+    fields = [(each.name, each.metadata.get("key", each.name), _converter(types[each.name]))
+              for each in dataclasses.fields(kind)]
+    return lambda value: kind(**{name: convert(value[key]) for name, key, convert in fields
+                                 if value.get(key) is not None})

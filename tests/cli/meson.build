@@ -12,7 +12,7 @@ command_tests = executable('command-tests',
   cpp_args: has_ncurses,
   dependencies: [support, verbs], override_options: quick_to_build)
 on_simulator = {'LD_LIBRARY_PATH': sim_dir, 'ASAN_OPTIONS': 'verify_asan_link_order=0', 'TSAN_OPTIONS': tsan_options}
-test('command', command_tests, protocol: 'tap', suite: 'cli', timeout: 600, env: on_simulator,
+test('command', command_tests, protocol: 'tap', suite: 'cli', timeout: 600, priority: 1, env: on_simulator,
   depends: [corral, installed_texts, shim, trainer, signal_counter, scenario_programs, sim_nvml_library])
 test('command-from-source', command_tests, args: '[slow]', protocol: 'tap', suite: 'slow', timeout: 3000,
   env: on_simulator, depends: sim_driver_library)

@@ -6,9 +6,9 @@ run_pytest = [files('run_pytest.py')]
 test('python', find_program('python3'), args: run_pytest + files('package_test.py', 'reading_test.py', 'plugin_test.py',
                                                                  'markers_test.py', 'deepbind_test.py',
                                                                  'arrays_test.py', 'manual_test.py'),
-  suite: 'sim', protocol: 'tap', timeout: 600, depends: python_needs, env: python_env)
+  suite: 'sim', protocol: 'tap', timeout: 600, priority: 1, depends: python_needs, env: python_env)
 test('roles-and-page', find_program('python3'), args: run_pytest + files('roles_test.py', 'page_test.py'),
-  suite: 'sim', protocol: 'tap', timeout: 1200, depends: python_needs, env: python_env)
+  suite: 'sim', protocol: 'tap', timeout: 1200, priority: 1, depends: python_needs, env: python_env)
 test('roles-on-gpu', find_program('python3'), args: run_pytest + files('roles_test.py'),
   suite: 'gpu', protocol: 'tap', timeout: 600, is_parallel: false, depends: [corral, shim],
   env: python_env + {'TEST_PLATFORM': 'gpu'})
