@@ -42,7 +42,8 @@ def print_row(corral: Path, verb: str, name: str, *inputs: Path) -> None:
     _, status, usage = os.wait4(process.pid, 0)
     if os.waitstatus_to_exitcode(status) not in (0, 1):
         sys.exit(f"{verb} failed on {name}")
-    print(f"| `{verb}` | {name} | {show_time(time.perf_counter_ns() - start)} | {usage.ru_maxrss >> 10} MiB |", flush=True)
+    elapsed = show_time(time.perf_counter_ns() - start)
+    print(f"| `{verb}` | {name} | {elapsed} | {usage.ru_maxrss >> 10} MiB |", flush=True)
 
 
 def main() -> None:
