@@ -61,9 +61,12 @@ struct Entry<index, CUresult (*)(Arguments...)> {
     constexpr bool asks_context = symbols[index] == "cuCtxGetCurrent";
     if constexpr (asks_context || symbols[index].starts_with("cuCtxGetDevice")) {
       const auto real = reinterpret_cast<CUresult (*)(Arguments...)>(table[index].real.load(std::memory_order_acquire));
-      if (real != nullptr && is_ordinary(Thread::current) && real(arguments...) == CUDA_SUCCESS &&
-          (!asks_context || *std::get<0>(std::tuple(arguments...)) != 0))
-        return CUDA_SUCCESS;
+      if (Thread* thread = Thread::current; real != nullptr && is_ordinary(thread)) {
+        thread->hook_depth = 1;
+        const CUresult outcome = real(arguments...);
+        thread->hook_depth = 0;
+        if (outcome == CUDA_SUCCESS && (!asks_context || *std::get<0>(std::tuple(arguments...)))) return outcome;
+      }
       return [&]() __attribute__((noinline)) { return run<hook, from_runtime>(arguments...); }
       ();
     } else {

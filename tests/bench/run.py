@@ -139,8 +139,8 @@ class Benchmark:
         """What leaving corral on costs a framework that pools for itself."""
         history, samples = "PyTorch's history", new_samples()
         for job in ("generate", "lstm", "resnet", "stencil", "jax"):
-            contenders = [Contender(name, self.job(job, 60), variables)
-                          for name, variables in ((OWN, {}), (OWN_UNDER_CORRAL, self.sync), (OWN_AGAIN, {}))]
+            contenders = [Contender(name, self.job(job, 60), self.sync if name == OWN_UNDER_CORRAL else {})
+                          for name in (OWN, OWN_UNDER_CORRAL, OWN_AGAIN)]
             if job == "generate":
                 contenders.append(Contender(history, self.job(job, 60, "history"), {}))
             self.measure(samples, contenders)
