@@ -39,7 +39,7 @@ std::optional<Bytes> Spill::lack_to_spill(const Need& need, const Asker& asker) 
     const bool is_futile = is_on && device.meter.spilled > 0 && Rescues::cached_on(device) < device.total_bytes / 8;
     if (!asker.thread.is_retrying && !is_futile) return std::nullopt;
   } else if (const Bytes refused = asker.thread.to_recover > 0 ? asker.thread.refused : 0;
-             need.size < refused && need.size >= refused / 8) {
+             is_on && need.size < refused && need.size >= refused / 8) {
     return std::nullopt;  // It is looking for the largest block that fits.
   }
   // Such a search starts at the device's size.

@@ -163,7 +163,7 @@ TEST_CASE("the holes in corral's pool fail no call that the driver would serve",
 
   const Run failing = launch(preloaded({scenarios(), "overflow/holes"}, {{"CORRAL_OOM", "fail"}}));
   CHECK(failing.status == 1);
-  CHECK(failing.report().number("devices/0/out_of_memory/0/would_spill") > 0);
+  CHECK(failing.report().list("devices/0/out_of_memory").back().number("would_spill") > 0);
 }
 
 }  // namespace

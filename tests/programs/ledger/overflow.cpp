@@ -25,6 +25,9 @@ void holes() {
   }
   const std::size_t wanted = at_start - kept.size() * 2 * mib - 40 * mib;
   tell("has holes", free_memory() < wanted);
+  void* too_much = nullptr;
+  must(cudaMalloc(&too_much, at_start) == cudaSuccess);  // As a search for the largest block begins.
+  cudaGetLastError();
   char* block = allocate(wanted);
   for (char* part : {block, block + wanted - mib}) {
     must(launch_fill(part, mib, 7));
