@@ -5,7 +5,7 @@ bare_cache = shared_library('bare_cache', 'bare_cache.cpp', include_directories:
 if nvcc.found()
   rmm = meson.project_source_root() / '.deps/rmm/include'
   bench_programs = [bare_cache]
-  foreach name : ['calls', 'kinds', 'thrust_loop']
+  foreach name : ['calls', 'kinds', 'large_sorts', 'thrust_loop']
     bench_programs += custom_target(name, input: name + '.cu', output: name,
       depend_files: ['launch_switch.hpp', 'profile.hpp', 'timing.hpp'],
       command: [nvcc, '-std=c++17', '-O2', '-w', '-arch=native', '-Wno-deprecated-gpu-targets', '-I' + meson.project_source_root(), '-I' + rmm,

@@ -168,7 +168,7 @@ class Benchmark:
         print_planted_bugs(self.build)
 
     def spill(self) -> None:
-        print_spilling(Path(self.sync["LD_PRELOAD"]))
+        print_spilling(self.build)
 
     def against(self, library: Path) -> None:
         """Each work of the other tables, under this build and under another."""

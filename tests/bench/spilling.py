@@ -5,8 +5,9 @@ import os
 import statistics
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Iterator, NamedTuple
 
 from tables import show_ratio, show_time
 
@@ -30,19 +31,31 @@ class Run(NamedTuple):
         return int(self.device["ledger"]["peak_total_bytes"])
 
     def size_for(self, share: float) -> int:
-        """Of a GPU that holds this share of the job's tensors or arrays, beside what else it must."""
-        data = self.at_peak("tensor")
-        return self.total() - self.at_peak("framework-cache") - data + int(share * data)
+        """Of a GPU that holds this share of the job's data, beside what else it must."""
+        data = self.at_peak("tensor", "block") or self.at_peak("cudaMalloc")
+        return self.total() - self.at_peak("framework-cache", "block-cache") - data + int(share * data)
 
 
-def run(library: Path, job: str, scales: list[float], size: int | None = None, mode: str = "spill") -> Run:
+def run(build: Path, job: str, scales: list[float], size: int | None = None, mode: str = "spill") -> Run:
+    library = build / "shim/libcorral.so"
+    command = [str(build / "tests/bench" / job)] if job == "large_sorts" else [sys.executable, str(JOBS), job]
     variables = {"LD_PRELOAD": str(library), "CORRAL_OOM": mode, "CORRAL_REPORT": "spill.json", "CORRAL_LOG": "error"}
     if size is not None:
         variables["CORRAL_GPU_SIZE"] = str(size)
-    lines = subprocess.check_output([sys.executable, str(JOBS), job, *map(str, scales)], env=os.environ | variables,
-                                    text=True).splitlines()
+    lines = subprocess.check_output([*command, *map(str, scales)], env=os.environ | variables, text=True).splitlines()
     return Run([int(line.split()[0]) for line in lines], [line.split()[1] for line in lines],
                json.loads(Path("spill.json").read_text())["devices"][0])
+
+
+@contextmanager
+def leaving_free(size: int) -> Iterator[None]:
+    """Another process holds the rest of the GPU meanwhile."""
+    script = (f"import sys, torch; kept = torch.empty(torch.cuda.mem_get_info()[0] - {size}, dtype=torch.uint8, "
+              "device='cuda'); print(flush=True); sys.stdin.read()")
+    with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as neighbour:
+        if not (neighbour.stdout and neighbour.stdout.readline()):
+            sys.exit("the GPU could not be filled")
+        yield
 
 
 def print_row(name: str, spilled: Run, alone: Run) -> None:
@@ -52,18 +65,20 @@ def print_row(name: str, spilled: Run, alone: Run) -> None:
           f"{'the same' if spilled.results[-1] == alone.results[-1] else 'DIFFERENT'} |", flush=True)
 
 
-def print_spilling(library: Path) -> None:
+def print_spilling(build: Path) -> None:
     steady = WARM_UP + SETTLED
     print("\n| Under `spill` | Step | Step / `reclaim` | Memory / `reclaim` | Most on the host | Result |\n|---|"
           + "---:|" * 5)
-    llama = run(library, "llama", steady, mode="reclaim")
-    print_row("Llama, `reclaim` again", run(library, "llama", steady, mode="reclaim"), llama)
-    print_row("Llama, which fits", run(library, "llama", steady), llama)
+    llama = run(build, "llama", steady, mode="reclaim")
+    print_row("Llama, `reclaim` again", run(build, "llama", steady, mode="reclaim"), llama)
+    print_row("Llama, which fits", run(build, "llama", steady), llama)
     for share in 0.98, 0.9, 0.8:
-        print_row(f"Llama, {share:.0%} fits", run(library, "llama", steady, llama.size_for(share)), llama)
+        print_row(f"Llama, {share:.0%} fits", run(build, "llama", steady, llama.size_for(share)), llama)
+    with leaving_free(llama.size_for(0.9)):
+        print_row("Llama, 90% fits beside another process", run(build, "llama", steady), llama)
     for scale in 1.25, 2:
-        spike = run(library, "llama", [*WARM_UP, scale, 1, 1, 1, *SETTLED], int(1.02 * llama.total()))
+        spike = run(build, "llama", [*WARM_UP, scale, 1, 1, 1, *SETTLED], int(1.02 * llama.total()))
         print_row(f"Llama, three steps after a batch {scale} times as long", spike, llama)
-    for job in "resnet", "generate", "stencil":
-        alone = run(library, job, steady, mode="reclaim")
-        print_row(f"{job}, 90% fits", run(library, job, steady, alone.size_for(0.9)), alone)
+    for job in "resnet", "generate", "stencil", "large_sorts":
+        alone = run(build, job, steady, mode="reclaim")
+        print_row(f"{job}, 90% fits", run(build, job, steady, alone.size_for(0.9)), alone)

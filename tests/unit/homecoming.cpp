@@ -1,6 +1,9 @@
 // When spilled memory comes back.
 #include "shim/allocator/homecoming.hpp"
 
+#include <functional>
+#include <vector>
+
 #include "tests/support/catch.hpp"
 
 namespace corral {
