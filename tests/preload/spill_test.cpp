@@ -179,6 +179,12 @@ TEST_CASE("no byte is wrong while threads, streams and captures work on what mov
   CHECK(run.report().list("devices/0/out_of_memory").empty());
 }
 
+TEST_CASE("a bind that waits for other GPUs keeps no thread from joining", "[spill]") {
+  for (const char* mode : {"reclaim", "spill"})
+    CHECK(succeed(preloaded({scenarios(), "overflow/multicast"}, {{"CORRAL_OOM", mode}})).printed("bound") ==
+          twice_yes);
+}
+
 TEST_CASE("settings that cannot go with spilling say which gives way", "[spill]") {
   CHECK(spill("work", {{"CORRAL_GUARD", "on"}}).report().text("config/CORRAL_OOM") == "reclaim");
   CHECK(spill("work", {{"CORRAL_POOL", "off"}}).report().text("config/CORRAL_OOM") == "fail");

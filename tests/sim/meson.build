@@ -9,7 +9,7 @@ sim_driver_library = shared_library('cuda',
   'driver/engine.cpp', 'driver/entry_points.cpp', 'driver/green_contexts.cpp', 'driver/ipc.cpp', 'driver/launches.cpp',
   'driver/mappings.cpp', 'driver/memory.cpp', 'driver/pointers.cpp', 'driver/reservations.cpp',
   'driver/shaped_copies.cpp', 'driver/state.cpp', 'driver/streams.cpp', 'driver/views.cpp',
-  'driver/managed.cpp', 'driver/stream_pools.cpp',
+  'driver/managed.cpp', 'driver/multicast.cpp', 'driver/stream_pools.cpp',
   soversion: '1', include_directories: root, dependencies: sim_needs,
   link_args: sim_link_args, link_depends: sim_exports, override_options: ['unity=on'])
 

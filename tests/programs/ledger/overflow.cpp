@@ -123,6 +123,32 @@ void stress() {
   tell("intact", holds(oldest, ballast, 1));
 }
 
-const Registration scenarios[] = {{"overflow/holes", holes}, {"overflow/stress", stress}};
+/// A thread for each GPU. The first waits in its bind while the second still works on its own pages.
+void multicast() {
+  constexpr std::size_t size = 2 * mib;
+  const CUmulticastObjectProp shape{.numDevices = 2, .size = size};
+  CUmemGenericAllocationHandle object = 0;
+  must(cudaFree(nullptr));
+  must(cuMulticastCreate(&object, &shape));
+  const auto join = [&](int device) {
+    const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                         .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}};
+    CUmemGenericAllocationHandle pages = 0;
+    CUdeviceptr address = 0;
+    must(cudaSetDevice(device));
+    std::this_thread::sleep_for(device * std::chrono::milliseconds(200));
+    must(cuMemCreate(&pages, size, &properties, 0));
+    must(cuMemAddressReserve(&address, size, 0, 0, 0));
+    must(cuMemMap(address, size, 0, pages, 0));
+    must(cuMulticastAddDevice(object, device));
+    must(cuMulticastBindMem(object, 0, pages, 0, size, 0));
+    tell("bound", true);
+  };
+  const std::jthread second(join, 1);
+  join(0);
+}
+
+const Registration scenarios[] = {
+    {"overflow/multicast", multicast}, {"overflow/holes", holes}, {"overflow/stress", stress}};
 
 }  // namespace scenario::ledger::overflow
