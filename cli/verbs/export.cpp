@@ -43,13 +43,17 @@ std::string from_report(const ExportOptions& options) {
   return folded_stacks(report, options.at == "peak");
 }
 
-void from_trace(const ExportOptions& options, std::ostream& out) {
-  if (options.format == "perfetto")
-    return write_perfetto_events([&](TraceSink& sink) { read_trace(options.path, &sink); }, out);
+// Where the trace is kept whole, it is read before the output is opened: a link's target is written in place.
+void export_trace(const ExportOptions& options, const Output& output) {
+  if (options.format == "perfetto") {
+    const auto read = [&](TraceSink& sink) { read_trace(options.path, &sink); };
+    return output.write([&](std::ostream& out) { write_perfetto_events(read, out); });
+  }
   const Trace trace = read_trace(options.path);
   if (options.format == "folded")
     throw Unusable(options.path, "is a trace, which has no stacks; folded needs a report");
-  options.format == "pytorch" ? write_pytorch_snapshot(trace, out) : write_rmm_log(trace, out);
+  const auto write = options.format == "pytorch" ? write_pytorch_snapshot : write_rmm_log;
+  output.write([&](std::ostream& out) { write(trace, out); });
 }
 
 /// The collector may read at any moment, so the file is replaced in one step. A directory that is empty has no jobs.
@@ -75,7 +79,7 @@ int export_file(const ExportOptions& options) {
     throw Unusable(options.output, "is the input; give another output");
   if (!holds_a_report(options)) {
     if (options.output == "-" && isatty(STDOUT_FILENO) != 0) Progress::silence();
-    output.write([&](std::ostream& out) { from_trace(options, out); });
+    export_trace(options, output);
   } else if (options.format == "perfetto") {
     output.write([&](std::ostream& out) { write_perfetto_events(whole_report(options.path), out); });
   } else {

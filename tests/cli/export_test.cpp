@@ -26,6 +26,19 @@ TEST_CASE("a snapshot's history gives a block whose chunk is gone a chunk of its
   CHECK(Text{space.read("s.pickle")} == Containing{"/src/model.cpp"});
 }
 
+TEST_CASE("a trace that cannot be read leaves an earlier export whole, behind a link too") {
+  const Workspace space;
+  space.shell(
+      "printf 'time_ns,tid,device,call,address,bytes\\n1,1,0,cudaMalloc,0x1000,8\\n' > t.csv; echo junk > bad.csv");
+  for (const std::string format : {"rmm", "pytorch"}) {
+    REQUIRE(space.corral({"export", "-f", format, "t.csv", "-o", format}).status == 0);
+    const std::string earlier = space.read(format);
+    REQUIRE(space.shell("ln -sf " + format + " link").status == 0);
+    CHECK(Text{space.corral({"export", "-f", format, "bad.csv", "-o", "link"}).err} == Containing{"is not a trace"});
+    CHECK(space.read(format) == earlier);
+  }
+}
+
 TEST_CASE("a snapshot shows the frees of blocks that the driver served, even where it used their place again") {
   if (lacks("python3")) return;
   const Workspace space;
