@@ -34,6 +34,7 @@ enum class EntryKind : std::uint8_t {
   block_cache,
   imported,
   graph_pool,
+  kept_alive,
   unexplained,  ///< Only a holder has this kind.
 };
 
@@ -49,7 +50,7 @@ struct EntryKindRow {
   std::string_view meaning;
 };
 
-inline constexpr std::array<EntryKindRow, 22> entry_kinds{{
+inline constexpr std::array<EntryKindRow, 23> entry_kinds{{
     {"tensor", "live tensors", Group::tensors, "PyTorch's tensors, as torch.cuda.memory_allocated() counts them"},
     {"cudaMalloc", "cudaMalloc", Group::allocations,
      "allocations that are not yet freed, rounded as the driver rounds them"},
@@ -75,6 +76,8 @@ inline constexpr std::array<EntryKindRow, 22> entry_kinds{{
     {"imported", "another process's memory", Group::allocations, "opened through an IPC handle, and in no total"},
     {"graph-pool", "graphs' pools, holding no tensor", Group::caches,
      "what PyTorch took during captures, and frees only with the graphs"},
+    {"kept-alive", "others' memory, kept alive", Group::allocations,
+     "what another process has freed, and this one still has open through an IPC handle"},
     {"unexplained", "unexplained", Group::unexplained, "what changed in no call that corral watches"},
 }};
 

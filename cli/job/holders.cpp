@@ -266,8 +266,10 @@ Table block_table(const report::Report& report, const report::Holdings& moment, 
 
 Table elsewhere_table(const DeviceLedger& one, bool all) {
   Table table{{">At its most", std::string(">") + one.end_label(), "What", "From"}};
+  const bool counts_imports = report::bytes_of(one.ledger, report::EntryKind::kept_alive) > 0;
   for (const report::Site& site : one.device->sites) {
-    if (report::is_in_total(site.kind)) continue;
+    if (report::is_in_total(site.kind) || (counts_imports && site.kind == row_of(report::EntryKind::imported).key))
+      continue;
     if (!all && std::max(site.bytes, site.bytes_at_peak) < one.ledger.peak_total_bytes / 500) continue;
     table.rows.push_back({format_bytes(site.bytes_at_peak), format_bytes(site.bytes), what_of(site.kind, site.library),
                           place_in(*one.report, site.stack)});

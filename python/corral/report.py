@@ -13,7 +13,7 @@ from corral.sizes import format_size
 
 LEDGER_KINDS = ("tensor", "cudaMalloc", "stream-ordered", "cuMemCreate", "array", "managed", "framework-cache",
                 "stream-ordered-cache", "context", "code", "local-memory", "stream", "graph", "page-slack",
-                "pool-idle", "pool-waste", "guard", "block", "block-cache", "imported", "graph-pool")
+                "pool-idle", "pool-waste", "guard", "block", "block-cache", "imported", "graph-pool", "kept-alive")
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,11 @@ Bytes live_bytes(const Accounts& accounts, Kind kind) {
 
 }  // namespace
 
+Bytes kept_alive(const Accounts& accounts, const DriverPools& pools, std::int64_t growth) {
+  const std::int64_t bytes = static_cast<std::int64_t>(pools.kept_alive) + growth;
+  return bytes > 0 ? std::min<Bytes>(bytes, live_bytes(accounts, Kind::imported)) : 0;
+}
+
 Reserves Reserves::of(const Accounts& accounts, const DriverPools& pools, std::int64_t unexplained) {
   const pool::Account &chunks = account_of(accounts, Kind::device), &graphs = account_of(accounts, Kind::graph_memory);
   Reserves reserves{.pools = pools, .unexplained = unexplained};
@@ -56,7 +61,7 @@ std::vector<Share> shares_of(const Accounts& accounts) {
 Bytes known_bytes(const Accounts& accounts, const DriverPools& pools) {
   return live_bytes(accounts, Kind::device) + live_bytes(accounts, Kind::array) + live_bytes(accounts, Kind::physical) +
          std::max(live_bytes(accounts, Kind::stream_ordered), pools.for_streams.value_or(0)) +
-         pools.for_graphs.value_or(live_bytes(accounts, Kind::graph_memory));
+         pools.for_graphs.value_or(live_bytes(accounts, Kind::graph_memory)) + pools.kept_alive;
 }
 
 Levels::Levels(std::span<const Share> shares, const Reserves& reserves, const Attribution& attribution) {
@@ -82,6 +87,7 @@ Levels::Levels(std::span<const Share> shares, const Reserves& reserves, const At
   at(EntryKind::pool_idle, Library::corral).bytes = take(unused, reserves.idle);
   at(EntryKind::pool_waste, Library::corral).bytes = unused;
   at(EntryKind::page_slack, Library::cuda).bytes = reserves.page_slack;
+  at(EntryKind::kept_alive, Library::cuda).bytes = reserves.pools.kept_alive;
   at(EntryKind::guard, Library::corral).bytes = reserves.guard;
   at(EntryKind::stream_ordered_cache, Library::cuda).bytes =
       beyond(Kind::stream_ordered, reserves.pools.for_streams.value_or(0));

@@ -12,7 +12,11 @@ using Accounts = std::array<pool::Account, kinds.size()>;
 struct DriverPools {
   std::optional<Bytes> for_streams;
   std::optional<Bytes> for_graphs;
+  Bytes kept_alive = 0;  ///< Imported memory that has passed to this process's figure, since its owner has freed it.
 };
+
+/// What is still open of `pools.kept_alive`, with `growth` of the process's figure added.
+Bytes kept_alive(const Accounts& accounts, const DriverPools& pools, std::int64_t growth = 0);
 
 /// What a device has beside its sites.
 struct Reserves {

@@ -171,6 +171,7 @@ Bytes Meter::known() {
         driver_.graph_memory_attribute(device_, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, &bytes) == CUDA_SUCCESS)
       driver_pools_.for_graphs = bytes;
   }
+  if (driver_pools_.kept_alive > 0) keep_alive(0);
   return known_bytes(accounts_, driver_pools_);
 }
 
@@ -205,7 +206,8 @@ void Meter::settle(const Reading& reading, const std::optional<Charge>& to, std:
                   ? std::clamp(growth, std::min<std::int64_t>(*seen, 0), std::max<std::int64_t>(*seen, 0))
                   : growth);
   }
-  set_unexplained(reading.gap - signed_bytes(charged_));
+  const std::int64_t rest = reading.gap - signed_bytes(charged_);
+  set_unexplained(rest - keep_alive(rest - unexplained_));
   measured_ = true;
 }
 
@@ -236,6 +238,14 @@ void Meter::charge_site(Kind kind, report::StackId stack, std::int64_t growth) {
 void Meter::set_unexplained(std::int64_t bytes) {
   charge_site(Kind::unexplained, 0, std::max<std::int64_t>(bytes, 0) - std::max<std::int64_t>(unexplained_, 0));
   unexplained_ = bytes;
+}
+
+/// Returns how much of that growth is imported memory.
+std::int64_t Meter::keep_alive(std::int64_t growth) {
+  const Bytes now = kept_alive(accounts_, driver_pools_, growth);
+  const std::int64_t change = signed_bytes(now - std::exchange(driver_pools_.kept_alive, now));
+  in_use_.back() += change;
+  return change;
 }
 
 Bytes Meter::with_unexplained(Bytes explained) const {

@@ -161,6 +161,7 @@ class Meter {
   Bytes with_unexplained(Bytes explained) const;
   void charge_site(Kind kind, report::StackId stack, std::int64_t growth);
   void set_unexplained(std::int64_t bytes);
+  std::int64_t keep_alive(std::int64_t growth);
   Reserves reserves() const { return Reserves::of(accounts_, driver_pools_, unexplained_); }
   void note_highest(const Levels& levels);
   void note_most_of_each();

@@ -56,6 +56,13 @@ TEST_CASE("a leak of each resource is named by its function, and is gone once me
   CHECK(runs[runs.size() - 2].printed("free") == Strings{"800"});
 }
 
+TEST_CASE("memory that its owner has freed is explained in the process that keeps it open", "[leaks][gpu]") {
+  if (skipped_without_gpu()) return;
+  const Json ledger = succeed(preloaded({scenarios(), "leak/imported"})).report().at("devices/0/ledger");
+  CHECK(ledger.only("entries", "kind", "kept-alive").number("bytes") == 40 * 8 * MiB);
+  CHECK(ledger.number("unexplained_bytes") == 0);
+}
+
 TEST_CASE("a registration that makes the next one fail is named", "[leaks][gpu]") {
   if (skipped_without_gpu()) return;
   const Run run = succeed(preloaded({scenarios(), "leak/registered-again"}));

@@ -54,7 +54,8 @@ auto under_lock(Body body) {
 
 std::size_t bytes_used_on(int gpu) {
   for (CUdevice device = 0; driver().has_device(device); ++device) {
-    if (driver().gpus[device] == gpu) return driver().memory.used(device) - neighbours_memory();
+    if (driver().gpus[device] == gpu)
+      return driver().memory.used(device) + driver().memory.kept_alive(device) - neighbours_memory();
   }
   return 0;
 }

@@ -82,6 +82,7 @@ Allocation* import_allocation(Context& context, const Export& exported) {
   Mapping* mapping = memory.imported_from(exported.inode);
   if (!mapping) mapping = memory.map(context, MemoryKind::imported, file_size);
   if (!mapping) return nullptr;
+  mapping->exporters_file = path;
   Allocation& allocation = memory.place(*mapping, mapping->base + exported.offset, exported.size);
   if (mapping->file >= 0) return &allocation;
   const int file = open(path.c_str(), O_RDWR | O_CLOEXEC);

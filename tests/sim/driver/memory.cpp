@@ -1,6 +1,7 @@
 #include "tests/sim/driver/memory.hpp"
 
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -134,6 +135,16 @@ Mapping* Memory::imported_from(std::uint64_t inode) {
     if (mapping.kind == MemoryKind::imported && mapping.inode == inode) return &mapping;
   }
   return nullptr;
+}
+
+std::size_t Memory::kept_alive(CUdevice device) const {
+  std::size_t bytes = 0;
+  for (const auto& [base, mapping] : mappings_) {
+    if (mapping.kind != MemoryKind::imported || mapping.context->device != device) continue;
+    struct stat status {};
+    if (stat(mapping.exporters_file.c_str(), &status) != 0 || status.st_ino != mapping.inode) bytes += mapping.size;
+  }
+  return bytes;
 }
 
 Allocation* Memory::containing(CUdeviceptr address) { return range_containing(allocations_, address); }

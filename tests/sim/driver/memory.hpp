@@ -53,6 +53,7 @@ struct Mapping {
   /// The memory file behind it, once it is shared with another process.
   int file = -1;
   std::uint64_t inode = 0;
+  std::string exporters_file;  ///< The path of that process's descriptor, for imported memory.
   /// The devices that cuMemSetAccess has let in.
   std::set<CUdevice> users;
 };
@@ -97,6 +98,8 @@ class Memory {
   Mapping* map(Context& context, MemoryKind kind, std::size_t bytes, StreamPool* pool = nullptr);
   Allocation& place(Mapping& mapping, CUdeviceptr base, std::size_t bytes);
   Mapping* imported_from(std::uint64_t inode);
+  /// What is imported there, and has been freed by its exporter. NVML counts it as the importer's.
+  std::size_t kept_alive(CUdevice device) const;
 
   /// What cuMemMap does. It outlives the context, which stands only for the device.
   void add_mapped(Context& context, CUdeviceptr base, std::size_t bytes);
