@@ -80,6 +80,14 @@ Cause unused_pool(const OutOfMemory& event, const Ledger& ledger, const Backgrou
           std::string(advice_on(most.library, background).give_back), most.bytes};
 }
 
+Cause spike(const Background& past) {
+  return {"spike", "full",
+          fmt::format("the requests of {} have jumped to {}, from at most {}",
+                      past.spike.place.empty() ? "one line" : past.spike.place, format_bytes(past.spike_request),
+                      format_bytes(past.largest_before_spike)),
+          "One input is far larger than those before it. Truncate, split or skip such inputs.", past.spike.bytes};
+}
+
 /// Where two explain the same bytes, the earlier is the better answer.
 std::vector<Cause> causes_in_history(const OutOfMemory& event, const Background& past) {
   const auto from = [](const Blame& blame) { return blame.place.empty() ? "" : ", from " + blame.place; };
@@ -96,11 +104,7 @@ std::vector<Cause> causes_in_history(const OutOfMemory& event, const Background&
        "Let go of the failed attempt before the next. In Python, try again after the except block: inside it, the "
        "exception holds every frame that it came through.",
        past.failed_attempt.bytes},
-      {"spike", "full",
-       fmt::format("the requests of {} have jumped to {}, from at most {}",
-                   past.spike.place.empty() ? "one line" : past.spike.place, format_bytes(past.spike_request),
-                   format_bytes(past.largest_before_spike)),
-       "One input is far larger than those before it. Truncate, split or skip such inputs.", past.spike.bytes},
+      spike(past),
   };
 }
 
@@ -152,12 +156,22 @@ std::vector<Cause> obstacles(const OutOfMemory& event, const Ledger& ledger, con
   };
 }
 
+/// Where the driver does not say what it needed, it was more than is free.
+Bytes needed_by(const OutOfMemory& event) {
+  return event.requested == 0 ? event.device_free + pool::page
+                              : round_up(std::min(event.requested, pool::largest_request), pool::page);
+}
+
+bool is_too_large(const OutOfMemory& event) {
+  const Bytes context = std::min(bytes_of(event.ledger, EntryKind::context), GiB);
+  return event.requested == 0 ? event.device_free > event.device_total / 2
+                              : needed_by(event) + context > event.device_total;
+}
+
 Cause cause_of(const OutOfMemory& event, const Ledger& ledger, const Background& background) {
-  // Where the driver does not say what it needed, it was more than is free.
-  const Bytes needed = event.requested == 0 ? event.device_free + pool::page
-                                            : round_up(std::min(event.requested, pool::largest_request), pool::page);
-  const Bytes context = std::min(bytes_of(ledger, EntryKind::context), GiB);
-  if (event.requested == 0 ? event.device_free > event.device_total / 2 : needed + context > event.device_total) {
+  const Bytes needed = needed_by(event);
+  if (is_too_large(event)) {
+    if (event.requested > 0 && background.spike_request == event.requested) return spike(background);
     return {"too-large", "full",
             event.requested == 0 ? "the driver needed most of the device for it" : "that is more than the device has",
             event.requested == 0 ? "Look for a kernel with very large local arrays, or a large cudaDeviceSetLimit."
@@ -168,7 +182,8 @@ Cause cause_of(const OutOfMemory& event, const Ledger& ledger, const Background&
             "Raise CORRAL_LIMIT, or keep less alive at once."};
   }
   if (const std::optional<Cause> cause = refusing_pool(event, background)) return *cause;
-  if (needed + 64 * MiB <= event.device_free) {
+  // Other processes may have freed some since the call.
+  if (needed + 64 * MiB + event.other_processes / 16 <= event.device_free) {
     return {"limit", "limit", fmt::format("{} is free, so a limit refused it", format_bytes(event.device_free)),
             "Look for PyTorch's set_per_process_memory_fraction, a memory pool's maxSize, or a quota from MPS or a "
             "container."};
@@ -213,7 +228,7 @@ void assess(OutOfMemory& event, int device, const Background& background) {
   event.verdict = cause.verdict;
   event.advice = std::move(cause.advice);
   const Bytes lacking = std::max(less(event.requested, event.device_free), pool::page);
-  const bool is_beyond_help = event.cause == "too-large" || event.cause == "limit";
+  const bool is_beyond_help = is_too_large(event) || event.cause == "limit";
   event.would_spill = !is_beyond_help && lacking <= background.could_spill ? lacking : 0;
   const std::string thread = thread_label(event.tid, event.thread_name);
   const bool names_library =

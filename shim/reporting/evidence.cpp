@@ -8,7 +8,7 @@ namespace corral {
 
 Evidence::Evidence(const Records& with, const LeakSurvey& leaks, Device& on, const report::Culprit& culprit,
                    Library asker, Bytes size, std::span<const report::StackId> stacks)
-    : device(on), stack_(culprit.stack) {
+    : device(on), stack_(culprit.stack), antecedents_(on, stacks) {
   report::Device heaps;
   for (const Context& context : with.contexts.live()) {
     if (&context.device == &device) ContextHeaps::of(context).device().describe(heaps);
@@ -57,7 +57,6 @@ Evidence::Evidence(const Records& with, const LeakSurvey& leaks, Device& on, con
     event_.moment.releasable = blocks.releasable_by(pool);
     if (culprit.call != report::allocator_of(row_of(pool).name)) event_.releasable = *event_.moment.releasable;
   }
-  antecedents_.emplace(device, stacks);
   suspects_ = leaks.suspects(device, event_.ledger, false);
   sites_ = SiteSurvey::all(device);
   event_.holders = SiteSurvey::holders(device, report::Moment::end);
@@ -94,11 +93,13 @@ bool Evidence::covers(Device& on, const report::Culprit& culprit, Library asker,
 report::OutOfMemory Evidence::judge(const Records& with, SiteSurvey& sites, LeakSurvey& leaks, Bytes size,
                                     const Evidence* earlier) {
   constexpr std::size_t most_sites = 5;
-  if (const auto suspects = std::exchange(suspects_, std::nullopt); suspects && antecedents_) {
+  if (!std::exchange(is_judged_, true)) {
+    const bool follows = earlier != nullptr && &earlier->device == &device && suspects_;
+    antecedents_.blame(background_, size, follows ? &earlier->antecedents_ : nullptr, sites);
+  }
+  if (const auto suspects = std::exchange(suspects_, std::nullopt)) {
     background_.leak = leaks.leaks(*suspects).on_device;
     event_.leaked = background_.leak.bytes;
-    const bool follows = earlier != nullptr && &earlier->device == &device && earlier->antecedents_;
-    antecedents_->blame(background_, size, follows ? &*earlier->antecedents_ : nullptr, sites);
     for (const report::Holdings::Holder& holder : event_.moment.holders) with.stacks.pin(holder.stack);
     SiteSurvey::keep_largest(event_.holders, most_sites, with.threads.list());
     std::vector<report::Site>& largest = event_.sites = sites.largest(std::exchange(sites_, {}));

@@ -30,7 +30,8 @@ class Evidence {
   const report::StackId stack_;
   report::OutOfMemory event_;
   report::Background background_;
-  std::optional<Antecedents> antecedents_;
+  Antecedents antecedents_;
+  bool is_judged_ = false;
   std::optional<LeakSurvey::Suspects> suspects_;  // These two until the first judgement.
   std::vector<report::Site> sites_;
 };

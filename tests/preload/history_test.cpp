@@ -132,6 +132,9 @@ TEST_CASE("a spike has both figures; and neither a probe nor a second try from s
   if (lacks_python()) return;
   const Run spike = run_job("kept = Tensor(8000)\nfor mib in [100] * 10 + [9000]: Tensor(mib)");
   CHECK(spike.times_said("have jumped to 8.8 GiB, from at most 100 MiB") == 1);
+  const Run beyond_the_gpu = run_job("for mib in [100] * 10 + [90000]: Tensor(mib)");
+  CHECK(beyond_the_gpu.times_said("have jumped to 87.9 GiB, from at most 100 MiB") == 1);
+  CHECK(beyond_the_gpu.times_said("CORRAL_OOM=spill") == 0);
   const Run at_once = run_job(R"(def step(mib):
     batch = Tensor(mib)
     return model.forward(mib)

@@ -22,6 +22,8 @@ TEST_CASE("The cause of running out follows from where the memory is") {
   CHECK(cause({.live = 3 * GiB, .device_free = 13 * GiB, .limit = 4 * GiB}) == "limit limit");
   CHECK(cause({.device_free = 13 * GiB}) == "limit limit");
   CHECK(cause({.other_processes = 14 * GiB, .device_free = GiB}) == "other-process other-processes");
+  CHECK(cause({.requested = 16 * MiB, .other_processes = 14 * GiB, .device_free = 600 * MiB}) ==
+        "other-process other-processes");
   CHECK(cause({.other_processes = 3 * GiB, .device_free = GiB, .leaked = 9 * GiB}) == "leak full");
   CHECK(cause({.device_free = GiB}, "framework-cache", 4 * GiB) == "framework-cache full");
   CHECK(cause({.device_free = GiB}, "stream-ordered-cache", 4 * GiB) == "framework-cache full");
