@@ -62,7 +62,8 @@ void Reporter::look_at_devices(bool final) {
     if (std::exchange(seen_[device->ordinal], state) != state) file_.note_change();
     std::erase_if(leaks, [&](const report::Finding& leak) {
       return leak.severity == report::Severity::note ||
-             !printed_leaks_.emplace(leak.device, leak.culprit.call, leak.culprit.stack).second;
+             !printed_leaks_.emplace(leak.device, leak.trend ? leak.trend->resource : leak.kind, leak.culprit.stack)
+                  .second;
     });
     lock.unlock();
     for (report::Finding& leak : leaks) {
