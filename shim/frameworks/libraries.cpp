@@ -101,6 +101,13 @@ bool is_frameworks_thread(std::string_view name) {
   return false;
 }
 
+std::vector<report::Frame> without_generated_code(std::vector<report::Frame> python_frames) {
+  for (const LibraryRow& row : libraries()) {
+    if (row.fold_stack != nullptr) row.fold_stack(python_frames);
+  }
+  return python_frames;
+}
+
 bool note_pool_is_on(Library pool, bool is_on) {
   const bool is_news = row_of(pool).note_is_on != nullptr && row_of(pool).note_is_on(is_on);
   if (is_news) ++version_of_places;

@@ -90,6 +90,9 @@ struct LibraryRow {
   /// What the Python stack tells of a block's role. It may leave out frames that mean nothing to a user.
   Intent (*read_stack)(std::vector<report::Frame>& frames) = nullptr;
 
+  /// Leaves out of any Python stack the frames of code that it has generated.
+  void (*fold_stack)(std::vector<report::Frame>& frames) = nullptr;
+
   /// Its blocks are called tensors. With its pool off, each of its allocations is one, and it still counts on what the
   /// pool gave it: frees that neither wait nor fail, and allocations that work during a capture.
   bool has_tensors = false;
@@ -123,6 +126,8 @@ std::size_t library_count();
 std::optional<Library> library_named(std::string_view name);
 
 bool is_frameworks_thread(std::string_view name);
+
+std::vector<report::Frame> without_generated_code(std::vector<report::Frame> python_frames);
 
 /// What a pool was seen to do. Returns whether that changes who owns its allocations from now on.
 bool note_pool_is_on(Library pool, bool is_on);

@@ -102,7 +102,9 @@ bool is_compilers(const report::Frame& frame) {
          is_in(frame, "/torch/_dynamo/") || is_in(frame, "/torch/fx/");
 }
 
-/// The function that was compiled has a frame of its own. One more stands for all that torch.compile runs under it.
+}  // namespace
+
+// The function that was compiled has a frame of its own. One more stands for all that torch.compile runs under it.
 void fold_compiled_code(std::vector<report::Frame>& frames) {
   const auto generated = std::find_if(frames.rbegin(), frames.rend(), is_generated);
   if (generated != frames.rend()) {
@@ -116,8 +118,6 @@ void fold_compiled_code(std::vector<report::Frame>& frames) {
       frame.function = frame.function.substr(resumed.size(), frame.function.rfind("_at_") - resumed.size());
   }
 }
-
-}  // namespace
 
 // Every release reads the older variable, and ignores the newer while that is set. One that reads the newer names it.
 Options Options::in_force() {

@@ -21,6 +21,7 @@ struct Options {
 Claim recognise(const Allocating& call);
 bool note_is_on(bool is_on);
 Intent read_stack(std::vector<report::Frame>& frames);
+void fold_compiled_code(std::vector<report::Frame>& frames);
 report::CacheAdvice advise();
 std::function<void()> find_release(const FunctionAt& function_at);
 void turn_pool_off();
@@ -32,6 +33,7 @@ inline constexpr LibraryRow adapter{.name = "PyTorch",
                                     .recognise = recognise,
                                     .note_is_on = note_is_on,
                                     .read_stack = read_stack,
+                                    .fold_stack = fold_compiled_code,
                                     .has_tensors = true,
                                     .is_collected = true,
                                     .retries = true,

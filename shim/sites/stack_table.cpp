@@ -49,11 +49,12 @@ report::StackId StackTable::keep(const RawStack& stack, Purpose purpose, Owner o
   if (owner.library == Library::unknown) owner = owner_in(stack, places, purpose);
   if (owner.is_cache) return of_pool(owner.library);
   for (const report::Frame& place : places) symbols_.note_file(place);
+  const std::vector<report::Frame> python = without_generated_code(stack.python);
   lock.lock();
 
   Entry entry;
   for (report::Frame& place : places) entry.places.push_back(shared_copy(std::move(place)));
-  for (const report::Frame& frame : stack.python) entry.python.push_back(shared_copy(frame));
+  for (const report::Frame& frame : python) entry.python.push_back(shared_copy(frame));
   // A library that is loaded again has the same frames, wherever it lies.
   const std::size_t lasting = hash_of(std::span(entry.places)) * 31 + hash_of(std::span(entry.python)) + use;
   const report::StackId id = add(lasting, std::move(entry), owner);
