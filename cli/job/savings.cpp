@@ -185,15 +185,16 @@ Saving fewer_streams(const Peak& peak) {
           std::string(report::advice_on_workspaces)};
 }
 
-// CuPy keeps a work area with each plan. PyTorch's plans hold only what cuFFT allocates for them.
+// A plan holds what cuFFT allocates for it. CuPy keeps a work area with each too.
 Saving fewer_plans(const Peak& peak) {
   const Bytes areas = peak.of(Role::workspace, report::fft_plan);
-  const auto is_plan = [&](const Holder& holder) {
-    return areas > 0 ? peak.is_under(holder, report::fft_plan, "") : holder.library == "cuFFT" && holder.stack != 0;
+  const auto is_area = [&](const Holder& holder) { return peak.is_under(holder, report::fft_plan, ""); };
+  const auto is_cuffts = [](const Holder& holder) {
+    return holder.library == "cuFFT" && holder.stack != 0 && holder.kind == row_of(report::EntryKind::malloc).key;
   };
-  const std::uint64_t count = peak.sum(is_plan, &Holder::count);
+  const std::uint64_t count = areas > 0 ? peak.sum(is_area, &Holder::count) : peak.sum(is_cuffts, &Holder::count);
   const bool applies = count > 2 && (areas > 0 || peak.tensors > 0);
-  return {"fft-plans", applies ? peak.sum(is_plan) / count * (count - 1) : 0,
+  return {"fft-plans", applies ? (areas + peak.sum(is_cuffts)) / count * (count - 1) : 0,
           fmt::format("An FFT plan is kept for each shape. Pad to one shape, or keep none: {}.",
                       areas > 0 ? "cupy.fft.config.get_plan_cache().set_size(0)"
                                 : "torch.backends.cuda.cufft_plan_cache.max_size = 0")};

@@ -23,12 +23,16 @@ def run(tmp_path):
         prefix = ["corral", "run", "--report", "r.json", "--"] if under_corral else []
         answer = json.loads(subprocess.check_output([*prefix, sys.executable, "job.py"], cwd=tmp_path, timeout=200))
         return answer, under_corral and corral.load_report(tmp_path / "r.json").device(0)
-    run.summary = lambda: subprocess.check_output(["corral", "summary", "r.json"], cwd=tmp_path, text=True)
+    run.summary = lambda *more: subprocess.check_output(["corral", "summary", *more, "r.json"], cwd=tmp_path, text=True)
     return run
 
 
 def in_blocks(moment):
     return sum(each.bytes for each in moment.holders if each.kind == "block")
+
+
+def in_use(moment):
+    return in_blocks(moment) + sum(each.bytes for each in moment.holders if each.kind == "cudaMalloc")
 
 
 def test_cupys_arrays_are_its_used_bytes(run):
@@ -57,7 +61,10 @@ def test_cupys_plans_are_named_and_keeping_none_saves_what_was_said(run):
     answer, before = run("cupy", script.format(16))
     assert before.end.of_role("workspace") == answer > 0
     assert "get_plan_cache().set_size(0)" in run.summary()
-    assert in_blocks(before.peak) - in_blocks(run("cupy", script.format(0))[1].peak) == pytest.approx(answer, rel=0.2)
+    saving = json.loads(run.summary("--json"))["processes"][0]["devices"][0]["savings"][0]["bytes"]
+    after = run("cupy", script.format(0))[1]
+    print(f"{saving >> 20} MiB estimated, {(in_use(before.peak) - in_use(after.peak)) >> 20} MiB saved")
+    assert saving == pytest.approx(in_use(before.peak) - in_use(after.peak), rel=0.2)
     assert "get_plan_cache" not in run.summary()
 
 
