@@ -83,7 +83,8 @@ class Judge {
     const bool worked = binding.activity == Activity::work;
 
     if (own_gpus.empty() || (intent_.works_in(context) && same_device)) {
-      if (binding.is_frameworks) return;
+      // A framework's device guard reads the device, and later selects it again.
+      if (binding.is_frameworks || (binding.main_thread && binding.asked_first && binding.chose_later)) return;
       // PyTorch skips cudaSetDevice when cudaGetDevice already gives the device that it wants.
       add(binding, Severity::note,
           fmt::format(

@@ -57,6 +57,16 @@ TEST_CASE("The main thread's work on the default is a choice, and its allocation
   CHECK(main_does(Activity::allocations).verdicts() == Verdicts{"error late-set-device 0"});
 }
 
+TEST_CASE("A main thread that reads its device and then selects it gets no note") {
+  const auto main_thread = [](bool asked_first) {
+    return Story()
+        .context(0, true, Activity::allocations)
+        .bind({.main_thread = true, .asked_first = asked_first, .chose_later = true});
+  };
+  CHECK(main_thread(true).verdicts().empty());
+  CHECK(main_thread(false).verdicts() == Verdicts{"note late-set-device 0"});
+}
+
 TEST_CASE("A stray worker's kernels do not make the chosen device look idle") {
   Story story = Story().context(1, true, Activity::allocations).context(0, false, Activity::work);
   CHECK(story.bind({.activity = Activity::work}).verdicts() == Verdicts{"error unset-device 0"});
