@@ -55,13 +55,14 @@ Finding spill_finding(const Device& device, const Spill& spill, const Culprit& f
         fmt::format(" The job stood still for {} while {} moved, and its kernels ran more slowly meanwhile.",
                     format_time(spill.moving_time), format_bytes(spill.moved_out_bytes + spill.moved_back_bytes));
   }
-  finding.message += fmt::format(" It needs {} at its peak, caches apart, and the GPU has {}.",
-                                 format_bytes(spill.needed_bytes), format_bytes(device.total_bytes));
+  const Bytes lack = less(spill.needed_bytes, device.total_bytes);
+  finding.message +=
+      fmt::format(" It needs {} at its peak, caches apart, {} the GPU's {}.", format_bytes(spill.needed_bytes),
+                  lack > 0 ? format_bytes(lack) + " more than" : "of", format_bytes(device.total_bytes));
   finding.advice =
       !is_asked_for ? cure_for_holes
-      : spill.needed_bytes > device.total_bytes
-          ? "corral summary shows what that peak is made of, and what would lower it."
-          : "That would fit. The rest went to caches, to other processes, or to a request that failed anyway.";
+      : lack > 0    ? "corral summary shows what that peak is made of, and what would lower it."
+                 : "That would fit. The rest went to caches, to other processes, or to a request that failed anyway.";
   return finding;
 }
 
