@@ -198,8 +198,7 @@ std::vector<std::string> ledger_notes(const DeviceLedger& one) {
         format_bytes(site.bytes_at_peak)));
   }
   if (ledger.other_processes > Bytes{0}) {
-    notes.push_back(fmt::format("Other processes held {} of this GPU's {}.", format_bytes(*ledger.other_processes),
-                                format_bytes(one.device->total_bytes)));
+    notes.push_back(fmt::format("Other processes held {} of this GPU.", format_bytes(*ledger.other_processes)));
   }
   return notes;
 }

@@ -47,6 +47,13 @@ bool has_strays_off(const report::Report& report) {
   return std::count(report.config.begin(), report.config.end(), report::Config::value_type("CORRAL_STRAY", "off")) > 0;
 }
 
+bool has_own_pool(const report::Device& device) {
+  return std::any_of(device.ledger.entries.begin(), device.ledger.entries.end(), [](const report::LedgerEntry& entry) {
+    return entry.peak_bytes > 0 && (entry.kind == row_of(report::EntryKind::framework_cache).key ||
+                                    entry.kind == row_of(report::EntryKind::block_cache).key);
+  });
+}
+
 }  // namespace
 
 std::string process_label(const report::Process& process) {
@@ -141,18 +148,24 @@ std::vector<std::string> bystander_sentences(const Job& job) {
 }
 
 bool uses_cuda_malloc(const report::Device& device) {
-  Bytes own = 0, cached = 0;
-  for (const report::LedgerEntry& entry : device.ledger.entries) {
+  Bytes own = 0;
+  for (const report::LedgerEntry& entry : device.ledger.entries)
     own += entry.kind == row_of(report::EntryKind::malloc).key ? entry.peak_bytes : 0;
-    cached += entry.kind == row_of(report::EntryKind::framework_cache).key ? entry.peak_bytes : 0;
-  }
-  return device.stats.requested_bytes.all.peak > 0 && (cached == 0 || own > device.ledger.peak_total_bytes / 10);
+  return device.stats.requested_bytes.all.peak > 0 &&
+         (!has_own_pool(device) || own > device.ledger.peak_total_bytes / 10);
 }
 
+// A framework's libraries take a few workspaces, and its transfers a little pinned memory.
 bool is_worth_a_remark(const report::Device& device) {
+  constexpr std::uint64_t few = 8;
   const report::PoolHealth& health = device.health;
-  return !health.summary.empty() && (uses_cuda_malloc(device) || device.guard || !health.advice.empty() ||
-                                     !health.other_kinds.empty() || health.verdict == "healthy");
+  const auto matters = [&](const report::Reuse& reuse) {
+    return !has_own_pool(device) || reuse.saved_time >= std::chrono::seconds(1);
+  };
+  const bool uses_pool = (uses_cuda_malloc(device) && device.stats.allocation.all.allocated >= few) ||
+                         std::any_of(health.other_kinds.begin(), health.other_kinds.end(), matters);
+  return !health.summary.empty() &&
+         (uses_pool || device.guard || !health.advice.empty() || health.verdict == "healthy");
 }
 
 std::vector<std::string> health_sentences(const Job& job) {
