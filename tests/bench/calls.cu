@@ -86,14 +86,19 @@ auto pair_around_launch(Allocator& allocator, std::size_t size) {
 }
 
 template <class Allocator>
-void pairs(Allocator& allocator) {
-  allocator.allocate(256);  // The driver keeps a page of small allocations only while one is live.
-  time_calls("four pairs of mixed sizes, overlapping", [&] {
+auto mixed_pairs(Allocator& allocator) {
+  return [&allocator] {
     constexpr std::size_t sizes[] = {256, 4 * MiB, 64 << 10, 16 * MiB};
     void* blocks[4];
     for (int index = 0; index < 4; ++index) blocks[index] = allocator.allocate(sizes[index]);
     for (int index = 0; index < 4; ++index) allocator.deallocate(blocks[index], sizes[index]);
-  });
+  };
+}
+
+template <class Allocator>
+void pairs(Allocator& allocator) {
+  allocator.allocate(256);  // The driver keeps a page of small allocations only while one is live.
+  time_calls("four pairs of mixed sizes, overlapping", mixed_pairs(allocator));
   for (const auto& [name, size] : {std::pair<const char*, std::size_t>{"256 B", 256},
                                    {"64 KiB", 64 << 10},
                                    {"4 MiB", 4 * MiB},
@@ -102,6 +107,10 @@ void pairs(Allocator& allocator) {
     time_calls(std::string("pair, ") + name, pair_of(allocator, size));
   }
   time_calls("pair, 4 MiB, around a launch", pair_around_launch(allocator, 4 * MiB));
+  cudaStream_t second = nullptr;
+  check(cudaStreamCreateWithFlags(&second, cudaStreamNonBlocking));
+  nothing<<<1, 1, 0, second>>>();
+  time_calls("four pairs of mixed sizes, with two streams", mixed_pairs(allocator));
 }
 
 template <class Allocator>

@@ -22,7 +22,7 @@ class Run(NamedTuple):
     device: dict[str, Any]
 
     def settled(self) -> float:
-        return statistics.median(self.times[-len(SETTLED):])
+        return statistics.median(self.times[-min(len(SETTLED), len(self.times) // 2):])
 
     def at_peak(self, *kinds: str) -> int:
         return sum(entry["bytes_at_peak"] for entry in self.device["ledger"]["entries"] if entry["kind"] in kinds)
@@ -80,5 +80,6 @@ def print_spilling(build: Path) -> None:
         spike = run(build, "llama", [*WARM_UP, scale, 1, 1, 1, *SETTLED], int(1.02 * llama.total()))
         print_row(f"Llama, three steps after a batch {scale} times as long", spike, llama)
     for job in "resnet", "generate", "stencil", "large_sorts":
-        alone = run(build, job, steady, mode="reclaim")
-        print_row(f"{job}, 90% fits", run(build, job, steady, alone.size_for(0.9)), alone)
+        steps = steady[:4] if job == "generate" else steady  # Each of those takes seconds.
+        alone = run(build, job, steps, mode="reclaim")
+        print_row(f"{job}, 90% fits", run(build, job, steps, alone.size_for(0.9)), alone)
