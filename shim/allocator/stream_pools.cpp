@@ -15,7 +15,8 @@ Device* StreamPools::device_of(CUmemoryPool pool) const {
   return nullptr;
 }
 
-CUmemoryPool StreamPools::note_allocation(CUmemoryPool pool, const Device& device, Bytes size, Time took) {
+CUmemoryPool StreamPools::note_allocation(CUmemoryPool pool, const Device& device, Bytes size,
+                                          std::optional<Time> took) {
   if (pool == nullptr && contexts_.driver.current_pool(&pool, device.ordinal) != CUDA_SUCCESS) return nullptr;
   std::unique_lock lock(lock_);
   auto entry = records_.find(pool);
@@ -26,22 +27,23 @@ CUmemoryPool StreamPools::note_allocation(CUmemoryPool pool, const Device& devic
     lock.lock();
     entry = records_.try_emplace(pool, policy_).first;
     entry->second.device = owner;
+    entry->second.demand.pass_time(now());
   }
   Record& record = entry->second;
   if (record.is_programs) return nullptr;
-  record.demand.pass_time(now());
+  if (took) record.demand.pass_time(now());
   record.demand.note_allocation(size);
 
   Usage& usage = usage_[record.device];
   ++usage.reuse.allocations;
-  const std::optional<std::uint64_t> waits = std::exchange(record.waits_at_free, std::nullopt);
-  if (!waits || *waits == contexts_.waits.begun()) return pool;
+  waits_at_free_.store(UINT64_MAX, std::memory_order_relaxed);
+  if (!took) return pool;
   if (record.threshold == 0) {
     ++usage.regrowths;
-    usage.regrowth_time += took;
+    usage.regrowth_time += *took;
   } else if (usage.regrowths > 0) {
     ++usage.reuse.served;
-    usage.reuse.saved_time += std::max<Time>(usage.regrowth_time / usage.regrowths - took, {});
+    usage.reuse.saved_time += std::max<Time>(usage.regrowth_time / usage.regrowths - *took, {});
   }
   return pool;
 }
@@ -52,13 +54,8 @@ void StreamPools::note_free(CUmemoryPool pool, Bytes size) {
   if (entry == records_.end() || entry->second.is_programs) return;
   Record& record = entry->second;
   record.demand.note_free(size);
-  record.waits_at_free = contexts_.waits.begun();
+  waits_at_free_.store(contexts_.waits.begun(), std::memory_order_relaxed);
   set_threshold(pool, record, record.crowded ? 0 : wanted_by(record));
-}
-
-Bytes StreamPools::wanted_by(Record& record) const {
-  record.demand.pass_time(now());
-  return record.demand.release_threshold(policy_.max_idle);
 }
 
 // Outside relaxed mode, these calls would end a capture.
@@ -112,6 +109,7 @@ void StreamPools::review(Device& device, const std::function<bool()>& has_room) 
     return record.device == &device && !record.is_programs && (record.highest > 0 || record.crowded);
   };
   std::unique_lock lock(lock_);
+  for (auto& [pool, record] : records_) record.demand.pass_time(now());
   if (std::none_of(records_.begin(), records_.end(), [&](const auto& entry) { return is_minded(entry.second); }))
     return;
   lock.unlock();

@@ -17,9 +17,12 @@ class StreamPools {
   /// The GPU whose own memory `pool` is known to hold, if it has a context.
   Device* device_of(CUmemoryPool pool) const;
 
-  /// `pool` is null for the current one of the thread's `device`, and `took` is how long the driver did. Returns the
-  /// pool, if it is followed.
-  CUmemoryPool note_allocation(CUmemoryPool pool, const Device& device, Bytes size, Time took);
+  /// Whether a wait has followed the latest free, so that the driver may have to get the next allocation's pages anew.
+  bool may_regrow() const { return waits_at_free_.load(std::memory_order_relaxed) < contexts_.waits.begun(); }
+
+  /// `pool` is null for the current one of the thread's `device`. `took` is how long the driver did, if it
+  /// `may_regrow`. Returns the pool, if it is followed.
+  CUmemoryPool note_allocation(CUmemoryPool pool, const Device& device, Bytes size, std::optional<Time> took);
   void note_free(CUmemoryPool pool, Bytes size);
 
   /// Makes `driver_call`, in which the program sets the threshold. From then on the pool is left alone.
@@ -31,7 +34,7 @@ class StreamPools {
   /// Before the driver destroys it.
   void forget(CUmemoryPool pool);
 
-  /// For a timer: releases what is no longer worth keeping.
+  /// For a timer, so that most calls read no clock: releases what is no longer worth keeping.
   void review(Device& device, const std::function<bool()>& has_room);
 
   /// Releases all that only corral's threshold keeps: on one device, or all if null.
@@ -50,7 +53,6 @@ class StreamPools {
     Bytes highest = 0;    ///< Since the pool was last trimmed.
     bool is_programs = false;
     bool crowded = false;
-    std::optional<std::uint64_t> waits_at_free;  ///< Until the next allocation.
   };
 
   /// What allocations cost that followed a free and a wait, with nothing kept.
@@ -60,7 +62,7 @@ class StreamPools {
     Time regrowth_time{};
   };
 
-  Bytes wanted_by(Record& record) const;
+  Bytes wanted_by(const Record& record) const { return record.demand.release_threshold(policy_.max_idle); }
   void set_threshold(CUmemoryPool pool, Record& record, Bytes threshold);
   void release(CUmemoryPool pool, Record& record, Bytes down_to);
 
@@ -69,6 +71,7 @@ class StreamPools {
   mutable Mutex<> lock_;  // Held through calls on a pool, so that corral never overwrites the program's threshold.
   std::map<CUmemoryPool, Record> records_;
   std::map<const Device*, Usage> usage_;
+  std::atomic<std::uint64_t> waits_at_free_{UINT64_MAX};  // Until the next allocation.
 };
 
 }  // namespace corral

@@ -191,7 +191,7 @@ CUresult mem_alloc_pitch(Call<CUdeviceptr*, size_t*, size_t, size_t, unsigned>& 
 
 CUresult mem_free_async(Call<CUdeviceptr, CUstream>& call, CUdeviceptr address, CUstream stream) {
   return free(
-      call, ApiCall::free_async, {Kind::device, Kind::device}, call.thread.binder.current_use(), address,
+      call, ApiCall::free_async, {Kind::device, Kind::device}, call.thread.binder.latest_use(), address,
       [&](Heap& heap, auto& block, auto) { return heap.free_async(block, call.thread, call.explicit_stream(stream)); },
       [&](Address other) { return call.real(other, stream); });
 }

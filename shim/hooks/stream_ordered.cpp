@@ -51,9 +51,10 @@ CUresult allocate_in_order(CallBase& call, const CUdeviceptr* result, Bytes size
   Device* shrunk = shrunk_device(call, pool, stream);
   const Permit permit(shrunk, shrunk != nullptr ? growth_for(*shrunk, size) : 0);
   if (!permit) return call.outcome = CUDA_ERROR_OUT_OF_MEMORY, call.finish(size, shrunk);
-  const Time start = precise_now();
+  const bool is_timed = call.process.stream_pools.may_regrow();
+  const Time start = is_timed ? precise_now() : Time{};
   if (driver_call() != CUDA_SUCCESS && call.outcome != CUDA_ERROR_OUT_OF_MEMORY) return call.outcome;
-  const Time took = precise_now() - start;
+  const std::optional<Time> took = is_timed ? std::optional(precise_now() - start) : std::nullopt;
   Device* device = device_for(call, pool, stream);
   const bool is_devices = pool == nullptr || call.process.stream_pools.device_of(pool) != nullptr;
   if (call.outcome != CUDA_SUCCESS) return is_devices ? call.finish(size, device) : call.outcome;
