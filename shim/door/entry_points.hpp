@@ -207,18 +207,18 @@
   HOOK(cuLibraryGetModule, "", 12000, hooks::find_code) \
   HOOK(cuLibraryGetGlobal, "", 12000, hooks::find_code) \
   HOOK(cuKernelGetFunction, "", 12000, hooks::find_code) \
-  HOOK(cuLibraryGetKernel, "", 12000, hooks::may_load) \
-  HOOK(cuFuncLoad, "", 12040, hooks::may_load) \
-  HOOK(cuFuncGetAttribute, "", 2020, hooks::may_load) \
-  HOOK(cuFuncSetAttribute, "", 9000, hooks::may_load) \
-  HOOK(cuFuncSetCacheConfig, "", 3000, hooks::may_load) \
-  HOOK(cuKernelGetAttribute, "", 12000, hooks::may_load) \
-  HOOK(cuKernelSetAttribute, "", 12000, hooks::may_load) \
-  HOOK(cuOccupancyMaxActiveBlocksPerMultiprocessor, "", 6050, hooks::may_load) \
-  HOOK(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, "", 7000, hooks::may_load) \
-  HOOK(cuOccupancyMaxPotentialBlockSize, "", 6050, hooks::may_load) \
-  HOOK(cuOccupancyMaxPotentialBlockSizeWithFlags, "", 7000, hooks::may_load) \
-  HOOK(cuOccupancyMaxActiveClusters, "", 11070, hooks::may_load) \
+  HOOK(cuLibraryGetKernel, "", 12000, hooks::find_code) \
+  HOOK(cuFuncLoad, "", 12040, hooks::find_code) \
+  HOOK(cuFuncGetAttribute, "", 2020, hooks::find_code) \
+  HOOK(cuFuncSetAttribute, "", 9000, hooks::find_code) \
+  HOOK(cuFuncSetCacheConfig, "", 3000, hooks::find_code) \
+  HOOK(cuKernelGetAttribute, "", 12000, hooks::find_code) \
+  HOOK(cuKernelSetAttribute, "", 12000, hooks::find_code) \
+  HOOK(cuOccupancyMaxActiveBlocksPerMultiprocessor, "", 6050, hooks::find_code) \
+  HOOK(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, "", 7000, hooks::find_code) \
+  HOOK(cuOccupancyMaxPotentialBlockSize, "", 6050, hooks::find_code) \
+  HOOK(cuOccupancyMaxPotentialBlockSizeWithFlags, "", 7000, hooks::find_code) \
+  HOOK(cuOccupancyMaxActiveClusters, "", 11070, hooks::find_code) \
   HOOK(cuGraphInstantiate, "", 10000, hooks::graph_instantiate) \
   HOOK(cuGraphInstantiate, "_v2", 11000, hooks::graph_instantiate) \
   HOOK(cuGraphInstantiateWithFlags, "", 11040, hooks::graph_instantiate) \

@@ -183,12 +183,6 @@ CUresult touch(Call<Arguments...>& call, Arguments... arguments) {
   return call.real_with_room(arguments...);
 }
 
-/// Hooked only because the driver may load code in it, and so run out of memory.
-template <class... Arguments>
-CUresult may_load(Call<Arguments...>& call, Arguments... arguments) {
-  return call.real_with_room(arguments...);
-}
-
 /// From now on, the GPU is not the only one that knows where this memory lies. It takes a token, or an Extent.
 void fix_in_place(CallBase& call, auto memory) {
   Spill& spill = call.process.spill;

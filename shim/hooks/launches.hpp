@@ -35,7 +35,7 @@ template <class... Arguments>
 /// Inlined, since each frame on the way would copy its eleven arguments again.
 template <class... Arguments>
 [[gnu::always_inline]] inline CUresult launch(Call<Arguments...>& call, Arguments... arguments) {
-  const bool is_first = is_first_use(call, arguments...);
+  const bool is_first = is_first_use(call, subject_of(call, arguments...));
   if ((is_first ? first_launch(call, arguments...) : call.real(arguments...)) != CUDA_SUCCESS) return call.finish();
   call.thread.binder.note_activity(report::Activity::work);
   if (Context* context = call.thread.binder.latest_context()) context->device.course.progress.advance();

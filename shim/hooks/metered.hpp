@@ -18,10 +18,8 @@ std::uint64_t subject_of(const CallBase& call, auto... arguments) {
     if constexpr (std::is_same_v<Argument, const char*>) {
       return std::hash<std::string_view>{}(argument != nullptr ? argument : "");
     } else if constexpr (std::is_same_v<Argument, CUfunction> || std::is_same_v<Argument, CUkernel> ||
-                         std::is_same_v<Argument, CUmodule> || std::is_same_v<Argument, CUlibrary>) {
-      // The runtime launches a CUkernel as a CUfunction, and that is a use of its own.
-      return key_of(argument) + std::is_same_v<Argument, CUfunction>;
-    } else if constexpr (std::is_same_v<Argument, CUgraphExec>) {
+                         std::is_same_v<Argument, CUmodule> || std::is_same_v<Argument, CUlibrary> ||
+                         std::is_same_v<Argument, CUgraphExec>) {
       return key_of(argument);
     }
     return 0;
@@ -30,8 +28,8 @@ std::uint64_t subject_of(const CallBase& call, auto... arguments) {
 }
 
 /// A first use that ran out of memory is still to come.
-[[gnu::always_inline]] inline bool is_first_use(const CallBase& call, auto... arguments) {
-  return call.process.ledger.first_sight.is_first(subject_of(call, arguments...)) || call.steps_taken > 0;
+[[gnu::always_inline]] inline bool is_first_use(const CallBase& call, std::uint64_t subject) {
+  return call.process.ledger.first_sight.is_first(subject) || call.steps_taken > 0;
 }
 
 template <class Handle>
@@ -54,10 +52,11 @@ CUresult unload_code(Call<Handle>& call, Handle code) {
   return metered(call, report::EntryKind::code, true, [&] { return destroy(call, {}, kind_of_code<Handle>, code); });
 }
 
-/// Code is loaded when it is first asked for. Libraries ask again before each launch.
+/// Code is loaded by the first call that needs it, which may be any of these. Libraries ask again before each launch.
 template <class... Arguments>
 CUresult find_code(Call<Arguments...>& call, Arguments... arguments) {
-  if (!is_first_use(call, arguments...)) return call.real_with_room(arguments...);
+  if (!is_first_use(call, subject_of(call, arguments...) ^ key_of(&call.variant) << 8))
+    return call.real_with_room(arguments...);
   return metered(call, report::EntryKind::code, call.process.ledger.first_sight.repeats(),
                  [&] { return call.real(arguments...); });
 }

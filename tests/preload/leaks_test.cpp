@@ -87,6 +87,14 @@ TEST_CASE("growth that no call explains is a leak, and has its line where a hand
   CHECK(Text{functions_in(leaks_in(reloaded)[0].list("stack"))} == Containing{"creep"});
 }
 
+TEST_CASE("code that is loaded before its first launch has its line", "[leaks]") {
+  const Run run = succeed(preloaded({scenarios(), "leak/lazy-code"}));
+  INFO(run.description);
+  CHECK(run.report().number("devices/0/ledger/unexplained_bytes") == 0);
+  REQUIRE(leaks_in(run).size() == 1);
+  CHECK(Text{functions_in(leaks_in(run)[0].list("stack"))} == Containing{"prepare_kernel"});
+}
+
 TEST_CASE("a model that is kept, a cache that levels off, and results that are freed are no leak", "[leaks]") {
   for (const std::string name : {"kept-model", "loaded-and-unused", "cache-that-levels-off", "freed-in-the-end",
                                  "saved-in-the-end", "ring-that-fills", "staged-model"}) {

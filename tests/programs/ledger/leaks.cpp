@@ -181,6 +181,16 @@ void creep() {
   std::free(report);
 }
 
+/// Only on the simulator: each new kernel's code is loaded when an attribute is set, before any launch.
+void prepare_kernel() {
+  static int count = 0;
+  static CUlibrary library = nullptr;
+  CUkernel kernel = nullptr;
+  if (library == nullptr) must(cuLibraryLoadData(&library, "no code", nullptr, nullptr, 0, nullptr, nullptr, 0));
+  must(cuLibraryGetKernel(&kernel, library, std::to_string(++count).c_str()));
+  must(cuKernelSetAttribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 0, kernel, 0));
+}
+
 void lose_in_callback(void* block) { show("free", cudaFreeHost(block)); }
 
 void free_when_done() {
@@ -263,6 +273,7 @@ const Registration scenarios[] = {
     {"leak/pool", job<lose_pool>},
     {"leak/imported", receive},
     {"leak/creep", job<creep, 40>},
+    {"leak/lazy-code", job<prepare_kernel, 40>},
     {"leak/in_callback", free_when_done},
     {"no-leak/kept-model", kept_model},
     {"no-leak/loaded-and-unused", loaded_and_unused},

@@ -150,6 +150,7 @@ const auto& entry_points() {
       SIM_LIST(cuMemSetAccess, 10020), SIM_LIST(cuMemUnmap, 10020),
       SIM_LIST(cuModuleLoadData, 2000), SIM_LIST(cuModuleGetFunction, 2000), SIM_LIST(cuModuleUnload, 2000),
       SIM_LIST(cuLibraryLoadData, 12000), SIM_LIST(cuLibraryGetKernel, 12000), SIM_LIST(cuLibraryUnload, 12000),
+      SIM_LIST(cuKernelSetAttribute, 12000),
 
       SIM_LIST(cuStreamCreate, 2000), SIM_LIST(cuStreamCreateWithPriority, 5050), SIM_LIST(cuStreamDestroy, 4000),
       SIM_LIST(cuEventCreate, 2000), SIM_LIST(cuEventDestroy, 4000), SIM_LIST(cuEventQuery, 2000),

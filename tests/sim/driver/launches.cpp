@@ -108,6 +108,15 @@ CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* nam
   return enter([&] { return answer(kernel, reinterpret_cast<CUkernel>(code_named(name, library, true))); });
 }
 
+CUresult cuKernelSetAttribute(CUfunction_attribute, int, CUkernel kernel, CUdevice) {
+  return enter_context([&](const Context& context) {
+    Code* code = driver().code.find(kernel);
+    if (code == nullptr) return CUDA_ERROR_INVALID_HANDLE;
+    code->is_loaded = code->is_loaded || take_for_driver(*context.owner, page_size) != nullptr;
+    return code->is_loaded ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+  });
+}
+
 CUresult cuKernelGetName(const char** name, CUkernel kernel) { return name_of(name, kernel, true); }
 CUresult cuFuncGetName(const char** name, CUfunction function) { return name_of(name, function, false); }
 

@@ -76,6 +76,7 @@ struct Reservation {
 struct Code {
   std::string name;
   bool is_kernel;
+  bool is_loaded = false;
 };
 
 struct Driver {
