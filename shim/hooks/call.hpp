@@ -23,7 +23,7 @@ struct CallBase {
   const Variant& variant;
   CUresult outcome = CUDA_ERROR_OUT_OF_MEMORY;  ///< The answer if the hook throws: the driver's, once it has given one.
   std::uint8_t steps_taken = 0;                 ///< Of recovery.
-  std::optional<Need> need;                     ///< With this, a hook that runs out of memory asks to be run again.
+  std::optional<Need> need = std::nullopt;      ///< With this, a hook that runs out of memory asks to be run again.
 
   /// The stream as the legacy form of a call would name it.
   CUstream explicit_stream(CUstream stream) const {
