@@ -78,6 +78,13 @@ std::string describe_roles(const Holdings& moment) {
                            : "";
 }
 
+std::string roles_sentence(const Holdings& moment) {
+  const auto is_tensor = [](const Holdings::Holder& holder) { return holder.kind == row_of(EntryKind::tensor).key; };
+  const bool has_tensors = std::any_of(moment.holders.begin(), moment.holders.end(), is_tensor);
+  return has_roles(moment) ? fmt::format("The {}: {}.", has_tensors ? "tensors" : "arrays", describe_roles(moment))
+                           : "";
+}
+
 bool History::is_whole() const {
   const auto fits = [intervals = std::max<std::size_t>(times.size(), 1) - 1](const Series& series) {
     return series.least.size() == series.most.size() && series.first <= intervals &&

@@ -182,6 +182,8 @@ bool has_roles(const Holdings& moment);
 /// "9 GiB activations, 4 GiB parameters and 1 GiB other", without those that are too small to matter. Empty unless it
 /// `has_roles`.
 std::string describe_roles(const Holdings& moment);
+/// The same after "The tensors:" or "The arrays:".
+std::string roles_sentence(const Holdings& moment);
 
 /// The ledger, with its figures at the peak taken from `peak`, and not from when its total was highest.
 Ledger with_peak(Ledger ledger, const Holdings& peak);

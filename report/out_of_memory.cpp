@@ -251,7 +251,7 @@ std::string describe_memory(const OutOfMemory& event) {
                       describe_groups(event.ledger, Moment::end));
   if (event.ledger.spilled_bytes > 0)
     text += fmt::format(" Of that, {} lay on the host.", format_bytes(event.ledger.spilled_bytes));
-  if (const std::string parts = describe_roles(event.moment); !parts.empty()) text += "\n  The tensors: " + parts + '.';
+  if (const std::string parts = roles_sentence(event.moment); !parts.empty()) text += "\n  " + parts;
   text += fmt::format("\n  Others held {}{}, and {} of {} was free.", hedge, format_bytes(event.other_processes),
                       format_bytes(event.device_free), format_bytes(event.device_total));
   if (event.size_is_set) text += " That size is CORRAL_GPU_SIZE.";

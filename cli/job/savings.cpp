@@ -239,6 +239,10 @@ std::optional<double> batches_that_fit(const DeviceLedger& one, bool inputs_grow
     return std::nullopt;
   const Peak peak(one);
   if (peak.of(Role::parameter) == 0 || peak.highs.batch <= peak.tensors / 100) return std::nullopt;
+  const auto is_large_leak = [&](const report::Finding& finding) {
+    return finding.trend && finding.device == peak.device.ordinal && finding.bytes > peak.highs.batch / 4;
+  };
+  if (std::any_of(one.report->findings.begin(), one.report->findings.end(), is_large_leak)) return std::nullopt;
   // Those would grow too, and by how much is not known.
   if (peak.of(report::EntryKind::graph_pool) > peak.tensors / 20) return std::nullopt;
   const Bytes own = less(peak.device.peak.total_bytes, peak.tensors + peak.of(report::EntryKind::framework_cache));

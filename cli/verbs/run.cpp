@@ -172,8 +172,7 @@ void tell_of_job(const Job& job) {
                          one.device->ordinal, ledger.measured ? "" : "an estimated ",
                          report::format_bytes(ledger.peak_total_bytes),
                          report::describe_groups(ledger, report::Moment::peak)));
-    if (const std::string roles = report::describe_roles(one.device->peak); !roles.empty())
-      complain("    The tensors: " + roles + '.');
+    if (const std::string roles = report::roles_sentence(one.device->peak); !roles.empty()) complain("    " + roles);
     const report::PoolHealth& health = one.device->health;
     if (is_alone && is_worth_a_remark(*one.device)) complain("    " + health.summary);
     if (!health.advice.empty()) complain("    " + health.advice);
