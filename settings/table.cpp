@@ -182,7 +182,7 @@ std::vector<Setting> make_table() {
           "How long a context may lie unused, or a call wait, before a running program is warned"),
       row("CORRAL_SUPPRESS", &Settings::suppress, path("none"), "A file of findings to accept"),
       row("CORRAL_STACKS", &Settings::stacks, choice<StackMode>({"sampled", "all", "off"}),
-          "Whether every allocation has its whole stack. sampled and all both mean that it has"),
+          "Which allocations have a stack. sampled leaves out a long job's short-lived small tensors and arrays"),
       row("CORRAL_TRACE", &Settings::trace, path("none"), "Where a trace of every call goes"),
       row("CORRAL_TRACE_LIMIT", &Settings::trace_limit, size_from(KiB, TiB), "The size at which the trace stops"),
       row("CORRAL_DUMP", &Settings::dump,

@@ -15,7 +15,9 @@ void Chronicle::note(Time now, Accounts& accounts, Roles& roles, const Reserves&
   for (pool::Taken& taken : roles.taken) taken.restart();
   lock.unlock();
   for (std::size_t role = 0; role < by_role.size(); ++role) {
-    if (by_role[role].range.most > 0) stretch[{.role = report::Role(role)}] = by_role[role].range;
+    const Bytes more = role > 0 && report::Role(role) == reserves.unsampled.role() ? reserves.unsampled.bytes : 0;
+    const pool::Range range{by_role[role].range.least + more, by_role[role].range.most + more};
+    if (range.most > 0) stretch[{.role = report::Role(role)}] = range;
   }
 
   for (const auto& [key, range] : stretch)

@@ -79,6 +79,10 @@ report::Holdings holdings_of(const Accounts& accounts, const Roles& roles, const
     }
   }
   split_by_role(parts, blocks, attribution);
+  if (const auto& [pool, stack, count, bytes] = reserves.unsampled; bytes > 0) {
+    parts.push_back(
+        {attribution.of(Kind::inner, Owner{pool}), StackTable::shown(stack), count, bytes, reserves.unsampled.role()});
+  }
   keep_largest(parts, most_stacks);
 
   Levels levels(shares, reserves, attribution);

@@ -29,9 +29,10 @@ Bytes kept_alive(const Accounts& accounts, const DriverPools& pools, std::int64_
   return bytes > 0 ? std::min<Bytes>(bytes, live_bytes(accounts, Kind::imported)) : 0;
 }
 
-Reserves Reserves::of(const Accounts& accounts, const DriverPools& pools, std::int64_t unexplained) {
+Reserves Reserves::of(const Accounts& accounts, const DriverPools& pools, std::int64_t unexplained,
+                      Unsampled::Sum unsampled) {
   const pool::Account &chunks = account_of(accounts, Kind::device), &graphs = account_of(accounts, Kind::graph_memory);
-  Reserves reserves{.pools = pools, .unexplained = unexplained};
+  Reserves reserves{.pools = pools, .unexplained = unexplained, .unsampled = unsampled};
   if (pools.for_graphs > Bytes{0}) {
     const std::lock_guard lock(graphs.lock);
     reserves.has_captured = graphs.statistics.allocation.all.allocated > 0;
@@ -81,6 +82,9 @@ Levels::Levels(std::span<const Share> shares, const Reserves& reserves, const At
     if (share.kind == Kind::inner && entry.is_for_graphs) for_graphs[static_cast<std::size_t>(entry.library)] += bytes;
     if (entry.is_cache && !entry.holds_blocks) unseen[static_cast<std::size_t>(entry.library)] = true;
   }
+  Amount& blocks = at(Attribution::block_kind(reserves.unsampled.pool), reserves.unsampled.pool);
+  blocks.bytes += reserves.unsampled.bytes;
+  blocks.count += reserves.unsampled.count;
 
   const auto beyond = [&](Kind kind, Bytes held) { return less(held, live[index_of(kind)]); };
   Bytes unused = beyond(Kind::device, reserves.paged);

@@ -3,6 +3,7 @@
 
 #include "pool/account.hpp"
 #include "shim/ledger/attribution.hpp"
+#include "shim/ledger/unsampled.hpp"
 
 namespace corral {
 
@@ -20,7 +21,8 @@ Bytes kept_alive(const Accounts& accounts, const DriverPools& pools, std::int64_
 
 /// What a device has beside its sites.
 struct Reserves {
-  static Reserves of(const Accounts& accounts, const DriverPools& pools, std::int64_t unexplained);
+  static Reserves of(const Accounts& accounts, const DriverPools& pools, std::int64_t unexplained,
+                     Unsampled::Sum unsampled = {});
 
   Bytes paged = 0;  ///< In the chunks for cudaMalloc.
   Bytes idle = 0;
@@ -29,6 +31,7 @@ struct Reserves {
   DriverPools pools;
   bool has_captured = false;  ///< Any graph's block has a site.
   std::int64_t unexplained = 0;
+  Unsampled::Sum unsampled;
 };
 
 /// What one owner has of one kind.

@@ -91,6 +91,7 @@ class Meter {
   /// Caches apart.
   Bytes in_use() const {
     Bytes bytes = 0;
+#pragma GCC unroll 8
     for (const std::atomic<Bytes>& part : in_use_) bytes += part.load(std::memory_order_relaxed);
     return bytes;
   }
@@ -130,6 +131,7 @@ class Meter {
   report::History history();
 
   Roles roles;
+  Unsampled unsampled;
 
   /// What the accounts count as the device's, and lies on the host. It moves only during a Change.
   std::atomic<Bytes> spilled{0};
@@ -140,7 +142,8 @@ class Meter {
     bool alone;
   };
 
-  /// The kinds on the device that have sizes; and one place for the driver's own, with the unexplained.
+  /// The kinds on the device that have sizes. After their places come the unsampled blocks', and the driver's own with
+  /// the unexplained.
   static constexpr std::array sized_kinds{Kind::device,   Kind::inner, Kind::stream_ordered,
                                           Kind::physical, Kind::array, Kind::graph_memory};
 
@@ -162,7 +165,7 @@ class Meter {
   void charge_site(Kind kind, report::StackId stack, std::int64_t growth);
   void set_unexplained(std::int64_t bytes);
   std::int64_t keep_alive(std::int64_t growth);
-  Reserves reserves() const { return Reserves::of(accounts_, driver_pools_, unexplained_); }
+  Reserves reserves() const { return Reserves::of(accounts_, driver_pools_, unexplained_, unsampled.sum()); }
   void note_highest(const Levels& levels);
   void note_most_of_each();
   void keep_former_peaks(Bytes size);
@@ -181,7 +184,7 @@ class Meter {
   std::atomic<bool> stopped_{false};
   std::atomic<bool> uses_graphs_{false};
   std::array<std::atomic<Bytes>, kinds.size()> thresholds_{};
-  alignas(64) std::array<std::atomic<Bytes>, sized_kinds.size() + 1> in_use_{};
+  alignas(64) std::array<std::atomic<Bytes>, sized_kinds.size() + 2> in_use_{};
   std::atomic<Bytes> bar_{0};  // The lowest of the phase's peak, the recent one and the run's.
   std::atomic<Bytes> phase_peak_{0};
 

@@ -1,6 +1,7 @@
 // The functions by which a pool tells of its blocks. It may do so under its own lock, so reading
 // symbols and writing the report are left to corral's thread, where there is one.
 #include "shim/frameworks/telling.hpp"
+#include "shim/ledger/spans.hpp"
 #include "shim/process/entering.hpp"
 #include "shim/stacks/collector.hpp"
 #include "shim/stacks/python.hpp"
@@ -33,7 +34,7 @@ void claim_memory(Process& process, Device& device, Library pool, Address block)
 }
 
 /// A pool may be given managed memory to hand out, and that is in no process's figure.
-bool is_managed(Process& process, const void* block) {
+[[gnu::noinline]] bool is_managed(Process& process, const void* block) {
   for (Heap& heap : process.addresses.heaps()) {
     if (heap.kind == Kind::managed && heap.blocks.allocation_at(reinterpret_cast<Address>(block))) return true;
   }
@@ -58,33 +59,55 @@ Passage this_passage() { return Thread::current != nullptr ? Thread::current->pa
 
 Address block_key(Library pool, const void* block) { return inner_key(pool, reinterpret_cast<Address>(block)); }
 
+/// Spilling goes by roles, and so needs every block's.
+void hear_from(Process& process, Device& device, Library pool) {
+  StackTable& stacks = process.records.stacks;
+  const bool goes_by_stacks = row_of(pool).recognise != nullptr;
+  device.meter.hear_from(pool, goes_by_stacks && !stacks.enabled);
+  if (!goes_by_stacks || process.settings.stacks == settings::StackMode::all || process.spill.is_on) return;
+  const report::StackId stack = stacks.named(fmt::format("{}'s small blocks, not sampled", row_of(pool).name), {pool});
+  device.meter.unsampled.offer(pool, stack != 0 ? stack : StackTable::blank_for(pool));
+}
+
+/// Returns the block's stack.
+[[gnu::noinline]] report::StackId record(Process& process, Device& device, Library pool, const void* block, Bytes size,
+                                         Errand errand) {
+  Thread& thread = this_thread(process);
+  errand.intent.is_for_graphs = row_of(pool).has_graph_pools && process.contexts.captures.any();
+  const SiteFinder::Found site = thread.site_inside(pool, errand);
+  thread.awaits_block = thread.is_retrying = false;
+  if (!device.attribution.hears_from(pool)) hear_from(process, device, pool);
+  if (block == nullptr) return process.failures.note_refusal(thread, device, pool, size, site.stack), site.stack;
+
+  if (row_of(pool).recognise == nullptr || note_pool_is_on(pool, true))
+    claim_memory(process, device, pool, reinterpret_cast<Address>(block));
+  const Pass pass = site.intent.pass;
+  if (site.intent.role != report::Role::none && pass != Pass::backward &&
+      (pass != thread.passage.pass || thread.passage.number == 0))
+    thread.passage = process.ledger.turn(thread.passage, pass);
+  const pool::Tag tag{static_cast<std::uint32_t>(thread.tid), site.stack};
+  process.ledger.add({Kind::inner, &device, -1, {{}, block_key(pool, block), size, tag}}, site.intent, thread.passage);
+  process.failures.note_allocated(thread, size, pool);
+  python::watch_collector();
+  return site.stack;
+}
+
+/// Whether a block from this thread, now, would change nothing but a site's figures.
+bool is_routine(const Process& process, const Thread* thread) {
+  return thread != nullptr && !thread->awaits_block && !thread->is_retrying && thread->to_recover == 0 &&
+         !process.contexts.captures.any() && Spans::existing() == nullptr;
+}
+
 /// None if the block cannot be one.
-std::optional<report::StackId> note_allocated(const char* pool, int device, const void* block, Bytes size,
-                                              Errand errand) {
+[[gnu::flatten]] std::optional<report::StackId> note_allocated(const char* pool, int device, const void* block,
+                                                               Bytes size, const Errand& errand) {
   std::optional<report::StackId> stack;
   with_pool(pool, [&](Process& process, Library library) {
     Device* on = size <= pool::largest_request || block == nullptr ? device_of(process, device) : nullptr;
     if (on == nullptr || (!row_of(library).has_tensors && is_managed(process, block))) return false;
-    Thread& thread = this_thread(process);
-    errand.intent.is_for_graphs = row_of(library).has_graph_pools && process.contexts.captures.any();
-    const SiteFinder::Found site = thread.site_inside(library, errand);
-    stack = site.stack;
-    thread.awaits_block = thread.is_retrying = false;
-    const bool goes_by_stacks = row_of(library).recognise != nullptr;
-    if (!on->attribution.hears_from(library))
-      on->meter.hear_from(library, goes_by_stacks && !process.records.stacks.enabled);
-    if (block == nullptr) return process.failures.note_refusal(thread, *on, library, size, site.stack), true;
-
-    if (!goes_by_stacks || note_pool_is_on(library, true))
-      claim_memory(process, *on, library, reinterpret_cast<Address>(block));
-    const Pass pass = site.intent.pass;
-    if (site.intent.role != report::Role::none && pass != Pass::backward &&
-        (pass != thread.passage.pass || thread.passage.number == 0))
-      thread.passage = process.ledger.turn(thread.passage, pass);
-    const pool::Tag tag{static_cast<std::uint32_t>(thread.tid), site.stack};
-    process.ledger.add({Kind::inner, on, -1, {{}, block_key(library, block), size, tag}}, site.intent, thread.passage);
-    process.failures.note_allocated(thread, size, library);
-    python::watch_collector();
+    const bool is_unsampled = block != nullptr && is_routine(process, Thread::current) &&
+                              on->meter.unsampled.add(library, block_key(library, block), size, on->meter.in_use());
+    stack = is_unsampled ? (on->meter.note_use(), 0) : record(process, *on, library, block, size, errand);
     return true;
   });
   return stack;
@@ -139,6 +162,9 @@ int corral_pool_freed(const char* pool, const void* block) {
   return with_pool(pool, [&](Process& process, Library library) {
     // The interpreter frees everything as it ends, and the report should show what the program left.
     if (row_of(library).is_collected && python::has_ended()) return true;
+    for (Context& context : process.contexts.live()) {
+      if (context.device.meter.unsampled.remove(block_key(library, block))) return true;
+    }
     return process.ledger.take(Kind::inner, block_key(library, block), python::collection(), this_passage())
         .has_value();
   });

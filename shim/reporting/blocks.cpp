@@ -37,6 +37,10 @@ Blocks::Blocks(const Records& with, Device& device) : device_(device) {
   for (const Kind kind : {Kind::inner, Kind::stream_ordered, Kind::graph_memory, Kind::array}) {
     for (const pool::Event& event : with.ledger.live(kind, device)) add(kind, event);
   }
+  for (pool::Event event : device.meter.unsampled.live()) {
+    event.born = device.course.peaks;  // Which of them were there at the peak is not known.
+    add(Kind::inner, event);
+  }
   const auto addresses = with.ledger.mappings.addresses();
   for (pool::Event pages : with.ledger.live(Kind::physical, device)) {
     const auto mapped = addresses.find(pages.address);

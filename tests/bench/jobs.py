@@ -11,6 +11,7 @@ import time
 from typing import Any, Callable
 
 Step = Callable[[], Any]
+WARM_UP = {"generate": 100, "lstm": 80, "jax": 400}  # Steps, until corral has begun to sample small blocks.
 
 
 def train(model: Any, loss_of: Step) -> Step:
@@ -55,7 +56,7 @@ def generate() -> Step:
     config = transformers.LlamaConfig(hidden_size=1024, intermediate_size=2048, num_hidden_layers=8, pad_token_id=0)
     model = transformers.LlamaForCausalLM(config).cuda().eval()
     prompt = torch.randint(1, 8000, (1, 32), device="cuda")
-    return lambda: model.generate(prompt, attention_mask=torch.ones_like(prompt), min_new_tokens=8, max_new_tokens=8)
+    return lambda: model.generate(prompt, attention_mask=torch.ones_like(prompt), min_new_tokens=3, max_new_tokens=3)
 
 
 def lstm() -> Step:
@@ -122,11 +123,11 @@ def main() -> None:
     name, make_step = {"resnet": ("ResNet-50 step", resnet), "transformer": ("Transformer step", transformer),
                        "stencil": ("CuPy stencil step", stencil), "lstm": ("LSTM cell loop", lstm),
                        "jax": ("JAX loop of small operations", small_jax),
-                       "generate": ("generate(), 8 tokens", generate)}[sys.argv[1]]
+                       "generate": ("generate(), 3 tokens", generate)}[sys.argv[1]]
     step = make_step()
     if "history" in sys.argv:
         sys.modules["torch"].cuda.memory._record_memory_history(max_entries=100_000)
-    for _ in range(4):
+    for _ in range(WARM_UP.get(sys.argv[1], 4)):
         step()
     end_turn("ready")
     name, count = (f"{name}, in a stretch", 8) if "stretches" in sys.argv else (name, 1)

@@ -6,7 +6,8 @@ unit = executable('unit',
 test('unit', unit, protocol: 'tap', suite: 'unit', timeout: 600)
 
 recording_unit = executable('recording-unit', recording_sources,
-  'binder.cpp', 'chronicle.cpp', 'frameworks.cpp', 'levels.cpp', 'meter.cpp', 'roles.cpp', 'stack_table.cpp', 'waiter.cpp',
+  'binder.cpp', 'chronicle.cpp', 'frameworks.cpp', 'levels.cpp', 'meter.cpp', 'roles.cpp', 'stack_table.cpp',
+  'unsampled.cpp', 'waiter.cpp',
   cpp_args: '-D__CUDA_API_VERSION_INTERNAL', link_args: '-Wl,--wrap=dl_iterate_phdr',
   dependencies: [support, settings, spdlog, backtrace, sim_driver, dl], override_options: quick_to_build)
 test('recording-unit', recording_unit, protocol: 'tap', suite: 'unit', timeout: 600, depends: sim_nvml_library,
