@@ -4,7 +4,6 @@
 // every block is recorded in full for four times as long as the last time. So a leak loses only a few blocks to this.
 #pragma once
 
-#include <algorithm>
 #include <vector>
 
 #include "base/locks.hpp"
@@ -35,10 +34,8 @@ class Unsampled {
     // Of two threads that do so at once, one may go uncounted.
     const std::uint64_t pause = pause_.load(std::memory_order_relaxed);
     if (pause > 0) pause_.store(pause - 1, std::memory_order_relaxed);
-    return pause == 0 && insert(key, size, in_use / share);
+    return pause == 0 && !is_leaking.load(std::memory_order_relaxed) && insert(key, size, in_use / share);
   }
-  /// While a leak is suspected, so that it does not seem to have stopped.
-  void hold_off() { pause_ = std::max<std::uint64_t>(pause_, 8 * warm_up); }
   /// False if it is none of these.
   bool remove(Address key) { return bytes_.load(std::memory_order_relaxed) > 0 && extract(key); }
 
@@ -54,6 +51,9 @@ class Unsampled {
   };
   Sum sum() const;
   std::vector<pool::Event> live() const;
+
+  /// While a leak is suspected every block is recorded, so that it does not seem to have stopped.
+  std::atomic<bool> is_leaking{false};
 
  private:
   struct Slot {

@@ -64,7 +64,7 @@ void Reporter::look_at_devices(bool final) {
   for (Device* device : with_.ledger.devices()) {
     const report::Ledger ledger = device->meter.read(!final && !with_.contexts.exiting);
     std::vector<report::Finding> leaks = leaks_.leaks(leaks_.suspects(*device, ledger, final)).findings;
-    if (std::any_of(leaks.begin(), leaks.end(), is_of_blocks)) device->meter.unsampled.hold_off();
+    device->meter.unsampled.is_leaking = std::any_of(leaks.begin(), leaks.end(), is_of_blocks);
     std::unique_lock lock(mutex_);
     const std::pair state(ledger.total_bytes + report::sum_by_group(ledger, report::Moment::end).front(),
                           leaks.size() + failures);

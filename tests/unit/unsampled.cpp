@@ -34,9 +34,11 @@ TEST_CASE("After its warm-up, a loop's small blocks go unsampled, within their s
   CHECK(!loop.unsampled.add(Library::cuda, 2, 512, 64 * GiB));
   CHECK(loop.unsampled.add(loop.pool, 2, MiB, 64 * MiB));
   CHECK(!loop.unsampled.add(loop.pool, 3, 512, 64 * MiB));
-  loop.unsampled.hold_off();
-  CHECK(loop.churn(Unsampled::warm_up) == 0);
+  loop.unsampled.is_leaking = true;
+  CHECK(loop.churn(10) == 0);
   CHECK(loop.unsampled.remove(2));
+  loop.unsampled.is_leaking = false;
+  CHECK(loop.churn(10) == 10);
 }
 
 TEST_CASE("The sum of the unsampled blocks is exact, whatever comes and goes") {
