@@ -9,12 +9,10 @@ from jobs import seeded_torch, show
 
 def fill_up(allocate, free_bytes):
     """Leaves the GPU to the cache of the pool that `allocate` uses."""
-    blocks, size = [], 1 << 32
-    while size >= 1 << 20:
-        if free_bytes() > size + (8 << 20):
-            blocks.append(allocate(size))
-        else:
-            size //= 4
+    blocks = []
+    for mib in 4096, 256, 16, 1:  # Between the last two, PyTorch would take 20 MiB.
+        while free_bytes() > (mib + 8) << 20:
+            blocks.append(allocate(mib << 20))
 
 
 def join_group(torch):
