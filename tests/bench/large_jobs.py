@@ -64,9 +64,9 @@ def generate() -> Step:
     import torch
 
     model = llama_model().bfloat16().eval()
-    prompts = torch.randint(1, 32000, (256, 128), device="cuda")
-    return lambda _: int(model.generate(prompts, attention_mask=torch.ones_like(prompts), min_new_tokens=128,
-                                        max_new_tokens=128, do_sample=False).sum())
+    prompts = torch.randint(1, 32000, (256, 112), device="cuda")
+    return lambda _: int(model.generate(prompts, attention_mask=torch.ones_like(prompts), min_new_tokens=16,
+                                        max_new_tokens=16, do_sample=False).sum())
 
 
 def stencil() -> Step:

@@ -25,7 +25,7 @@ class Run(NamedTuple):
         return statistics.median(self.times[-min(len(SETTLED), len(self.times) // 2):])
 
     def at_peak(self, *kinds: str) -> int:
-        return sum(entry["bytes_at_peak"] for entry in self.device["ledger"]["entries"] if entry["kind"] in kinds)
+        return sum(holder["bytes"] for holder in self.device["peak"]["holders"] if holder["kind"] in kinds)
 
     def total(self) -> int:
         return int(self.device["ledger"]["peak_total_bytes"])
@@ -33,7 +33,8 @@ class Run(NamedTuple):
     def size_for(self, share: float) -> int:
         """Of a GPU that holds this share of the job's data, beside what else it must."""
         data = self.at_peak("tensor", "block") or self.at_peak("cudaMalloc")
-        return self.total() - self.at_peak("framework-cache", "block-cache") - data + int(share * data)
+        needed = int(self.device["peak"]["total_bytes"]) - self.at_peak("framework-cache", "block-cache")
+        return needed - data + int(share * data)
 
 
 def run(build: Path, job: str, scales: list[float], size: int | None = None, mode: str = "spill") -> Run:
