@@ -128,6 +128,9 @@ LeakSurvey::Leaks LeakSurvey::leaks(const Suspects& suspects, bool lists_what_is
   std::set<std::string> leaking;
   std::map<std::string_view, std::size_t> listed;
   for (const report::Suspect& suspect : merge(suspects.rising)) {
+    // cuBLAS loads more of its kernels as it meets new shapes. That matters only if they take memory.
+    const bool is_nvidias = row_of(stacks_.owner_of(suspect.holder.stack).library).by_nvidia;
+    if (is_nvidias && suspect.resource.special == report::Resource::Special::code && suspect.on_device == 0) continue;
     const std::optional<report::Finding> finding = report::judge_rise(suspect, suspects.now);
     if (!finding) continue;
     const SiteSurvey::Place place = sites_.place_of(suspect.holder.stack);

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "tests/preload/launch.hpp"
+#include "tests/preload/stand_in.hpp"
 
 namespace preload {
 namespace {
@@ -93,6 +93,19 @@ TEST_CASE("code that is loaded before its first launch has its line", "[leaks]")
   CHECK(run.report().number("devices/0/ledger/unexplained_bytes") == 0);
   REQUIRE(leaks_in(run).size() == 1);
   CHECK(Text{functions_in(leaks_in(run)[0].list("stack"))} == Containing{"prepare_kernel"});
+}
+
+TEST_CASE("code that takes no memory is no leak where a library of NVIDIA's loads it", "[leaks]") {
+  if (lacks_python()) return;
+  const std::string name = GENERATE("libcublas.so.13", "libmine.so");
+  const Run run = run_python(R"(from stand_in import *
+import os, shutil
+loader = ctypes.CDLL(shutil.copy(os.environ["LOADER"], os.path.join(sys.path[0], os.environ["NAME"])))
+for step in range(120): use_scratch(), loader.load_more())",
+                             {{"LOADER", test_program("libcode-loader.so")}, {"NAME", name}});
+  INFO(run.description);
+  REQUIRE(run.status == 0);
+  CHECK(leaks_in(run).size() == (name == "libmine.so" ? 1 : 0));
 }
 
 TEST_CASE("a model that is kept, a cache that levels off, and results that are freed are no leak", "[leaks]") {

@@ -49,6 +49,7 @@ scenario_programs += [
     custom_target('driver-loader-source', input: ['libraries/driver_loader.py', sim_driver_library], output: 'loader.cpp',
       command: ['python3', '@INPUT@', '@OUTPUT@']),
     link_args: '-Wl,-soname,libcuda.so.1', dependencies: dl),
+  shared_module('code-loader', 'libraries/code_loader.cpp', dependencies: sim_driver),
   shared_module('nvidia-opencl', 'libraries/opencl_stand_in.cpp'),
   shared_module('cuda-plugin-sim', 'libraries/cuda_plugin.cpp',
     link_args: '-Wl,--exclude-libs,ALL', dependencies: sim_runtime_static),
