@@ -55,7 +55,8 @@ TEST_CASE("PyTorch's _memory_viz.py reads the snapshots of a report and of a tra
   const std::string job = space.write("job.py", torch_job);
   REQUIRE(space.corral({"run", "--report", "r.json", "--trace", "t.csv", "--stacks", "all", "python3", job}).status ==
           0);
-  for (const char* file : {"r.json", "t.csv"}) {
+  for (const auto& [file, line] :
+       {std::pair{"r.json", "total_allocated: 81.0MiB"}, {"t.csv", "# free completed for"}}) {
     REQUIRE(space.corral({"export", "--format", "pytorch", file, "-o", "s.pickle"}).status == 0);
     const Outcome outcome = space.shell(R"sh(set -e
         viz=$(python3 -c 'import torch.cuda._memory_viz as script; print(script.__file__)'); cp "$viz" viz.py
@@ -63,7 +64,7 @@ TEST_CASE("PyTorch's _memory_viz.py reads the snapshots of a report and of a tra
     INFO(outcome.err);
     CHECK(outcome.status == 0);
     CHECK(Text{outcome.out} == Containing{"total_reserved"});
-    CHECK(Text{outcome.out} == Containing{"# free completed for"});
+    CHECK(Text{outcome.out} == Containing{line});
     CHECK(outcome.out.find("= MEM[") == std::string::npos);  // An allocation in no segment.
   }
 }
