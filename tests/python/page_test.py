@@ -1,6 +1,7 @@
 """Exploring the pages of whole runs in a browser, by mouse and by keyboard. Firefox needs `geckodriver` in PATH."""
 
 import json
+import lzma
 import os
 import re
 import shutil
@@ -9,7 +10,7 @@ import sys
 
 import pytest
 import roles_test
-from conftest import SOURCE, User
+from conftest import HERE, SOURCE, User
 
 from corral.sizes import format_size
 
@@ -199,6 +200,27 @@ def test_roles_are_the_summarys_and_their_bands_stack_up_to_the_total(browser):
         named(browser, ".timeline button", stacking).click()
         tops.append(find_all(browser, ".band")[1].get_attribute("d"))
     assert tops == [find_all(browser, ".band.all")[0].get_attribute("d")] * 2
+
+
+@pytest.mark.parametrize("name", ["leak", "spill", "failure"])
+def test_every_view_of_a_real_gpus_report_has_the_summarys_figures(browser, tmp_path, name):
+    """These were recorded on an H100. Their paths have been made relative."""
+    (tmp_path / "r.json").write_bytes(lzma.decompress((HERE / f"gpu_reports/{name}.json.xz").read_bytes()))
+    show(browser, tmp_path, "html", "r.json")
+    text = summary(tmp_path, "r.json")
+    totals = re.search(r"GPU 0: (.+) at the peak and (.+) at exit", text).groups()
+    table = text.split("Which is\n")[1].split("\n\n")[0]
+    roles = re.findall(r"^  (\S.*?)  +([\d.]+ \w+) \D*([\d.]+ \w+)", table, re.M)
+    assert len(roles) >= 5
+    named(browser, ".flame label", "Caches").click()
+    for column, moment in enumerate(["The peak", "At exit"]):
+        named(browser, ".flame button", moment).send_keys(Keys.ENTER)
+        assert frames(browser)[0] == f"{moment} {totals[column]}"
+        assert {(row[0], row[column + 1]) for row in roles if row[column + 1] != "0 B"} <= legend(browser).items()
+    named(browser, ".flame button", "The peak").click()
+    assert f"parameters {next(row[1] for row in roles if row[0] == 'parameters')}" in frames(browser)
+    findings = json.loads((tmp_path / "r.json").read_text())["findings"]
+    assert findings and all(each["message"].splitlines()[0][1:] in text_of(browser, "body") for each in findings)
 
 
 def test_it_fits_a_phone_and_its_tables_read_without_script(runs):
