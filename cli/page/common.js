@@ -43,7 +43,7 @@ function formatBytes(bytes) {
 
 /** With enough digits to tell apart times that are `step` seconds apart. */
 function formatTime(seconds, step) {
-  const [size, unit] =
-    seconds >= 7200 ? [3600, "h"] : seconds >= 120 ? [60, "min"] : seconds >= 1 ? [1, "s"] : [1e-3, "ms"];
+  const suits = (size) => seconds >= 2 * size && step >= size / 10;
+  const [size, unit] = suits(3600) ? [3600, "h"] : suits(60) ? [60, "min"] : seconds >= 1 ? [1, "s"] : [1e-3, "ms"];
   return `${Number((seconds / size).toFixed(clamp(Math.ceil(-Math.log10(step / size)), 0, 6)))} ${unit}`;
 }

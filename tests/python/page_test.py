@@ -63,6 +63,11 @@ def runs(tmp_path_factory):
     return user.directory
 
 
+def unpack(name, directory):
+    """These were recorded on an H100. Their paths have been made relative."""
+    (directory / "r.json").write_bytes(lzma.decompress((HERE / f"gpu_reports/{name}.json.xz").read_bytes()))
+
+
 def show(browser, directory, *verb):
     subprocess.run(["corral", *verb, "-o", "page.html"], cwd=directory, check=True)
     browser.get((directory / "page.html").as_uri())
@@ -204,14 +209,13 @@ def test_roles_are_the_summarys_and_their_bands_stack_up_to_the_total(browser):
 
 @pytest.mark.parametrize("name", ["leak", "spill", "failure"])
 def test_every_view_of_a_real_gpus_report_has_the_summarys_figures(browser, tmp_path, name):
-    """These were recorded on an H100. Their paths have been made relative."""
-    (tmp_path / "r.json").write_bytes(lzma.decompress((HERE / f"gpu_reports/{name}.json.xz").read_bytes()))
+    unpack(name, tmp_path)
     show(browser, tmp_path, "html", "r.json")
     text = summary(tmp_path, "r.json")
     totals = re.search(r"GPU 0: (.+) at the peak and (.+) at exit", text).groups()
     table = text.split("Which is\n")[1].split("\n\n")[0]
     roles = re.findall(r"^  (\S.*?)  +([\d.]+ \w+) \D*([\d.]+ \w+)", table, re.M)
-    assert len(roles) >= 5
+    assert len(roles) >= 5 and len(axis(browser)) == 5
     named(browser, ".flame label", "Caches").click()
     for column, moment in enumerate(["The peak", "At exit"]):
         named(browser, ".flame button", moment).send_keys(Keys.ENTER)
@@ -226,8 +230,9 @@ def test_every_view_of_a_real_gpus_report_has_the_summarys_figures(browser, tmp_
 def test_it_fits_a_phone_and_its_tables_read_without_script(runs):
     if not shutil.which("chromedriver"):
         pytest.skip("chromedriver is not installed")
+    unpack("failure", runs)
     with open_browser() as browser:
-        for verb in ("diff", "short.json", "failed.json"), ("html", "failed.json"):
+        for verb in ("diff", "short.json", "failed.json"), ("html", "failed.json"), ("html", "r.json"):
             show(browser, runs, *verb)
             load(browser, runs / "page.html", NARROW)
             check_readable(browser, ".answer p, .legend *, .tools > *, .detail, .owners :is(td, th), .chart text")
