@@ -98,6 +98,15 @@ bool is_routine(const Process& process, const Thread* thread) {
          !process.contexts.captures.any() && Spans::existing() == nullptr;
 }
 
+bool add_unsampled(const Process& process, Device& device, Library pool, const void* block, Bytes size) {
+  if (block == nullptr || !is_routine(process, Thread::current) ||
+      !device.meter.unsampled.add(pool, block_key(pool, block), size, device.meter.in_use()))
+    return false;
+  device.course.progress.advance();  // As it would if it were recorded. Leaks are judged by an even clock.
+  device.meter.note_use();
+  return true;
+}
+
 /// None if the block cannot be one.
 [[gnu::flatten]] std::optional<report::StackId> note_allocated(const char* pool, int device, const void* block,
                                                                Bytes size, const Errand& errand) {
@@ -105,9 +114,7 @@ bool is_routine(const Process& process, const Thread* thread) {
   with_pool(pool, [&](Process& process, Library library) {
     Device* on = size <= pool::largest_request || block == nullptr ? device_of(process, device) : nullptr;
     if (on == nullptr || (!row_of(library).has_tensors && is_managed(process, block))) return false;
-    const bool is_unsampled = block != nullptr && is_routine(process, Thread::current) &&
-                              on->meter.unsampled.add(library, block_key(library, block), size, on->meter.in_use());
-    stack = is_unsampled ? (on->meter.note_use(), 0) : record(process, *on, library, block, size, errand);
+    stack = add_unsampled(process, *on, library, block, size) ? 0 : record(process, *on, library, block, size, errand);
     return true;
   });
   return stack;

@@ -76,6 +76,14 @@ kept = [(churn(1000), score()) for _ in range(200)])"),
   CHECK(entry_of(run.report().at("devices/0/ledger"), "tensor") == (4096 + 200) * MiB);
 }
 
+TEST_CASE("a leak of large tensors is found where all other work is with unsampled ones", "[tensors]") {
+  if (lacks_python()) return;
+  const Run run = run_python(long_loop + std::string("kept = [(churn(500), Tensor(8)) for _ in range(100)]"),
+                             {{"C10_CACHES", "1"}, {"CORRAL_REPORT_SECONDS", "60"}});
+  INFO(run.description);
+  CHECK(run.report().only("findings", "kind", "steady-growth").number("bytes") == 800 * MiB);
+}
+
 TEST_CASE("a list of tensors is blamed on the line that made them, and not on one that made the cache grow",
           "[tensors]") {
   if (lacks_python()) return;
