@@ -32,6 +32,19 @@ void Chronicle::note(Time now, Accounts& accounts, Roles& roles, const Reserves&
   cost_ = read_clock(CLOCK_THREAD_CPUTIME_ID) - start;
 }
 
+void Chronicle::hear_from(Library pool) {
+  const Key cache{row_of(Attribution::cache_kind(pool)).key, pool};
+  for (const report::EntryKind kind : {report::EntryKind::malloc, report::EntryKind::physical}) {
+    const auto taken = series_.extract({row_of(kind).key, pool});
+    if (!taken) continue;
+    Series& into = series_.try_emplace(cache, times_.size() - 1, pool::Range{}).first->second;
+    std::transform(into.begin(), into.end(), taken.mapped().begin(), into.begin(), [](auto one, auto other) {
+      const pool::Range first = one.value_or(pool::Range{}), second = other.value_or(pool::Range{});
+      return pool::Range{first.least + second.least, std::max(first.most, second.most)};
+    });
+  }
+}
+
 // Live memory has a true least and most. The rest, such as caches, is as it stands now.
 Chronicle::Stretch Chronicle::rows_of(const Accounts& accounts, const Reserves& reserves,
                                       const Attribution& attribution) {

@@ -18,6 +18,9 @@ class Chronicle {
   void note(Time now, Accounts& accounts, Roles& roles, const Reserves& reserves, const Attribution& attribution,
             pool::Range total);
 
+  /// A pool has told of its first block. What it had taken until then was its cache, and not in use.
+  void hear_from(Library pool);
+
   /// When the next call is worth its cost.
   Time due() const { return times_.back() + std::max(width_ / 2, 200 * cost_); }
 

@@ -335,6 +335,7 @@ void Meter::hear_from(Library pool, bool is_hidden) {
   attribution_.note_told_by(pool, is_hidden);
   const std::lock_guard lock(lock_);
   for (const EntryKind kind : {EntryKind::malloc, EntryKind::physical}) most_of_each_.at(kind, pool) = {};
+  chronicle_.hear_from(pool);
 }
 
 // Sorting the memory is worth it only for a MiB more, in all or in pools' blocks.

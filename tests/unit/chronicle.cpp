@@ -40,4 +40,18 @@ TEST_CASE("The history stays bounded, and keeps a brief peak, a brief dip and th
   CHECK(sizes == std::set<Bytes>{15 * KiB, 16 * KiB, 17 * KiB, 18 * KiB, 19 * KiB, 20 * KiB, 100 * MiB, GiB});
 }
 
+TEST_CASE("What a pool took before its first block is cache in the history too") {
+  const auto rig = std::make_unique<Recording>();
+  Device& device = rig->ledger.device(0);
+  const Library jax = library_named("JAX").value_or(Library::unknown);
+  rig->ledger.add({Kind::physical, &device, 0, {{}, 1, GiB, {0, rig->stacks.of_pool(jax)}}});
+  REQUIRE(device.meter.history().rows.at(0).kind == "cuMemCreate");
+  device.meter.hear_from(jax);
+  const report::History history = device.meter.history();
+  REQUIRE(history.is_whole());
+  REQUIRE(history.rows.size() == 1);
+  CHECK(history.rows[0].kind == "block-cache");
+  CHECK(history.rows[0].most.front() == GiB);
+}
+
 }  // namespace unit::chronicle
