@@ -108,8 +108,8 @@ bool add_unsampled(const Process& process, Device& device, Library pool, const v
 }
 
 /// None if the block cannot be one.
-[[gnu::flatten]] std::optional<report::StackId> note_allocated(const char* pool, int device, const void* block,
-                                                               Bytes size, const Errand& errand) {
+std::optional<report::StackId> note_allocated(const char* pool, int device, const void* block, Bytes size,
+                                              const Errand& errand) {
   std::optional<report::StackId> stack;
   with_pool(pool, [&](Process& process, Library library) {
     Device* on = size <= pool::largest_request || block == nullptr ? device_of(process, device) : nullptr;
