@@ -1,4 +1,4 @@
-// A framework's small blocks that are only added up: they have no stack and no role, and cost a tenth as much.
+// A framework's small blocks that are only added up: they have no stack and no role, and cost far less.
 //
 // That is good enough for blocks that soon go again. When more of them than before outlive a window, as in a leak,
 // every block is recorded in full for four times as long as the last time. So a leak loses only a few blocks to this.
