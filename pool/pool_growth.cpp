@@ -77,17 +77,20 @@ Attempt Pool::acquire(std::unique_lock<AccountLock>& lock, const Order& order, T
   account_.promised_trappable += trappable;
   lock.unlock();
 
+  const Bytes size = attempt.direct ? order.request.requested : order.size;
   Grant& grant = attempt;
-  grant = upstream_.acquire(attempt.direct ? order.request.requested : order.size, attempt.direct, order.request.tag);
+  grant = upstream_.acquire(size, attempt.direct, order.request.tag);
 
   lock.lock();
   account_.limit.promised -= order.size;
   account_.promised_trappable -= trappable;
+  if (grant.error != 0) return attempt;
   try {
-    if (grant.error == 0) add_chunk(grant.address, order, now);
+    add_chunk(grant.address, order, now);
   } catch (const std::bad_alloc&) {
     // With no host memory to record it in, the chunk is simply the program's own allocation.
   }
+  upstream_.counted(size);
   return attempt;
 }
 

@@ -28,11 +28,13 @@ struct Release {
   std::function<bool()> is_stale = [] { return false; };
 };
 
-/// Only `most_idle` is called under a pool's lock.
+/// Only `counted` and `most_idle` are called under a pool's lock.
 class Upstream {
  public:
   /// A `direct` allocation is for the program to release, and any other for the pool.
   virtual Grant acquire(Bytes size, bool direct, Tag asker) = 0;
+  /// The account now has what was acquired.
+  virtual void counted(Bytes /*size*/) noexcept {}
 
   virtual void release(const Release& idle) noexcept = 0;
 

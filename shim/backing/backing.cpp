@@ -9,12 +9,18 @@ static_assert(pool::out_of_memory == CUDA_ERROR_OUT_OF_MEMORY);
 
 pool::Grant Backing::acquire(Bytes size, bool direct, pool::Tag asker) {
   const Time start = precise_now();
-  const Permit permit(fills_device() ? &context_.device : nullptr, pool::driver_size(size));
+  Permit permit(fills_device() ? &context_.device : nullptr, pool::driver_size(size));
   if (!permit) return {0, CUDA_ERROR_OUT_OF_MEMORY};
   Address address = 0;
   const CUresult result = allocate(address, size, direct, asker);
-  if (result == CUDA_SUCCESS) acquire_time_ += (precise_now() - start).count();
-  return {address, result};
+  if (result != CUDA_SUCCESS) return {0, result};
+  permit.keep();
+  acquire_time_ += (precise_now() - start).count();
+  return {address};
+}
+
+void Backing::counted(Bytes size) noexcept {
+  if (fills_device()) Permit::end_kept(context_.device, pool::driver_size(size));
 }
 
 void Backing::release(const pool::Release& idle) noexcept {

@@ -46,6 +46,7 @@ Context* Contexts::add(CUcontext handle, CUdevice device, bool primary, const re
   }
   if (live_.full()) return nullptr;
   Context& context = record_for(handle, device, primary, maker);
+  if (!exiting) context.device.meter.expect_context(context.id, maker.stack);
   live_.add(context);
   lock.unlock();
 

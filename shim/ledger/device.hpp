@@ -102,6 +102,12 @@ class Permit {
 
   explicit operator bool() const { return is_granted_; }
 
+  /// Has it last until `end_kept`.
+  void keep() { device_ = nullptr; }
+  static void end_kept(Device& device, Bytes size) {
+    if (device.is_shrunk()) device.claimed -= size;
+  }
+
  private:
   Device* device_ = nullptr;
   Bytes size_ = 0;

@@ -96,15 +96,16 @@ Meter::Making::~Making() {
   nvml::is_open();  // The program may exit next.
 }
 
+void Meter::expect_context(int context, report::StackId stack) {
+  const std::lock_guard lock(lock_);
+  book({context, EntryKind::context, stack}, report::estimated_context_bytes);
+}
+
 std::optional<Bytes> Meter::charge_context(int context, report::StackId stack) {
   const Charge charge{context, EntryKind::context, stack};
   nvml::begin_opening(uuid_);
-  std::unique_lock lock(lock_);
-  book(charge, report::estimated_context_bytes);
-  lock.unlock();
-
   const std::optional<Reading> reading = take_reading();
-  lock.lock();
+  std::unique_lock lock(lock_);
   reading ? settle(*reading, charge) : void(suspect_ = charge);
   const Bytes cost = charges_[charge];
   lock.unlock();

@@ -69,7 +69,9 @@ class Meter {
     Meter& meter_;
   };
 
-  /// Returns what the new context costs, if that could be measured.
+  /// Books an estimate of what a new context costs. It must come before any thread can allocate there.
+  void expect_context(int context, report::StackId stack);
+  /// Corrects that. Returns the cost, if it could be measured.
   std::optional<Bytes> charge_context(int context, report::StackId stack);
   void forget_context(int context);
 

@@ -22,7 +22,7 @@ Run run_job(const std::string& script) { return run_python("from stand_in import
 
 TEST_CASE("the peak is one moment of all kinds together, and its holders add up", "[history][gpu]") {
   if (skipped_without_gpu()) return;
-  const Json device = succeed(steps("malloc=900M free malloc=600M malloc-async=512M malloc=1K free-async sync free"))
+  const Json device = succeed(steps("malloc=900M free malloc=600M malloc-async=512M malloc=1K free free-async sync"))
                           .report()
                           .at("devices/0");
   const Json peak = device.at("peak");

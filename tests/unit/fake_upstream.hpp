@@ -28,6 +28,9 @@ struct Rig final : pool::Upstream {
     held += size;
     return {address};
   }
+  void counted(Bytes size) noexcept override {
+    if (on_counted) on_counted(size);
+  }
   void release(const pool::Release& idle) noexcept override {
     if (before_release) before_release();
     if (idle.is_stale()) return;
@@ -83,6 +86,7 @@ struct Rig final : pool::Upstream {
   Bytes capacity = 16 * GiB;
   Bytes headroom = 0;
   std::function<int()> fail;
+  std::function<void(Bytes)> on_counted;
   std::function<void()> before_release;
   Time now{};
   Time released_after{};
