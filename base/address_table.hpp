@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/units.hpp"
+#include "base/hash.hpp"
 
 namespace corral {
 
@@ -41,8 +41,7 @@ class AddressTable {
   }
 
  private:
-  // Fibonacci hashing: the product carries whichever bits differ to the top.
-  std::size_t bucket_of(Address address) const { return ((address ^ address >> 21) * 0x9E3779B97F4A7C15ULL) >> shift_; }
+  std::size_t bucket_of(Address address) const { return hash_address(address) >> shift_; }
 
   void link(Node& node) {
     Node*& head = buckets_[bucket_of(node.address)];

@@ -148,6 +148,9 @@ bool outlasts_a_pass(const Suspect& suspect) {
 }
 
 std::optional<Finding> judge_rise(const Suspect& suspect, const Circumstances& circumstances) {
+  // cuBLAS loads more of its kernels as it meets new shapes. That matters only if they take memory.
+  if (suspect.by_nvidia && suspect.resource.special == Resource::Special::code && suspect.on_device == 0)
+    return std::nullopt;
   const Rise& rise = suspect.rise;
   Finding finding = finding_about(suspect, kind::steady_growth);
   const bool was_freed = finding.bytes + finding.count < rise.last.level() / 2;

@@ -27,8 +27,9 @@ struct Suspect {
   Holder holder;           ///< Its bytes are the driver's, for a resource that has no size.
   bool collected = false;  ///< A garbage collector frees them at the end, whether or not they leaked.
   std::string_view library;
-  bool is_cache = false;  ///< This is that library's own pool, which hides the lines that use it.
-  Bytes on_device = 0;    ///< What they take there, with the driver's rounding.
+  bool is_cache = false;   ///< This is that library's own pool, which hides the lines that use it.
+  Bytes on_device = 0;     ///< What they take there, with the driver's rounding.
+  bool by_nvidia = false;  ///< That library is one of NVIDIA's.
   Rise rise;
   Holder before_free;           ///< What it had after its latest allocation.
   std::size_t other_lines = 0;  ///< Of the same function, which are counted in.
@@ -46,7 +47,7 @@ struct Circumstances {
 /// Whether it has risen more often, or more slowly, than it would in one pass through the layers of a deep model.
 bool outlasts_a_pass(const Suspect& suspect);
 
-/// None if it has given back what it kept.
+/// None if it has given back what it kept, or does no harm.
 std::optional<Finding> judge_rise(const Suspect& suspect, const Circumstances& circumstances);
 
 /// Whether most of what a site has freed was freed by a garbage collector.

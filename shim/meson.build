@@ -20,7 +20,7 @@ recording_sources = files(
   'frameworks/libraries.cpp', 'frameworks/pytorch.cpp',
   'sites/site_finder.cpp', 'sites/stack_table.cpp',
   'ledger/chronicle.cpp', 'ledger/holdings.cpp',
-  'ledger/ledger.cpp', 'ledger/levels.cpp', 'ledger/meter.cpp', 'ledger/roles.cpp', 'ledger/spans.cpp', 'ledger/trace.cpp',
+  'ledger/ledger.cpp', 'ledger/levels.cpp', 'ledger/meter.cpp', 'ledger/meter_peaks.cpp', 'ledger/roles.cpp', 'ledger/spans.cpp', 'ledger/trace.cpp',
   'ledger/unsampled.cpp',
   'contexts/binder.cpp', 'contexts/context.cpp', 'contexts/contexts.cpp',
   'contexts/thread.cpp', 'contexts/thread_list.cpp', 'contexts/waiter.cpp', 'contexts/waits.cpp')

@@ -89,6 +89,7 @@ Bytes Rescues::empty(Device& device, const Cache& cache) {
       throw;
     } catch (...) {  // The framework will tell the program of the same fault.
     }
+    if (Thread::current != nullptr) Thread::current->is_listed_alone = false;
     --releasers_;
   };
   const Bytes given = measure(device, [&] {

@@ -52,6 +52,7 @@ class Thread {
   Binder binder;
   int hook_depth = 0;
   int exit_rounds = 0;
+  bool is_listed_alone = true;  ///< Or else, once it has ended, with those that were started at the same place.
   Passage passage;
   bool is_retrying = false;   ///< It has failed to grow a framework's pool, and no block has been told of since.
   bool awaits_block = false;  ///< Likewise, but it has succeeded.

@@ -72,7 +72,7 @@ void ThreadList::retire(Thread& thread) {
 
   for (const report::CallCount& calls : summary.calls) ended_calls_ += calls.count;
   if (summary.calls.empty()) return;
-  if (ended_.size() < kept_apart) return ended_.push_back(std::move(summary));
+  if (thread.is_listed_alone && ended_.size() < kept_apart) return ended_.push_back(std::move(summary));
   const auto [entry, is_new] = merged_.try_emplace(thread.started_by, summary);
   if (is_new) return;
   ++entry->second.count;

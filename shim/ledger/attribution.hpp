@@ -39,6 +39,9 @@ class Attribution {
     return entry;
   }
 
+  /// What a pool's own memory counts as until the pool tells of a block.
+  static constexpr std::array kinds_before_heard{report::EntryKind::malloc, report::EntryKind::physical};
+
   static report::EntryKind block_kind(Library pool) {
     return row_of(pool).has_tensors ? report::EntryKind::tensor : report::EntryKind::block;
   }

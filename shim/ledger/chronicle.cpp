@@ -34,7 +34,7 @@ void Chronicle::note(Time now, Accounts& accounts, Roles& roles, const Reserves&
 
 void Chronicle::hear_from(Library pool) {
   const Key cache{row_of(Attribution::cache_kind(pool)).key, pool};
-  for (const report::EntryKind kind : {report::EntryKind::malloc, report::EntryKind::physical}) {
+  for (const report::EntryKind kind : Attribution::kinds_before_heard) {
     const auto taken = series_.extract({row_of(kind).key, pool});
     if (!taken) continue;
     Series& into = series_.try_emplace(cache, times_.size() - 1, pool::Range{}).first->second;

@@ -5,6 +5,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include "base/hash.hpp"
+
 namespace corral {
 
 /// It has no lock, and a fixed size. A key that finds no room counts as seen.
@@ -51,7 +53,7 @@ class FirstSight {
   static constexpr int bits = 12;
 
   std::pair<Bucket&, std::uint32_t> place_of(std::uint64_t key) {
-    const std::uint64_t hash = key * 0x9E3779B97F4A7C15;
+    const std::uint64_t hash = key * golden;
     return {buckets_[hash >> (64 - bits)], static_cast<std::uint32_t>(hash >> (32 - bits)) | 1};
   }
 

@@ -6,6 +6,7 @@
 
 #include <vector>
 
+#include "base/hash.hpp"
 #include "base/locks.hpp"
 #include "pool/event.hpp"
 #include "shim/sites/stack_table.hpp"
@@ -64,7 +65,7 @@ class Unsampled {
   struct alignas(64) Bucket : std::array<Slot, 4> {};
   static constexpr int bits = 11;
 
-  Bucket& bucket_of(Address key) { return buckets_[(key ^ key >> 21) * 0x9E3779B97F4A7C15 >> (64 - bits)]; }
+  Bucket& bucket_of(Address key) { return buckets_[hash_address(key) >> (64 - bits)]; }
   bool insert(Address key, Bytes size, Bytes most);
   bool extract(Address key);
   void set(Slot& slot, Slot to);

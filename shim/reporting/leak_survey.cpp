@@ -35,7 +35,8 @@ report::Suspect LeakSurvey::suspect_at(const Device& device, Kind kind, const po
               (is_tensor || (is_memory && !library.has_tensors)),
           library.name,
           entry.is_cache,
-          row_of(kind).resource.fills_device ? site.taken.bytes : 0};
+          row_of(kind).resource.fills_device ? site.taken.bytes : 0,
+          library.by_nvidia};
 }
 
 report::Suspect LeakSurvey::named(report::Suspect suspect) const {
@@ -110,6 +111,7 @@ std::vector<report::Suspect> LeakSurvey::merge(const std::vector<report::Suspect
     if (kept.holder.count == 0 && suspect.holder.count > 0 && suspect.resource.special == Special::code) {
       kept.holder.stack = suspect.holder.stack;
       kept.holder.tid = suspect.holder.tid;
+      kept.by_nvidia = suspect.by_nvidia;
     }
     add(kept.holder, suspect.holder);
     add(kept.before_free, suspect.before_free);
@@ -128,9 +130,6 @@ LeakSurvey::Leaks LeakSurvey::leaks(const Suspects& suspects, bool lists_what_is
   std::set<std::string> leaking;
   std::map<std::string_view, std::size_t> listed;
   for (const report::Suspect& suspect : merge(suspects.rising)) {
-    // cuBLAS loads more of its kernels as it meets new shapes. That matters only if they take memory.
-    const bool is_nvidias = row_of(stacks_.owner_of(suspect.holder.stack).library).by_nvidia;
-    if (is_nvidias && suspect.resource.special == report::Resource::Special::code && suspect.on_device == 0) continue;
     const std::optional<report::Finding> finding = report::judge_rise(suspect, suspects.now);
     if (!finding) continue;
     const SiteSurvey::Place place = sites_.place_of(suspect.holder.stack);

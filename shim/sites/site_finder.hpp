@@ -7,6 +7,7 @@
 #include <deque>
 #include <unordered_map>
 
+#include "base/hash.hpp"
 #include "shim/sites/stack_table.hpp"
 
 namespace corral {
@@ -44,7 +45,7 @@ class SiteFinder {
   };
   struct Hash {
     std::size_t operator()(const Key& key) const {
-      return (reinterpret_cast<std::uintptr_t>(key.from) + key.step) * 0x9E3779B97F4A7C15 ^ key.found;
+      return (reinterpret_cast<std::uintptr_t>(key.from) + key.step) * golden ^ key.found;
     }
   };
 

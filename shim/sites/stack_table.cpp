@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/hash.hpp"
 #include "base/no_cancel.hpp"
 #include "report/runtime_frames.hpp"
 #include "shim/stacks/modules.hpp"
@@ -19,8 +20,7 @@ std::size_t hash_of(std::span<Item> items) {
 std::size_t hash_of(const RawStack& stack) {
   std::size_t hash = hash_of(stack.addresses());
   for (const report::Frame& frame : stack.python) {
-    hash = (hash ^ std::hash<std::string>{}(frame.file.empty() ? frame.function : frame.file)) * 0x9E3779B97F4A7C15 +
-           frame.line;
+    hash = (hash ^ std::hash<std::string>{}(frame.file.empty() ? frame.function : frame.file)) * golden + frame.line;
   }
   return hash;
 }

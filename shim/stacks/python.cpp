@@ -11,6 +11,7 @@
 #include <cstring>
 #include <memory>
 
+#include "base/hash.hpp"
 #include "base/typed_text.hpp"
 #include "shim/system/loader.hpp"
 
@@ -93,7 +94,7 @@ class Interpreter {
                                             : field<std::uint64_t>(frame, instruction_from_3_11);
       hash =
           (std::rotl(hash, 23) + field<std::uint64_t>(frame, layout_->frame_code) * 31 + place + mark_of_file(frame)) *
-          0x9E3779B97F4A7C15;
+          golden;
     }
     return hash;
   }

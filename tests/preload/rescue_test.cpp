@@ -32,7 +32,15 @@ TEST_CASE("PyTorch's cache is emptied for another caller, and a note says so", "
   CHECK(run.report().list("devices/0/out_of_memory").empty());
 }
 
-TEST_CASE("so it is for streams, launches and other kinds of memory", "[rescue]") {
+TEST_CASE("the threads that empty a cache have one row, however often they do", "[rescue]") {
+  if (lacks_python()) return;
+  const Run run = starve("for _ in range(3): malloc(2048), Tensor(free_mib() // 2 * 2)\nmalloc(2048)");
+  INFO(run.description);
+  CHECK(run.printed("malloc") == Strings{"0", "0", "0", "0"});
+  CHECK(run.report().only("threads", "name", "corral-rescue").number("count") >= 3);
+}
+
+TEST_CASE("it is emptied for streams, launches and other kinds of memory", "[rescue]") {
   if (lacks_python()) return;
   const auto [call, name] =
       GENERATE(std::pair{"max(runtime.cudaStreamCreate(ctypes.byref(ctypes.c_void_p())) for _ in range(200))",
