@@ -48,12 +48,7 @@ const char* const name = adapter.name.data();
 /// Null until Python has put a tensor on a GPU, and in a forked child. The hooks then only pass their calls on.
 constinit std::atomic<class Nodes*> the_nodes{nullptr};
 
-/// Counts down with each block that has no stack. At 0 the job has long had no other, and has nothing to learn.
-constexpr int long_enough = 1 << 13;
-constinit std::atomic<int> until_idle{long_enough};
-
 bool has_roles() { return the_nodes.load(std::memory_order_relaxed) != nullptr; }
-bool is_learning() { return has_roles() && until_idle.load(std::memory_order_relaxed) > 0; }
 
 constinit thread_local Errand errand;
 
@@ -161,13 +156,6 @@ class Nodes {
     return entry->result;
   }
 
-  void clear() {
-    const std::lock_guard lock(lock_);
-    table_ = {};
-    entries_.clear();
-    spare_ = nullptr;
-  }
-
  private:
   static constexpr std::size_t most = 1 << 18;
 
@@ -192,17 +180,7 @@ void begin_roles() {
 }
 
 void with_nodes(auto action) {
-  if (is_learning() && !Busy::now()) guarded([&] { action(*the_nodes.load(std::memory_order_acquire)); });
-}
-
-// The nodes that come and go while it is idle would leave entries under their addresses.
-void note_latest(Result made) {
-  latest = made;
-  const int before = until_idle.load(std::memory_order_relaxed);
-  const int after = made.stack != 0 ? long_enough : std::max(before - 1, 0);
-  if (after == before) return;
-  if (after == 0) with_nodes([](Nodes& nodes) { nodes.clear(); });
-  until_idle.store(after, std::memory_order_relaxed);
+  if (has_roles() && !Busy::now()) guarded([&] { action(*the_nodes.load(std::memory_order_acquire)); });
 }
 
 const char* type_of(const void* node) {
@@ -230,7 +208,7 @@ Errand making_workspace() { return {report::blas_workspace, errand.origin, {Role
 CORRAL_BEFORE("libc10", "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", void, on_block,
               (void* block, std::int64_t change, std::size_t allocated, std::size_t reserved, Device device))
   if (device.type == Device::cuda && change > 0) {
-    note_latest({block, tell_allocated(name, device.index, block, change, errand)});
+    latest = {block, tell_allocated(name, device.index, block, change, errand)};
     layout.note_block();
     if (!has_roles() && latest.stack != 0 && python::present()) guarded(begin_roles);
   }
@@ -279,7 +257,7 @@ CORRAL_END
 
 CORRAL_BEFORE("libtorch_cpu", "_ZN5torch8autograd13SavedVariableC1ERKN2at6TensorEbb", void, on_saving,
               (void* saved, const Opaque& tensor, bool is_result, bool is_in_place))
-  if (is_learning()) tell_of(tensor, is_result ? News::saved_result : News::saved);
+  if (has_roles()) tell_of(tensor, is_result ? News::saved_result : News::saved);
   original(saved, tensor, is_result, is_in_place);
 CORRAL_END
 
@@ -312,14 +290,14 @@ CORRAL_BEFORE("libtorch_cpu", "_ZN5torch8autograd14AccumulateGrad5applyEOSt6vect
     const void* block;
   };
   const auto* gradient = static_cast<const Opaque*>(gradients.first);
-  const Afterwards afterwards{is_learning() && gradient != nullptr ? layout.block_of(*gradient) : nullptr};
+  const Afterwards afterwards{has_roles() && gradient != nullptr ? layout.block_of(*gradient) : nullptr};
   const OnErrand on_errand({errand.name, errand.origin, {Role::gradient, Pass::backward}});
   return original(node, gradients);
 CORRAL_END
 
 CORRAL_BEFORE("libtorch_cpu", "_ZN2at8autocast11cached_castEN3c1010ScalarTypeERKNS_6TensorENS1_10DeviceTypeE", Opaque,
               on_cast, (std::int8_t type, const Opaque& tensor, std::int8_t device_type))
-  const bool is_weight = is_learning() && ask_role(name, layout.block_of(tensor)) == Role::parameter;
+  const bool is_weight = has_roles() && ask_role(name, layout.block_of(tensor)) == Role::parameter;
   const OnErrand on_errand(
       is_weight ? Errand{report::cast_weight, errand.origin, {.pass = errand.intent.pass, .is_weight_sized = true}} : errand);
   return original(type, tensor, device_type);

@@ -24,7 +24,7 @@ bool is_believable(EntryKind kind, std::int64_t growth) {
 Meter::Meter(const Driver& driver, Attribution& attribution, Accounts& accounts, CUdevice device,
              const std::string& uuid, bool is_integrated)
     : roles(accounts[index_of(Kind::inner)].sites),
-      unsampled(in_use_[sized_kinds.size()]),
+      unsampled(in_use_[sized_kinds.size()], in_use_.front()),
       driver_(driver),
       attribution_(attribution),
       accounts_(accounts),

@@ -144,10 +144,10 @@ class Meter {
     bool alone;
   };
 
-  /// The kinds on the device that have sizes. After their places come the unsampled blocks', and the driver's own with
-  /// the unexplained.
-  static constexpr std::array sized_kinds{Kind::device,   Kind::inner, Kind::stream_ordered,
-                                          Kind::physical, Kind::array, Kind::graph_memory};
+  /// The kinds on the device that have sizes, pools' blocks first. After their places come the unsampled blocks', and
+  /// the driver's own with the unexplained.
+  static constexpr std::array sized_kinds{Kind::inner,    Kind::device, Kind::stream_ordered,
+                                          Kind::physical, Kind::array,  Kind::graph_memory};
 
   void note_more_in_use(Bytes bytes);
   std::optional<Reading> take_reading();

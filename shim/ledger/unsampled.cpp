@@ -10,41 +10,37 @@ void Unsampled::offer(Library pool, report::StackId stack) {
 }
 
 // A key that is still here was freed in a way that no hook sees.
-bool Unsampled::insert(Address key, Bytes size, Bytes most) {
+bool Unsampled::insert(Address key, Bytes size) {
   const std::lock_guard lock(lock_);
-  if (made_++ % window == 0) end_window();
   Slot* found = nullptr;
   for (Slot& slot : bucket_of(key)) {
-    if (slot.key == key) set(slot, {});
+    if (slot.key == key) clear(slot);
     if (slot.size == 0) found = &slot;
   }
-  if (found == nullptr || size == 0 || bytes_.load(std::memory_order_relaxed) + size > most) return false;
-  return set(*found, {key, static_cast<std::uint32_t>(size)}), true;
+  const Bytes bytes = bytes_.load(std::memory_order_relaxed) + size;
+  if (found == nullptr || size == 0 || count_ == most_blocks || bytes > most_bytes || count_of(size) == most_of_a_size)
+    return false;
+  *found = {key, size};
+  ++count_;
+  ++count_of(size);
+  bytes_.store(bytes, std::memory_order_relaxed);
+  return true;
 }
 
 bool Unsampled::extract(Address key) {
   const std::lock_guard lock(lock_);
   for (Slot& slot : bucket_of(key)) {
-    if (slot.key == key) return set(slot, {}), true;
+    if (slot.key == key) return clear(slot), true;
   }
   return false;
 }
 
-void Unsampled::set(Slot& slot, Slot to) {
-  bytes_.store(bytes_.load(std::memory_order_relaxed) + to.size - slot.size, std::memory_order_relaxed);
-  count_ = count_ + (to.size > 0 ? 1 : 0) - (slot.size > 0 ? 1 : 0);
-  slot = to;
-}
-
-[[gnu::noinline]] void Unsampled::end_window() {
-  buckets_.resize(1 << bits);
-  std::uint64_t survivors = 0;
-  for (Bucket& bucket : buckets_) {
-    for (Slot& slot : bucket) survivors += slot.size > 0 && std::exchange(slot.is_old, true) ? 1 : 0;
-  }
-  if (survivors <= most_survivors_) return;
-  most_survivors_ = survivors + survivors / 4;
-  pause_ = latest_pause_ *= 4;
+void Unsampled::clear(Slot& slot) {
+  if (slot.size == 0) return;
+  --count_;
+  --count_of(slot.size);
+  bytes_.store(bytes_.load(std::memory_order_relaxed) - slot.size, std::memory_order_relaxed);
+  slot = {};
 }
 
 Unsampled::Sum Unsampled::sum() const {

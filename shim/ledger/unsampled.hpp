@@ -1,7 +1,7 @@
 // A framework's small blocks that are only added up: they have no stack and no role, and cost far less.
 //
-// That is good enough for blocks that soon go again. When more of them than before outlive a window, as in a leak,
-// every block is recorded in full for four times as long as the last time. So a leak loses only a few blocks to this.
+// Only a few are alive at a time. That is room enough for the temporaries of a loop, and whatever piles up fills it at
+// once and is recorded from then on. So no figure by line or by role is ever short by more than those few.
 #pragma once
 
 #include <vector>
@@ -16,26 +16,35 @@ namespace corral {
 class Unsampled {
  public:
   static constexpr Bytes largest = 1 * MiB;
-  static constexpr Bytes share = 64;  ///< Together they stay below this fraction of the memory in use.
 
-  // These count small blocks.
-  static constexpr std::uint64_t warm_up = 1 << 16;
-  static constexpr std::uint64_t window = 1 << 13;
-  static constexpr std::uint64_t usual_survivors = 16;
+  static constexpr std::uint64_t most_blocks = 64;
+  static constexpr Bytes most_bytes = 4 * MiB;
+  static constexpr std::uint8_t most_of_a_size = 8;  ///< Too few to look like a leak, if recorded ones replace them.
 
-  /// `bytes` is kept at their sum.
-  explicit Unsampled(std::atomic<Bytes>& bytes) : bytes_(bytes) {}
+  static constexpr std::uint64_t length_of_pause = 1 << 16;  ///< In small blocks.
+  static constexpr Bytes growth = 64;                        ///< A new high by this fraction begins one.
+
+  /// `bytes` is kept at their sum. `recorded` is that of all other blocks.
+  Unsampled(std::atomic<Bytes>& bytes, const std::atomic<Bytes>& recorded) : bytes_(bytes), recorded_(recorded) {}
 
   /// Only the first pool that is offered is sampled. `stack` stands for all these blocks.
   void offer(Library pool, report::StackId stack);
 
+  /// The job is changing, or its blocks have roles to be learned. So every block is recorded for a while.
+  void pause() { pause_.store(length_of_pause, std::memory_order_relaxed); }
+
   /// False if the block is to be recorded in full.
-  bool add(Library pool, Address key, Bytes size, Bytes in_use) {
+  bool add(Library pool, Address key, Bytes size) {
     if (size > largest || pool != pool_.load(std::memory_order_relaxed)) return false;
     // Of two threads that do so at once, one may go uncounted.
-    const std::uint64_t pause = pause_.load(std::memory_order_relaxed);
-    if (pause > 0) pause_.store(pause - 1, std::memory_order_relaxed);
-    return pause == 0 && !is_leaking.load(std::memory_order_relaxed) && insert(key, size, in_use / share);
+    const Bytes total = recorded_.load(std::memory_order_relaxed) + bytes_.load(std::memory_order_relaxed) + size;
+    if (total > bar_.load(std::memory_order_relaxed)) {
+      bar_.store(total + total / growth, std::memory_order_relaxed);
+      pause();
+    }
+    const std::uint64_t left = pause_.load(std::memory_order_relaxed);
+    if (left > 0) pause_.store(left - 1, std::memory_order_relaxed);
+    return left == 0 && insert(key, size);
   }
   /// False if it is none of these.
   bool remove(Address key) { return bytes_.load(std::memory_order_relaxed) > 0 && extract(key); }
@@ -53,32 +62,31 @@ class Unsampled {
   Sum sum() const;
   std::vector<pool::Event> live() const;
 
-  /// While a leak is suspected every block is recorded, so that it does not seem to have stopped.
-  std::atomic<bool> is_leaking{false};
-
  private:
   struct Slot {
     Address key = 0;
-    std::uint32_t size = 0;  ///< 0 while it is free.
-    bool is_old = false;
+    Bytes size = 0;  ///< 0 while it is free.
   };
   struct alignas(64) Bucket : std::array<Slot, 4> {};
-  static constexpr int bits = 11;
+  static constexpr int bits = 6;
+  static constexpr Bytes step = 512;  // Sizes within one count as the same.
 
   Bucket& bucket_of(Address key) { return buckets_[hash_address(key) >> (64 - bits)]; }
-  bool insert(Address key, Bytes size, Bytes most);
+  std::uint8_t& count_of(Bytes size) { return by_size_[(size - 1) / step]; }
+  bool insert(Address key, Bytes size);
   bool extract(Address key);
-  void set(Slot& slot, Slot to);
-  void end_window();
+  void clear(Slot& slot);
 
   std::atomic<Bytes>& bytes_;
+  const std::atomic<Bytes>& recorded_;
   std::atomic<Library> pool_{Library::unknown};
-  std::atomic<std::uint64_t> pause_{warm_up};
+  std::atomic<Bytes> bar_{0};
+  std::atomic<std::uint64_t> pause_{0};
   mutable SpinLock<> lock_;
-  std::vector<Bucket> buckets_;
   report::StackId stack_ = 0;
-  std::uint64_t count_ = 0, made_ = 0;
-  std::uint64_t latest_pause_ = warm_up, most_survivors_ = usual_survivors;
+  std::uint64_t count_ = 0;
+  std::array<Bucket, 1 << bits> buckets_{};
+  std::array<std::uint8_t, largest / step> by_size_{};
 };
 
 }  // namespace corral

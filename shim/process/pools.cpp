@@ -100,7 +100,7 @@ bool is_routine(const Process& process, const Thread* thread) {
 
 bool add_unsampled(const Process& process, Device& device, Library pool, const void* block, Bytes size) {
   if (block == nullptr || !is_routine(process, Thread::current) ||
-      !device.meter.unsampled.add(pool, block_key(pool, block), size, device.meter.in_use()))
+      !device.meter.unsampled.add(pool, block_key(pool, block), size))
     return false;
   device.course.progress.advance();  // As it would if it were recorded. Leaks are judged by an even clock.
   device.meter.note_use();
@@ -123,6 +123,9 @@ std::optional<report::StackId> note_allocated(const char* pool, int device, cons
 report::Role learn(const char* pool, const void* block, std::optional<News> news, report::StackId stack) {
   report::Role role{};
   with_pool(pool, [&](Process& process, Library library) {
+    for (Context& context : process.contexts.live()) {
+      if (news) context.device.meter.unsampled.pause();
+    }
     role = process.ledger.learn(block_key(library, block), news, stack, this_passage());
     return true;
   });

@@ -6,14 +6,6 @@
 #include "shim/reporting/chunk_maps.hpp"
 
 namespace corral {
-namespace {
-
-bool is_of_blocks(const report::Finding& leak) {
-  return leak.trend && (leak.trend->resource == row_of(report::EntryKind::tensor).key ||
-                        leak.trend->resource == row_of(report::EntryKind::block).key);
-}
-
-}  // namespace
 
 // A child that was forked too late has a finding, and no device.
 bool Reporter::has_anything() const {
@@ -64,7 +56,6 @@ void Reporter::look_at_devices(bool final) {
   for (Device* device : with_.ledger.devices()) {
     const report::Ledger ledger = device->meter.read(!final && !with_.contexts.exiting);
     std::vector<report::Finding> leaks = leaks_.leaks(leaks_.suspects(*device, ledger, final)).findings;
-    device->meter.unsampled.is_leaking = std::any_of(leaks.begin(), leaks.end(), is_of_blocks);
     std::unique_lock lock(mutex_);
     const std::pair state(ledger.total_bytes + report::sum_by_group(ledger, report::Moment::end).front(),
                           leaks.size() + failures);

@@ -47,33 +47,46 @@ churn(70000)
 TEST_CASE("small tensors that are not sampled count in every total", "[tensors]") {
   if (lacks_python()) return;
   const std::string stacks = GENERATE("sampled", "all");
-  const Run run = run_python(long_loop + std::string("kept = [Tensor(1) for _ in range(5)]\nTensor(100)"),
+  const Run run = run_python(long_loop + std::string("kept = [Tensor(1) for _ in range(4)]\nTensor(100)"),
                              {{"CORRAL_STACKS", stacks}, {"C10_CACHES", "1"}});
   INFO(run.description);
   const Json device = run.report().at("devices/0");
-  CHECK(entry_of(device.at("ledger"), "tensor") == 4101 * MiB);
-  CHECK(entry_of(device.at("ledger"), "tensor", "count") == 6);
-  CHECK(entry_of(device.at("ledger"), "tensor", "peak_bytes") == 4201 * MiB);
-  std::vector<Json> five = device.where("peak/holders", "kind", "tensor");
-  std::erase_if(five, [](const Json& holder) { return holder.number("count") != 5; });
-  REQUIRE(five.size() == 1);
-  CHECK(five[0].number("bytes") == 5 * MiB);
+  CHECK(entry_of(device.at("ledger"), "tensor") == 4100 * MiB);
+  CHECK(entry_of(device.at("ledger"), "tensor", "count") == 5);
+  CHECK(entry_of(device.at("ledger"), "tensor", "peak_bytes") == 4200 * MiB);
+  std::vector<Json> four = device.where("peak/holders", "kind", "tensor");
+  std::erase_if(four, [](const Json& holder) { return holder.number("count") != 4; });
+  REQUIRE(four.size() == 1);
+  CHECK(four[0].number("bytes") == 4 * MiB);
   std::vector<Json> stack = run.report().list("stacks");
-  std::erase_if(stack, [&](const Json& each) { return each.number("id") != five[0].number("stack"); });
+  std::erase_if(stack, [&](const Json& each) { return each.number("id") != four[0].number("stack"); });
   CHECK(stack.at(0).list("python_frames").empty() == (stacks == "sampled"));
 }
 
 TEST_CASE("a small leak that begins while tensors are not sampled is found with its line", "[tensors]") {
   if (lacks_python()) return;
   const Run run = run_python(long_loop + std::string(R"(def score(): return Tensor(1)
+len([Tensor(1) for _ in range(3000)]), churn(70000)
 kept = [(churn(1000), score()) for _ in range(200)])"),
                              {{"C10_CACHES", "1"}});
   INFO(run.description);
   const Json leak = run.report().only("findings", "kind", "steady-growth");
   CHECK(leak.text("python_stack/1/function") == "score");
-  CHECK(leak.number("count") >= 160);
-  CHECK(leak.number("count") < 200);
+  CHECK(leak.number("count") == 200 - 4);
   CHECK(entry_of(run.report().at("devices/0/ledger"), "tensor") == (4096 + 200) * MiB);
+}
+
+TEST_CASE("a buffer of small tensors that fills late in a long job is no leak", "[tensors]") {
+  if (lacks_python()) return;
+  const std::string steps = GENERATE("2000", "6000", "12000");
+  const Run run = run_python(long_loop + ("steps = " + steps) + R"(
+import collections
+len([Tensor(1) for _ in range(1000)]), churn(70000)
+ring = collections.deque(maxlen=500)
+for _ in range(steps): ring.append(Tensor(1)), churn(5))",
+                             {{"C10_CACHES", "1"}});
+  INFO(run.description);
+  CHECK(run.report().where("findings", "kind", "steady-growth").empty());
 }
 
 TEST_CASE("a leak of large tensors is found where all other work is with unsampled ones", "[tensors]") {

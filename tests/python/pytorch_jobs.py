@@ -103,6 +103,15 @@ def momentum():
     train(model, 16384, 64, optimizer=torch.optim.SGD(model.parameters(), 0.01, momentum=0.9))
 
 
+def late():
+    """All its tensors are small, and so many come first that they are no longer sampled."""
+    rows = batch(64, 64)
+    for _ in range(70000):
+        rows + 1
+    train(Model().to(DEVICE), 64, 64, steps=100)
+    train(kept["model"], 512, 64, optimizer=kept["optimizer"])
+
+
 def lora():
     model = Model().requires_grad_(False)
     for layer in model.layers:

@@ -76,7 +76,7 @@ def need_gpu():
 
 
 @pytest.mark.parametrize("name", ["plain", "convolutions", "momentum", "lora", "autocast", "compiled", "fsdp",
-                                  "trainer", "lightning"])
+                                  "trainer", "lightning", "late"])
 def test_roles_are_what_pytorchs_own_objects_say(name):
     run = job(name)
     for role in "parameter", "gradient", "optimizer-state":

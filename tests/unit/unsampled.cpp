@@ -4,6 +4,7 @@
 #include <map>
 #include <random>
 
+#include "pool/floor.hpp"
 #include "tests/support/catch.hpp"
 
 namespace corral {
@@ -12,7 +13,7 @@ namespace {
 struct Loop {
   Loop() { unsampled.offer(pool, 99); }
 
-  bool make(Address key, Bytes size = 512) { return unsampled.add(pool, key, size, 64 * GiB); }
+  bool make(Address key, Bytes size = 512) { return unsampled.add(pool, key, size); }
 
   /// Returns how many of these short-lived blocks went unsampled.
   std::uint64_t churn(std::uint64_t count) {
@@ -21,60 +22,60 @@ struct Loop {
     return taken;
   }
 
-  const Library pool = library_named("PyTorch").value_or(Library::unknown);
-  std::atomic<Bytes> bytes{0};
-  Unsampled unsampled{bytes};
+  const Library pool = Library::program;
+  std::atomic<Bytes> bytes{0}, recorded{GiB};
+  Unsampled unsampled{bytes, recorded};
 };
 
-TEST_CASE("After its warm-up, a loop's small blocks go unsampled, within their share") {
+constexpr std::uint64_t pause = Unsampled::length_of_pause;
+
+TEST_CASE("A loop's small blocks go unsampled, but for a while after it begins, grows or has roles") {
   Loop loop;
-  CHECK(loop.churn(Unsampled::warm_up) == 0);
-  CHECK(loop.churn(10 * Unsampled::window) == 10 * Unsampled::window);
+  CHECK(loop.churn(pause + 100) == 100);
   CHECK(!loop.make(2, Unsampled::largest + 1));
-  CHECK(!loop.unsampled.add(Library::cuda, 2, 512, 64 * GiB));
-  CHECK(loop.unsampled.add(loop.pool, 2, MiB, 64 * MiB));
-  CHECK(!loop.unsampled.add(loop.pool, 3, 512, 64 * MiB));
-  loop.unsampled.is_leaking = true;
-  CHECK(loop.churn(10) == 0);
-  CHECK(loop.unsampled.remove(2));
-  loop.unsampled.is_leaking = false;
-  CHECK(loop.churn(10) == 10);
+  CHECK(!loop.unsampled.add(Library::cuda, 2, 512));
+  loop.recorded += GiB / 100;
+  CHECK(loop.churn(100) == 100);
+  loop.recorded += GiB / 100;
+  CHECK(loop.churn(pause + 100) == 100);
+  loop.unsampled.pause();
+  CHECK(loop.churn(pause + 100) == 100);
 }
 
-TEST_CASE("The sum of the unsampled blocks is exact, whatever comes and goes") {
+TEST_CASE("The unsampled blocks are few, and their sum is exact, whatever comes and goes") {
+  const Bytes largest = GENERATE(Bytes{4096}, 64 * KiB, MiB);
   Loop loop;
-  loop.churn(Unsampled::warm_up);
+  loop.churn(pause);
   std::mt19937 random(1);
   std::map<Address, Bytes> model;
-  for (int step = 0; step < 20'000; ++step) {
-    const Address key = (1 + random() % 12'000) * 512;
-    const Bytes size = 1 + random() % 4096;
+  for (int step = 0; step < 5000; ++step) {
+    const Address key = (1 + random() % 300) * 512;
+    const Bytes size = 1 + random() % largest;
     if (model.erase(key) > 0) {
       REQUIRE(loop.unsampled.remove(key));
     } else {
       REQUIRE(!loop.unsampled.remove(key));
       if (loop.make(key, size)) model[key] = size;
     }
+    REQUIRE(model.size() <= Unsampled::most_blocks);
+    REQUIRE(loop.bytes <= Unsampled::most_bytes);
   }
   std::map<Address, Bytes> listed;
   Bytes sum = 0;
   for (const pool::Event& block : loop.unsampled.live()) sum += listed[block.address] = block.size;
-  CHECK(model.size() > 100);
+  CHECK(model.size() > 4);
   CHECK(listed == model);
   CHECK(loop.unsampled.sum().count == model.size());
   CHECK(loop.bytes == sum);
 }
 
-TEST_CASE("A leak loses few of its blocks to sampling, however slow it is") {
-  const std::uint64_t between = GENERATE(100, 3'000, 30'000);
-  const std::uint64_t leaked = 6'000'000 / between;
+TEST_CASE("Blocks of one size that pile up lose too few to look like a leak, and leave room for other sizes") {
   Loop loop;
-  for (Address key = 2; key < 2 + leaked; ++key) {
-    loop.churn(between);
-    loop.make(key);
-  }
-  CHECK(loop.unsampled.sum().count > 0);
-  CHECK(loop.unsampled.sum().count <= 36 + leaked / 100);
+  loop.churn(pause);
+  for (Address key = 1; key <= 1000; ++key) loop.make(key * 4096, 4096);
+  CHECK(loop.unsampled.sum().count == Unsampled::most_of_a_size);
+  CHECK(loop.unsampled.sum().count < pool::Floor::fewest_rounds);
+  CHECK(loop.churn(100) == 100);
 }
 
 }  // namespace
