@@ -182,7 +182,7 @@ std::vector<Setting> make_table() {
           "How long a context may lie unused, or a call wait, before a running program is warned"),
       row("CORRAL_SUPPRESS", &Settings::suppress, path("none"), "A file of findings to accept"),
       row("CORRAL_STACKS", &Settings::stacks, choice<StackMode>({"sampled", "all", "off"}),
-          "Which allocations have a stack. sampled leaves out a long job's short-lived small tensors and arrays"),
+          "Which allocations have a stack. sampled leaves out up to 64 small tensors or arrays of a long job"),
       row("CORRAL_TRACE", &Settings::trace, path("none"), "Where a trace of every call goes"),
       row("CORRAL_TRACE_LIMIT", &Settings::trace_limit, size_from(KiB, TiB), "The size at which the trace stops"),
       row("CORRAL_DUMP", &Settings::dump,

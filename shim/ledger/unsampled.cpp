@@ -37,10 +37,16 @@ bool Unsampled::extract(Address key) {
 
 void Unsampled::clear(Slot& slot) {
   if (slot.size == 0) return;
+  freed_in_pauses_ += pause_.load(std::memory_order_relaxed) > 0 ? 1 : 0;
   --count_;
   --count_of(slot.size);
   bytes_.store(bytes_.load(std::memory_order_relaxed) - slot.size, std::memory_order_relaxed);
   slot = {};
+}
+
+bool Unsampled::may_be_successors(std::uint64_t count, Bytes bytes) const {
+  const std::lock_guard lock(lock_);
+  return count > 1 && count <= std::min(freed_in_pauses_, most_blocks) && bytes <= most_bytes;
 }
 
 Unsampled::Sum Unsampled::sum() const {

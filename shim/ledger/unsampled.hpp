@@ -19,7 +19,7 @@ class Unsampled {
 
   static constexpr std::uint64_t most_blocks = 64;
   static constexpr Bytes most_bytes = 4 * MiB;
-  static constexpr std::uint8_t most_of_a_size = 8;  ///< Too few to look like a leak, if recorded ones replace them.
+  static constexpr std::uint8_t most_of_a_size = 24;  ///< So that a KV cache leaves room for the rest.
 
   static constexpr std::uint64_t length_of_pause = 1 << 16;  ///< In small blocks.
   static constexpr Bytes growth = 64;                        ///< A new high by this fraction begins one.
@@ -48,6 +48,9 @@ class Unsampled {
   }
   /// False if it is none of these.
   bool remove(Address key) { return bytes_.load(std::memory_order_relaxed) > 0 && extract(key); }
+
+  /// Whether a site's blocks may all have taken the place of unsampled ones, so that its rise is no growth.
+  bool may_be_successors(std::uint64_t count, Bytes bytes) const;
 
   struct Sum {
     report::Role role() const {
@@ -84,7 +87,7 @@ class Unsampled {
   std::atomic<std::uint64_t> pause_{0};
   mutable SpinLock<> lock_;
   report::StackId stack_ = 0;
-  std::uint64_t count_ = 0;
+  std::uint64_t count_ = 0, freed_in_pauses_ = 0;
   std::array<Bucket, 1 << bits> buckets_{};
   std::array<std::uint8_t, largest / step> by_size_{};
 };

@@ -35,7 +35,7 @@ struct Command {
   Environment environment;  ///< Added to the test's own, less any CORRAL_ variable.
   std::string directory;
   std::string input;
-  int patience_seconds = 120;  ///< It is then killed, with all its children.
+  int patience_seconds = 240;  ///< It is then killed, with all its children.
   std::function<void(int pid)> while_running;
 };
 

@@ -4,7 +4,6 @@
 #include <map>
 #include <random>
 
-#include "pool/floor.hpp"
 #include "tests/support/catch.hpp"
 
 namespace corral {
@@ -69,13 +68,24 @@ TEST_CASE("The unsampled blocks are few, and their sum is exact, whatever comes 
   CHECK(loop.bytes == sum);
 }
 
-TEST_CASE("Blocks of one size that pile up lose too few to look like a leak, and leave room for other sizes") {
+TEST_CASE("Blocks of one size that pile up leave room for other sizes") {
   Loop loop;
   loop.churn(pause);
   for (Address key = 1; key <= 1000; ++key) loop.make(key * 4096, 4096);
   CHECK(loop.unsampled.sum().count == Unsampled::most_of_a_size);
-  CHECK(loop.unsampled.sum().count < pool::Floor::fewest_rounds);
   CHECK(loop.churn(100) == 100);
+}
+
+TEST_CASE("Only as many blocks as were freed in a pause may have recorded successors") {
+  Loop loop;
+  loop.churn(pause + 100);
+  for (Address key = 1; key <= 20; ++key) REQUIRE(loop.make(key * 4096));
+  loop.unsampled.pause();
+  CHECK(!loop.unsampled.may_be_successors(20, MiB));
+  for (Address key = 1; key <= 20; ++key) loop.unsampled.remove(key * 4096);
+  CHECK(loop.unsampled.may_be_successors(20, MiB));
+  CHECK(!loop.unsampled.may_be_successors(21, MiB));
+  CHECK(!loop.unsampled.may_be_successors(20, 20 * MiB));
 }
 
 }  // namespace
