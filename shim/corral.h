@@ -56,6 +56,10 @@ static inline int corral_read_(const char* name, char** json) {
 /* Gives the report as it stands, without writing it. Release the text with free(). */
 static inline int corral_read_report(char** json) { return corral_read_("corral_read_report", json); }
 
+/* Gives a report with only `process`, `config`, and each device's `stats` and `ledger`. That takes the same short time
+ * however large the program is. Release the text with free(). */
+static inline int corral_read_totals(char** json) { return corral_read_("corral_read_totals", json); }
+
 /* Gives a report with only `process`, `config` and the findings about calls: strays, bad frees, bad accesses and
  * waits. They are judged as if the program ended now. Release the text with free(). */
 static inline int corral_read_findings(char** json) { return corral_read_("corral_read_findings", json); }

@@ -8,14 +8,18 @@ from typing import Optional, Union
 from corral import library
 from corral.errors import CorralError
 from corral.reading import parse_report
-from corral.report import Finding, Ledger, Report
+from corral.report import Device, Finding, Ledger, Report
 
 
-def _report_text() -> bytes:
-    text = library.read("corral_read_report")
+def _report_text(function: str = "corral_read_report") -> bytes:
+    text = library.read(function)
     if text is None:
         raise CorralError("there is no report yet: this process has made no CUDA call")
     return text
+
+
+def _totals(device: Optional[int]) -> Device:
+    return parse_report(_report_text("corral_read_totals")).device(device)
 
 
 def snapshot() -> Report:
@@ -31,16 +35,16 @@ def findings() -> list[Finding]:
 
 def ledger(device: Optional[int] = None) -> Ledger:
     """Who owns each byte that nvidia-smi shows for this process. `device` may be left out where one GPU is used."""
-    return snapshot().device(device).ledger
+    return _totals(device).ledger
 
 
 def stats(device: Optional[int] = None) -> dict[str, int]:
     """The statistics of cudaMalloc, under the names of torch.cuda.memory_stats()."""
-    return snapshot().device(device).stats
+    return _totals(device).stats
 
 
 def stat(name: str, device: int = 0) -> int:
-    """One of `stats`, without the cost of a report."""
+    """One of `stats`, at a small part of their cost."""
     value = ctypes.c_uint64()
     if 0 <= device < 2**31 and library.call("corral_stat", device, name.encode(), ctypes.byref(value)):
         return value.value

@@ -116,6 +116,19 @@ int corral_read_report(char** json) {
       [&](Process& process) { return hand_over(process.reporter.assemble(false, ReportFile::few_blocks), json); });
 }
 
+int corral_read_totals(char** json) {
+  const NoCancel no_cancel;
+  return with_process([&](Process& process) {
+    report::Report report = outline(&process);
+    for (Device* device : process.ledger.devices()) {
+      report::Device& copy = report.devices.emplace_back(report::Device{.ordinal = device->ordinal});
+      copy.stats = device->statistics();
+      copy.ledger = device->meter.read(!process.contexts.exiting);
+    }
+    return hand_over(std::move(report), json);
+  });
+}
+
 int corral_read_findings(char** json) {
   const NoCancel no_cancel;
   return with_process([&](Process& process) {

@@ -19,6 +19,8 @@ int main(void) {
   assert(corral_span_peak(span, &peak) == 0 && peak == 1000);
   assert(corral_span_read(span, &json) == 0 && strstr(json, "\"bytes\": 1000") != NULL);
   free(json);
+  assert(corral_read_totals(&json) == 0 && strstr(json, "\"unexplained_bytes\"") != NULL);
+  free(json);
   assert(corral_read_findings(&json) == 0 && strstr(json, "\"findings\": []") != NULL);
   free(json);
   assert(corral_read_report(&json) == 0 && strstr(json, "\"peak\": 3000") != NULL);
@@ -31,7 +33,7 @@ int main(void) {
   assert(corral_pool_freed("pool", block) == 0 && corral_pool_freed("pool", block) == -1);
 
   assert(corral_span_begin(NULL) == -1 && corral_span_peak(span, NULL) == -1 && corral_span_read(span, NULL) == -1);
-  assert(corral_read_report(NULL) == -1 && corral_read_findings(NULL) == -1);
+  assert(corral_read_report(NULL) == -1 && corral_read_findings(NULL) == -1 && corral_read_totals(NULL) == -1);
   assert(corral_span_forget(span) == 0);
   assert(corral_span_forget(span) == -1 && corral_span_end(span) == -1 && corral_span_read(span, &json) == -1);
   return 0;
