@@ -116,10 +116,19 @@ static inline int corral_call_span_(const char* name, int span) {
 /* Later allocations are not the span's. Frees of its own still count. */
 static inline int corral_span_end(int span) { return corral_call_span_("corral_span_end", span); }
 
+static inline int corral_span_figure_(const char* name, int span, uint64_t* bytes) {
+  int (*function)(int, uint64_t*);
+  return corral_find_(name, &function) ? function(span, bytes) : -1;
+}
+
 /* The most that the span's allocations held at once on one GPU. */
 static inline int corral_span_peak(int span, uint64_t* bytes) {
-  int (*function)(int, uint64_t*);
-  return corral_find_("corral_span_peak", &function) ? function(span, bytes) : -1;
+  return corral_span_figure_("corral_span_peak", span, bytes);
+}
+
+/* What they hold now, on all GPUs and on the host: the sum of the sites that corral_span_read would give. */
+static inline int corral_span_held(int span, uint64_t* bytes) {
+  return corral_span_figure_("corral_span_held", span, bytes);
 }
 
 /* Gives a report with only `process`, `config`, each device's `sites` and their `stacks`: what the span's allocations

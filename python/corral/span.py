@@ -68,10 +68,7 @@ class Span:
     @property
     def peak_bytes(self) -> int:
         """The most that its allocations held at once on one GPU."""
-        peak = ctypes.c_uint64()
-        if not library.call("corral_span_peak", self._id or 0, ctypes.byref(peak)):
-            raise self._unknown()
-        return peak.value
+        return self._figure("corral_span_peak")
 
     def at_peak(self) -> list[Allocations]:
         """What each GPU held at its own peak, largest first."""
@@ -88,7 +85,15 @@ class Span:
     def _unknown(self) -> CorralError:
         return CorralError("this Span was not entered in this process: use it in a with statement")
 
+    def _figure(self, function: str) -> int:
+        size = ctypes.c_uint64()
+        if not library.call(function, self._id or 0, ctypes.byref(size)):
+            raise self._unknown()
+        return size.value
+
     def _read(self, at_peak: bool) -> list[Allocations]:
+        if not at_peak and self._figure("corral_span_held") == 0:  # As after most tests. Frames take time to read.
+            return []
         text = library.read("corral_span_read", self._id or 0)
         if text is None:
             raise self._unknown()

@@ -36,6 +36,18 @@ report::Report outline(Process* process) {
   return report;
 }
 
+/// Each with only the span's sites. None if there is no such span.
+std::optional<std::vector<report::Device>> devices_in(int span) {
+  Span::Tallies tallies;
+  if (!Spans::get().with(span, [&](Span& found) { tallies = found.tallies(); })) return std::nullopt;
+  std::vector<report::Device> devices;
+  if (Process* process = Process::existing()) {
+    for (const Device* device : process->ledger.devices())
+      devices.push_back({.ordinal = device->ordinal, .sites = sites_in(tallies, *device)});
+  }
+  return devices;
+}
+
 /// Only the largest get their frames, which take time to read.
 void add_frames(report::Report& report, StackTable& stacks) {
   constexpr std::size_t most = 100;
@@ -172,18 +184,27 @@ int corral_span_peak(int span, std::uint64_t* bytes) {
       [&] { return bytes != nullptr && Spans::get().with(span, [&](Span& found) { *bytes = found.peak(); }); });
 }
 
+int corral_span_held(int span, std::uint64_t* bytes) {
+  return status_of([&] {
+    const std::optional<std::vector<report::Device>> devices = devices_in(span);
+    if (!devices || bytes == nullptr) return false;
+    *bytes = 0;
+    for (const report::Device& device : *devices) {
+      for (const report::Site& site : device.sites) *bytes += site.bytes;
+    }
+    return true;
+  });
+}
+
 int corral_span_read(int span, char** json) {
   const NoCancel no_cancel;
   return status_of([&] {
-    Span::Tallies tallies;
-    if (!Spans::get().with(span, [&](Span& found) { tallies = found.tallies(); })) return false;
+    std::optional<std::vector<report::Device>> devices = devices_in(span);
+    if (!devices) return false;
     Process* process = Process::existing();
     report::Report report = outline(process);
-    if (process != nullptr) {
-      for (const Device* device : process->ledger.devices())
-        report.devices.push_back({.ordinal = device->ordinal, .sites = sites_in(tallies, *device)});
-      add_frames(report, process->records.stacks);
-    }
+    report.devices = std::move(*devices);
+    if (process != nullptr) add_frames(report, process->records.stacks);
     return hand_over(std::move(report), json);
   });
 }

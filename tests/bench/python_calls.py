@@ -11,6 +11,7 @@ import time
 import timeit
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 
 from tables import show_time
 
@@ -23,7 +24,8 @@ def churn():
     for _ in range(10): cuda.cudaMalloc(ctypes.byref(block), ctypes.c_size_t(1 << 20)), cuda.cudaFree(block)
 """
 MARKERS = {"no marker": "[]", "`no_gpu_leaks`": "pytest.mark.no_gpu_leaks",
-           "`gpu_memory_limit`": "pytest.mark.gpu_memory_limit('1 GiB')", "`no_gpu_strays`": "pytest.mark.no_gpu_strays"}
+           "`gpu_memory_limit`": "pytest.mark.gpu_memory_limit('1 GiB')",
+           "`no_gpu_strays`": "pytest.mark.no_gpu_strays"}
 
 
 def time_suite(tests: int, marks: str, *flags: str) -> int:
@@ -37,14 +39,14 @@ def time_suite(tests: int, marks: str, *flags: str) -> int:
 
 
 def time_plugin() -> None:
-    print("| pytest | Tests | For each test | Ratio to pytest alone |\n|---|---:|---:|---:|")
+    runs = {"Alone": ("[]",), "Again": ("[]",), "`--corral-report`": ("[]", "--corral-report", "report.json"),
+            **{f"`--corral`, {name}": (marks, "--corral") for name, marks in MARKERS.items()}}
+    print("| pytest | Tests | Elapsed | Ratio to alone |\n|---|---:|---:|---:|")
     for tests in 100, 5000:
-        alone = time_suite(tests, "[]")
-        runs = {"Alone, again": ("[]",), **{f"`--corral`, {name}": (marks, "--corral") for name, marks in MARKERS.items()},
-                "`--corral-report`": ("[]", "--corral-report", "report.json")}
-        for name, words in runs.items():
-            elapsed = time_suite(tests, *words)
-            print(f"| {name} | {tests:,} | {show_time(elapsed / tests)} | {elapsed / alone:.2f} |", flush=True)
+        turns = [{name: time_suite(tests, *words) for name, words in runs.items()} for _ in range(3)]
+        for name in runs:
+            elapsed, ratio = median(turn[name] for turn in turns), median(turn[name] / turn["Alone"] for turn in turns)
+            print(f"| {name} | {tests:,} | {show_time(elapsed)} | {ratio:.2f} |", flush=True)
 
 
 def time_calls(lines: int) -> None:
@@ -59,10 +61,12 @@ def time_calls(lines: int) -> None:
         measured.alive()
 
     calls: dict[str, Callable[[], object]] = {
-        "stat()": lambda: corral.stat("requested_bytes.all.peak"), "stats()": corral.stats, "mark()": lambda: corral.mark("a"),
-        "Span, with alive()": span, "ledger()": corral.ledger, "findings()": corral.findings, "snapshot()": corral.snapshot}
+        "stat()": lambda: corral.stat("requested_bytes.all.peak"), "mark()": lambda: corral.mark("step"),
+        "stats()": corral.stats, "ledger()": corral.ledger, "Span.alive()": span, "findings()": corral.findings,
+        "snapshot()": corral.snapshot}
     for name, call in calls.items():
-        print(f"| `{name}` | {lines:,} | {show_time(min(timeit.repeat(call, number=5, repeat=5)) / 5 * 1e9)} |", flush=True)
+        seconds = median(timeit.repeat(call, number=5, repeat=5)) / 5
+        print(f"| `{name}` | {lines:,} | {show_time(seconds * 1e9)} |", flush=True)
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ int cudaMalloc(void** block, size_t size);
 
 int main(void) {
   int span = 0;
-  uint64_t peak = 0;
+  uint64_t peak = 0, held = 0;
   void* block = NULL;
   char* json = NULL;
   assert(corral_pool_freed("pool", NULL) == -1);
@@ -17,6 +17,7 @@ int main(void) {
   assert(corral_span_end(span) == 0);
   cudaMalloc(&block, 2000);
   assert(corral_span_peak(span, &peak) == 0 && peak == 1000);
+  assert(corral_span_held(span, &held) == 0 && held == 1000 && corral_span_held(span, NULL) == -1);
   assert(corral_span_read(span, &json) == 0 && strstr(json, "\"bytes\": 1000") != NULL);
   free(json);
   assert(corral_read_totals(&json) == 0 && strstr(json, "\"unexplained_bytes\"") != NULL);
