@@ -169,6 +169,20 @@ for job in range(3000):
   CHECK(run_job(job + "    if job % 60 == 0: gc.collect(1)").report().list("findings").empty());
 }
 
+TEST_CASE("much garbage is warned of once, however often the job is looked at", "[history]") {
+  if (lacks_python()) return;
+  const Run run = run_python(R"(from stand_in import *
+import time
+class Job:
+    def __init__(self): self.features, self.owner = Tensor(12), self
+for job in range(5000):
+    Job(), use_scratch()
+    if job % 500 == 0: time.sleep(0.03))",
+                             {{"C10_EXACT", "1"}, {"CORRAL_REPORT_SECONDS", "10ms"}});
+  INFO(run.description);
+  CHECK(run.times_said("for Python's garbage collector") == 1);
+}
+
 TEST_CASE("a buffer that is regrown is a leak, and a sequence's cache is none", "[history]") {
   if (lacks_python()) return;
   const Run gathered = run_job("for batch in range(1, 400): use_scratch(); logits = Tensor(200 * batch)");

@@ -235,6 +235,13 @@ def hoards():
         kept["outputs"] = [model(rows) for _ in range(100)]
 
 
+def leaks():
+    model = Model(depth=1).to(DEVICE)
+    for step in range(40):
+        train(model, 1024, 64, optimizer=kept.get("optimizer"), steps=1)
+        kept["logged" if CHANGE else step] = batch(1024, 64)
+
+
 def foreach():
     model = Model(1024, 6).to(DEVICE)
     train(model, 8, 1024, optimizer=torch.optim.Adam(model.parameters(), **{"fused" if CHANGE else "foreach": True}))
