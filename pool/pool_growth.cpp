@@ -90,7 +90,7 @@ Attempt Pool::acquire(std::unique_lock<AccountLock>& lock, const Order& order, T
   } catch (const std::bad_alloc&) {
     // With no host memory to record it in, the chunk is simply the program's own allocation.
   }
-  upstream_.counted(size);
+  upstream_.counted();
   return attempt;
 }
 

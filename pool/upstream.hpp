@@ -34,7 +34,7 @@ class Upstream {
   /// A `direct` allocation is for the program to release, and any other for the pool.
   virtual Grant acquire(Bytes size, bool direct, Tag asker) = 0;
   /// The account now has what was acquired.
-  virtual void counted(Bytes /*size*/) noexcept {}
+  virtual void counted() noexcept {}
 
   virtual void release(const Release& idle) noexcept = 0;
 

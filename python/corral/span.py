@@ -59,7 +59,7 @@ class Span:
         if not library.call("corral_span_begin", ctypes.byref(number)):
             raise CorralError("the span could not be begun: the host is out of memory")
         self._id = number.value
-        weakref.finalize(self, library.call, "corral_span_forget", self._id)
+        weakref.finalize(self, library.call, "corral_span_forget", self._id).atexit = False
         return self
 
     def __exit__(self, *exception: object) -> None:

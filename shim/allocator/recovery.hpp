@@ -50,7 +50,9 @@ inline bool trim_driver_pools(const Case& it) {
 
 // What a framework frees may stay in corral's pool.
 inline bool empty_caches(const Case& it) {
-  const bool helps = it.may_reclaim() && it.allocator.rescues.empty_caches(it.need, it.asker);
+  Rescues& rescues = it.allocator.rescues;
+  const bool helps =
+      it.may_reclaim() && (rescues.empty_caches(it.need, it.asker) || rescues.follow_others(*it.need.device, it.asker));
   if (helps) it.allocator.release_idle(Kind::device, it.need.device);
   return helps;
 }
@@ -64,6 +66,18 @@ inline bool place_on_host(const Case& it) {
   return it.may_reclaim() && it.allocator.spill.allow_host(it.need, it.asker);
 }
 
+// What was released may have gone to other threads, which have since left corral with more to release.
+inline bool release_again(const Case& it) {
+  const Need& need = it.need;
+  if (!it.may_go_further() || need.heap == nullptr) return false;
+  const Bytes room = [&] {
+    const Permit permit(need.device);
+    const Bytes unused = std::max<std::int64_t>(need.device->account().overhead, need.heap->reclaimable());
+    return unused + it.allocator.contexts.free_on(*need.device).value_or(0);
+  }();
+  return need.size <= room && release_on_own_gpu(it);
+}
+
 /// What costs least comes first.
 inline constexpr std::array<bool (*)(const Case&), 9> steps{release_on_host,   release_on_own_gpu, release_on_all_gpus,
                                                             trim_driver_pools, empty_caches,       move_out<1>,
@@ -74,7 +88,8 @@ inline bool make_room(const Case& it, std::uint8_t& taken) {
   while (taken < steps.size()) {
     if (steps[taken++](it)) return true;
   }
-  return false;
+  constexpr std::size_t most_repeats = 64;
+  return taken++ < steps.size() + most_repeats && release_again(it);
 }
 
 }  // namespace recovery

@@ -10,6 +10,8 @@
 namespace corral {
 namespace {
 
+constexpr std::chrono::seconds patience(5);
+
 Bytes unused_in(const report::Ledger& ledger, report::EntryKind kind, Library library) {
   for (const report::LedgerEntry& entry : ledger.entries) {
     if (entry.kind == row_of(kind).key && entry.library == row_of(library).name) return entry.bytes;
@@ -72,6 +74,18 @@ std::vector<Rescues::Cache> Rescues::caches_on(Device& device, Library but) {
   return caches;
 }
 
+void Rescues::await_release() const {
+  wait_until([&] { return releasers_ == 0; }, Time(latest_deadline_) - precise_now());
+}
+
+// A cache that another thread has emptied since the call failed looks like no cache at all. A pool must not wait for
+// that, since the release may need its lock.
+bool Rescues::follow_others(Device& device, const Asker& asker) const {
+  if (latest_deadline_ == 0) return false;
+  if (releasers_ > 0 && !asker.owner().is_cache) await_release();
+  return device.account().note_room_made(), true;
+}
+
 // The release runs on a thread of its own, since the caller may hold a lock that it needs, and only a wait can be given
 // up. To the hooks, that thread is one of the program's.
 Bytes Rescues::empty(Device& device, const Cache& cache) {
@@ -93,9 +107,10 @@ Bytes Rescues::empty(Device& device, const Cache& cache) {
     --releasers_;
   };
   const Bytes given = measure(device, [&] {
+    latest_deadline_ = (precise_now() + patience).count();
     ++releasers_;
     if (start_own_thread("corral-rescue", release) != 0) --releasers_;
-    wait_until([&] { return releasers_ == 0; }, std::chrono::seconds(5));
+    await_release();
   });
   if (releasers_ > 0 && python::holds_lock()) waits_for_gil_ = true;
   const Bytes left = releasers_ == 0 ? unused_by(device, cache.library) : 0;
@@ -112,7 +127,7 @@ bool Rescues::empty_caches(const Need& need, const Asker& asker) {
   if (cached == 0 || !would_fit(need, free, cached) || (waits_for_gil_ && python::holds_lock())) return false;
   const Owner owner = asker.owner();
   const std::vector<Cache> caches = caches_on(device, owner.is_cache ? owner.library : Library::unknown);
-  if (caches.empty()) return contexts_.free_on(device) > free;  // Another thread may just have done it.
+  if (caches.empty()) return false;
   rest_.run([&] {
     for (const Cache& cache : caches) note(device, asker, cache.library, empty(device, cache));
   });

@@ -17,6 +17,9 @@ class Rescues {
   bool trim_driver_pools(const Need& need, const Asker& asker);
   bool empty_caches(const Need& need, const Asker& asker);
 
+  /// Returns whether other threads may have released anything.
+  bool follow_others(Device& device, const Asker& asker) const;
+
   /// A library has asked how much is free, and may give up without trying. `free` is the answer so far.
   bool before_answer(Device& device, Bytes free, Thread& thread);
 
@@ -42,12 +45,14 @@ class Rescues {
 
   std::vector<Cache> caches_on(Device& device, Library but);
   Bytes empty(Device& device, const Cache& cache);
+  void await_release() const;
   bool note(Device& device, const Asker& asker, Library giver, Bytes given);
 
   Contexts& contexts_;
   Rest& rest_;
   StackTable& stacks_;
   std::atomic<int> releasers_{0};
+  std::atomic<Time::rep> latest_deadline_{0};
   std::atomic<bool> waits_for_gil_{false};  // As PyTorch's release does while it records its own history.
   std::atomic<Time::rep> time_on_answers_{0};
 

@@ -82,9 +82,11 @@ bool Spill::move_out(const Need& need, const Asker& asker, unsigned boldness) {
 bool Spill::allow_host(Need& need, const Asker& asker) {
   Device& device = *need.device;
   const Bytes allowed = !need.can_place ? 0 : is_on ? SIZE_MAX : less(waste_on(device), device.meter.spilled);
-  const Bytes lack = allowed > 0 ? lack_to_spill(need, asker).value_or(0) : 0;
-  if (lack == 0 || lack > allowed) return false;
-  const Bytes on_host = std::min({lack + reserve_of(device), allowed, MovablePages::host_can_take(device)});
+  const std::optional<Bytes> lack = allowed > 0 ? lack_to_spill(need, asker) : std::nullopt;
+  // Room that is there now may be another thread's by the time of the call. Under `spill`, the host then stands in.
+  if (!lack || (*lack == 0 && !is_on) || *lack > allowed) return false;
+  const Bytes wanted = *lack > 0 ? *lack + reserve_of(device) : 0;
+  const Bytes on_host = std::min({wanted, allowed, MovablePages::host_can_take(device)});
   contexts_.use_gate();  // Before there is a block that may move.
   need.on_device = less(round_up(need.size, pool::page), on_host);
   return true;

@@ -9,8 +9,8 @@ static_assert(pool::out_of_memory == CUDA_ERROR_OUT_OF_MEMORY);
 
 pool::Grant Backing::acquire(Bytes size, bool direct, pool::Tag asker) {
   const Time start = precise_now();
-  Permit permit(fills_device() ? &context_.device : nullptr, pool::driver_size(size));
-  if (!permit) return {0, CUDA_ERROR_OUT_OF_MEMORY};
+  Permit permit(fills_device() ? &context_.device : nullptr);
+  if (pool::driver_size(size) > permit.left()) return {0, CUDA_ERROR_OUT_OF_MEMORY};
   Address address = 0;
   const CUresult result = allocate(address, size, direct, asker);
   if (result != CUDA_SUCCESS) return {0, result};
@@ -19,8 +19,8 @@ pool::Grant Backing::acquire(Bytes size, bool direct, pool::Tag asker) {
   return {address};
 }
 
-void Backing::counted(Bytes size) noexcept {
-  if (fills_device()) Permit::end_kept(context_.device, pool::driver_size(size));
+void Backing::counted() noexcept {
+  if (fills_device()) Permit::end_kept(context_.device);
 }
 
 void Backing::release(const pool::Release& idle) noexcept {

@@ -12,7 +12,7 @@ class Backing : public pool::Upstream {
   virtual ~Backing() = default;
 
   pool::Grant acquire(Bytes size, bool direct, pool::Tag asker) final;
-  void counted(Bytes size) noexcept final;
+  void counted() noexcept final;
   void release(const pool::Release& idle) noexcept final;
 
   /// The driver's own free, which waits.

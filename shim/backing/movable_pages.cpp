@@ -295,14 +295,14 @@ bool MovablePages::move(const View& view) {
   bool has_moved = false;
   contexts_.on_device(*view.device, [&] {
     const Time start = precise_now();
+    const Permit permit(view.on_host ? view.device : nullptr);
+    if (view.extent.size > permit.left()) return;
     const Meter::Change change(view.device->meter);
     const std::lock_guard lock(mutex_);
     Piece* piece = find(view.token);
     if (piece == nullptr || piece->serial != view.serial || piece->on_host != view.on_host) return;
-    const Permit permit(piece->on_host ? piece->device : nullptr, piece->extent.size);
     Handle other = 0;
-    if (!permit || (piece->is_fixed && !piece->on_host) || make_pages(other, *piece, !piece->on_host) != CUDA_SUCCESS)
-      return;
+    if ((piece->is_fixed && !piece->on_host) || make_pages(other, *piece, !piece->on_host) != CUDA_SUCCESS) return;
     has_moved = copy(*piece, other) && remap(*piece, other);
     if (has_moved) std::swap(other, piece->handle);
     driver_.mem_release(other);

@@ -21,11 +21,14 @@ CUresult GuardedHeap::retire(const pool::Freeing& block, Thread& thread, bool wa
     blocks.cancel_free(block);
     return CUDA_SUCCESS;
   }
+  std::optional<Permit> permit;  // Until the free is counted, the block is both the program's and the guard's.
   const CUresult result = free_directly(block, thread, [&] {
     const CUresult allowed = check();
+    permit.emplace(&device);
     if (allowed == CUDA_SUCCESS) memory_.retire(block.address, thread.tag(Purpose::other), waits);
     return allowed;
   });
+  permit.reset();
   guard_.tell();
   return result;
 }

@@ -54,7 +54,8 @@ MovableHeap::MovableHeap(const Parts& parts, MovablePages& pages, const StackTab
 pool::Attempt MovableHeap::place(Bytes size, pool::Caller caller, Bytes on_device) {
   Address address = 0;
   const Owner owner = stacks_.owner_of(caller.tag.stack);
-  if (pages_.map_run(context, address, size, owner, {on_device, true}) != CUDA_SUCCESS)
+  const Permit permit(&device);
+  if (pages_.map_run(context, address, size, owner, {std::min(on_device, permit.left()), true}) != CUDA_SUCCESS)
     return {{.error = pool::out_of_memory}};
   blocks.adopt_chunk(address, size, caller);
   return {{address}};

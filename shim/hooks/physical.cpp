@@ -10,7 +10,11 @@ using Handle = CUmemGenericAllocationHandle;
 void let_go(CallBase& call, std::span<const std::pair<Address, Handle>> references, auto driver_call) {
   Ledger& ledger = call.process.ledger;
   std::list<Meter::Change> changes;
-  for (Device* device : ledger.devices()) changes.emplace_back(device->meter);
+  std::list<Permit> permits;  // What lay on the host counts as that until the call is over.
+  for (Device* device : ledger.devices()) {
+    permits.emplace_back(device->meter.spilled > 0 ? device : nullptr);
+    changes.emplace_back(device->meter);
+  }
   std::map<Handle, Allocation> ended;
   for (const auto& [address, handle] : references) {
     if (!ledger.mappings.release(handle)) continue;
@@ -33,7 +37,7 @@ void let_go(CallBase& call, std::span<const std::pair<Address, Handle>> referenc
 }
 
 /// Under CORRAL_OOM=spill, plain pages on a device are made movable.
-CUresult create_on(Device& device, const Permit& permit,
+CUresult create_on(Device& device, Bytes left,
                    Call<Handle*, size_t, const CUmemAllocationProp*, unsigned long long>& call, Handle* handle,
                    size_t size, const CUmemAllocationProp* properties, unsigned long long flags) {
   Spill& spill = call.process.spill;
@@ -43,12 +47,9 @@ CUresult create_on(Device& device, const Permit& permit,
   if (is_movable) {
     const Owner owner = call.process.records.stacks.owner_of(call.thread.tag(Purpose::device_memory).stack);
     call.outcome = spill.pages.create(*handle, device, size, *properties, owner,
-                                      {!permit        ? 0
-                                       : may_use_host ? *call.need->on_device
-                                                      : size,
-                                       may_use_host});
+                                      {std::min(left, may_use_host ? *call.need->on_device : size), may_use_host});
   } else {
-    call.outcome = permit ? call.real(handle, size, properties, flags) : CUDA_ERROR_OUT_OF_MEMORY;
+    call.outcome = size <= left ? call.real(handle, size, properties, flags) : CUDA_ERROR_OUT_OF_MEMORY;
   }
   if (call.finish(size, &device) == CUDA_ERROR_OUT_OF_MEMORY) call.need->can_place = is_movable;
   if (may_use_host) spill.note_spill(device, call.asker());
@@ -64,8 +65,8 @@ CUresult mem_create(Call<Handle*, size_t, const CUmemAllocationProp*, unsigned l
   Device* device = on_device ? ledger.device_if_any(properties->location.id) : nullptr;
   std::optional<Meter::Change> change;
   if (device != nullptr) change.emplace(device->meter);
-  const Permit permit(device, size);
-  if ((device != nullptr ? create_on(*device, permit, call, handle, size, properties, flags)
+  const Permit permit(device);
+  if ((device != nullptr ? create_on(*device, permit.left(), call, handle, size, properties, flags)
                          : call.real_for_host(handle, size, properties, flags)) != CUDA_SUCCESS)
     return call.outcome;
 

@@ -22,9 +22,9 @@ template <class Array, class... Rest>
 CUresult create_array(Call<Array*, Rest...>& call, Bytes size, Array* array, Rest... rest) {
   return changing(call, [&] {
     Context* context = call.thread.binder.latest_context();
-    const Permit permit(context != nullptr ? &context->device : nullptr, size);
-    if (!permit) call.outcome = CUDA_ERROR_OUT_OF_MEMORY;
-    if (!permit || call.real(array, rest...) != CUDA_SUCCESS) return call.finish(size);
+    const Permit permit(context != nullptr ? &context->device : nullptr);
+    call.outcome = size <= permit.left() ? call.real(array, rest...) : CUDA_ERROR_OUT_OF_MEMORY;
+    if (call.outcome != CUDA_SUCCESS) return call.finish(size);
     return record_creation(call, ApiCall::malloc_array, Kind::array, key_of(*array), size);
   });
 }

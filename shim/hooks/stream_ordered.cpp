@@ -36,10 +36,15 @@ Device* shrunk_device(CallBase& call, CUmemoryPool pool, CUstream stream) {
   return elsewhere != nullptr ? elsewhere : &context->device;
 }
 
-/// What of `size` the driver's pools do not hold unused.
-Bytes growth_for(Device& device, Bytes size) {
-  const Bytes unused = report::bytes_of(device.meter.read(false), report::EntryKind::stream_ordered_cache);
-  return less(size, unused);
+/// What of `size` that pool does not hold unused.
+Bytes growth_for(const Driver& driver, Device& device, CUmemoryPool pool, Bytes size) {
+  const RelaxedCapture relaxed(driver);
+  cuuint64_t reserved = 0, used = SIZE_MAX;
+  if (pool == nullptr) driver.current_pool(&pool, device.ordinal);
+  driver.pool_attribute(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &reserved);
+  driver.pool_attribute(pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT, &used);
+  const Bytes in_all_pools = device.statistics(Kind::stream_ordered).requested_bytes.all.current;
+  return less(size, less(reserved, std::min<Bytes>(used, in_all_pools)));
 }
 
 /// `pool` is null for the device's current one.
@@ -49,8 +54,9 @@ CUresult allocate_in_order(CallBase& call, const CUdeviceptr* result, Bytes size
   std::optional<Meter::Change> change;
   if (context != nullptr && !context->device.meter.asks_pools()) change.emplace(context->device.meter);
   Device* shrunk = shrunk_device(call, pool, stream);
-  const Permit permit(shrunk, shrunk != nullptr ? growth_for(*shrunk, size) : 0);
-  if (!permit) return call.outcome = CUDA_ERROR_OUT_OF_MEMORY, call.finish(size, shrunk);
+  const Permit permit(shrunk);
+  if (shrunk != nullptr && growth_for(call.process.driver, *shrunk, pool, size) > permit.left())
+    return call.outcome = CUDA_ERROR_OUT_OF_MEMORY, call.finish(size, shrunk);
   const bool is_timed = call.process.stream_pools.may_regrow();
   const Time start = is_timed ? precise_now() : Time{};
   if (driver_call() != CUDA_SUCCESS && call.outcome != CUDA_ERROR_OUT_OF_MEMORY) return call.outcome;

@@ -1,6 +1,7 @@
 // A GPU that this process has used, and what is counted for all its contexts together.
 #pragma once
 
+#include "base/wait_until.hpp"
 #include "pool/account.hpp"
 #include "settings/settings.hpp"
 #include "shim/ledger/meter.hpp"
@@ -26,7 +27,7 @@ struct Device {
         is_integrated(driver.has(device, CU_DEVICE_ATTRIBUTE_INTEGRATED)),
         accounts(make_accounts(locks, std::make_index_sequence<kinds.size()>())),
         attribution(stacks),
-        meter(driver, attribution, accounts, device, uuid, is_integrated) {
+        meter(driver, attribution, accounts, course.progress, device, uuid, is_integrated) {
     std::array<char, 256> text{};
     const int room = static_cast<int>(text.size()) - 1;
     if (driver.device_name(text.data(), room, device) == CUDA_SUCCESS) name = text.data();
@@ -70,9 +71,9 @@ struct Device {
   std::string pci_id;
   std::string name;
   Bytes real_bytes = 0;
-  Bytes total_bytes = 0;  ///< That the program is told of.
-  std::atomic<Bytes> claimed{0};
-  const bool frees_by_stream;  ///< Without that, nothing is pooled.
+  Bytes total_bytes = 0;                        ///< That the program is told of.
+  std::atomic<const void*> permitted{nullptr};  ///< Stands for the thread that has a Permit.
+  const bool frees_by_stream;                   ///< Without that, nothing is pooled.
   const bool pages_on_demand;  ///< Without that, managed memory is not: all of it would move at each launch.
   const bool is_integrated;    ///< Its memory is the host's.
   std::atomic<bool> warned{false};
@@ -83,35 +84,40 @@ struct Device {
   Meter meter;
 };
 
-/// Leave to take so much of a device. Keep it until the accounts have the allocation.
+/// Leave to take of a device that has been given a size. Keep it until the accounts have the allocation. Threads have
+/// it in turn, so that each sees what the one before has taken; but none waits for ever on a call that is stuck.
 class Permit {
  public:
-  Permit(Device* device, Bytes size) {
-    if (device == nullptr || !device->is_shrunk()) return;
-    is_granted_ = size <= device->left_of_size();
-    if (!is_granted_) return;
-    device_ = device, size_ = size;
-    const Bytes claimed = device->claimed += size;  // Before the accounts are read, to which others' claims pass.
-    is_granted_ = claimed <= device->left_of_size();
+  explicit Permit(Device* device) : device_(device != nullptr && device->is_shrunk() ? device : nullptr) {
+    if (device_ == nullptr || device_->permitted == &this_thread) return;
+    const auto take_turn = [&] {
+      const void* nobody = nullptr;
+      // A spilled chunk that is on its way back has left the accounts, and still counts as the host's.
+      if (device_->meter.spilled > 0 && device_->account().is_releasing()) return false;
+      return device_->permitted.compare_exchange_strong(nobody, &this_thread);
+    };
+    has_turn_ = wait_until(take_turn, std::chrono::seconds(2));
   }
   ~Permit() {
-    if (device_ != nullptr) device_->claimed -= size_;
+    if (has_turn_) end_kept(*device_);
   }
   Permit(const Permit&) = delete;
   Permit& operator=(const Permit&) = delete;
 
-  explicit operator bool() const { return is_granted_; }
+  Bytes left() const { return device_ != nullptr ? device_->left_of_size() : SIZE_MAX; }
 
-  /// Has it last until `end_kept`.
-  void keep() { device_ = nullptr; }
-  static void end_kept(Device& device, Bytes size) {
-    if (device.is_shrunk()) device.claimed -= size;
+  /// Has it last until this thread calls `end_kept`.
+  void keep() { has_turn_ = false; }
+  static void end_kept(Device& device) {
+    const void* own = &this_thread;
+    if (device.is_shrunk()) device.permitted.compare_exchange_strong(own, nullptr);
   }
 
  private:
-  Device* device_ = nullptr;
-  Bytes size_ = 0;
-  bool is_granted_ = true;
+  static inline constinit thread_local char this_thread = 0;
+
+  Device* const device_;
+  bool has_turn_ = false;
 };
 
 }  // namespace corral

@@ -21,10 +21,10 @@ bool is_believable(EntryKind kind, std::int64_t growth) {
 
 }  // namespace
 
-Meter::Meter(const Driver& driver, Attribution& attribution, Accounts& accounts, CUdevice device,
-             const std::string& uuid, bool is_integrated)
+Meter::Meter(const Driver& driver, Attribution& attribution, Accounts& accounts, const pool::Progress& progress,
+             CUdevice device, const std::string& uuid, bool is_integrated)
     : roles(accounts[index_of(Kind::inner)].sites),
-      unsampled(in_use_[sized_kinds.size()], in_use_.front()),
+      unsampled(in_use_[sized_kinds.size()], in_use_.front(), progress),
       driver_(driver),
       attribution_(attribution),
       accounts_(accounts),

@@ -20,8 +20,8 @@ struct Charge {
 
 class Meter {
  public:
-  Meter(const Driver& driver, Attribution& attribution, Accounts& accounts, CUdevice device, const std::string& uuid,
-        bool is_integrated);
+  Meter(const Driver& driver, Attribution& attribution, Accounts& accounts, const pool::Progress& progress,
+        CUdevice device, const std::string& uuid, bool is_integrated);
 
   /// Lasts from before the driver allocates or frees until the accounts have that too. No reading counts meanwhile.
   class Change {

@@ -1,5 +1,7 @@
 #include "shim/ledger/unsampled.hpp"
 
+#include <bit>
+
 namespace corral {
 
 void Unsampled::offer(Library pool, report::StackId stack) {
@@ -20,7 +22,7 @@ bool Unsampled::insert(Address key, Bytes size) {
   const Bytes bytes = bytes_.load(std::memory_order_relaxed) + size;
   if (found == nullptr || size == 0 || count_ == most_blocks || bytes > most_bytes || count_of(size) == most_of_a_size)
     return false;
-  *found = {key, size};
+  *found = {key, static_cast<std::uint32_t>(size), static_cast<std::uint32_t>(progress_.now())};
   ++count_;
   ++count_of(size);
   bytes_.store(bytes, std::memory_order_relaxed);
@@ -37,16 +39,22 @@ bool Unsampled::extract(Address key) {
 
 void Unsampled::clear(Slot& slot) {
   if (slot.size == 0) return;
-  freed_in_pauses_ += pause_.load(std::memory_order_relaxed) > 0 ? 1 : 0;
+  const std::uint64_t now = progress_.now();
+  latest_free_[std::bit_width(static_cast<std::uint32_t>(now) - slot.born)] = now;
   --count_;
   --count_of(slot.size);
   bytes_.store(bytes_.load(std::memory_order_relaxed) - slot.size, std::memory_order_relaxed);
   slot = {};
 }
 
-bool Unsampled::may_be_successors(std::uint64_t count, Bytes bytes) const {
+// A buffer's blocks live as long as it takes to replace them all. Temporaries and a KV cache's are far younger.
+bool Unsampled::may_explain(const report::Rise& rise) const {
+  if (rise.last.count > rise.first.count + most_blocks || rise.last.bytes > rise.first.bytes + most_bytes) return false;
   const std::lock_guard lock(lock_);
-  return count > 1 && count <= std::min(freed_in_pauses_, most_blocks) && bytes <= most_bytes;
+  for (std::size_t width = std::bit_width(rise.work() / 4); width < latest_free_.size(); ++width) {
+    if (latest_free_[width] > rise.first.progress) return true;
+  }
+  return false;
 }
 
 Unsampled::Sum Unsampled::sum() const {

@@ -8,7 +8,8 @@
 
 #include "base/hash.hpp"
 #include "base/locks.hpp"
-#include "pool/event.hpp"
+#include "pool/sites.hpp"
+#include "report/rise.hpp"
 #include "shim/sites/stack_table.hpp"
 
 namespace corral {
@@ -25,7 +26,8 @@ class Unsampled {
   static constexpr Bytes growth = 64;                        ///< A new high by this fraction begins one.
 
   /// `bytes` is kept at their sum. `recorded` is that of all other blocks.
-  Unsampled(std::atomic<Bytes>& bytes, const std::atomic<Bytes>& recorded) : bytes_(bytes), recorded_(recorded) {}
+  Unsampled(std::atomic<Bytes>& bytes, const std::atomic<Bytes>& recorded, const pool::Progress& progress)
+      : bytes_(bytes), recorded_(recorded), progress_(progress) {}
 
   /// Only the first pool that is offered is sampled. `stack` stands for all these blocks.
   void offer(Library pool, report::StackId stack);
@@ -35,13 +37,14 @@ class Unsampled {
 
   /// False if the block is to be recorded in full.
   bool add(Library pool, Address key, Bytes size) {
-    if (size > largest || pool != pool_.load(std::memory_order_relaxed)) return false;
+    if (pool != pool_.load(std::memory_order_relaxed)) return false;
     // Of two threads that do so at once, one may go uncounted.
     const Bytes total = recorded_.load(std::memory_order_relaxed) + bytes_.load(std::memory_order_relaxed) + size;
     if (total > bar_.load(std::memory_order_relaxed)) {
       bar_.store(total + total / growth, std::memory_order_relaxed);
       pause();
     }
+    if (size > largest) return false;
     const std::uint64_t left = pause_.load(std::memory_order_relaxed);
     if (left > 0) pause_.store(left - 1, std::memory_order_relaxed);
     return left == 0 && insert(key, size);
@@ -49,8 +52,8 @@ class Unsampled {
   /// False if it is none of these.
   bool remove(Address key) { return bytes_.load(std::memory_order_relaxed) > 0 && extract(key); }
 
-  /// Whether a site's blocks may all have taken the place of unsampled ones, so that its rise is no growth.
-  bool may_be_successors(std::uint64_t count, Bytes bytes) const;
+  /// Whether that may only be of recorded blocks that took the place of unsampled ones, as in a ring buffer.
+  bool may_explain(const report::Rise& rise) const;
 
   struct Sum {
     report::Role role() const {
@@ -68,7 +71,8 @@ class Unsampled {
  private:
   struct Slot {
     Address key = 0;
-    Bytes size = 0;  ///< 0 while it is free.
+    std::uint32_t size = 0;  ///< 0 while it is free.
+    std::uint32_t born = 0;  ///< The low bits of the progress.
   };
   struct alignas(64) Bucket : std::array<Slot, 4> {};
   static constexpr int bits = 6;
@@ -82,12 +86,14 @@ class Unsampled {
 
   std::atomic<Bytes>& bytes_;
   const std::atomic<Bytes>& recorded_;
+  const pool::Progress& progress_;
   std::atomic<Library> pool_{Library::unknown};
   std::atomic<Bytes> bar_{0};
   std::atomic<std::uint64_t> pause_{0};
   mutable SpinLock<> lock_;
   report::StackId stack_ = 0;
-  std::uint64_t count_ = 0, freed_in_pauses_ = 0;
+  std::uint64_t count_ = 0;
+  std::array<std::uint64_t, 33> latest_free_{};  // In progress, by the bits in the block's age.
   std::array<Bucket, 1 << bits> buckets_{};
   std::array<std::uint8_t, largest / step> by_size_{};
 };

@@ -67,9 +67,7 @@ LeakSurvey::Suspects LeakSurvey::suspects(Device& device, const report::Ledger& 
       const bool has_garbage = report::waits_for_collector(site, past);
       if (has_garbage) found.with_garbage.emplace_back(suspect, past.garbage);
       const std::optional<report::Rise> rise = report::rise_of(past.floor, progress, site.made);
-      if (rise && row.kind == Kind::inner &&
-          device.meter.unsampled.may_be_successors(rise->last.count, rise->last.bytes))
-        continue;
+      if (rise && row.kind == Kind::inner && device.meter.unsampled.may_explain(*rise)) continue;
       if (rise && (!has_garbage || past.garbage.survivors > past.garbage.most_in_one)) {
         suspect.rise = *rise;
         // Its latest block is taken to be of the usual size.

@@ -72,7 +72,7 @@ int Run::times_said(const std::string& text) const {
 
 Command preloaded(Strings arguments, Environment environment) {
   environment.emplace("LD_PRELOAD", shim());
-  return {.arguments = std::move(arguments), .environment = std::move(environment), .patience_seconds = 90};
+  return {.arguments = std::move(arguments), .environment = std::move(environment)};
 }
 
 Command steps(const std::string& script, Environment environment, const std::string& linkage) {

@@ -40,6 +40,22 @@ TEST_CASE("the threads that empty a cache have one row, however often they do", 
   CHECK(run.report().only("threads", "name", "corral-rescue").number("count") >= 3);
 }
 
+TEST_CASE("of threads that fail at once, all gain from the one that empties the cache", "[rescue]") {
+  if (lacks_python()) return;
+  const Run run = starve(R"(together, failures = threading.Barrier(8), []
+def work(index, block):
+    for _ in range(100):
+        if index == 0: Tensor(free_mib() // 2 * 2)
+        together.wait()
+        failures.append(runtime.cudaMalloc(ctypes.byref(block), ctypes.c_size_t(40 << 20)))
+        together.wait(), runtime.cudaFree(block), together.wait()
+threads = [threading.Thread(target=work, args=(index, ctypes.c_void_p())) for index in range(8)]
+malloc(64), [thread.start() for thread in threads], [thread.join() for thread in threads]
+print("failures:", len(failures) - failures.count(0), "of", len(failures)))");
+  INFO(run.description);
+  CHECK(run.printed("failures") == Strings{"0 of 800"});
+}
+
 TEST_CASE("it is emptied for streams, launches and other kinds of memory", "[rescue]") {
   if (lacks_python()) return;
   const auto [call, name] =
@@ -153,12 +169,28 @@ TEST_CASE("every kind of memory counts against that size, and is refused at it",
   }
 }
 
-TEST_CASE("threads together do not pass that size", "[rescue][gpu]") {
+TEST_CASE("threads together fill that size, and do not pass it", "[rescue][gpu]") {
   if (skipped_without_gpu()) return;
-  const Run run = succeed(steps("work thread=8 { set=0 repeat=20 { try-malloc=32M } }", two_gib));
+  const std::string verb = GENERATE("try-malloc", "try-malloc-async", "try-array");
+  const Run run = succeed(steps("work thread=8 { set=0 repeat=20 { " + verb + "=32M } }", two_gib));
   const long long total = run.report().number("devices/0/ledger/peak_total_bytes");
+  INFO(verb);
   CHECK(total <= 2 * GiB);
-  CHECK(total > 2 * GiB - 9 * 32 * MiB);
+  CHECK(total > 2 * GiB - 64 * MiB);
+}
+
+TEST_CASE("no thread is refused while all of them fit that size", "[rescue][gpu]") {
+  if (skipped_without_gpu()) return;
+  const Run run = succeed(steps("work thread=4 { set=0 repeat=100 { malloc=300M free } }",
+                                two_gib + Environment{{"CORRAL_GUARD", GENERATE("off", "on")}}));
+  CHECK(run.report().list("devices/0/out_of_memory").empty());
+}
+
+TEST_CASE("what one of the driver's pools keeps unused is no room in another", "[rescue][gpu]") {
+  if (skipped_without_gpu()) return;
+  const Run run = succeed(preloaded({scenarios(), "overflow/pools"}, two_gib));
+  CHECK(run.printed("held") == Strings{"0", "2", "2"});
+  CHECK(run.report().number("devices/0/ledger/peak_total_bytes") <= 2 * GiB);
 }
 
 TEST_CASE("the holes in corral's pool fail no call that the driver would serve", "[rescue][gpu]") {

@@ -14,6 +14,13 @@ Run spill(const std::string& script, const Environment& environment = {}) {
   return succeed(steps(script, spilling + environment));
 }
 
+TEST_CASE("threads that contend for the last room all get their blocks", "[spill][gpu]") {
+  if (skipped_without_gpu()) return;
+  const Run run = spill("work malloc=300M thread=8 { set=0 repeat=20 { malloc=64M sleep-ms=1 free } }");
+  CHECK(run.report().list("devices/0/out_of_memory").empty());
+  CHECK(run.report().number("devices/0/spill/peak_bytes") > 0);
+}
+
 TEST_CASE("the oldest block makes way, keeps its contents, and is still the device's", "[spill][gpu]") {
   if (skipped_without_gpu()) return;
   const std::string verb = GENERATE("malloc", "mapped");

@@ -89,6 +89,24 @@ for _ in range(steps): ring.append(Tensor(1)), churn(5))",
   CHECK(run.report().where("findings", "kind", "steady-growth").empty());
 }
 
+TEST_CASE("nor is a buffer whose unsampled tensors are replaced by recorded ones", "[tensors]") {
+  if (lacks_python()) return;
+  const Run run = run_python(R"(from stand_in import *
+import collections
+def small(size):
+    tensor = Tensor.__new__(Tensor)
+    tensor.size, tensor.delete = ctypes.c_long(size), library.tensor_delete
+    tensor.block = ctypes.c_void_p(library.tensor_new(tensor.size))
+    return tensor
+weights, ring = Tensor(4096), collections.deque(maxlen=50)
+for step in range(450):
+    if step == 400: more = Tensor(1024)
+    ring.append(small(1024 + step % 5 * 512)), [small(512) and None for _ in range(300)])",
+                             {{"C10_CACHES", "1"}});
+  INFO(run.description);
+  CHECK(run.report().where("findings", "kind", "steady-growth").empty());
+}
+
 TEST_CASE("a leak of large tensors is found where all other work is with unsampled ones", "[tensors]") {
   if (lacks_python()) return;
   const Run run = run_python(long_loop + std::string("kept = [(churn(500), Tensor(8)) for _ in range(100)]"),

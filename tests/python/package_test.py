@@ -187,6 +187,15 @@ def test_a_span_counts_its_own_allocations_of_every_kind_at_one_moment(under_cor
     """)
 
 
+def test_a_span_can_be_read_at_exit(under_corral):
+    assert "8 MiB in 1 cudaMalloc block" in under_corral("""
+        import atexit
+        atexit.register(lambda: print(*span.alive()))
+        with corral.Span() as span:
+            malloc(8)
+    """)
+
+
 def test_a_span_may_begin_before_cuda_and_keeps_gpus_apart(under_corral):
     under_corral("""
         with corral.Span() as span:

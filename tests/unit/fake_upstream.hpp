@@ -28,8 +28,8 @@ struct Rig final : pool::Upstream {
     held += size;
     return {address};
   }
-  void counted(Bytes size) noexcept override {
-    if (on_counted) on_counted(size);
+  void counted() noexcept override {
+    if (on_counted) on_counted();
   }
   void release(const pool::Release& idle) noexcept override {
     if (before_release) before_release();
@@ -86,7 +86,7 @@ struct Rig final : pool::Upstream {
   Bytes capacity = 16 * GiB;
   Bytes headroom = 0;
   std::function<int()> fail;
-  std::function<void(Bytes)> on_counted;
+  std::function<void()> on_counted;
   std::function<void()> before_release;
   Time now{};
   Time released_after{};

@@ -220,11 +220,11 @@ TEST_CASE("Any other upstream error is passed on without a retry") {
 
 TEST_CASE("The upstream hears of a chunk once the account has it, and never of one that it refused") {
   Rig rig;
-  std::vector<std::pair<Bytes, Bytes>> heard;
-  rig.on_counted = [&](Bytes size) { heard.emplace_back(size, rig.account.paged); };
+  std::vector<Bytes> heard;
+  rig.on_counted = [&] { heard.push_back(rig.account.paged); };
   rig.allocate(GiB);
   CHECK(rig.try_allocate(rig.capacity).error == pool::out_of_memory);
-  CHECK(heard == std::vector{std::pair{GiB, GiB}});
+  CHECK(heard == std::vector{GiB});
 }
 
 TEST_CASE("The limit is an ordinary out-of-memory error") {

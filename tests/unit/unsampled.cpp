@@ -17,13 +17,14 @@ struct Loop {
   /// Returns how many of these short-lived blocks went unsampled.
   std::uint64_t churn(std::uint64_t count) {
     std::uint64_t taken = 0;
-    while (count-- > 0) taken += make(1) && unsampled.remove(1) ? 1 : 0;
+    for (; count-- > 0; progress.advance()) taken += make(1) && unsampled.remove(1) ? 1 : 0;
     return taken;
   }
 
   const Library pool = Library::program;
   std::atomic<Bytes> bytes{0}, recorded{GiB};
-  Unsampled unsampled{bytes, recorded};
+  corral::pool::Progress progress;
+  Unsampled unsampled{bytes, recorded, progress};
 };
 
 constexpr std::uint64_t pause = Unsampled::length_of_pause;
@@ -38,6 +39,8 @@ TEST_CASE("A loop's small blocks go unsampled, but for a while after it begins, 
   loop.recorded += GiB / 100;
   CHECK(loop.churn(pause + 100) == 100);
   loop.unsampled.pause();
+  CHECK(loop.churn(pause + 100) == 100);
+  CHECK(!loop.make(2, GiB));
   CHECK(loop.churn(pause + 100) == 100);
 }
 
@@ -76,16 +79,22 @@ TEST_CASE("Blocks of one size that pile up leave room for other sizes") {
   CHECK(loop.churn(100) == 100);
 }
 
-TEST_CASE("Only as many blocks as were freed in a pause may have recorded successors") {
+TEST_CASE("A short rise is explained by old unsampled blocks that went during it, and not by temporaries") {
   Loop loop;
-  loop.churn(pause + 100);
-  for (Address key = 1; key <= 20; ++key) REQUIRE(loop.make(key * 4096));
-  loop.unsampled.pause();
-  CHECK(!loop.unsampled.may_be_successors(20, MiB));
-  for (Address key = 1; key <= 20; ++key) loop.unsampled.remove(key * 4096);
-  CHECK(loop.unsampled.may_be_successors(20, MiB));
-  CHECK(!loop.unsampled.may_be_successors(21, MiB));
-  CHECK(!loop.unsampled.may_be_successors(20, 20 * MiB));
+  const auto rise_from = [&](std::uint64_t start, std::uint64_t count, Bytes bytes = MiB) {
+    return report::Rise{{.progress = start, .count = 6},
+                        {.progress = start + 1000, .count = 6 + count, .bytes = bytes}};
+  };
+  loop.churn(pause);
+  REQUIRE(loop.make(4096));
+  loop.churn(1000);
+  CHECK(!loop.unsampled.may_explain(rise_from(pause, 20)));
+  loop.unsampled.remove(4096);
+  CHECK(loop.unsampled.may_explain(rise_from(pause + 500, Unsampled::most_blocks)));
+  CHECK(!loop.unsampled.may_explain(rise_from(pause + 500, Unsampled::most_blocks + 1)));
+  CHECK(!loop.unsampled.may_explain(rise_from(pause + 500, 20, 20 * MiB)));
+  loop.churn(2000);
+  CHECK(!loop.unsampled.may_explain(rise_from(pause + 2000, 20)));
 }
 
 }  // namespace

@@ -45,4 +45,11 @@ TEST_CASE("The cause of running out follows from where the memory is") {
   CHECK(cause({.requested = 20 * MiB, .other_processes = 500 * MiB}, "framework-cache", 100 * MiB) == "live-data full");
 }
 
+TEST_CASE("Blocks with roles are tensors or arrays, as their library calls them") {
+  for (const auto& [kind, noun] : {std::pair{"tensor", "The tensors: "}, {"block", "The arrays: "}}) {
+    const Holdings moment{.total_bytes = GiB, .holders = {{kind, "", 0, 1, GiB, "workspace"}}};
+    CHECK(roles_sentence(moment) == noun + std::string("1 GiB workspaces."));
+  }
+}
+
 }  // namespace unit::verdicts

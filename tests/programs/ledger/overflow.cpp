@@ -1,6 +1,7 @@
 // Programs that need a little more than the GPU has for them.
 
 #include <algorithm>
+#include <array>
 #include <deque>
 #include <random>
 #include <vector>
@@ -38,6 +39,24 @@ void holes() {
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
   tell("has come back", bytes_on_host(block, wanted) == 0);
   for (char* part : {block, block + wanted - mib}) tell("intact", holds(part, mib, 7));
+}
+
+/// Three pools that keep what is freed are each asked for a GiB: first in turn, and then to hold it.
+void pools() {
+  const CUmemPoolProps properties{.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                  .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+  std::array<cudaMemPool_t, 3> all{};
+  std::uint64_t everything = UINT64_MAX;
+  void* block = nullptr;
+  must(cudaFree(nullptr));
+  for (cudaMemPool_t& pool : all) {
+    must(cuMemPoolCreate(&pool, &properties));
+    must(cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &everything));
+    must(cudaMallocFromPoolAsync(&block, 1024 * mib, pool, nullptr));
+    must(cudaFreeAsync(block, nullptr));
+    must(cudaDeviceSynchronize());
+  }
+  for (cudaMemPool_t pool : all) show("held", cudaMallocFromPoolAsync(&block, 1024 * mib, pool, nullptr));
 }
 
 /// Blocks that are rewritten by kernels, memsets and graphs on a stream of their own, and checked before each change.
@@ -148,7 +167,9 @@ void multicast() {
   join(0);
 }
 
-const Registration scenarios[] = {
-    {"overflow/multicast", multicast}, {"overflow/holes", holes}, {"overflow/stress", stress}};
+const Registration scenarios[] = {{"overflow/multicast", multicast},
+                                  {"overflow/holes", holes},
+                                  {"overflow/pools", pools},
+                                  {"overflow/stress", stress}};
 
 }  // namespace scenario::ledger::overflow

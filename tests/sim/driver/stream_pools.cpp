@@ -50,8 +50,10 @@ CUresult cuMemPoolGetAttribute(CUmemoryPool handle, CUmemPool_attribute attribut
   return enter_pool(handle, [&](const StreamPool& pool) {
     auto* bytes = static_cast<cuuint64_t*>(value);
     if (attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) return answer(bytes, pool.threshold);
+    const std::size_t used = driver().memory.stream_ordered_pages(pool, false);
+    if (attribute == CU_MEMPOOL_ATTR_USED_MEM_CURRENT) return answer(bytes, used);
     if (attribute != CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT) return CUDA_ERROR_INVALID_VALUE;
-    return answer(bytes, driver().memory.stream_ordered_pages(pool, false) + pool.kept);
+    return answer(bytes, used + pool.kept);
   });
 }
 
