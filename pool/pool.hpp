@@ -65,8 +65,9 @@ class Pool {
   /// Counts an allocation that the caller made, as `forward` would have.
   void adopt(Address address, Bytes size, Caller caller);
 
-  /// Takes over whole pages that the caller got for one block. They go back to the upstream, once nothing can use them.
-  void adopt_chunk(Address address, Bytes size, Caller caller);
+  /// Within the limit, has `make` get whole pages for one block. They go back to the upstream, once nothing can use
+  /// them.
+  Attempt place(Bytes size, Caller caller, const std::function<bool(Address&)>& make);
 
   struct Freed {
     Bytes requested = 0;   ///< 0 if nothing was done.
@@ -166,6 +167,7 @@ class Pool {
   void make_way(Bytes block_size, Bytes chunk_size, Time now);
   Attempt acquire(std::unique_lock<AccountLock>& lock, const Order& order, Time now);
   void add_chunk(Address address, const Order& order, Time now);
+  void adopt_chunk(Address address, Bytes size, Caller caller);
   void release_while(Time now, const std::function<bool(const Chunk&)>& unwanted);
 
   // These require the lock.

@@ -41,8 +41,23 @@ void Pool::adopt(Address address, Bytes size, Caller caller) {
   add_chunk(address, direct_order(size, caller.tag, true), caller.now);
 }
 
+Attempt Pool::place(Bytes size, Caller caller, const std::function<bool(Address&)>& make) {
+  const Bytes pages = round_up(size, page);
+  std::unique_lock lock(account_.lock);
+  if (pages > account_.limit.left_beside(account_.statistics.reserved_bytes.all.current))
+    return {{.error = out_of_memory}};
+  account_.limit.promised += pages;
+  lock.unlock();
+  Address address = 0;
+  const bool is_made = make(address);
+  lock.lock();
+  account_.limit.promised -= pages;
+  if (!is_made) return {{.error = out_of_memory}};
+  adopt_chunk(address, size, caller);
+  return {{address}};
+}
+
 void Pool::adopt_chunk(Address address, Bytes size, Caller caller) {
-  const std::lock_guard lock(account_.lock);
   const Request request = request_for(size, caller.tag);
   if (request.size <= largest_small && policy_.may_share(request.size) && may_share_small() && !policy_.defers_frees)
     return add_chunk(address, {request, page, ChunkKind::small}, caller.now);

@@ -29,6 +29,13 @@ struct Asker {
   Purpose purpose = Purpose::other;
 };
 
+/// Whether CORRAL_LIMIT refuses it.
+inline bool passes_limit(const Need& need) {
+  pool::Account& account = need.device->account();
+  const std::lock_guard lock(account.lock);
+  return need.heap != nullptr && need.size > account.limit.left_beside(account.statistics.reserved_bytes.all.current);
+}
+
 /// What the device lacks for it. None if it seems to have room, so that the cause is another.
 inline std::optional<Bytes> lack_of(const Need& need, Bytes free) {
   constexpr Bytes never_given = 32 * MiB;  // The driver refuses a little less than it calls free.

@@ -52,7 +52,7 @@ inline bool trim_driver_pools(const Case& it) {
 inline bool empty_caches(const Case& it) {
   Rescues& rescues = it.allocator.rescues;
   const bool helps =
-      it.may_reclaim() && (rescues.empty_caches(it.need, it.asker) || rescues.follow_others(*it.need.device, it.asker));
+      it.may_reclaim() && (rescues.empty_caches(it.need, it.asker) || rescues.follow_others(it.need, it.asker));
   if (helps) it.allocator.release_idle(Kind::device, it.need.device);
   return helps;
 }
@@ -69,10 +69,11 @@ inline bool place_on_host(const Case& it) {
 // What was released may have gone to other threads, which have since left corral with more to release.
 inline bool release_again(const Case& it) {
   const Need& need = it.need;
-  if (!it.may_go_further() || need.heap == nullptr) return false;
+  if (!it.may_go_further() || need.heap == nullptr || passes_limit(need)) return false;
   const Bytes room = [&] {
     const Permit permit(need.device);
-    const Bytes unused = std::max<std::int64_t>(need.device->account().overhead, need.heap->reclaimable());
+    const Bytes guards = std::max<std::int64_t>(need.device->account().overhead, 0);
+    const Bytes unused = std::max(guards, need.heap->reclaimable());
     return unused + it.allocator.contexts.free_on(*need.device).value_or(0);
   }();
   return need.size <= room && release_on_own_gpu(it);

@@ -78,11 +78,14 @@ void Rescues::await_release() const {
   wait_until([&] { return releasers_ == 0; }, Time(latest_deadline_) - precise_now());
 }
 
-// A cache that another thread has emptied since the call failed looks like no cache at all. A pool must not wait for
-// that, since the release may need its lock.
-bool Rescues::follow_others(Device& device, const Asker& asker) const {
-  if (latest_deadline_ == 0) return false;
-  if (releasers_ > 0 && !asker.owner().is_cache) await_release();
+// A cache that another thread has emptied since the call failed looks like no cache at all. Whoever holds a pool's lock
+// or the GIL must not wait for that, since the release may need it.
+bool Rescues::follow_others(const Need& need, const Asker& asker) const {
+  Device& device = *need.device;
+  if (precise_now() > Time(latest_deadline_)) return false;
+  if (releasers_ > 0 && !python::holds_lock() && !asker.owner().is_cache) await_release();
+  const Bytes idle = bytes_of(device.meter.read(false), report::EntryKind::pool_idle);
+  if (!device.account().is_releasing() && need.size > idle + contexts_.free_on(device).value_or(0)) return false;
   return device.account().note_room_made(), true;
 }
 

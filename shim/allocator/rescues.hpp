@@ -18,7 +18,7 @@ class Rescues {
   bool empty_caches(const Need& need, const Asker& asker);
 
   /// Returns whether other threads may have released anything.
-  bool follow_others(Device& device, const Asker& asker) const;
+  bool follow_others(const Need& need, const Asker& asker) const;
 
   /// A library has asked how much is free, and may give up without trying. `free` is the answer so far.
   bool before_answer(Device& device, Bytes free, Thread& thread);

@@ -14,12 +14,6 @@ Bytes waste_on(Device& device) {
   return less(waste, device.statistics().inactive_split_bytes.of(pool::SizeClass::small).current);
 }
 
-bool passes_limit(const Need& need) {
-  pool::Account& account = need.device->account();
-  const std::lock_guard lock(account.lock);
-  return need.heap != nullptr && need.size > account.limit.left_beside(account.statistics.reserved_bytes.all.current);
-}
-
 }  // namespace
 
 Spill::Spill(bool on, Contexts& contexts, Ledger& ledger, Rest& rest, Rescues& rescues, Log& log)

@@ -52,13 +52,11 @@ MovableHeap::MovableHeap(const Parts& parts, MovablePages& pages, const StackTab
       spills_(parts.policy.largest_direct < pool::largest_request) {}
 
 pool::Attempt MovableHeap::place(Bytes size, pool::Caller caller, Bytes on_device) {
-  Address address = 0;
   const Owner owner = stacks_.owner_of(caller.tag.stack);
   const Permit permit(&device);
-  if (pages_.map_run(context, address, size, owner, {std::min(on_device, permit.left()), true}) != CUDA_SUCCESS)
-    return {{.error = pool::out_of_memory}};
-  blocks.adopt_chunk(address, size, caller);
-  return {{address}};
+  return blocks.place(size, caller, [&](Address& address) {
+    return pages_.map_run(context, address, size, owner, {std::min(on_device, permit.left()), true}) == CUDA_SUCCESS;
+  });
 }
 
 std::optional<Extent> MovableHeap::exportable(Address block, Extent chunk) {

@@ -21,6 +21,15 @@ TEST_CASE("threads that contend for the last room all get their blocks", "[spill
   CHECK(run.report().number("devices/0/spill/peak_bytes") > 0);
 }
 
+TEST_CASE("threads do not spill past CORRAL_LIMIT, and what it refuses is not tried again and again", "[spill]") {
+  const Json stats = spill("work thread=8 { set=0 repeat=20 { try-malloc=6M } }", {{"CORRAL_LIMIT", "60M"}})
+                         .report()
+                         .at("devices/0/stats");
+  CHECK(stats.number("reserved_bytes/all/peak") == 60 * MiB);
+  CHECK(stats.number("num_ooms") == 150);
+  CHECK(stats.number("num_alloc_retries") <= 3 * 150);
+}
+
 TEST_CASE("the oldest block makes way, keeps its contents, and is still the device's", "[spill][gpu]") {
   if (skipped_without_gpu()) return;
   const std::string verb = GENERATE("malloc", "mapped");
