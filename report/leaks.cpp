@@ -43,7 +43,8 @@ Trend trend_of(const Suspect& suspect, std::uint64_t count, const Circumstances&
   if (span < std::chrono::milliseconds(100)) return trend;
   trend.count_per_second = std::max(added, 0.0) / seconds(span);
   trend.bytes_per_second = added_bytes / seconds(span);
-  if (suspect.resource.fills_device && added_bytes > 0) {
+  // A buffer that is copied as it grows fails before it fills the device, at a time that depends on its pool.
+  if (suspect.resource.fills_device && added_bytes > 0 && !rise.is_regrown) {
     const double rounding = std::max(share(suspect.on_device, suspect.holder.bytes), 1.0);
     trend.seconds_left = static_cast<double>(circumstances.free_bytes) / (*trend.bytes_per_second * rounding);
   }

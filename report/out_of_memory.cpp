@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "report/leaks.hpp"
 #include "report/text.hpp"
@@ -18,7 +19,24 @@ struct Cause {
   Bytes bytes = 0;  ///< That it keeps from the request.
 };
 
-Cause live_data(const Ledger& ledger) {
+std::string advice_by_role(const OutOfMemory& event) {
+  const Holdings& moment = event.moment;
+  const RoleSums sums = sum_by_role(moment);
+  const auto of = [&](Role role) { return sums[static_cast<std::size_t>(role)]; };
+  const Bytes tensors = std::accumulate(sums.begin() + 1, sums.end(), Bytes{0});
+  const Bytes model = of(Role::parameter) + of(Role::gradient) + of(Role::optimizer_state);
+  if (tensors > moment.total_bytes / 4 && of(Role::activation) > tensors / 2) {
+    return "If this pass needs no gradients, as in validation or inference, run it under torch.no_grad(). Otherwise "
+           "use a smaller batch, or checkpointing.";
+  }
+  if (tensors > moment.total_bytes / 4 && model > (tensors + event.requested) / 10 * 9) {
+    return "Nearly all of it is weights and their state, which a smaller batch does not lower. Look for earlier models "
+           "that are still alive; or use a narrower type, or a smaller model.";
+  }
+  return "Keep less alive at once: a smaller batch, a narrower type, or freeing sooner.";
+}
+
+Cause live_data(const OutOfMemory& event, const Ledger& ledger) {
   if (!ledger.unseen.empty()) {
     return {"live-data", "full",
             fmt::format("the process has filled the device, and corral does not see how much of {}'s pool is in use",
@@ -30,8 +48,7 @@ Cause live_data(const Ledger& ledger) {
     return {"live-data", "full", "most of the process's memory is the driver's, for contexts, code, streams or graphs",
             "Make fewer of whichever the ledger shows to be largest."};
   }
-  return {"live-data", "full", "what the program has in use leaves too little",
-          "Keep less alive at once: a smaller batch, a narrower type, or freeing sooner."};
+  return {"live-data", "full", "what the program has in use leaves too little", advice_by_role(event)};
 }
 
 bool is_pools_own(const OutOfMemory& event) { return event.call == allocator_of(event.library); }
@@ -211,7 +228,7 @@ Cause cause_of(const OutOfMemory& event, const Ledger& ledger, const Background&
   }
   // But a cache that one call would release is worth naming well before that.
   if (event.releasable >= std::max(lacking, event.device_total / 100)) return starved(event, background.cache);
-  return largest.bytes >= enough ? largest : live_data(ledger);
+  return largest.bytes >= enough ? largest : live_data(event, ledger);
 }
 
 std::string site_line(Bytes bytes, const std::string& what, StackId id, std::span<const Stack> stacks) {

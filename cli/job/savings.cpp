@@ -207,6 +207,7 @@ bool has_leak(const DeviceLedger& one) {
       return holder.stack == stack && holder.role == row_of(Role::other).key && holder.count >= 100;
     });
   };
+  if (!one.device->out_of_memory.empty() && one.device->out_of_memory.back().cause == "leak") return true;
   return std::any_of(one.report->findings.begin(), one.report->findings.end(), [&](const report::Finding& finding) {
     return finding.device == one.device->ordinal && finding.bytes > one.device->peak.total_bytes / 10 &&
            (finding.kind == report::kind::steady_growth || finding.kind == report::kind::garbage) &&

@@ -24,9 +24,11 @@ void Roles::add(Block& block, const pool::Event& event, Intent intent, Passage p
   total_ += block.size;
   // By the end of a backward pass, or where the activations are computed weights, its temporaries are of weights.
   const Bytes activations = taken_by(Role::activation).bytes;
+  // So is one that no block of the forward pass was as large as, and a weight is. Pools round by up to a MiB.
+  const bool is_weights = block.size > largest_in_forward_ && block.size <= largest_weight_ + MiB;
   const bool has_batch =
-      intent.pass == Pass::forward ||
-      (intent.pass == Pass::backward && activations > most_activations_ / 4 && scaling_ > activations / 4);
+      intent.pass == Pass::forward || (intent.pass == Pass::backward && !is_weights &&
+                                       activations > most_activations_ / 4 && scaling_ > activations / 4);
   set_scales(block, block.role == Role::temporary && has_batch && !intent.is_weight_sized);
   if (intent.pass == Pass::optimizer && std::exchange(latest_step_, passage.number) != passage.number)
     ++highs_.optimizer_steps;
@@ -54,6 +56,7 @@ void Roles::learn(Block& block, News news, Passage passage) {
   const bool is_open = block.role == Role::temporary || block.role == Role::other;
   switch (news) {
     case News::parameter:
+      largest_weight_ = std::max(largest_weight_, block.size);
       return recast(block, Role::parameter);
     case News::optimizer_state:
       if (is_open) recast(block, Role::optimizer_state);
@@ -108,6 +111,7 @@ void Roles::recast(Block& block, Role role) {
 }
 
 void Roles::set_scales(Block& block, bool scales) {
+  if (scales && block.pass == Pass::forward) largest_in_forward_ = std::max(largest_in_forward_, block.size);
   if (std::exchange(block.scales, scales) != scales) scaling_ += scales ? block.size : -block.size;
 }
 

@@ -80,6 +80,7 @@ class Roles {
   Bytes used_activations_ = 0;
 
   Bytes total_ = 0, scaling_ = 0, most_activations_ = 0;
+  Bytes largest_in_forward_ = 0, largest_weight_ = 0;
   std::uint32_t latest_step_ = 0;
   std::uint64_t capture_ = 0;
   Bytes in_capture_ = 0;

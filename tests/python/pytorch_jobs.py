@@ -242,6 +242,10 @@ def leaks():
         kept["logged" if CHANGE else step] = batch(1024, 64)
 
 
+def wide():
+    train(Model(1024, 2).to(DEVICE), 8, 1024)
+
+
 def foreach():
     model = Model(1024, 6).to(DEVICE)
     train(model, 8, 1024, optimizer=torch.optim.Adam(model.parameters(), **{"fused" if CHANGE else "foreach": True}))

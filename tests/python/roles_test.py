@@ -121,6 +121,10 @@ def test_what_grows_with_the_batch_is_a_closures_work_too_but_no_computed_weight
     assert job("normed").highs["batch"] < job("normed").most("activation") / 20
 
 
+def test_a_weights_gradient_does_not_grow_with_the_batch():
+    assert job("wide").highs["batch"] < 2 * job("wide").truth["activation"]
+
+
 def test_no_batch_is_predicted_beside_a_leak():
     assert job("leaks", "mended").summary["batches_that_fit"] > 1
     assert job("leaks").summary["batches_that_fit"] is None

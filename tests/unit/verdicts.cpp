@@ -52,4 +52,18 @@ TEST_CASE("Blocks with roles are tensors or arrays, as their library calls them"
   }
 }
 
+TEST_CASE("The advice for a GPU that is simply full goes by what its tensors are for") {
+  const auto advice = [](const char* role, Bytes requested = 64 * MiB) {
+    OutOfMemory event{.requested = requested, .device_total = 16 * GiB};
+    event.ledger.total_bytes = 16 * GiB;
+    event.moment = {.total_bytes = 16 * GiB, .holders = {{"tensor", "PyTorch", 0, 1, 15 * GiB, role}}};
+    assess(event, 0, {});
+    return event.advice;
+  };
+  CHECK(advice("activation").find("torch.no_grad()") != std::string::npos);
+  CHECK(advice("optimizer-state").find("earlier models") != std::string::npos);
+  CHECK(advice("optimizer-state", 8 * GiB).starts_with("Keep less alive"));
+  CHECK(advice("other").starts_with("Keep less alive"));
+}
+
 }  // namespace unit::verdicts
