@@ -65,8 +65,7 @@ class Pool {
   /// Counts an allocation that the caller made, as `forward` would have.
   void adopt(Address address, Bytes size, Caller caller);
 
-  /// Within the limit, has `make` get whole pages for one block. They go back to the upstream, once nothing can use
-  /// them.
+  /// Has `make` get whole pages for one block, if the limit allows. They go back to the upstream like any others.
   Attempt place(Bytes size, Caller caller, const std::function<bool(Address&)>& make);
 
   struct Freed {

@@ -76,7 +76,7 @@ inline bool release_again(const Case& it) {
     const Bytes unused = std::max(guards, need.heap->reclaimable());
     return unused + it.allocator.contexts.free_on(*need.device).value_or(0);
   }();
-  return need.size <= room && release_on_own_gpu(it);
+  return need.size <= room && !lack_of(need, room) && release_on_own_gpu(it);
 }
 
 /// What costs least comes first.
