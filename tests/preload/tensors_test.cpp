@@ -76,14 +76,24 @@ kept = [(churn(1000), score()) for _ in range(200)])"),
   CHECK(entry_of(run.report().at("devices/0/ledger"), "tensor") == (4096 + 200) * MiB);
 }
 
+const char* const small_tensors = R"(from stand_in import *
+import collections
+def small(size):
+    tensor = Tensor.__new__(Tensor)
+    tensor.size, tensor.delete = ctypes.c_long(size), library.tensor_delete
+    tensor.block = ctypes.c_void_p(library.tensor_new(tensor.size))
+    return tensor
+def churn(count): return [small(512) and None for _ in range(count)]
+weights, pile = Tensor(4096), len([small(1024 + index % 5 * 512) for index in range(15000)])
+churn(70000)
+)";
+
 TEST_CASE("a buffer of small tensors that fills late in a long job is no leak", "[tensors]") {
   if (lacks_python()) return;
-  const std::string steps = GENERATE("2000", "6000", "12000");
-  const Run run = run_python(long_loop + ("steps = " + steps) + R"(
-import collections
-len([Tensor(1) for _ in range(1000)]), churn(70000)
-ring = collections.deque(maxlen=500)
-for _ in range(steps): ring.append(Tensor(1)), churn(5))",
+  const std::string steps = GENERATE("1000", "1500", "6000");
+  const Run run = run_python(small_tensors + ("steps = " + steps) + R"(
+ring = collections.deque(maxlen=2000)
+for step in range(2000 + steps): ring.append(small(1024)), churn(40 if step >= 2000 else 0))",
                              {{"C10_CACHES", "1"}});
   INFO(run.description);
   CHECK(run.report().where("findings", "kind", "steady-growth").empty());
@@ -91,17 +101,10 @@ for _ in range(steps): ring.append(Tensor(1)), churn(5))",
 
 TEST_CASE("nor is a buffer whose unsampled tensors are replaced by recorded ones", "[tensors]") {
   if (lacks_python()) return;
-  const Run run = run_python(R"(from stand_in import *
-import collections
-def small(size):
-    tensor = Tensor.__new__(Tensor)
-    tensor.size, tensor.delete = ctypes.c_long(size), library.tensor_delete
-    tensor.block = ctypes.c_void_p(library.tensor_new(tensor.size))
-    return tensor
-weights, ring = Tensor(4096), collections.deque(maxlen=50)
-for step in range(450):
-    if step == 400: more = Tensor(1024)
-    ring.append(small(1024 + step % 5 * 512)), [small(512) and None for _ in range(300)])",
+  const Run run = run_python(small_tensors + std::string(R"(ring = collections.deque(maxlen=50)
+for step in range(250):
+    if step == 200: more = Tensor(1024)
+    ring.append(small(1024 + step % 5 * 512)), churn(300))"),
                              {{"C10_CACHES", "1"}});
   INFO(run.description);
   CHECK(run.report().where("findings", "kind", "steady-growth").empty());
