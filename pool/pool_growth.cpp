@@ -92,9 +92,8 @@ Attempt Pool::acquire(std::unique_lock<AccountLock>& lock, const Order& order, T
   account_.promised_trappable += trappable;
   lock.unlock();
 
-  const Bytes size = attempt.direct ? order.request.requested : order.size;
   Grant& grant = attempt;
-  grant = upstream_.acquire(size, attempt.direct, order.request.tag);
+  grant = upstream_.acquire(attempt.direct ? order.request.requested : order.size, attempt.direct, order.request.tag);
 
   lock.lock();
   account_.limit.promised -= order.size;

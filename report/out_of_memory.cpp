@@ -36,7 +36,8 @@ std::string advice_by_role(const OutOfMemory& event) {
   return "Keep less alive at once: a smaller batch, a narrower type, or freeing sooner.";
 }
 
-Cause live_data(const OutOfMemory& event, const Ledger& ledger) {
+Cause live_data(const OutOfMemory& event) {
+  const Ledger& ledger = event.ledger;
   if (!ledger.unseen.empty()) {
     return {"live-data", "full",
             fmt::format("the process has filled the device, and corral does not see how much of {}'s pool is in use",
@@ -228,7 +229,7 @@ Cause cause_of(const OutOfMemory& event, const Ledger& ledger, const Background&
   }
   // But a cache that one call would release is worth naming well before that.
   if (event.releasable >= std::max(lacking, event.device_total / 100)) return starved(event, background.cache);
-  return largest.bytes >= enough ? largest : live_data(event, ledger);
+  return largest.bytes >= enough ? largest : live_data(event);
 }
 
 std::string site_line(Bytes bytes, const std::string& what, StackId id, std::span<const Stack> stacks) {

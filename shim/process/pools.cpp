@@ -123,8 +123,8 @@ std::optional<report::StackId> note_allocated(const char* pool, int device, cons
 report::Role learn(const char* pool, const void* block, std::optional<News> news, report::StackId stack) {
   report::Role role{};
   with_pool(pool, [&](Process& process, Library library) {
-    for (Context& context : process.contexts.live()) {
-      if (news) context.device.meter.unsampled.pause();
+    if (news) {
+      for (Context& context : process.contexts.live()) context.device.meter.unsampled.pause();
     }
     role = process.ledger.learn(block_key(library, block), news, stack, this_passage());
     return true;
