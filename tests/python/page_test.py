@@ -19,17 +19,16 @@ sys.path.insert(0, str(SOURCE / "tests/cli"))
 from use_page import NARROW, By, Keys, check_readable, find_all, load, open_browser, press  # noqa: E402
 
 JOB = """
-    import corral, jax, time
+    import jax, time
     def load(): return [jax.device_put(50) for _ in range(5)]
     weights = [jax.device_put(1)]
-    time.sleep(1.5)
     weights += load()
-    corral.mark("training")
     step, history = jax.jit(4, temporaries=60), []
     while len(history) < STEPS:
         history.append(step(weights[0]).block_until_ready())
         time.sleep(0.004)
 """
+WORKING = ["117.1 s", "119 s", "120.9 s", "122.8 s", "124.7 s"]  # The stored run's axis, without its start-up.
 
 
 @pytest.fixture(scope="module", params=["chromedriver", "geckodriver"])
@@ -71,6 +70,14 @@ def unpack(name, directory):
 def show(browser, directory, *verb):
     subprocess.run(["corral", *verb, "-o", "page.html"], cwd=directory, check=True)
     browser.get((directory / "page.html").as_uri())
+
+
+def show_stored_run(browser, directory):
+    """For tests of the chart. What lies under a point of it depends on the run's times, which vary in a new run."""
+    unpack("failure", directory)
+    report = json.loads((directory / "r.json").read_text())
+    (directory / "r.json").write_text(json.dumps(report | {"phases": [{"time": 119, "name": "evaluation"}]}))
+    show(browser, directory, "html", "r.json")
 
 
 def named(browser, selector, text):
@@ -120,48 +127,46 @@ def test_the_answer_comes_first_and_a_failure_is_one_card(browser, runs):
     show(browser, runs, "html", "failed.json")
     assert "a leak has taken" in text_of(browser, ".answer") and "jax.device_get()" in text_of(browser, ".answer")
     [card] = [each.text for each in find_all(browser, ".finding") if "out of memory" in each.text]
-    assert all(part in card for part in ("did not get over it", "out-of-memory: leak", "job.py:9", "250 MiB"))
+    assert all(part in card for part in ("did not get over it", "out-of-memory: leak", "job.py:7", "250 MiB"))
     show(browser, runs, "html", "short.json")
     assert text_of(browser, ".answer").startswith("The peak was")
 
 
-def test_time_is_pointed_at_and_zoomed_by_mouse_and_start_up_is_left_out(browser, runs):
-    show(browser, runs, "html", "failed.json")
-    working = axis(browser)
-    assert seconds(working[0]) > 1
-    assert {"training", "out of memory for 4 MiB"} <= {each.text for each in find_all(browser, ".chart .label")}
-    chart = find_all(browser, ".chart")[0]
-    webdriver.ActionChains(browser).move_to_element(chart).perform()
-    assert "in training: at most" in text_of(browser, ".caption") and " to " in legend(browser)["blocks in use, JAX"]
+def test_time_is_pointed_at_and_zoomed_by_mouse_and_start_up_is_left_out(browser, tmp_path):
+    show_stored_run(browser, tmp_path)
+    assert axis(browser) == WORKING
+    assert {"evaluation", "out of memory for 25.9 GiB"} <= {each.text for each in find_all(browser, ".chart .label")}
+    webdriver.ActionChains(browser).move_to_element(find_all(browser, ".chart")[0]).perform()
+    assert re.fullmatch(r"120\.\d+ s to 120\.\d+ s, in evaluation: at most [\d.]+ GiB", text_of(browser, ".caption"))
     webdriver.ActionChains(browser).click_and_hold().move_by_offset(200, 0).release().perform()
     zoomed = [seconds(each) for each in axis(browser)]
-    assert seconds(working[1]) < zoomed[0] < zoomed[-1] < seconds(working[3])
+    assert 120 < zoomed[0] < 121 < zoomed[-1] < 123
     named(browser, ".timeline button", "Whole run").click()
     assert axis(browser)[0] == "0 ms"
 
 
-def test_a_band_and_a_leak_lead_to_their_lines(browser, runs):
-    show(browser, runs, "html", "failed.json")
+def test_a_band_and_a_leak_lead_to_their_lines(browser, tmp_path):
+    show_stored_run(browser, tmp_path)
     chart = find_all(browser, ".chart")[0]
     webdriver.ActionChains(browser).move_to_element(chart).move_by_offset(0, 90).click().perform()
-    assert frames(browser)[0].startswith("The peak, blocks in use") and len(find_all(browser, ".band")) == 2
+    assert frames(browser)[0] == "The peak, other 50.9 GiB" and len(find_all(browser, ".band")) == 2
     named(browser, ".event", "leak of").click()
-    assert frames(browser)[0].startswith("What leaked") and frames(browser)[2] == "job.py:9"
+    assert frames(browser)[0].startswith("What leaked") and "gather_logits evaluate.py:197" in frames(browser)
     assert "Drawn alone: leak of" in text_of(browser, ".caption")
 
 
 def test_the_flame_graph_zooms_searches_and_inverts(browser, runs):
     show(browser, runs, "html", "short.json")
-    line = named(browser, ".graph button", "job.py:5")
+    line = named(browser, ".graph button", "job.py:4")
     assert line.size["width"] < find_all(browser, ".graph")[0].size["width"] * 0.7
     line.click()
-    assert named(browser, ".graph button", "job.py:5").size["width"] == find_all(browser, ".graph")[0].size["width"]
-    assert "job.py:9" not in frames(browser)
-    assert re.fullmatch(r"250 MiB \([\d.]+%, in 5 blocks\) <module> /.*/job.py:5", text_of(browser, ".detail"))
+    assert named(browser, ".graph button", "job.py:4").size["width"] == find_all(browser, ".graph")[0].size["width"]
+    assert "job.py:7" not in frames(browser)
+    assert re.fullmatch(r"250 MiB \([\d.]+%, in 5 blocks\) <module> /.*/job.py:4", text_of(browser, ".detail"))
     press(browser, Keys.ESCAPE)
     brief = frames(browser)
     named(browser, ".flame label", "Every library frame").click()
-    assert "job.py:9" in brief and len(frames(browser)) > len(brief)
+    assert "job.py:7" in brief and len(frames(browser)) > len(brief)
     find_all(browser, ".flame [type=search]")[0].send_keys("LOAD")
     assert text_of(browser, ".found") == "250 MiB under matching frames"
     assert text_of(browser, ".graph .match") == "load job.py:2"
@@ -169,21 +174,25 @@ def test_the_flame_graph_zooms_searches_and_inverts(browser, runs):
     assert frames(browser)[2].startswith("_call jax.py")
 
 
-def test_both_pictures_work_by_keyboard(browser, runs):
-    show(browser, runs, "html", "failed.json")
+def test_the_chart_works_by_keyboard(browser, tmp_path):
+    show_stored_run(browser, tmp_path)
     while press(browser, Keys.TAB).get_attribute("class") != "chart":
         pass
-    working = axis(browser)
-    press(browser, Keys.END, Keys.ARROW_LEFT)
-    assert "in training" in text_of(browser, ".caption")
+    press(browser, Keys.END, *[Keys.ARROW_LEFT] * 54)
+    assert text_of(browser, ".caption") == "122.71 s to 122.74 s, in evaluation: at most 53.9 GiB"
+    assert legend(browser)["other"] == "25.4 GiB to 50.9 GiB"
     press(browser, "+")
-    assert seconds(axis(browser)[0]) > seconds(working[1])
+    assert seconds(axis(browser)[0]) > 119
     press(browser, Keys.ESCAPE)
-    assert axis(browser) == working
+    assert axis(browser) == WORKING
+
+
+def test_the_flame_graph_works_by_keyboard(browser, runs):
+    show(browser, runs, "html", "failed.json")
     while not press(browser, Keys.TAB).text.startswith("The peak, in use"):
         pass
-    assert press(browser, Keys.ARROW_DOWN, Keys.ARROW_DOWN, Keys.ARROW_RIGHT).text == "job.py:5"
-    assert press(browser, Keys.ENTER).text == "job.py:5" and "job.py:9" not in frames(browser)
+    assert press(browser, Keys.ARROW_DOWN, Keys.ARROW_DOWN, Keys.ARROW_RIGHT).text == "job.py:4"
+    assert press(browser, Keys.ENTER).text == "job.py:4" and "job.py:7" not in frames(browser)
 
 
 def test_two_runs_have_a_flame_graph_of_their_difference(browser, runs):
@@ -238,4 +247,4 @@ def test_it_fits_a_phone_and_its_tables_read_without_script(runs):
             check_readable(browser, ".answer p, .legend *, .tools > *, .detail, .owners :is(td, th), .chart text")
         browser.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": True})
         show(browser, runs, "html", "short.json", "failed.json")
-        assert not find_all(browser, ".chart") and "job.py:9" in text_of(browser, ".process .owners")
+        assert not find_all(browser, ".chart") and "job.py:7" in text_of(browser, ".process .owners")
