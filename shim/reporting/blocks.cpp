@@ -11,6 +11,11 @@ auto first_beyond(const std::vector<pool::Event>& blocks, Address address) {
                               [&](const pool::Event& block) { return block.address + block.size <= address; });
 }
 
+void sort_by_address(std::vector<pool::Event>& blocks) {
+  std::sort(blocks.begin(), blocks.end(),
+            [](const auto& one, const auto& other) { return one.address < other.address; });
+}
+
 /// Where blocks lie is not known, so they are put side by side, the largest first.
 void lay_out(std::vector<pool::Event>& blocks, std::vector<pool::Event> unused) {
   std::sort(blocks.begin(), blocks.end(), [](const auto& one, const auto& other) { return one.size > other.size; });
@@ -21,8 +26,7 @@ void lay_out(std::vector<pool::Event>& blocks, std::vector<pool::Event> unused) 
     if (room != unused.end()) room->size -= block.size;
   }
   std::erase_if(blocks, [](const pool::Event& block) { return block.address == 0; });
-  std::sort(blocks.begin(), blocks.end(),
-            [](const auto& one, const auto& other) { return one.address < other.address; });
+  sort_by_address(blocks);
 }
 
 }  // namespace
@@ -47,36 +51,42 @@ Blocks::Blocks(const Records& with, Device& device) : device_(device) {
     pages.address = mapped != addresses.end() ? mapped->second : 0;
     add(Kind::physical, pages);
   }
+  for (auto& [own_memory, blocks] : pools_) {
+    sort_by_address(own_memory);
+    sort_by_address(blocks);
+  }
 }
 
 void Blocks::add(Kind kind, pool::Event event) {
   const Attribution::Entry entry = device_.attribution.of(kind, event.tag.stack);
+  consider(largest_now_, event, entry);
+  if (event.born != device_.course.peaks) consider(largest_from_peak_, event, entry);
   if (kind == Kind::inner) event.address = inner_key(entry.library, event.address);
-  blocks_.push_back({kind, event, entry});
+  if (event.address == 0) return;
+  OfPool& pool = pools_[static_cast<std::size_t>(entry.library)];
+  if (entry.holds_blocks) pool.own_memory.push_back(event);
+  if (kind == Kind::inner) pool.blocks.push_back(event);
+}
+
+void Blocks::consider(Largest& largest, const pool::Event& event, const Attribution::Entry& entry) const {
+  const bool is_full = largest.size() == pool::Sites::most_blocks;
+  const bool may_hold_blocks = entry.holds_blocks || (event.tag.stack == 0 && device_.attribution.hides_a_pool());
+  if (may_hold_blocks || (is_full && event.size <= largest.rbegin()->first)) return;
+  largest.insert({event.size,
+                  {std::string(entry.key), std::string(row_of(entry.library).name), StackTable::shown(event.tag.stack),
+                   1, event.size}});
+  if (is_full) largest.erase(std::prev(largest.end()));
 }
 
 std::vector<report::Holdings::Holder> Blocks::largest(report::Moment moment) const {
   const bool at_peak = moment == report::Moment::peak;
-  std::multimap<Bytes, report::Holdings::Holder, std::greater<>> largest;
-  const auto consider = [&](const pool::Event& event, const Attribution::Entry& entry) {
-    const bool is_full = largest.size() == pool::Sites::most_blocks;
-    const bool may_hold_blocks = entry.holds_blocks || (event.tag.stack == 0 && device_.attribution.hides_a_pool());
-    if (may_hold_blocks || (is_full && event.size <= largest.rbegin()->first)) return;
-    largest.insert({event.size,
-                    {std::string(entry.key), std::string(row_of(entry.library).name),
-                     StackTable::shown(event.tag.stack), 1, event.size}});
-    if (is_full) largest.erase(std::prev(largest.end()));
-  };
-  const std::uint32_t peaks = device_.course.peaks;
-  for (const Block& block : blocks_) {
-    if (!at_peak || block.event.born != peaks) consider(block.event, block.entry);
-  }
+  Largest largest = at_peak ? largest_from_peak_ : largest_now_;
   for (const KindRow& row : kinds) {
     if (!at_peak || !is_on_device(row.kind)) continue;
     const pool::Account& account = device_.account(row.kind);
     const std::lock_guard lock(account.lock);
     for (const pool::Event& freed : account.sites.freed_since_peak())
-      consider(freed, device_.attribution.of(row.kind, freed.tag.stack));
+      consider(largest, freed, device_.attribution.of(row.kind, freed.tag.stack));
   }
   std::vector<report::Holdings::Holder> blocks;
   blocks.reserve(largest.size());
@@ -84,21 +94,10 @@ std::vector<report::Holdings::Holder> Blocks::largest(report::Moment moment) con
   return blocks;
 }
 
-std::vector<pool::Event> Blocks::of_pool(Library pool, bool is_own_memory) const {
-  std::vector<pool::Event> events;
-  for (const Block& block : blocks_) {
-    const bool is_wanted = is_own_memory ? block.entry.holds_blocks : block.kind == Kind::inner;
-    if (is_wanted && block.entry.library == pool && block.event.address != 0) events.push_back(block.event);
-  }
-  std::sort(events.begin(), events.end(),
-            [](const auto& one, const auto& other) { return one.address < other.address; });
-  return events;
-}
-
 Bytes Blocks::releasable_by(Library pool) const {
-  const std::vector<pool::Event> blocks = of_pool(pool, false);
+  const auto& [own_memory, blocks] = pools_[static_cast<std::size_t>(pool)];
   Bytes releasable = 0;
-  for (const pool::Event& segment : of_pool(pool, true)) {
+  for (const pool::Event& segment : own_memory) {
     if (device_.attribution.of(Kind::device, segment.tag.stack).is_for_graphs) continue;
     const auto next = first_beyond(blocks, segment.address);
     if (next == blocks.end() || next->address >= segment.address + segment.size) releasable += segment.size;
@@ -108,10 +107,10 @@ Bytes Blocks::releasable_by(Library pool) const {
 
 // A block may lie across the pages of an expandable segment, and those then are one.
 std::vector<pool::ChunkView> Blocks::segments(Library pool) const {
-  std::vector<pool::Event> blocks = of_pool(pool, false);
-  if (row_of(pool).tells_handles) lay_out(blocks, of_pool(pool, true));
+  auto [own_memory, blocks] = pools_[static_cast<std::size_t>(pool)];
+  if (row_of(pool).tells_handles) lay_out(blocks, own_memory);
   std::vector<pool::ChunkView> segments;
-  for (const pool::Event& memory : of_pool(pool, true)) {
+  for (const pool::Event& memory : own_memory) {
     const auto next = first_beyond(blocks, memory.address);
     const bool goes_on = next != blocks.end() && next->address < memory.address && !segments.empty() &&
                          segments.back().address + segments.back().size == memory.address;

@@ -7,7 +7,7 @@ namespace corral {
 
 class Blocks {
  public:
-  /// Copies all that are alive.
+  /// Of those that are alive, it keeps the largest, and those of pools that tell of their blocks.
   Blocks(const Records& with, Device& device);
 
   std::vector<report::Holdings::Holder> largest(report::Moment moment) const;
@@ -19,16 +19,19 @@ class Blocks {
   Bytes releasable_by(Library pool) const;
 
  private:
-  struct Block {
-    Kind kind;
-    pool::Event event;  // At its address, where it has one.
-    Attribution::Entry entry;
+  using Largest = std::multimap<Bytes, report::Holdings::Holder, std::greater<>>;
+
+  /// Each in address order.
+  struct OfPool {
+    std::vector<pool::Event> own_memory, blocks;
   };
+
   void add(Kind kind, pool::Event event);
-  std::vector<pool::Event> of_pool(Library pool, bool is_own_memory) const;
+  void consider(Largest& largest, const pool::Event& event, const Attribution::Entry& entry) const;
 
   Device& device_;
-  std::vector<Block> blocks_;
+  Largest largest_now_, largest_from_peak_;
+  std::array<OfPool, most_libraries> pools_;
 };
 
 }  // namespace corral

@@ -15,14 +15,16 @@ long long growth_of_host_memory(const Run& run) {
   return run.numbers("resident").at(1) - run.numbers("resident").at(0);
 }
 
-TEST_CASE("a million live blocks take at most 200 bytes each, and their report under 5 MB", "[scale]") {
+TEST_CASE("a million live blocks take at most 150 bytes each, even while their report of under 5 MB is made",
+          "[scale]") {
   if (skipped_when_sanitized()) return;
   constexpr long long blocks = 1'000'000;
   constexpr long long programs_own = 17;  // For each entry on its stack of blocks.
-  const Run run = succeed(steps("malloc=1 write-report resident repeat=1000000 { malloc=1 } resident"));
-  const long long each = growth_of_host_memory(run) / blocks - programs_own;
+  const Run run =
+      succeed(steps("malloc=1 write-report resident repeat=1000000 { malloc=1 } write-report most-resident"));
+  const long long each = (run.numbers("most resident").at(0) - run.numbers("resident").at(0)) / blocks - programs_own;
   std::cerr << each << " bytes of host memory a live block; a report of " << report_size(run) << " bytes\n";
-  CHECK(each <= 200);
+  CHECK(each <= 150);
   CHECK(report_size(run) < 5'000'000);
 
   const Json report = run.report();

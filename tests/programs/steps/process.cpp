@@ -50,10 +50,13 @@ void show_version(const Step& step) {
   show("version", status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec);
 }
 
-void show_resident(const Step&) {
-  long long pages = 0;
-  std::ifstream("/proc/self/statm") >> pages >> pages;
-  show("resident", pages * getpagesize());
+/// Shows a figure of /proc/self/status, in bytes.
+void show_memory(const char* name, const std::string& key) {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != key;) continue;
+  long long kibibytes = 0;
+  status >> kibibytes;
+  show(name, kibibytes * 1024);
 }
 
 void show_signal_handlers(const Step&) {
@@ -128,7 +131,8 @@ void overwrite_environment(const Step&) {
 const Vocabulary process_verbs{
     {"await", await},
     {"version", show_version},
-    {"resident", show_resident},
+    {"resident", [](const Step&) { show_memory("resident", "VmRSS:"); }},
+    {"most-resident", [](const Step&) { show_memory("most resident", "VmHWM:"); }},
     {"handlers", show_signal_handlers},
     {"fork", in_fork},
     {"spawn", in_spawned_process},
