@@ -136,6 +136,7 @@ TEST_CASE("in a terminal the program has input, Ctrl-C once, and job control", "
   terminal.press({"C-z"});
   terminal.await("Stopped");
   terminal.type("fg");
+  terminal.await("fg\n$CORRAL run");  // Until then the terminal is raw, and would not end the line.
   terminal.type("some words");
   const std::string screen = terminal.await("read some words");
   CHECK(screen.find("INT") == screen.rfind("INT"));

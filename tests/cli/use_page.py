@@ -39,10 +39,16 @@ def open_browser():
     return webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
 
 
+def visit(browser, page):
+    """A chart is drawn again in the first frame, when it learns its width."""
+    browser.get(page.as_uri())
+    browser.execute_async_script("requestAnimationFrame(() => requestAnimationFrame(arguments[0]))")
+
+
 def load(browser, page, size):
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
                             {"width": size[0], "height": size[1], "deviceScaleFactor": 1, "mobile": False})
-    browser.get(page.as_uri())
+    visit(browser, page)
 
 
 def find_all(browser, selector):

@@ -42,7 +42,8 @@ TEST_CASE("a report does not replace a trace, nor a trace a report", "[files]") 
 
 TEST_CASE("a file that the program writes under the same name, before or after corral, is the program's", "[files]") {
   const Scratch later, opened;
-  const Run run = run_in(later, "malloc=1K write-report write=out.json write=out.csv free", to_out);
+  const Run run = run_in(later, "malloc=1K write-report write=out.json write=out.csv free",
+                         to_out + Environment{{"CORRAL_REPORT_SECONDS", "0"}});
   CHECK(run.files.at("out.json") == "the program's own");
   CHECK(run.files.at("out.csv") == "the program's own");
   CHECK(Json(run.files.at("out." + std::to_string(run.pid) + ".json")).flag("complete"));

@@ -165,7 +165,7 @@ TEST_CASE("contexts that have ended take no more room, and each new one is serve
     const std::vector<Json> contexts = run.report().list("devices/0/contexts");
     REQUIRE(contexts.size() == 33);
     CHECK(contexts.back().number("count") == lives - 32);
-    // Five in each life, but for a few that a busy machine stretches. The first 32 alone would not do.
+    // Five in each life, but for a few that a slow GPU stretches. The first 32 alone would not do.
     CHECK(run.report().number("devices/0/health/hits") >= lives * 9 / 2);
     CHECK(run.report().number("host_memory/pinned") == 0);
     CHECK(findings_in(run.report()) == none);

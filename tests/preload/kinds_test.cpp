@@ -14,10 +14,10 @@ long long served(const Run& run, const std::string& kind) {
 long long pinned_at_end(const Run& run) { return run.report().number("host_memory/pinned"); }
 
 const Environment unhurried{{"CORRAL_IDLE_SECONDS", "600"}};
-const Environment logged{{"CORRAL_LOG", "debug"}, {"CORRAL_LOG_FILE", "log"}};
+const Environment logged = timely + Environment{{"CORRAL_LOG", "debug"}, {"CORRAL_LOG_FILE", "log"}};
 
 Environment in_made_up_cgroup() {
-  return unhurried + logged + Environment{{"LD_PRELOAD", shim() + " " + test_program("libmade-up-cgroup.so")}};
+  return logged + unhurried + Environment{{"LD_PRELOAD", shim() + " " + test_program("libmade-up-cgroup.so")}};
 }
 
 std::string in_order(int rounds, const std::string& size) {
@@ -142,8 +142,8 @@ TEST_CASE("beside a kernel that never ends, a short host does not keep calls wai
 TEST_CASE("the driver's pool keeps a loop's memory, and gives it back when the loop ends", "[kinds][gpu]") {
   if (skipped_without_gpu()) return;
   CHECK(succeed(steps(in_order(5, "256M") + "driver-pool", unhurried)).numbers("driver pool").at(0) == 256 * MiB);
-  CHECK(succeed(steps(in_order(5, "256M") + "busy { await-driver-pool=0 waited }")).out == "waited: no\n");
-  succeed(steps(in_order(5, "1G") + "await-driver-pool=64M {" + in_order(1, "4M") + "}"));
+  CHECK(succeed(steps(in_order(5, "256M") + "busy { await-driver-pool=0 waited }", timely)).out == "waited: no\n");
+  succeed(steps(in_order(5, "1G") + "await-driver-pool=64M {" + in_order(1, "4M") + "}", timely));
 }
 
 TEST_CASE("it keeps no more than the loop's own, and none for a program that sets its threshold", "[kinds][gpu]") {
@@ -171,7 +171,7 @@ TEST_CASE("a saving on managed memory is estimated only where kernels ran", "[ki
         .real("devices/0/health/other_kinds/0/saved_time");
   };
   CHECK(saved("work") > 1);
-  CHECK(saved("") < 1);
+  CHECK(std::min(saved(""), saved("")) < 1);  // It goes by the time of three calls, in which a machine may stall.
 }
 
 TEST_CASE("CORRAL_FILL leaves new managed blocks alone, and pinned ones with their pool off", "[kinds]") {

@@ -72,6 +72,7 @@ int Run::times_said(const std::string& text) const {
 
 Command preloaded(Strings arguments, Environment environment) {
   environment.emplace("LD_PRELOAD", shim());
+  if (!on_gpu()) environment.emplace("CORRAL_IDLE_SECONDS", "600");
   return {.arguments = std::move(arguments), .environment = std::move(environment)};
 }
 

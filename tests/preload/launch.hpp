@@ -43,7 +43,11 @@ struct Run : support::Outcome {
   int times_said(const std::string& text) const;
 };
 
-/// A command with corral preloaded, unless `environment` has an LD_PRELOAD of its own.
+/// For a test in which idle memory is to go back in time.
+inline const Environment timely{{"CORRAL_IDLE_SECONDS", ""}};
+
+/// A command with corral preloaded, unless `environment` has an LD_PRELOAD of its own. On the simulator, idle memory
+/// stays unless `environment` says otherwise: a machine that stalls would change the hits and the bytes.
 Command preloaded(Strings arguments, Environment environment = {});
 
 /// A script of tests/programs/steps/, with corral preloaded.

@@ -115,7 +115,7 @@ TEST_CASE("corral's own memory is in the ledger, and a reset takes the driver's 
   CHECK(entry_of(ledger, "page-slack") == 2 * MiB - KiB);
   CHECK(ledger.number("unexplained_bytes") == 0);
 
-  const Json after_reset = ledger_in(succeed(steps("malloc=64M repeat=40 { stream } reset")));
+  const Json after_reset = ledger_in(succeed(steps("malloc=64M repeat=40 { stream } write-report reset")));
   CHECK(after_reset.flag("measured"));
   CHECK(after_reset.number("total_bytes") == 0);
   CHECK(entry_of(after_reset, "stream", "bytes_at_peak") == 16 * MiB);

@@ -173,6 +173,9 @@ TEST_CASE("the guard changes no scenario's results, and finds only the faults th
 }
 
 TEST_CASE("no scenario can tell that idle chunks are expiring", "[parity]") {
+  Strings churned = parity_scenarios();
+  std::erase_if(churned, [](const std::string& name) { return !name.starts_with("parity/churned-"); });
+  check_parity(timely, churned);
   for (const char* mode : {"sync", "fence"}) {
     const Environment hasty{
         {"CORRAL_FREE", mode}, {"CORRAL_IDLE_SECONDS", "0.001"}, {"CORRAL_REPORT_SECONDS", "0.005"}};
@@ -201,7 +204,7 @@ TEST_CASE("sixteen threads make mixed calls with checked contents", "[parity][gp
   const Strings arguments{scenarios(), "stress", "16", on_gpu() ? "1000000" : sanitized ? "10000" : "60000"};
   // One after the other: processes take turns on a GPU, and every wait would last a whole turn.
   for (const char* mode : {"sync", "fence"}) {
-    const Run run = succeed(preloaded(arguments, {{"CORRAL_FREE", mode}}));
+    const Run run = succeed(preloaded(arguments, timely + Environment{{"CORRAL_FREE", mode}}));
     INFO(run.description);
     CHECK(run.out == "ok\n");
     const Json device = run.report().at("devices/0");

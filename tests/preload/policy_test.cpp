@@ -47,7 +47,7 @@ TEST_CASE("idle memory goes back beside a kernel that runs on, and beside a capt
   const std::string loop = "repeat=5 { malloc=1G free } ", await = "await-zero=reserved_bytes.all.current";
   const std::string script = loop + "busy { " + await + " waited } " + loop + "capture { " + await + " }";
   for (const Run& run :
-       launch_all({steps(script), steps(script, {{"CORRAL_FREE", "fence"}, {"CORRAL_REPORT", "off"}})})) {
+       launch_all({steps(script, timely), fenced(script, timely + Environment{{"CORRAL_REPORT", "off"}})})) {
     INFO(run.description);
     CHECK(run.out == "waited: no\ncaptured: yes\n");
   }
@@ -67,8 +67,9 @@ TEST_CASE("idle memory goes back while the report's thread is stuck", "[policy]"
   const Scratch scratch;
   REQUIRE(mkfifo((scratch.path() + "/log").c_str(), 0600) == 0);
   // The signal has that thread print the chunk map, and no one reads the pipe.
-  const Run run = launch(steps("repeat=5 { malloc=1G free } signal=10 await-zero=reserved_bytes.all.current vanish",
-                               {{"CORRAL_SIGNAL", "USR1"}, {"CORRAL_LOG_FILE", scratch.path() + "/log"}}));
+  const Run run =
+      launch(steps("repeat=5 { malloc=1G free } signal=10 await-zero=reserved_bytes.all.current vanish",
+                   timely + Environment{{"CORRAL_SIGNAL", "USR1"}, {"CORRAL_LOG_FILE", scratch.path() + "/log"}}));
   CHECK(run.status == 0);
 }
 

@@ -78,8 +78,8 @@ TEST_CASE("a chunk that makes way waits for the work before its own frees, and n
 }
 
 TEST_CASE("a chunk that is due back behind a long kernel still counts as free", "[single_stream]") {
-  const Run run =
-      succeed(fenced("malloc=48M work-ms=3500 free sleep-ms=900 stat=reserved_bytes.all.current try-malloc=15840M"));
+  const Run run = succeed(
+      fenced("malloc=48M work-ms=3500 free sleep-ms=900 stat=reserved_bytes.all.current try-malloc=15840M", timely));
   CHECK(run.out == "stat: 50331648\nmalloc: 0\n");
 }
 
@@ -111,7 +111,8 @@ TEST_CASE("idle chunks go back in a job whose latest fence is never finished", "
   const Run run =
       launch(fenced("malloc=1K malloc=48M free background { set=0 work-ms=300 repeat=1000 { malloc=1K work-ms=100 free "
                     "sleep-ms=95 } } "
-                    "await-zero=reserved_bytes.large_pool.current vanish"));
+                    "await-zero=reserved_bytes.large_pool.current vanish",
+                    timely));
   CHECK(run.status == 0);
 }
 

@@ -16,7 +16,7 @@ from corral.sizes import format_size
 
 webdriver = pytest.importorskip("selenium.webdriver", reason="Selenium is not installed")
 sys.path.insert(0, str(SOURCE / "tests/cli"))
-from use_page import NARROW, By, Keys, check_readable, find_all, load, open_browser, press  # noqa: E402
+from use_page import NARROW, By, Keys, check_readable, find_all, load, open_browser, press, visit  # noqa: E402
 
 JOB = """
     import jax, time
@@ -69,7 +69,7 @@ def unpack(name, directory):
 
 def show(browser, directory, *verb):
     subprocess.run(["corral", *verb, "-o", "page.html"], cwd=directory, check=True)
-    browser.get((directory / "page.html").as_uri())
+    visit(browser, directory / "page.html")
 
 
 def show_stored_run(browser, directory):
@@ -245,6 +245,7 @@ def test_it_fits_a_phone_and_its_tables_read_without_script(runs):
             show(browser, runs, *verb)
             load(browser, runs / "page.html", NARROW)
             check_readable(browser, ".answer p, .legend *, .tools > *, .detail, .owners :is(td, th), .chart text")
-        browser.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": True})
         show(browser, runs, "html", "short.json", "failed.json")
+        browser.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": True})
+        browser.refresh()
         assert not find_all(browser, ".chart") and "job.py:7" in text_of(browser, ".process .owners")
