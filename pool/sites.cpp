@@ -42,12 +42,19 @@ void Sites::set_aside(std::uint8_t id) {
 }
 
 [[gnu::noinline]] void Sites::note_largest(Site& site, Bytes size) {
+  Past& past = pasts_[&site - sites_.data()];
   if (Past::is_spike(site, size)) {
-    Past& past = pasts_[&site - sites_.data()];
     past.largest_before_spike = site.largest;
     past.made_at_spike = site.made;
   }
+  past.latest_largest = size;
   site.largest = size;
+}
+
+void Sites::disown_spikes() {
+  for (Site& site : sites_) {
+    if (const Bytes before = past_of(site).before_spike(site); before > 0) site.largest = before;
+  }
 }
 
 void Sites::charge(std::uint32_t stack, std::int64_t growth) {

@@ -83,11 +83,12 @@ struct Past {
 
   /// The largest request before a spike whose pass is still under way; or 0.
   Bytes before_spike(const Site& site) const {
-    return site.made - made_at_spike <= site.most_count && site.bytes >= site.largest ? largest_before_spike : 0;
+    return site.made - made_at_spike <= site.most_count && site.bytes >= latest_largest ? largest_before_spike : 0;
   }
 
   Floor floor;
   Bytes largest_before_spike = 0;
+  Bytes latest_largest = 0;  ///< The site's, even if that has been disowned.
   std::uint64_t made_at_spike = 0;
 
   /// Frees by a garbage collector.
@@ -143,6 +144,9 @@ class Sites {
 
   /// Takes a group out of the memory in use, from now on.
   void set_aside(std::uint8_t id);
+
+  /// After a failure: a spike that is under way does not count as a site's largest, so the next is one too.
+  void disown_spikes();
 
   /// The sum of all these sites is now at its highest.
   void mark_peak() { ++own_peaks_; }

@@ -115,7 +115,8 @@ std::string advice_for(const Suspect& suspect) {
   if (suspect.holder.stack == 0) return "No stack was recorded: run without CORRAL_STACKS=off to see the line.";
   if (suspect.rise.is_regrown) {
     return "Results are gathered in one buffer that is copied as it grows. Reduce each one, or move it to the host, "
-           "before it is added. No setting of an allocator helps.";
+           "before it is added. No setting of an allocator helps. If the inputs only come sorted by size, this is no "
+           "leak.";
   }
   switch (suspect.resource.special) {
     case tensor:

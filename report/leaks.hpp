@@ -32,6 +32,7 @@ struct Suspect {
   bool by_nvidia = false;  ///< That library is one of NVIDIA's.
   Rise rise;
   Holder before_free;           ///< What it had after its latest allocation.
+  bool spans_steps = false;     ///< Of training.
   std::size_t other_lines = 0;  ///< Of the same function, which are counted in.
 };
 

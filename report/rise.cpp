@@ -46,8 +46,11 @@ bool is_even(Steps stretch) {
            (may_soar || (half >= 0.25 && std::min({first, half - first, third - half}) >= 1.0 / 16));
   };
   const std::uint64_t work = stretch.back().progress - stretch.front().progress;
-  return longest_gap_in(stretch) <= work / 3 && in(&Step::level, stretch.back().count <= stretch.front().count) &&
-         in(&Step::round, false);
+  // Inputs may come sorted by size, the largest first.
+  const bool keeps_one_each_time = stretch.back().count >= stretch.front().count + 100 &&
+                                   std::abs(risen_by(stretch, 0.5, &Step::round) - 0.5) <= 0.02;
+  return longest_gap_in(stretch) <= work / 3 && in(&Step::round, false) &&
+         (keeps_one_each_time || in(&Step::level, stretch.back().count <= stretch.front().count));
 }
 
 bool is_straight(Steps stretch) {
@@ -87,11 +90,21 @@ bool is_long(const Rise& rise, std::uint64_t progress) {
 }
 
 bool has_ended(Steps stretch, const Rise& rise, std::uint64_t progress, std::uint64_t made) {
-  // A buffer that has filled is still allocated for.
-  if (made - rise.last.made > 8 + 8 * (rise.last.made - rise.first.made) / rise.rounds()) return true;
-  const std::uint64_t since = progress - rise.last.progress;
+  const std::uint64_t since = progress - rise.last.progress, gap = longest_gap_in(stretch);
+  // A buffer that has filled is still allocated for. So is a leak between its bursts.
+  if (since > gap && made - rise.last.made > 8 + 8 * (rise.last.made - rise.first.made) / rise.rounds()) return true;
   const bool is_followed_by_last_stage = rise.rounds() >= 98 && since <= rise.work() / 3;  // Such as validation.
-  return since > 2 * longest_gap_in(stretch) && !is_followed_by_last_stage;
+  return since > 2 * gap && !is_followed_by_last_stage;
+}
+
+bool is_regrown(Steps stretch, const Rise& rise) {
+  const Step &first = rise.first, &last = rise.last;
+  if (last.count == 0) return false;
+  // The steps that are kept follow the bytes, and may not show where the count stopped.
+  const bool are_few_and_larger = last.count < first.count + rise.rounds() / 8 &&
+                                  share(last.bytes, last.count) > 2 * share(first.bytes, first.count);
+  const double halfway = real(first.progress) + real(rise.work()) / 2;
+  return are_few_and_larger || real(last.count) < figure_at(stretch, halfway, &Step::count) + 1;
 }
 
 /// The longest stretch that is straight, so that its rate is the present one; or else the longest.
@@ -102,12 +115,13 @@ std::optional<Rise> rise_in(Steps steps, std::uint64_t progress, std::uint64_t m
     if (rise.rounds() < pool::Floor::fewest_rounds || rise.work() == 0) break;
     const std::uint64_t now = std::max(progress, rise.last.progress);
     if (!is_long(rise, now) || has_ended(stretch, rise, now, made) || may_be_drift(stretch, rise)) continue;
-    const double halfway = real(rise.first.progress) + real(rise.work()) / 2;
-    rise.is_regrown = rise.last.count > 0 && real(rise.last.count) < figure_at(stretch, halfway, &Step::count) + 1;
+    rise.is_regrown = is_regrown(stretch, rise);
     const bool doubles_as_it_fills =
         rise.last.count == rise.first.count && is_straight(stretch) && rise.last.bytes / 16 > rise.first.bytes;
     if (!doubles_as_it_fills && (!is_even(stretch) || has_slowed(steps, stretch, rise))) continue;
-    rise.has_paused = now - rise.last.progress > std::max(2 * longest_gap_in(stretch), rise.work() / 10);
+    // It may have gone on after such pauses before, as after each epoch's validation.
+    rise.has_paused = (!longest || longest->has_paused) &&
+                      now - rise.last.progress > std::max(2 * longest_gap_in(stretch), rise.work() / 10);
     if (is_straight(stretch)) return rise;
     if (!longest) longest = rise;
   }
@@ -121,13 +135,20 @@ std::optional<Rise> rise_of(const pool::Floor& floor, std::uint64_t progress, st
   const auto is_no_pass = [&](const std::optional<Rise>& rise) {
     return rise && rise->rounds() > floor.longest_fall + floor.longest_fall / 8;
   };
-  // A pass shows what it has left only when the next begins, so the wait for that counts half.
-  const auto below = [&](const Step& trough) {
+  const auto settled_to = [&](const Step& trough) {
     pool::Floor settled = floor;
     settled.lower_to(trough.count, trough.bytes);
-    return rise_in(settled.steps(), std::midpoint(trough.progress, progress), std::midpoint(trough.made, made));
+    return settled;
   };
-  if (const std::optional<Rise> rise = rise_in(floor.steps(), progress, made); is_no_pass(rise)) return rise;
+  // A pass shows what it has left only when the next begins, so the wait for that counts half.
+  const auto below = [&](const Step& trough) {
+    return rise_in(settled_to(trough).steps(), std::midpoint(trough.progress, progress),
+                   std::midpoint(trough.made, made));
+  };
+  // The steps of a pass that is under way would hide that the rise beneath them has ended.
+  const bool is_in_a_pass = floor.rounds() - settled_to(floor.trough).rounds() <= floor.longest_fall;
+  if (const auto rise = is_in_a_pass ? std::nullopt : rise_in(floor.steps(), progress, made); is_no_pass(rise))
+    return rise;
   if (const std::optional<Rise> rise = below(floor.trough); is_no_pass(rise)) return rise;
   return below(floor.deep_trough);
 }

@@ -100,7 +100,9 @@ void Roles::end(Passage passage) {
 
 void Roles::set_backward(bool is_under_way) {
   is_in_backward_ = is_under_way;
-  is_under_way ? void(++highs_.backward_passes) : end({Pass::backward});
+  if (!is_under_way) return end({Pass::backward});
+  ++highs_.backward_passes;
+  backward_at_ = {backward_at_[1], backward_at_[2], sites_.course->progress.now()};
 }
 
 void Roles::recast(Block& block, Role role) {

@@ -1,7 +1,6 @@
 #include "shim/reporting/antecedents.hpp"
 
 #include <algorithm>
-#include <set>
 
 namespace corral {
 namespace {
@@ -21,13 +20,26 @@ struct Sum {
   report::StackId at = 0;
 };
 
+using Path = SiteSurvey::Path;
+
+/// What of a site's path an attempt has in common with the next. `failed` and `next` are the paths of their failures.
+/// Where those part, the two may have been begun from different lines.
+std::span<const std::string> within_attempt(const Path& site, const Path& failed, const Path& next) {
+  if (failed.empty() && !site.empty()) return std::span(site).last(1);  // As in a backward pass.
+  const auto parting = std::mismatch(failed.begin(), failed.end(), next.begin(), next.end()).first;
+  const auto outer = static_cast<std::size_t>(parting - failed.begin()) + 1;
+  const bool is_under_it =
+      parting != failed.end() && site.size() > outer && std::equal(failed.begin(), parting + 1, site.begin());
+  return std::span(site).subspan(is_under_it ? outer : 0);
+}
+
 }  // namespace
 
 Antecedents::Antecedents(Device& device, std::span<const report::StackId> askers)
     : askers_(askers.begin(), askers.end()) {
   const Bytes least = device.total_bytes / 4096;
   for (const Kind kind : {Kind::device, Kind::inner, Kind::stream_ordered, Kind::physical, Kind::array}) {
-    const pool::Account& account = device.account(kind);
+    pool::Account& account = device.account(kind);
     const std::lock_guard lock(account.lock);
     for (const pool::Site& site : account.sites.all()) {
       const bool is_asker = std::find(askers.begin(), askers.end(), site.stack) != askers.end();
@@ -35,15 +47,15 @@ Antecedents::Antecedents(Device& device, std::span<const report::StackId> askers
       const pool::Past& past = account.sites.past_of(site);
       const Bytes since_collection = less(site.bytes, past.garbage.survivors);
       entries_.try_emplace({kind, site.stack},
-                           Entry{site, past.before_spike(site),
+                           Entry{site, past.latest_largest, past.before_spike(site),
                                  report::waits_for_collector(site, past) ? since_collection : 0, is_asker});
     }
+    account.sites.disown_spikes();
   }
 }
 
 // The request that fails may be a small one, after those of the spike have filled the device.
-void Antecedents::blame(report::Background& background, Bytes size, const Antecedents* earlier,
-                        SiteSurvey& survey) const {
+void Antecedents::blame(report::Background& background, Bytes size, const Antecedents* earlier, SiteSurvey& survey) {
   Sum spike, garbage;
   for (const auto& [key, entry] : entries_) {
     const pool::Site& site = entry.site;
@@ -55,7 +67,7 @@ void Antecedents::blame(report::Background& background, Bytes size, const Antece
       background.largest_before_spike = before;
     };
     if (entry.is_asker && pool::Past::is_spike(site, size)) add_spike(size, size, site.largest);
-    if (entry.largest_before_spike > 0) add_spike(site.taken.bytes, site.largest, entry.largest_before_spike);
+    if (entry.largest_before_spike > 0) add_spike(site.taken.bytes, entry.spike, entry.largest_before_spike);
   }
   background.spike = spike.blame(survey);
   background.garbage = garbage.blame(survey);
@@ -65,29 +77,41 @@ void Antecedents::blame(report::Background& background, Bytes size, const Antece
 // An attempt began with the lines that have run again since: a model's weights are made once. What it left is what its
 // sites held then, where they have freed none of it. It has several, and a program that fills the device on purpose has
 // one.
-report::Blame Antecedents::left_by(const Antecedents& earlier, SiteSurvey& survey) const {
-  std::set<std::string> run_again;
-  for (const report::StackId asker : askers_) run_again.insert(survey.place_of(asker).line);
+report::Blame Antecedents::left_by(const Antecedents& earlier, SiteSurvey& survey) {
+  std::set<Path> run_again;
+  for (const report::StackId asker : askers_) run_again.insert(survey.path_of(asker));
   for (const auto& [key, entry] : entries_) {
     const auto before = earlier.entries_.find(key);
     if (before == earlier.entries_.end() || entry.site.made > before->second.site.made)
-      run_again.insert(survey.place_of(entry.site.stack).line);
+      run_again.insert(survey.path_of(entry.site.stack));
   }
-  std::vector<const pool::Site*> held;
-  std::uint64_t began = SIZE_MAX;
+  const Path failed = survey.path_of(earlier.askers_.front()), next = survey.path_of(askers_.front());
   const auto has_run_again = [&](const pool::Site& site) {
-    return run_again.contains(survey.place_of(site.stack).line);
+    if (earlier.left_.contains(site.stack)) return true;
+    const Path path = survey.path_of(site.stack);
+    const auto inner = within_attempt(path, failed, next);
+    return std::any_of(run_again.begin(), run_again.end(), [&](const Path& again) {
+      return !inner.empty() && again.size() >= inner.size() && std::equal(inner.rbegin(), inner.rend(), again.rbegin());
+    });
   };
+  std::vector<const pool::Site*> held;
+  // With no work between two sites, their stacks are numbered in the order in which they were first seen.
+  const auto turn_of = [](const pool::Site& site) { return std::pair(site.latest, site.stack); };
+  auto began = turn_of({.latest = SIZE_MAX});
   for (const auto& [key, before] : earlier.entries_) {
     const auto now = entries_.find(key);
     if (now == entries_.end() || now->second.site.frees() != before.site.frees() || before.site.count == 0) continue;
     held.push_back(&before.site);
-    if (has_run_again(before.site)) began = std::min(began, before.site.latest);
+    if (has_run_again(before.site)) began = std::min(began, turn_of(before.site));
   }
-  std::erase_if(held, [&](const pool::Site* site) { return site->latest <= began && !has_run_again(*site); });
+  std::erase_if(held, [&](const pool::Site* site) { return turn_of(*site) < began; });
+  if (held.size() < 2) return {};
   Sum left;
-  for (const pool::Site* site : held) left.add(site->stack, site->taken.bytes);
-  return held.size() > 1 ? left.blame(survey) : report::Blame{};
+  for (const pool::Site* site : held) {
+    left.add(site->stack, site->taken.bytes);
+    left_.insert(site->stack);
+  }
+  return left.blame(survey);
 }
 
 }  // namespace corral

@@ -1,6 +1,8 @@
 // What a device's call sites had been through when a call ran out of its memory.
 #pragma once
 
+#include <set>
+
 #include "shim/reporting/site_survey.hpp"
 
 namespace corral {
@@ -11,19 +13,20 @@ class Antecedents {
   Antecedents(Device& device, std::span<const report::StackId> askers);
 
   /// Fills in the spike, the garbage, and what is left of the thread's `earlier` failure, if it had one.
-  void blame(report::Background& background, Bytes size, const Antecedents* earlier, SiteSurvey& survey) const;
+  void blame(report::Background& background, Bytes size, const Antecedents* earlier, SiteSurvey& survey);
 
  private:
   struct Entry {
     pool::Site site;
-    Bytes largest_before_spike;
+    Bytes spike, largest_before_spike;
     Bytes garbage;
     bool is_asker;
   };
-  report::Blame left_by(const Antecedents& earlier, SiteSurvey& survey) const;
+  report::Blame left_by(const Antecedents& earlier, SiteSurvey& survey);
 
   std::vector<report::StackId> askers_;
   std::map<std::pair<Kind, report::StackId>, Entry> entries_;  // The largest, and the asker.
+  std::set<report::StackId> left_;                             // The sites at which earlier attempts have left blocks.
 };
 
 }  // namespace corral

@@ -70,6 +70,8 @@ LeakSurvey::Suspects LeakSurvey::suspects(Device& device, const report::Ledger& 
       if (rise && row.kind == Kind::inner && device.meter.unsampled.may_explain(*rise)) continue;
       if (rise && (!has_garbage || past.garbage.survivors > past.garbage.most_in_one)) {
         suspect.rise = *rise;
+        const std::lock_guard roles_lock(device.account(Kind::inner).lock);
+        suspect.spans_steps = device.meter.roles.trained_within(rise->first.progress, rise->last.progress);
         // Its latest block is taken to be of the usual size.
         suspect.before_free = {.count = rise->last.count + 1,
                                .bytes = rise->last.bytes + rise->last.bytes / std::max<Bytes>(rise->last.count, 1)};
@@ -134,7 +136,7 @@ LeakSurvey::Leaks LeakSurvey::leaks(const Suspects& suspects, bool lists_what_is
     const std::optional<report::Finding> finding = report::judge_rise(suspect, suspects.now);
     if (!finding) continue;
     const SiteSurvey::Place place = sites_.place_of(suspect.holder.stack);
-    if (!suspect.is_cache && suspect.on_device > 0 && report::outlasts_a_pass(suspect)) {
+    if (!suspect.is_cache && suspect.on_device > 0 && (suspect.spans_steps || report::outlasts_a_pass(suspect))) {
       if (leaks.on_device.bytes == 0) leaks.on_device = {0, place.text, finding->advice};
       leaks.on_device.bytes += suspect.on_device;
     }

@@ -48,6 +48,17 @@ SiteSurvey::Place SiteSurvey::place_of(report::StackId stack) {
   return places_[stack] = place;
 }
 
+SiteSurvey::Path SiteSurvey::path_of(report::StackId stack) const {
+  const StackTable::Readable whole = stacks_.readable(stack);
+  const std::vector<report::Frame>& frames = whole.python_frames.empty() ? whole.frames : whole.python_frames;
+  const bool has_own = std::any_of(frames.begin(), frames.end(), report::is_own_source);
+  Path path;
+  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+    if (!has_own || report::is_own_source(*frame)) path.push_back(frame->function + ' ' + report::location_of(*frame));
+  }
+  return path;
+}
+
 /// Many stacks that are each too small to be listed may end in one place. The largest stands for the rest.
 std::vector<report::Site> SiteSurvey::merge(std::vector<report::Site> sites) {
   report::Site all;

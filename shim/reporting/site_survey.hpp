@@ -32,6 +32,10 @@ class SiteSurvey {
   };
   Place place_of(report::StackId stack);
 
+  /// The program's own lines, the outermost first; or all frames, if none is its own.
+  using Path = std::vector<std::string>;
+  Path path_of(report::StackId stack) const;
+
  private:
   std::vector<report::Site> merge(std::vector<report::Site> sites);
 

@@ -153,6 +153,47 @@ for mib in 900, 700:
   CHECK(again.times_said("that an attempt allocated") == 0);
 }
 
+TEST_CASE("each long input that is skipped is a spike, until one has fitted", "[history]") {
+  if (lacks_python()) return;
+  const Run run = run_job(R"(model = Model(8)
+for step in range(30):
+    try: model.forward(1000 if step % 10 == 9 else 50)
+    except MemoryError: import time; time.sleep(1.1))");
+  INFO(run.description);
+  CHECK(run.times_said("have jumped to 2.9 GiB, from at most 150 MiB") == 3);
+  const Run fitted = run_job(R"(model, kept = Model(8), None
+for mib in [50] * 9 + [400, 50, 400]:
+    model.forward(mib)
+    if mib == 400: kept = Tensor(8000))");
+  CHECK(fitted.report().list("devices/0/out_of_memory").back().text("cause") == "live-data");
+}
+
+TEST_CASE("weights that come through the same helper are no part of a failed attempt", "[history]") {
+  if (lacks_python()) return;
+  const auto last_of = [](const std::string& attempts) {
+    const Run run = run_job(R"(def buffer(mib): return Tensor(mib)
+def infer(mib):
+    first = buffer(mib)
+    second = buffer(mib)
+    third = buffer(mib)
+weights = buffer(8000)
+cache = buffer(3000)
+)" + attempts);
+    return run.report().list("devices/0/out_of_memory").back();
+  };
+  CHECK(last_of("for mib in 2200, 1800:\n    try: infer(mib)\n    except MemoryError: pass").text("cause") ==
+        "live-data");
+  for (const char* attempts :
+       {"try: infer(2200)\nexcept MemoryError: infer(1000)",
+        "errors = []\nfor mib in 2200, 1000:\n    try: infer(mib)\n"
+        "    except MemoryError as error: errors.append(error)",
+        "def halve(mib):\n    try: infer(mib)\n"
+        "    except MemoryError: halve(mib // 2) if mib > 1000 else infer(mib + 2000)\nhalve(2200)"}) {
+    INFO(attempts);
+    CHECK(Text{last_of(attempts).text("message")} == Containing{"4.3 GiB that an attempt allocated"});
+  }
+}
+
 TEST_CASE("tensors that wait for the collector are found without a failure, and are no leak", "[history]") {
   if (lacks_python()) return;
   const std::string job = R"(class Job:

@@ -42,6 +42,18 @@ TEST_CASE("What outlives its pass becomes an output, a gradient or an optimizer'
         std::array<Bytes, 4>{0, 2, 3, 4});
 }
 
+TEST_CASE("Growth is known to outlast a pass once it has two backward passes in it") {
+  Job job;
+  for (int progress = 1; progress <= 50; ++progress) {
+    job.course.progress.advance();
+    if (progress % 10 == 0) job.roles.set_backward(true), job.roles.set_backward(false);
+  }
+  CHECK(job.roles.trained_within(5, 45));
+  CHECK(!job.roles.trained_within(41, 49));
+  CHECK(!job.roles.trained_within(5, 25));
+  CHECK(!Job().roles.trained_within(0, 45));
+}
+
 TEST_CASE("A saved result is an activation until its backward pass, but a saved input or weight is none") {
   Job job;
   Roles::Block &input = job.make(1, other, outside), &weight = job.make(2, parameter, outside),

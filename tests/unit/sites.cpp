@@ -179,6 +179,42 @@ TEST_CASE("A leak is found though its pace has changed, its site has been emptie
   CHECK(vector.rise().has_value());
 }
 
+TEST_CASE("Inputs that come sorted by size hide no leak, and a short queue of them has not grown longer") {
+  Line kept, queue;
+  kept.repeat(600, [&](int round) { kept.get((620 - round) * KiB); });
+  CHECK(kept.rise().value_or(report::Rise{}).rounds() >= 100);
+  queue.repeat(600, [&](int round) { queue.get((20 + round) * MiB), round >= 8 ? queue.free_oldest() : void(); });
+  CHECK(queue.rise().value_or(report::Rise{}).is_regrown);
+}
+
+TEST_CASE("A pause like those that a leak has gone on from is not its end") {
+  for (const int epochs : {1, 3}) {
+    Line line;
+    line.repeat(
+        epochs, [&](int) { line.repeat(200, [&](int) { line.get(); }); }, 500);
+    REQUIRE(line.rise().has_value());
+    CHECK(line.rise().value_or(report::Rise{}).has_paused == (epochs == 1));
+  }
+}
+
+TEST_CASE("A leak in bursts is found between them") {
+  Line line;
+  line.repeat(6000, [&](int round) { line.get(), round % 1000 / 100 != 5 ? line.free_latest() : void(); });
+  CHECK(line.pace() == MiB);
+}
+
+TEST_CASE("A ring that has just filled is no leak, even if temporaries come from its site") {
+  for (const int temporaries : {0, 4}) {
+    Line ring;
+    ring.repeat(560, [&](int round) {
+      ring.pass(temporaries);
+      ring.get(), round >= 500 ? ring.free_oldest() : void();
+    });
+    ring.repeat(temporaries, [&](int) { ring.get(); });
+    CHECK(!ring.rise());
+  }
+}
+
 TEST_CASE("A floor stays small however long it rises") {
   Line line;
   line.repeat(
