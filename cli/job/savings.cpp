@@ -95,7 +95,8 @@ Saving checkpointing(const Peak& peak) {
   const bool applies = peak.highs.backward_passes + peak.device.out_of_memory.size() > 0 && !checkpoints(peak) &&
                        !has_unused_activations(peak);
   return {"checkpointing", applies ? peak.fall(dropped, peak.highs.without_batch) : 0,
-          fmt::format("Compute activations again in the backward pass: {}. Each step then runs the forward pass twice.",
+          fmt::format("{} activations again in the backward pass: {}. Each step then runs the forward pass twice.",
+                      peak.trains() ? "Compute" : "If this is training, compute",
                       peak.ever_calls("forward", "/transformers/")
                           ? "call model.gradient_checkpointing_enable()"
                           : "call each block of layers through torch.utils.checkpoint.checkpoint")};

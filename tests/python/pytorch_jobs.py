@@ -242,6 +242,13 @@ def leaks():
         kept["logged" if CHANGE else step] = batch(1024, 64)
 
 
+def dies_of_a_leak():
+    model = Model(depth=1).to(DEVICE)
+    for step in range(60):
+        train(model, 256, 64, optimizer=kept.get("optimizer"), steps=1)
+        kept[step] = torch.empty(8 << 20, dtype=torch.uint8, device=DEVICE)
+
+
 def wide():
     train(Model(1024, 2).to(DEVICE), 8, 1024)
 

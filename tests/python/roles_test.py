@@ -130,6 +130,14 @@ def test_no_batch_is_predicted_beside_a_leak():
     assert job("leaks").summary["batches_that_fit"] is None
 
 
+def test_a_leak_that_ends_a_short_training_is_blamed():
+    if ON_GPU:
+        pytest.skip("it sets the simulated GPU's size")
+    run = job("dies_of_a_leak", CUDA_SIM_MEMORY="850M")
+    assert json.loads(run.path.read_text())["devices"][0]["out_of_memory"][-1]["cause"] == "leak"
+    assert not run.savings
+
+
 def test_autograd_on_the_cpu_does_not_hide_later_activations():
     need_gpu()
     assert job("cpu_first").most("activation") == job("plain").most("activation")

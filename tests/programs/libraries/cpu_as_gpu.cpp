@@ -48,7 +48,10 @@ void* alloc_cpu(std::size_t size) {
   const std::lock_guard lock(blocks().mutex);
   const auto cached = blocks().unused.extract(size);
   void* block = cached ? cached.mapped() : blocks().make(size);
-  if (block == nullptr) throw std::bad_alloc();
+  if (block == nullptr) {
+    reportOutOfMemoryToProfiler(static_cast<std::int64_t>(size), 0, 0, {});
+    throw std::bad_alloc();
+  }
   blocks().sizes[block] = size;
   reportMemoryUsageToProfiler(block, static_cast<std::int64_t>(size), 0, 0, {});
   return block;
