@@ -28,7 +28,7 @@ void Floor::note(Step now) noexcept {
       return;
     }
     now.round = top.round + 1;
-    now.longest_gap = now.progress - top.progress;
+    now.longest_gap = {now.progress - top.progress, now.made - top.made};
   }
   if (steps_.size() == capacity) thin_out();
   try {
@@ -78,9 +78,8 @@ void Floor::thin_out() {
   std::size_t kept = 1;
   for (std::size_t index = 1; index < capacity; ++index) {
     if (index + 2 < capacity && bends[index] <= sorted[capacity / 2]) {
-      const std::uint64_t gap = steps_[index].longest_gap;
-      Step& next = steps_[++index];
-      next.longest_gap = std::max(next.longest_gap, gap);
+      steps_[index + 1].longest_gap.take_in(steps_[index].longest_gap);
+      ++index;
     }
     steps_[kept++] = steps_[index];
   }

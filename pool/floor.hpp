@@ -11,6 +11,13 @@ namespace corral::pool {
 
 class Floor {
  public:
+  /// Between one step and the next.
+  struct Gap {
+    void take_in(Gap other) { *this = {std::max(progress, other.progress), std::max(made, other.made)}; }
+
+    std::uint64_t progress = 0, made = 0;
+  };
+
   struct Step {
     /// Bytes; or for handles, which have none, their number.
     std::uint64_t level() const { return bytes + count; }
@@ -19,9 +26,9 @@ class Floor {
     Time time{};
     std::uint64_t count = 0;
     Bytes bytes = 0;
-    std::uint64_t made = 0;         ///< The site's allocations until then.
-    std::uint64_t round = 0;        ///< Steps are numbered. Those with no work between them are one.
-    std::uint64_t longest_gap = 0;  ///< In progress, between any two steps since the one before that is kept.
+    std::uint64_t made = 0;   ///< The site's allocations until then.
+    std::uint64_t round = 0;  ///< Steps are numbered. Those with no work between them are one.
+    Gap longest_gap;          ///< Since the step before that is kept.
   };
 
   /// Fewer steps than this are no pattern.

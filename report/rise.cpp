@@ -31,9 +31,9 @@ double risen_by(Steps stretch, double part, auto figure) {
   return (figure_at(stretch, progress, figure) - from) / (to - from);
 }
 
-std::uint64_t longest_gap_in(Steps stretch) {
-  std::uint64_t longest = 0;
-  for (const Step& step : stretch.subspan(1)) longest = std::max(longest, step.longest_gap);
+pool::Floor::Gap longest_gap_in(Steps stretch) {
+  pool::Floor::Gap longest;
+  for (const Step& step : stretch.subspan(1)) longest.take_in(step.longest_gap);
   return longest;
 }
 
@@ -49,7 +49,7 @@ bool is_even(Steps stretch) {
   // Inputs may come sorted by size, the largest first.
   const bool keeps_one_each_time = stretch.back().count >= stretch.front().count + 100 &&
                                    std::abs(risen_by(stretch, 0.5, &Step::round) - 0.5) <= 0.02;
-  return longest_gap_in(stretch) <= work / 3 && in(&Step::round, false) &&
+  return longest_gap_in(stretch).progress <= work / 3 && in(&Step::round, false) &&
          (keeps_one_each_time || in(&Step::level, stretch.back().count <= stretch.front().count));
 }
 
@@ -90,21 +90,24 @@ bool is_long(const Rise& rise, std::uint64_t progress) {
 }
 
 bool has_ended(Steps stretch, const Rise& rise, std::uint64_t progress, std::uint64_t made) {
-  const std::uint64_t since = progress - rise.last.progress, gap = longest_gap_in(stretch);
+  const pool::Floor::Gap gap = longest_gap_in(stretch);
   // A buffer that has filled is still allocated for. So is a leak between its bursts.
-  if (since > gap && made - rise.last.made > 8 + 8 * (rise.last.made - rise.first.made) / rise.rounds()) return true;
+  if (made - rise.last.made > std::max(gap.made, 8 + 8 * (rise.last.made - rise.first.made) / rise.rounds()))
+    return true;
+  const std::uint64_t since = progress - rise.last.progress;
   const bool is_followed_by_last_stage = rise.rounds() >= 98 && since <= rise.work() / 3;  // Such as validation.
-  return since > 2 * gap && !is_followed_by_last_stage;
+  return since > 2 * gap.progress && !is_followed_by_last_stage;
 }
 
 bool is_regrown(Steps stretch, const Rise& rise) {
   const Step &first = rise.first, &last = rise.last;
   if (last.count == 0) return false;
-  // The steps that are kept follow the bytes, and may not show where the count stopped.
-  const bool are_few_and_larger = last.count < first.count + rise.rounds() / 8 &&
-                                  share(last.bytes, last.count) > 2 * share(first.bytes, first.count);
   const double halfway = real(first.progress) + real(rise.work()) / 2;
-  return are_few_and_larger || real(last.count) < figure_at(stretch, halfway, &Step::count) + 1;
+  if (real(last.count) < figure_at(stretch, halfway, &Step::count) + 1) return true;
+  // Early steps are thinned out by their bytes, and may not show where the count stopped.
+  const auto settled =
+      std::find_if(stretch.begin(), stretch.end(), [&](const Step& step) { return step.count == last.count; });
+  return last.count < first.count + rise.rounds() / 8 && last.progress - settled->progress >= rise.work() / 8;
 }
 
 /// The longest stretch that is straight, so that its rate is the present one; or else the longest.
@@ -121,7 +124,7 @@ std::optional<Rise> rise_in(Steps steps, std::uint64_t progress, std::uint64_t m
     if (!doubles_as_it_fills && (!is_even(stretch) || has_slowed(steps, stretch, rise))) continue;
     // It may have gone on after such pauses before, as after each epoch's validation.
     rise.has_paused = (!longest || longest->has_paused) &&
-                      now - rise.last.progress > std::max(2 * longest_gap_in(stretch), rise.work() / 10);
+                      now - rise.last.progress > std::max(2 * longest_gap_in(stretch).progress, rise.work() / 10);
     if (is_straight(stretch)) return rise;
     if (!longest) longest = rise;
   }

@@ -100,9 +100,15 @@ void Roles::end(Passage passage) {
 
 void Roles::set_backward(bool is_under_way) {
   is_in_backward_ = is_under_way;
-  if (!is_under_way) return end({Pass::backward});
-  ++highs_.backward_passes;
-  backward_at_ = {backward_at_[1], backward_at_[2], sites_.course->progress.now()};
+  if (is_under_way) {
+    ++highs_.backward_passes;
+    activations_before_backward_ = taken_by(Role::activation).bytes;
+    return;
+  }
+  end({Pass::backward});
+  // One that keeps its graph, as for a second derivative, ends no step.
+  if (taken_by(Role::activation).bytes <= activations_before_backward_ / 2)
+    steps_at_ = {steps_at_[1], steps_at_[2], sites_.course->progress.now()};
 }
 
 void Roles::recast(Block& block, Role role) {

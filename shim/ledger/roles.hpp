@@ -50,10 +50,8 @@ class Roles {
   void end(Passage passage);
   void set_backward(bool is_under_way);
 
-  /// Whether that stretch of the device's progress has two of the latest backward passes, and so is not one pass.
-  bool trained_within(std::uint64_t from, std::uint64_t to) const {
-    return from < backward_at_[0] && backward_at_[1] < to;
-  }
+  /// Whether that stretch of the device's progress has two of the latest steps of training, and so is not one pass.
+  bool trained_within(std::uint64_t from, std::uint64_t to) const { return from < steps_at_[0] && steps_at_[1] < to; }
 
   void note_graph_growth(std::uint64_t capture, Bytes size);
 
@@ -79,7 +77,8 @@ class Roles {
   std::array<Block, 4> lists_;  // By Pass: its temporaries, the oldest first. Under `none` are all other blocks.
   std::uint16_t serial_ = 0;
   bool is_in_backward_ = false;
-  std::array<std::uint64_t, 3> backward_at_{};  // The progress at which the latest began, the oldest first.
+  std::array<std::uint64_t, 3> steps_at_{};  // The progress at the end of the latest steps, the oldest first.
+  Bytes activations_before_backward_ = 0;
 
   std::uint32_t peak_ = 0;  // The number of the one that the next two are of.
   std::vector<Part> gone_;  // Those that have been freed since, or have changed their role.

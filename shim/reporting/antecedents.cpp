@@ -22,15 +22,12 @@ struct Sum {
 
 using Path = SiteSurvey::Path;
 
-/// What of a site's path an attempt has in common with the next. `failed` and `next` are the paths of their failures.
-/// Where those part, the two may have been begun from different lines.
-std::span<const std::string> within_attempt(const Path& site, const Path& failed, const Path& next) {
-  if (failed.empty() && !site.empty()) return std::span(site).last(1);  // As in a backward pass.
+/// Whether a site lies in the call that `failed` and not in the `next`: under the frame where their paths part. A
+/// failure in a backward pass may have no path.
+bool is_in_failed_call(const Path& site, const Path& failed, const Path& next) {
   const auto parting = std::mismatch(failed.begin(), failed.end(), next.begin(), next.end()).first;
-  const auto outer = static_cast<std::size_t>(parting - failed.begin()) + 1;
-  const bool is_under_it =
-      parting != failed.end() && site.size() > outer && std::equal(failed.begin(), parting + 1, site.begin());
-  return std::span(site).subspan(is_under_it ? outer : 0);
+  return failed.empty() || (parting != failed.end() &&
+                            std::mismatch(failed.begin(), failed.end(), site.begin(), site.end()).first > parting);
 }
 
 }  // namespace
@@ -89,10 +86,9 @@ report::Blame Antecedents::left_by(const Antecedents& earlier, SiteSurvey& surve
   const auto has_run_again = [&](const pool::Site& site) {
     if (earlier.left_.contains(site.stack)) return true;
     const Path path = survey.path_of(site.stack);
-    const auto inner = within_attempt(path, failed, next);
-    return std::any_of(run_again.begin(), run_again.end(), [&](const Path& again) {
-      return !inner.empty() && again.size() >= inner.size() && std::equal(inner.rbegin(), inner.rend(), again.rbegin());
-    });
+    const auto has_same_line = [&](const Path& again) { return !again.empty() && again.back() == path.back(); };
+    return run_again.contains(path) || (!path.empty() && is_in_failed_call(path, failed, next) &&
+                                        std::any_of(run_again.begin(), run_again.end(), has_same_line));
   };
   std::vector<const pool::Site*> held;
   // With no work between two sites, their stacks are numbered in the order in which they were first seen.

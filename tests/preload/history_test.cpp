@@ -185,6 +185,7 @@ cache = buffer(3000)
         "live-data");
   for (const char* attempts :
        {"try: infer(2200)\nexcept MemoryError: infer(1000)",
+        "def whole(): infer(2200)\ndef tiled(): infer(1000)\ntry: whole()\nexcept MemoryError: tiled()",
         "errors = []\nfor mib in 2200, 1000:\n    try: infer(mib)\n"
         "    except MemoryError as error: errors.append(error)",
         "def halve(mib):\n    try: infer(mib)\n"

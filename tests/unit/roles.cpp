@@ -42,7 +42,7 @@ TEST_CASE("What outlives its pass becomes an output, a gradient or an optimizer'
         std::array<Bytes, 4>{0, 2, 3, 4});
 }
 
-TEST_CASE("Growth is known to outlast a pass once it has two backward passes in it") {
+TEST_CASE("Growth is known to outlast a pass once it has two backward passes in it that let go of their graphs") {
   Job job;
   for (int progress = 1; progress <= 50; ++progress) {
     job.course.progress.advance();
@@ -51,7 +51,14 @@ TEST_CASE("Growth is known to outlast a pass once it has two backward passes in 
   CHECK(job.roles.trained_within(5, 45));
   CHECK(!job.roles.trained_within(41, 49));
   CHECK(!job.roles.trained_within(5, 25));
-  CHECK(!Job().roles.trained_within(0, 45));
+
+  Job second_order;
+  for (int inner_step = 0; inner_step < 5; ++inner_step) {
+    second_order.roles.learn(second_order.make(1, temporary, forward), News::saved, forward);
+    second_order.course.progress.advance();
+    second_order.roles.set_backward(true), second_order.roles.set_backward(false);
+  }
+  CHECK(!second_order.roles.trained_within(0, 5));
 }
 
 TEST_CASE("A saved result is an activation until its backward pass, but a saved input or weight is none") {

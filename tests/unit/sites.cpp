@@ -197,6 +197,27 @@ TEST_CASE("A pause like those that a leak has gone on from is not its end") {
   }
 }
 
+TEST_CASE("Buffers that pile up are no regrown one, though each was regrown") {
+  Line chats;
+  chats.repeat(4000, [&](int round) {
+    const Bytes tokens = round % 20 + 1;
+    chats.get(tokens * KiB);
+    if (tokens == 1) return;
+    std::swap(chats.held.back(), chats.held[chats.held.size() - 2]);
+    chats.free_latest();
+  });
+  CHECK(!chats.rise().value_or(report::Rise{.is_regrown = true}).is_regrown);
+}
+
+TEST_CASE("A ring that is filled in bursts is no leak once it is full") {
+  Line ring;
+  for (int burst = 0; burst < 6; ++burst) {
+    ring.work(5000);
+    ring.repeat(200, [&](int) { ring.get(), ring.held.size() > 1000 ? ring.free_oldest() : void(); });
+  }
+  CHECK(!ring.rise());
+}
+
 TEST_CASE("A leak in bursts is found between them") {
   Line line;
   line.repeat(6000, [&](int round) { line.get(), round % 1000 / 100 != 5 ? line.free_latest() : void(); });
