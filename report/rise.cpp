@@ -99,17 +99,6 @@ bool has_ended(Steps stretch, const Rise& rise, std::uint64_t progress, std::uin
   return since > 2 * gap.progress && !is_followed_by_last_stage;
 }
 
-bool is_regrown(Steps stretch, const Rise& rise) {
-  const Step &first = rise.first, &last = rise.last;
-  if (last.count == 0) return false;
-  const double halfway = real(first.progress) + real(rise.work()) / 2;
-  if (real(last.count) < figure_at(stretch, halfway, &Step::count) + 1) return true;
-  // Early steps are thinned out by their bytes, and may not show where the count stopped.
-  const auto settled =
-      std::find_if(stretch.begin(), stretch.end(), [&](const Step& step) { return step.count == last.count; });
-  return last.count < first.count + rise.rounds() / 8 && last.progress - settled->progress >= rise.work() / 8;
-}
-
 /// The longest stretch that is straight, so that its rate is the present one; or else the longest.
 std::optional<Rise> rise_in(Steps steps, std::uint64_t progress, std::uint64_t made) {
   std::optional<Rise> longest;
@@ -118,7 +107,8 @@ std::optional<Rise> rise_in(Steps steps, std::uint64_t progress, std::uint64_t m
     if (rise.rounds() < pool::Floor::fewest_rounds || rise.work() == 0) break;
     const std::uint64_t now = std::max(progress, rise.last.progress);
     if (!is_long(rise, now) || has_ended(stretch, rise, now, made) || may_be_drift(stretch, rise)) continue;
-    rise.is_regrown = is_regrown(stretch, rise);
+    const double halfway = real(rise.first.progress) + real(rise.work()) / 2;
+    rise.is_regrown = rise.last.count > 0 && real(rise.last.count) < figure_at(stretch, halfway, &Step::count) + 1;
     const bool doubles_as_it_fills =
         rise.last.count == rise.first.count && is_straight(stretch) && rise.last.bytes / 16 > rise.first.bytes;
     if (!doubles_as_it_fills && (!is_even(stretch) || has_slowed(steps, stretch, rise))) continue;
@@ -148,8 +138,8 @@ std::optional<Rise> rise_of(const pool::Floor& floor, std::uint64_t progress, st
     return rise_in(settled_to(trough).steps(), std::midpoint(trough.progress, progress),
                    std::midpoint(trough.made, made));
   };
-  // The steps of a pass that is under way would hide that the rise beneath them has ended.
-  const bool is_in_a_pass = floor.rounds() - settled_to(floor.trough).rounds() <= floor.longest_fall;
+  // The steps of a pass that is under way would hide that the rise beneath them has ended. One stays after its fall.
+  const bool is_in_a_pass = floor.rounds() - settled_to(floor.trough).rounds() <= floor.longest_fall + 1;
   if (const auto rise = is_in_a_pass ? std::nullopt : rise_in(floor.steps(), progress, made); is_no_pass(rise))
     return rise;
   if (const std::optional<Rise> rise = below(floor.trough); is_no_pass(rise)) return rise;

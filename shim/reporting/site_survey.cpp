@@ -53,9 +53,10 @@ SiteSurvey::Path SiteSurvey::path_of(report::StackId stack) const {
   const std::vector<report::Frame>& frames = whole.python_frames.empty() ? whole.frames : whole.python_frames;
   const bool has_own = std::any_of(frames.begin(), frames.end(), report::is_own_source);
   Path path;
-  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-    if (!has_own || report::is_own_source(*frame)) path.push_back(frame->function + ' ' + report::location_of(*frame));
+  for (const report::Frame& frame : frames) {
+    if (!has_own || report::is_own_source(frame)) path.push_back(frame.function + ' ' + report::location_of(frame));
   }
+  std::reverse(path.begin(), path.end());
   return path;
 }
 

@@ -183,7 +183,15 @@ TEST_CASE("Inputs that come sorted by size hide no leak, and a short queue of th
   Line kept, queue;
   kept.repeat(600, [&](int round) { kept.get((620 - round) * KiB); });
   CHECK(kept.rise().value_or(report::Rise{}).rounds() >= 100);
-  queue.repeat(600, [&](int round) { queue.get((20 + round) * MiB), round >= 8 ? queue.free_oldest() : void(); });
+  queue.repeat(5000, [&](int round) { queue.get((20 + round) * MiB), round >= 8 ? queue.free_oldest() : void(); });
+  CHECK(queue.rise().value_or(report::Rise{}).is_regrown);
+  // With temporaries from the same site, and in the middle of a step.
+  queue.repeat(9, [&](int round) {
+    queue.repeat(5, [&](int) { queue.get((5020 + round) * MiB); });
+    queue.repeat(4, [&](int) { queue.free_latest(); });
+    queue.free_oldest();
+  });
+  queue.repeat(5, [&](int) { queue.get(5029 * MiB); });
   CHECK(queue.rise().value_or(report::Rise{}).is_regrown);
 }
 
