@@ -48,6 +48,7 @@ bool is_even(Steps stretch) {
   const std::uint64_t work = stretch.back().progress - stretch.front().progress;
   // Inputs may come sorted by size, the largest first.
   const bool keeps_one_each_time = stretch.back().count >= stretch.front().count + 100 &&
+                                   stretch.back().round >= stretch.front().round + 100 &&
                                    std::abs(risen_by(stretch, 0.5, &Step::round) - 0.5) <= 0.02;
   return longest_gap_in(stretch).progress <= work / 3 && in(&Step::round, false) &&
          (keeps_one_each_time || in(&Step::level, stretch.back().count <= stretch.front().count));
