@@ -60,28 +60,26 @@ void Floor::lower_to(std::uint64_t count, Bytes bytes) noexcept {
   top.bytes = bytes;
 }
 
-// The steps that bend the lines of bytes and blocks least go, but no two neighbours. So corners stay, however old they
-// are.
+// The steps that bend the line least go, but no two neighbours. So corners stay, however old they are.
 void Floor::thin_out() {
-  const auto bend = [&](std::size_t index, auto figure) {
+  const auto bend = [&](std::size_t index) {
     const Step &from = steps_[index - 1], &at = steps_[index], &to = steps_[index + 1];
-    const auto area = [&](std::uint64_t width, const Step& low, const Step& high) {
-      return static_cast<double>(width) * (static_cast<double>(high.*figure) - static_cast<double>(low.*figure));
+    const auto area = [](std::uint64_t width, std::uint64_t height) {
+      return static_cast<double>(width) * static_cast<double>(height);
     };
-    return std::abs(area(at.progress - from.progress, at, to) - area(to.progress - at.progress, from, at));
+    return std::abs(area(at.progress - from.progress, to.level() - at.level()) -
+                    area(to.progress - at.progress, at.level() - from.level()));
   };
-  const double block = std::max(share(steps_.back().bytes, steps_.back().count), 1.0);
   std::array<double, capacity> bends{};
-  for (std::size_t index = 1; index + 1 < capacity; ++index)
-    bends[index] = bend(index, &Step::bytes) + block * bend(index, &Step::count);
+  for (std::size_t index = 1; index + 1 < capacity; ++index) bends[index] = bend(index);
   std::array<double, capacity> sorted = bends;
   std::nth_element(sorted.begin(), sorted.begin() + capacity / 2, sorted.end());
 
   std::size_t kept = 1;
   for (std::size_t index = 1; index < capacity; ++index) {
     if (index + 2 < capacity && bends[index] <= sorted[capacity / 2]) {
-      steps_[index + 1].longest_gap.take_in(steps_[index].longest_gap);
-      ++index;
+      const Gap gap = steps_[index].longest_gap;
+      steps_[++index].longest_gap.take_in(gap);
     }
     steps_[kept++] = steps_[index];
   }
