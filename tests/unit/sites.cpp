@@ -196,10 +196,10 @@ TEST_CASE("Inputs that come sorted by size hide no leak, and a short queue of th
 }
 
 TEST_CASE("A pause like those that a leak has gone on from is not its end") {
-  for (const int epochs : {1, 3}) {
+  for (const int epochs : {1, 2, 3}) {
     Line line;
     line.repeat(
-        epochs, [&](int) { line.repeat(200, [&](int) { line.get(); }); }, 500);
+        epochs, [&](int) { line.repeat(200, [&](int) { line.get(); }); }, 640);
     REQUIRE(line.rise().has_value());
     CHECK(line.rise().value_or(report::Rise{}).has_paused == (epochs == 1));
   }
