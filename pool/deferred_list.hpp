@@ -8,6 +8,9 @@
 
 namespace corral::pool {
 
+/// When a block that is being freed may be used again.
+enum class Clearance : std::uint8_t { none, at_once, deferred };
+
 class DeferredList {
  public:
   /// Stands for the blocks that were added before it was taken.

@@ -65,9 +65,12 @@ void Pool::withhold(const Freeing& freeing) {
 
 [[gnu::flatten]] Bytes Pool::defer_free(const Freeing& freeing, Caller caller) {
   const std::lock_guard lock(account_.lock);
-  if (!holds(freeing)) return 0;
-  note_free(*freeing.block, caller);
-  deferred_.add(*freeing.block);
+  return holds(freeing) ? defer_block(*freeing.block, caller) : 0;
+}
+
+[[gnu::noinline, gnu::flatten]] Bytes Pool::defer_block(Block& block, Caller caller) {
+  note_free(block, caller);
+  deferred_.add(block);
   return deferred_.bytes();
 }
 

@@ -71,14 +71,16 @@ class Pool {
   struct Freed {
     Bytes requested = 0;   ///< 0 if nothing was done.
     bool surplus = false;  ///< Whether `trim` now has work.
+    Bytes deferred = 0;    ///< Of all blocks, if this one was.
   };
-  /// A whole free of a block that the pool can reuse, if `is_clear()` then says that the GPU is done with it. That is
-  /// called under the lock.
-  Freed free_at_once(Address address, Caller caller, auto is_clear) {
+  /// A whole free of a block that the pool can reuse, if `clearance()` then gives one. That is called under the lock.
+  Freed free_at_once(Address address, Caller caller, auto clearance) {
     const std::lock_guard lock(account_.lock);
     Block* block = arena_ ? arena_->begin_free(address) : nullptr;
     if (block == nullptr) return {};
-    if (block->chunk->kind != ChunkKind::direct && !block->exported && is_clear()) return free_block(*block, caller);
+    const Clearance given = block->chunk->kind != ChunkKind::direct && !block->exported ? clearance() : Clearance::none;
+    if (given == Clearance::at_once) return free_block(*block, caller);
+    if (given == Clearance::deferred) return {block->requested, false, defer_block(*block, caller)};
     arena_->make_live(*block);
     return {};
   }
@@ -172,6 +174,7 @@ class Pool {
   // These require the lock.
   bool holds(const Freeing& freeing) const { return freeing.life == life_.load(std::memory_order_relaxed); }
   Freed free_block(Block& block, Caller caller);
+  Bytes defer_block(Block& block, Caller caller);
   Bytes demanded_by(const Block& block) const;
   Request request_for(Bytes size, Tag tag) const;
   Bytes rounded_within_bound(Bytes size) const;

@@ -71,6 +71,7 @@ void Contexts::maybe_end(Context& context, const std::function<bool()>& driver_c
     std::unique_lock lock(mutex_);
     live_.remove(context);
     if (single_stream_ == &context) single_stream_ = nullptr;
+    if (debtor_ == &context) debtor_ = nullptr;
     lock.unlock();
     captures.remove_all_of(context.handle);
     if (exiting) return;
@@ -100,7 +101,7 @@ std::vector<Context*> Contexts::all() {
 void Contexts::assume_single_stream(Context& context) {
   if (live_.size() > 0) return;
   context.waiter.assume_single_stream();
-  single_stream_ = &context;
+  single_stream_ = debtor_ = &context;
   mind_work();
 }
 
@@ -111,9 +112,13 @@ void Contexts::assume_single_stream(Context& context) {
   single_stream_.compare_exchange_strong(context, nullptr);
 }
 
+void Contexts::set_owed_fence() {
+  if (Context* context = debtor_.load(std::memory_order_acquire)) context->waiter.set_owed_fence();
+}
+
 std::shared_lock<std::shared_mutex> Contexts::before_work() {
-  if (Context* context = single_stream_.load(std::memory_order_acquire)) context->waiter.set_owed_fence();
-  return pass_gate();
+  set_owed_fence();
+  return enter_gate();
 }
 
 // Busy threads would otherwise never all be outside at once.

@@ -75,7 +75,14 @@ class Contexts {
 
   /// The same for any other call that touches memory, or begins a capture.
   [[nodiscard]] std::shared_lock<std::shared_mutex> pass_gate() {
-    return uses_gate_.load(std::memory_order_relaxed) ? queue_at_gate() : std::shared_lock<std::shared_mutex>();
+    fence_streams();
+    return enter_gate();
+  }
+
+  /// Before a copy, which would hold other streams up from inside a fence; and before a wait, after which freed blocks
+  /// should count as free.
+  void fence_streams() {
+    if (minds_work() && !has_single_stream()) set_owed_fence();
   }
 
   /// Pages can move only while nothing uses them. And a free that waits for the GPU could deadlock, if no one asked for
@@ -109,6 +116,10 @@ class Contexts {
   /// A record for a new context. Requires the lock.
   Context& record_for(CUcontext handle, CUdevice device, bool primary, const report::Culprit& maker);
 
+  void set_owed_fence();
+  std::shared_lock<std::shared_mutex> enter_gate() {
+    return uses_gate_.load(std::memory_order_relaxed) ? queue_at_gate() : std::shared_lock<std::shared_mutex>();
+  }
   std::shared_lock<std::shared_mutex> queue_at_gate();
 
   Ledger& ledger_;
@@ -119,6 +130,7 @@ class Contexts {
   bool reuses_records_ = true;
   std::map<void*, Context*> greens_;
   std::atomic<Context*> single_stream_{nullptr};
+  std::atomic<Context*> debtor_{nullptr};  // The context whose frees may owe a fence.
   std::atomic<bool> minds_work_{false};
   std::atomic<bool> uses_gate_{false};
   std::atomic<int> closers_{0};  // That wait for the gate to empty.

@@ -86,35 +86,41 @@ bool Waiter::set_fence() {
   return CUDA_SUCCESS == combiner_.share(fenced_, [&] { return record_fence(); });
 }
 
-// The debt is cleared before the record, so a free that still saw it is covered.
-void Waiter::set_owed_fence() {
-  if (order_.load(std::memory_order_acquire) != Order::owing) return;
-  combiner_.run_alone([&] {
-    if (Order owing = Order::owing;
-        order_.compare_exchange_strong(owing, Order::fenced) && record_fence() != CUDA_SUCCESS)
-      order_ = Order::owing;
-    return CUDA_SUCCESS;
-  });
+/// Inside the combiner. The debt is cleared before the record, so a free that still saw it is covered. Other threads'
+/// work waits meanwhile, or a kernel that spins could get ahead of the fence.
+CUresult Waiter::pay() {
+  if ((state_.load(std::memory_order_acquire) & owing) == 0) return CUDA_SUCCESS;
+  state_ ^= owing | paying;
+  const CUresult result = record_fence();
+  if (result != CUDA_SUCCESS) state_ |= owing;
+  state_ &= ~paying;
+  return result;
+}
+
+bool Waiter::pay_alone() {
+  return CUDA_SUCCESS == combiner_.run_alone([&] { return pay(); });
 }
 
 void Waiter::share_single_stream() {
   // Whoever is leaving it may not have made the other streams wait yet.
-  order_ != Order::many_streams ? void(pass_fence(Fence::on_gpu)) : drain();
+  has_single_stream() ? void(pass_fence(Fence::on_gpu)) : drain();
 }
 
 void Waiter::leave_single_stream() {
   const CUresult result = combiner_.run_alone([&] {
-    const Order before = order_.exchange(Order::many_streams);
-    const CUresult recorded = before == Order::owing ? record_fence() : CUDA_SUCCESS;
-    if (before == Order::many_streams || recorded != CUDA_SUCCESS || fence_ == nullptr) return recorded;
+    if ((state_.fetch_and(~single_stream) & single_stream) == 0) return CUDA_SUCCESS;
+    if (const CUresult paid = pay(); paid != CUDA_SUCCESS || fence_ == nullptr) return paid;
     return may_call() ? driver_.ctx_wait_event(context_, fence_) : CUDA_ERROR_NOT_SUPPORTED;
   });
   if (result != CUDA_SUCCESS && !ended_) wait_through_driver();
 }
 
 bool Waiter::pass_fence(Fence how) {
-  set_owed_fence();
-  if (order_ == Order::fenced) drain();  // Another thread may be setting it.
+  const bool is_set = set_owed_fence();
+  return pass_latest_fence(how) && is_set;
+}
+
+bool Waiter::pass_latest_fence(Fence how) {
   CUevent fence = fence_.load(std::memory_order_acquire);
   if (fence == nullptr) return true;
   const CUresult result = combiner_.run_alone([&] {
@@ -185,7 +191,7 @@ void Waiter::begin_again(CUcontext context) {
     spare_dummy_ = 0;
     fence_ = milestone_ = nullptr;
     milestone_set_.reset();
-    order_ = Order::many_streams;
+    state_ = 0;
     ended_ = false;
     return CUDA_SUCCESS;
   });

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "pool/deferred_list.hpp"
 #include "shim/contexts/captures.hpp"
 #include "shim/contexts/combiner.hpp"
 #include "shim/contexts/wait_times.hpp"
@@ -44,18 +45,22 @@ class Waiter {
   /// Marks the work so far, for `pass_fence`. False if that cannot be done now.
   bool set_fence();
 
-  // While all work goes to the legacy stream, its order protects a freed block, and the fence is only owed. It is
-  // set for the sake of a later stream, and before any work that could spin until that stream runs.
-  void assume_single_stream() { order_ = Order::fenced; }
+  // A free may only owe its fence, which is then set before the next work, and serves all frees since the last. While
+  // all work goes to the legacy stream, its order protects a freed block, and the fence is for a later stream's sake.
+  void assume_single_stream() { state_ = may_owe | single_stream; }
 
-  bool has_single_stream() const { return order_.load(std::memory_order_relaxed) != Order::many_streams; }
+  bool has_single_stream() const { return (state_.load(std::memory_order_relaxed) & single_stream) != 0; }
 
-  /// Stands for `set_fence` and `pass_fence` together. False once there is more than that stream.
-  bool owe_fence() {
-    Order order = order_.load(std::memory_order_acquire);
-    return (order == Order::fenced && order_.compare_exchange_strong(order, Order::owing)) || order == Order::owing;
+  /// Stands for `set_fence`, and on a single stream for `pass_fence` too.
+  pool::Clearance owe_fence() {
+    unsigned state = state_.load(std::memory_order_acquire);
+    if ((state & may_owe) == 0 || ((state & single_stream) == 0 && !may_call())) return pool::Clearance::none;
+    if ((state & owing) == 0) state = state_.fetch_or(owing);
+    return (state & single_stream) != 0 ? pool::Clearance::at_once : pool::Clearance::deferred;
   }
-  void set_owed_fence();
+
+  /// False if it stays owed.
+  bool set_owed_fence() { return (state_.load(std::memory_order_acquire) & (owing | paying)) == 0 || pay_alone(); }
 
   /// Makes the later work of all streams follow the frees so far.
   void share_single_stream();
@@ -95,7 +100,7 @@ class Waiter {
   WaitTimes times;
 
  private:
-  enum class Order : std::uint8_t { many_streams, fenced, owing };
+  static constexpr unsigned may_owe = 1, single_stream = 2, owing = 4, paying = 8;
 
   bool may_call() const { return !captures_.any() && !ended_; }
   CUresult record(CUevent& event);
@@ -104,6 +109,9 @@ class Waiter {
     return recorded == CUDA_SUCCESS ? driver_.event_query(event) : recorded;
   }
   CUresult record_fence();
+  CUresult pay();
+  bool pay_alone();
+  bool pass_latest_fence(Fence how);
   bool reach_milestone();
   CUevent take_event();
   CUresult synchronize(CUevent event);
@@ -123,7 +131,7 @@ class Waiter {
   CUevent milestone_ = nullptr;          // These three are used inside the combiner.
   std::optional<Time> milestone_set_;    // While it is ahead.
   Time finished_before_{};
-  std::atomic<Order> order_{Order::many_streams};
+  std::atomic<unsigned> state_{0};
   std::atomic<bool> ended_{false};  // Also set while the context may be about to end.
   std::atomic<int> synchronizing_{0};
 };

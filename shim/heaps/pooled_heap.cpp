@@ -44,11 +44,10 @@ pool::Attempt PooledHeap::grow(Bytes size, pool::Caller caller, bool may_keep) {
 [[gnu::flatten]] Bytes PooledHeap::free_at_once(Address address, Thread& thread, CUevent& event) {
   if (has_other_users() || context.failed()) return 0;
   Waiter& waiter = context.waiter;
-  if (fences_ ? !waiter.has_single_stream() : !expects_idle_.load(std::memory_order_relaxed) || !waiter.is_idle(event))
-    return 0;
-  const pool::Pool::Freed freed =
-      blocks.free_at_once(address, caller_of(thread), [&] { return !fences_ || waiter.owe_fence(); });
-  if (freed.surplus) blocks.trim(now());
+  if (!fences_ && !(expects_idle_.load(std::memory_order_relaxed) && waiter.is_idle(event))) return 0;
+  const pool::Pool::Freed freed = blocks.free_at_once(
+      address, caller_of(thread), [&] { return fences_ ? waiter.owe_fence() : pool::Clearance::at_once; });
+  if (freed.surplus || settle_if_many(freed.deferred)) blocks.trim(now());
   return freed.requested;
 }
 
@@ -58,21 +57,19 @@ CUresult PooledHeap::free(const pool::Freeing& block, Thread& thread, CUevent* e
     return Heap::free(block, thread, event);
   }
 
-  // One look at the fence clears many frees; but pending blocks cannot merge, so not too many bytes of them.
-  constexpr Bytes most_deferred = 64 * MiB;
+  using pool::Clearance;
   const bool may_fence = fences_ && !block.exported && !context.has_peers() && !context.failed();
-  const bool is_ordered = may_fence && context.waiter.owe_fence();
-  const bool fenced = may_fence && !is_ordered && context.waiter.set_fence();
-  if (const CUresult result = is_ordered || fenced ? CUDA_SUCCESS : wait(thread, event); result != CUDA_SUCCESS) {
+  Clearance clearance = may_fence ? context.waiter.owe_fence() : Clearance::none;
+  if (may_fence && clearance == Clearance::none && context.waiter.set_fence()) clearance = Clearance::deferred;
+  if (const CUresult result = clearance != Clearance::none ? CUDA_SUCCESS : wait(thread, event);
+      result != CUDA_SUCCESS) {
     blocks.cancel_free(block);
     return result;
   }
   if (!backing->renew(block.address, block.requested)) blocks.withhold(block);
-  const bool is_clear = !fenced || (block.requested >= most_deferred && context.waiter.pass_fence(fence_for_reuse()));
   const pool::Caller caller = caller_of(thread);
-  const bool surplus = is_clear
-                           ? blocks.finish_free(block, caller)
-                           : blocks.defer_free(block, caller) >= most_deferred && settle_deferred(fence_for_reuse());
+  const bool surplus = clearance == Clearance::deferred ? settle_if_many(blocks.defer_free(block, caller))
+                                                        : blocks.finish_free(block, caller);
   if (surplus) blocks.trim(now());
   return CUDA_SUCCESS;
 }
@@ -106,11 +103,14 @@ Waiter::Fence PooledHeap::fence_for_reuse() const {
 }
 
 /// Returns whether `trim` now has work.
-bool PooledHeap::settle_deferred(Waiter::Fence how) {
+[[gnu::noinline]] bool PooledHeap::settle_deferred(Waiter::Fence how) {
   // The mark comes first: a block that is deferred after it may have a later fence than the one passed here.
   const pool::DeferredList::Mark mark = blocks.mark_deferred();
   return mark != pool::DeferredList::Mark::nothing && context.waiter.pass_fence(how) && blocks.settle(mark, now());
 }
+
+// One look at the fence clears many frees; but pending blocks cannot merge, so not too many bytes of them.
+bool PooledHeap::settle_if_many(Bytes deferred) { return deferred >= 64 * MiB && settle_deferred(fence_for_reuse()); }
 
 void PooledHeap::release_idle() {
   // The driver's frees would have waited for these blocks.

@@ -24,6 +24,7 @@ class PooledHeap : public Heap {
   Address reuse_deferred(Bytes size, pool::Caller caller);
   CUresult wait(Thread& thread, CUevent* event);
   bool settle_deferred(Waiter::Fence how);
+  bool settle_if_many(Bytes deferred);
   Waiter::Fence fence_for_reuse() const;
 
   const bool fences_;

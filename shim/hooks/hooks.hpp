@@ -168,6 +168,7 @@ template <class... Arguments>
 CUresult synchronize(Call<Arguments...>& call, Arguments... arguments) {
   Context* context = call.thread.binder.latest_context();
   if (context != nullptr) context->waiter.times.note_own_wait();
+  call.process.contexts.fence_streams();
   const report::Waiting what = (std::is_same_v<Arguments, CUevent> || ...)    ? report::Waiting::for_event
                                : (std::is_same_v<Arguments, CUstream> || ...) ? report::Waiting::for_stream
                                                                               : report::Waiting::for_device;

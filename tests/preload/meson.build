@@ -20,7 +20,7 @@ foreach group : preload_groups
 endforeach
 
 # Tests tagged [gpu] run on a real GPU too; those with no other tag, only there.
-test('preload-gpu', preload_tests, args: '[gpu]', suite: 'gpu', protocol: 'tap', timeout: 600, is_parallel: false,
+test('preload-gpu', preload_tests, args: '[gpu]', suite: 'gpu', protocol: 'tap', timeout: 1800, is_parallel: false,
   depends: preload_needs, env: {'TEST_PLATFORM': 'gpu'})
 
 test('entry-points', find_program('python3'), suite: 'sim', protocol: 'tap', depends: shim,

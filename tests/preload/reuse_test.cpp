@@ -46,9 +46,12 @@ TEST_CASE("a fenced free and the block's reuse do not stall the host", "[reuse][
 
 TEST_CASE("a finished fence holds nothing back behind later work", "[reuse][gpu]") {
   if (skipped_without_gpu()) return;
-  const Run run = succeed(fenced("malloc=4M fill=1 free sync busy { malloc=4M fill=2 sync-stream waited }"));
-  CHECK(run.printed("waited") == Strings{"no"});
-  CHECK(run.report().number("devices/0/health/hits") == 1);
+  for (const std::string freed : {"malloc=4M fill=1 free sync", "stream malloc=4M fill=1 free"}) {
+    const Run run = succeed(fenced(freed + " busy { malloc=4M fill=2 sync-stream waited }"));
+    INFO(run.description);
+    CHECK(run.printed("waited") == Strings{"no"});
+    CHECK(run.report().number("devices/0/health/hits") == 1);
+  }
 }
 
 TEST_CASE("a loop of fenced frees gets a few spare blocks, and none is reused too early", "[reuse][gpu]") {

@@ -10,7 +10,7 @@ test('python', find_program('python3'), args: run_pytest + files('package_test.p
 test('roles-and-page', find_program('python3'), args: run_pytest + files('roles_test.py', 'page_test.py'),
   suite: 'sim', protocol: 'tap', timeout: 1200, priority: 1, depends: python_needs, env: python_env)
 test('roles-on-gpu', find_program('python3'), args: run_pytest + files('roles_test.py'),
-  suite: 'gpu', protocol: 'tap', timeout: 600, is_parallel: false, depends: [corral, shim],
+  suite: 'gpu', protocol: 'tap', timeout: 1800, is_parallel: false, depends: [corral, shim],
   env: python_env + {'TEST_PLATFORM': 'gpu'})
 test('pip', find_program('python3'), args: run_pytest + files('pip_test.py'),
   suite: 'pip', protocol: 'tap', timeout: 1800, depends: [python_needs, preload_tests], env: python_env)

@@ -9,6 +9,7 @@ namespace unit::waiter {
 
 using namespace std::chrono_literals;
 using Fence = Waiter::Fence;
+using pool::Clearance;
 
 struct Busy {
   /// Queues work that lasts until `may_end`.
@@ -54,13 +55,28 @@ TEST_CASE("A fence is behind the work before it, and not the work after") {
   CHECK(gpu.waiter.pass_fence(Fence::if_finished));
 }
 
-TEST_CASE("A fence can only be owed until a second stream comes") {
+TEST_CASE("An owed fence is enough for reuse only until a second stream comes") {
   Busy gpu;
-  CHECK(!gpu.waiter.owe_fence());
+  CHECK(gpu.waiter.owe_fence() == Clearance::none);
   gpu.waiter.assume_single_stream();
-  CHECK(gpu.waiter.owe_fence());
+  CHECK(gpu.waiter.owe_fence() == Clearance::at_once);
   gpu.waiter.leave_single_stream();
-  CHECK(!gpu.waiter.owe_fence());
+  CHECK(gpu.waiter.owe_fence() == Clearance::deferred);
+}
+
+TEST_CASE("A fence that is still owed is never passed") {
+  Busy gpu;
+  gpu.waiter.assume_single_stream();
+  gpu.waiter.leave_single_stream();
+  gpu.start_work();
+  REQUIRE(gpu.waiter.owe_fence() == Clearance::deferred);
+  gpu.captures.add({});
+  CHECK(gpu.waiter.owe_fence() == Clearance::none);
+  CHECK(!gpu.waiter.pass_fence(Fence::on_gpu));
+  gpu.captures.remove(nullptr, 0);
+  CHECK(!gpu.waiter.pass_fence(Fence::if_finished));
+  gpu.finish_work();
+  CHECK(gpu.waiter.pass_fence(Fence::if_finished));
 }
 
 TEST_CASE("During a capture no call is made on the whole context") {
