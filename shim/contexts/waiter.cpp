@@ -21,8 +21,10 @@ CUresult Waiter::finish_wait(CUresult begun, CUevent event) {
 }
 
 /// Inside the combiner.
-CUresult Waiter::record(CUevent& event) {
-  if (!may_call() || (event == nullptr && (event = take_event()) == nullptr)) return CUDA_ERROR_NOT_SUPPORTED;
+CUresult Waiter::record(CUevent& event) { return may_call() ? record_unchecked(event) : CUDA_ERROR_NOT_SUPPORTED; }
+
+CUresult Waiter::record_unchecked(CUevent& event) {
+  if (event == nullptr && (event = take_event()) == nullptr) return CUDA_ERROR_NOT_SUPPORTED;
   return driver_.ctx_record_event(context_, event);
 }
 
@@ -74,31 +76,38 @@ CUresult Waiter::try_free_async(CUstream stream) {
   return free_dummy([&](CUdeviceptr dummy) { return driver_.mem_free_async(dummy, stream); });
 }
 
-/// Inside the combiner.
-CUresult Waiter::record_fence() {
+/// Inside the combiner. If frees could owe in `state`, no capture has begun in the driver, though one may be listed.
+CUresult Waiter::record_fence(unsigned state) {
   CUevent fence = fence_.load(std::memory_order_relaxed);
-  const CUresult result = record(fence);
+  const CUresult result = (state & may_owe) != 0 && !ended_ ? record_unchecked(fence) : record(fence);
   fence_.store(fence, std::memory_order_release);
   return result;
 }
 
 bool Waiter::set_fence() {
-  return CUDA_SUCCESS == combiner_.share(fenced_, [&] { return record_fence(); });
+  return CUDA_SUCCESS == combiner_.share(fenced_, [&] {
+    if ((state_ & debtor) != 0 && may_call()) state_ |= may_owe;
+    return record_fence(state_);
+  });
 }
 
 /// Inside the combiner. The debt is cleared before the record, so a free that still saw it is covered. Other threads'
 /// work waits meanwhile, or a kernel that spins could get ahead of the fence.
-CUresult Waiter::pay() {
-  if ((state_.load(std::memory_order_acquire) & owing) == 0) return CUDA_SUCCESS;
+CUresult Waiter::pay(unsigned state) {
+  if ((state & owing) == 0) return CUDA_SUCCESS;
   state_ ^= owing | paying;
-  const CUresult result = record_fence();
+  const CUresult result = record_fence(state);
   if (result != CUDA_SUCCESS) state_ |= owing;
   state_ &= ~paying;
   return result;
 }
 
 bool Waiter::pay_alone() {
-  return CUDA_SUCCESS == combiner_.run_alone([&] { return pay(); });
+  return CUDA_SUCCESS == combiner_.run_alone([&] { return pay(state_); });
+}
+
+void Waiter::before_capture() {
+  combiner_.run_alone([&] { return pay(state_.fetch_and(~may_owe)); });
 }
 
 void Waiter::share_single_stream() {
@@ -108,8 +117,9 @@ void Waiter::share_single_stream() {
 
 void Waiter::leave_single_stream() {
   const CUresult result = combiner_.run_alone([&] {
-    if ((state_.fetch_and(~single_stream) & single_stream) == 0) return CUDA_SUCCESS;
-    if (const CUresult paid = pay(); paid != CUDA_SUCCESS || fence_ == nullptr) return paid;
+    const unsigned before = state_.fetch_and(~single_stream);
+    if ((before & single_stream) == 0) return CUDA_SUCCESS;
+    if (const CUresult paid = pay(before); paid != CUDA_SUCCESS || fence_ == nullptr) return paid;
     return may_call() ? driver_.ctx_wait_event(context_, fence_) : CUDA_ERROR_NOT_SUPPORTED;
   });
   if (result != CUDA_SUCCESS && !ended_) wait_through_driver();

@@ -47,15 +47,16 @@ class Waiter {
 
   // A free may only owe its fence, which is then set before the next work, and serves all frees since the last. While
   // all work goes to the legacy stream, its order protects a freed block, and the fence is for a later stream's sake.
-  void assume_single_stream() { state_ = may_owe | single_stream; }
+  void assume_single_stream() { state_ = debtor | may_owe | single_stream; }
 
   bool has_single_stream() const { return (state_.load(std::memory_order_relaxed) & single_stream) != 0; }
 
   /// Stands for `set_fence`, and on a single stream for `pass_fence` too.
   pool::Clearance owe_fence() {
     unsigned state = state_.load(std::memory_order_acquire);
-    if ((state & may_owe) == 0 || ((state & single_stream) == 0 && !may_call())) return pool::Clearance::none;
-    if ((state & owing) == 0) state = state_.fetch_or(owing);
+    do {
+      if ((state & may_owe) == 0) return pool::Clearance::none;
+    } while ((state & owing) == 0 && !state_.compare_exchange_weak(state, state | owing));
     return (state & single_stream) != 0 ? pool::Clearance::at_once : pool::Clearance::deferred;
   }
 
@@ -88,8 +89,9 @@ class Waiter {
   /// blocks.
   bool has_finished(Time time);
 
-  /// Returns once no thread is in a call that it began before it could see the latest capture.
-  void drain();
+  /// For a capture that is listed, and about to begin. Returns once no fence is owed, and no thread is in a call that
+  /// it began before it could see that capture.
+  void before_capture();
 
   /// Runs `driver_call`, which returns whether it ended the context, while no thread uses an event of ours in it.
   bool stand_aside(const std::function<bool()>& driver_call);
@@ -100,7 +102,8 @@ class Waiter {
   WaitTimes times;
 
  private:
-  static constexpr unsigned may_owe = 1, single_stream = 2, owing = 4, paying = 8;
+  // A debtor may owe, except from a capture's beginning until a fence is set after its end.
+  static constexpr unsigned debtor = 1, may_owe = 2, single_stream = 4, owing = 8, paying = 16;
 
   bool may_call() const { return !captures_.any() && !ended_; }
   CUresult record(CUevent& event);
@@ -108,8 +111,10 @@ class Waiter {
     const CUresult recorded = record(event);
     return recorded == CUDA_SUCCESS ? driver_.event_query(event) : recorded;
   }
-  CUresult record_fence();
-  CUresult pay();
+  CUresult record_unchecked(CUevent& event);
+  CUresult record_fence(unsigned state);
+  CUresult pay(unsigned state);
+  void drain();
   bool pay_alone();
   bool pass_latest_fence(Fence how);
   bool reach_milestone();

@@ -124,6 +124,9 @@
   CORRAL_PTSZ(HOOK, cuLaunchHostFunc, "", 10000, hooks::may_block) \
   CORRAL_PTSZ(HOOK, cuLaunchHostFunc, "_v2", 13010, hooks::may_block) \
   CORRAL_PTSZ(HOOK, cuStreamAddCallback, "", 5000, hooks::may_block) \
+  CORRAL_PTSZ(HOOK, cuStreamWaitEvent, "", 3020, hooks::may_block) \
+  HOOK(cuCtxWaitEvent, "", 12050, hooks::may_block) \
+  HOOK(cuGreenCtxWaitEvent, "", 12040, hooks::may_block) \
   CORRAL_PTSZ(HOOK, cuWaitExternalSemaphoresAsync, "", 10000, hooks::may_block) \
   CORRAL_PTSZ(HOOK, cuStreamWaitValue32, "", 8000, hooks::may_block) \
   CORRAL_PTSZ(HOOK, cuStreamWaitValue32, "_v2", 11070, hooks::may_block) \

@@ -13,7 +13,7 @@ void note_capture_begins(CallBase& call, CUstream stream, bool makes_graph) {
   capture.tid = tid_for(call, capture.stream);
   call.process.driver.stream_context(capture.stream, &capture.context);
   call.process.contexts.captures.add(capture);
-  for (Context& context : call.process.contexts.live()) context.waiter.drain();
+  for (Context& context : call.process.contexts.live()) context.waiter.before_capture();
 }
 
 bool note_capture_ended(CallBase& call, CUstream stream) {

@@ -54,6 +54,14 @@ TEST_CASE("a finished fence holds nothing back behind later work", "[reuse][gpu]
   }
 }
 
+TEST_CASE("a fence takes in no later wait for another context's work", "[reuse][gpu]") {
+  if (skipped_without_gpu()) return;
+  const Run run = succeed(fenced(
+      "set=0 malloc=4M create-context event busy { record-busy pop-context free wait-event malloc=4M push-context "
+      "waited }"));
+  CHECK(run.printed("waited") == Strings{"no"});
+}
+
 TEST_CASE("a loop of fenced frees gets a few spare blocks, and none is reused too early", "[reuse][gpu]") {
   if (skipped_without_gpu()) return;
   const Run run =

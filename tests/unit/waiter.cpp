@@ -64,16 +64,22 @@ TEST_CASE("An owed fence is enough for reuse only until a second stream comes") 
   CHECK(gpu.waiter.owe_fence() == Clearance::deferred);
 }
 
-TEST_CASE("A fence that is still owed is never passed") {
+TEST_CASE("A fence that is owed is set before a capture, and none is owed during it") {
   Busy gpu;
   gpu.waiter.assume_single_stream();
   gpu.waiter.leave_single_stream();
-  gpu.start_work();
-  REQUIRE(gpu.waiter.owe_fence() == Clearance::deferred);
   gpu.captures.add({});
+  REQUIRE(gpu.waiter.owe_fence() == Clearance::deferred);
+  gpu.waiter.before_capture();
   CHECK(gpu.waiter.owe_fence() == Clearance::none);
-  CHECK(!gpu.waiter.pass_fence(Fence::on_gpu));
+  CHECK(!gpu.waiter.set_fence());
+  gpu.start_work();
+  CHECK(gpu.waiter.pass_fence(Fence::on_host));
+
   gpu.captures.remove(nullptr, 0);
+  CHECK(!gpu.waiter.is_at_rest());
+  CHECK(gpu.waiter.set_fence());
+  CHECK(gpu.waiter.owe_fence() == Clearance::deferred);
   CHECK(!gpu.waiter.pass_fence(Fence::if_finished));
   gpu.finish_work();
   CHECK(gpu.waiter.pass_fence(Fence::if_finished));

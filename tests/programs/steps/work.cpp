@@ -115,6 +115,8 @@ const Vocabulary work_verbs{
     {"may-overlap", [](const Step& step) { must(launch_configured(step.number != 0)); }},
     {"endless-work", work_for_ever},
     {"sync", [](const Step&) { must(cudaDeviceSynchronize()); }},
+    {"record-busy", [](const Step&) { must(cudaEventRecord(latest_event, busy_stream)); }},
+    {"wait-event", [](const Step&) { must(cudaStreamWaitEvent(nullptr, latest_event, 0)); }},
     {"sync-stream", [](const Step&) { must(cudaStreamSynchronize(own_stream)); }},
     {"on-stream", on_stream},
     {"event", create_event},
