@@ -22,6 +22,7 @@ void Roles::add(Block& block, const pool::Event& event, Intent intent, Passage p
   link(block, list_of(block));
   taken_by(block.role).rise(block.size);
   total_ += block.size;
+  if (block.role == Role::parameter) largest_weight_ = std::max(largest_weight_, block.size);
   // By the end of a backward pass, or where the activations are computed weights, its temporaries are of weights.
   const Bytes activations = taken_by(Role::activation).bytes;
   // So is one that no block of the forward pass was as large as, and a weight is. Pools round by up to a MiB.

@@ -71,6 +71,16 @@ TEST_CASE("A saved result is an activation until its backward pass, but a saved 
   CHECK(job.held(activation) == 0);
 }
 
+TEST_CASE("A weight's gradient does not grow with the batch, whether the weight was made on the GPU or moved there") {
+  const report::Role made_as = GENERATE(other, parameter);
+  Job job;
+  Roles::Block& weight = job.make(8 * MiB, made_as, outside);
+  if (made_as == other) job.roles.learn(weight, News::parameter, outside);
+  job.roles.learn(job.make(KiB, temporary, forward), News::saved, forward);
+  job.make(8 * MiB, temporary, backward);
+  CHECK(job.roles.highs()->batch == KiB);
+}
+
 TEST_CASE("The peak has each block under what it later proved to be, and none that came after") {
   Job job;
   Roles::Block &saved = job.make(1, temporary, forward), &freed = job.make(2, temporary, forward);
