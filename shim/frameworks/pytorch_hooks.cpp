@@ -99,11 +99,13 @@ class Layout {
     return storage != nullptr ? storage[places.block] : nullptr;
   }
 
-  /// Tensors on the CPU lead to no block, and a program may have any number. So each block allows a few tries.
+  /// Tensors on the CPU lead to no block, and a program may have any number. So each block allows a few tries, and once
+  /// many have been in vain, as in a release that has no such layout, only one block in a thousand does.
   void note_block() {
-    constexpr int most_blocks = 20'000;
-    if (places_.load(std::memory_order_relaxed).storage == 0 && blocks_.load(std::memory_order_relaxed) < most_blocks)
-      ++blocks_, tries_left_ = 8;
+    constexpr int tries = 8;
+    if (places_.load(std::memory_order_relaxed).storage != 0 || tries_left_.load(std::memory_order_relaxed) == tries)
+      return;
+    if (const std::uint64_t block = ++blocks_; block < 20'000 || block % 1000 == 0) tries_left_ = tries;
   }
 
  private:
@@ -125,7 +127,8 @@ class Layout {
   }
 
   std::atomic<Places> places_{};
-  std::atomic<int> blocks_{0}, tries_left_{0};
+  std::atomic<std::uint64_t> blocks_{0};
+  std::atomic<int> tries_left_{0};
 };
 constinit Layout layout;
 

@@ -108,6 +108,8 @@ def late():
     rows = batch(64, 64)
     for _ in range(70000):
         rows + 1
+    with torch.device("meta"):  # Its weights lead to no block, as with a model that is built on the CPU.
+        Model()
     train(Model().to(DEVICE), 64, 64, steps=100)
     train(kept["model"], 512, 64, optimizer=kept["optimizer"])
 
