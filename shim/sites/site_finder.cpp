@@ -31,11 +31,12 @@ CORRAL_BARE inline bool matches(const std::vector<Return>& returns) {
   return true;
 }
 
-/// "N5torch11MmBackward0E" gives "MmBackward0".
+/// "N5torch11MmBackward0E" gives "MmBackward0". All nodes that are written in Python have one class.
 std::string class_named(const char* mangled) {
   std::string name = demangled(("_Z" + std::string(mangled)).c_str());
   name.resize(std::min(name.find('<'), name.size()));
-  return name.substr(name.rfind(':') + 1);
+  name.erase(0, name.rfind(':') + 1);
+  return name == "PyNode" ? "an autograd.Function's backward" : name;
 }
 
 /// Whichever knows a lasting role decides it, and the errand first.

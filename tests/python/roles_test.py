@@ -154,6 +154,7 @@ def test_compiled_code_is_named_by_the_function_that_was_compiled():
     text = job("compiled").ask("export", "--format", "folded")
     assert [line for line in text.splitlines() if ";activations;" in line and "Model.forward (" in line
             and ";compiled code " in line]
+    assert ";an autograd.Function's backward" in text
     assert "eval_with_key" not in text and "runtime_wrappers" not in text
 
 
