@@ -102,6 +102,8 @@ bool is_own_source(const Frame& frame) {
   const auto has = [&](std::string_view part) { return frame.file.find(part) != std::string::npos; };
   if (frame.file.empty() || frame.file.starts_with('<') || std::any_of(anywhere.begin(), anywhere.end(), has))
     return false;
+  // A wheel's debug information names the files of its makers' checkout.
+  if (!frame.file.starts_with('/') && frame.module.find("/site-packages/") != std::string::npos) return false;
   return !frame.file.starts_with("/usr/") || has("/app/") || std::none_of(under_usr.begin(), under_usr.end(), has);
 }
 

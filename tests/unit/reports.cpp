@@ -50,6 +50,13 @@ TEST_CASE("The program's own line is chosen over an installed library's, whereve
   }
 }
 
+TEST_CASE("A wheel's own C++ is not the program's, but an extension that was built here is") {
+  const std::string module = "/env/lib/python3.12/site-packages/package/core.so";
+  const std::vector<Frame> python{{.function = "serve", .file = "/env/lib/python3.12/site-packages/server.py"}};
+  CHECK(best_frame({{.file = "cupy/cuda/memory.cpp", .module = module}}, python)->function == "serve");
+  CHECK(is_own_source({.file = "/home/me/kernels.cu", .module = module}));
+}
+
 TEST_CASE("Patterns match as the sanitizers' do") {
   CHECK(matches("Timer", "my::Timer::init()"));
   CHECK(matches("^my::*init()$", "my::Timer::init()"));
