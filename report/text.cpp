@@ -100,10 +100,13 @@ bool is_own_source(const Frame& frame) {
                                 "-linux/include/", "/include/thrust/", "/include/cub/"};
   constexpr std::array under_usr{"/include/", "/lib/", "/lib64/", "/bin/", "/src/debug/", "/local/cuda"};
   const auto has = [&](std::string_view part) { return frame.file.find(part) != std::string::npos; };
-  if (frame.file.empty() || frame.file.starts_with('<') || std::any_of(anywhere.begin(), anywhere.end(), has))
-    return false;
+  const auto is_installed = [&](std::string_view path) {
+    return std::any_of(anywhere.begin(), anywhere.end(),
+                       [&](const char* part) { return path.find(part) != path.npos; });
+  };
+  if (frame.file.empty() || frame.file.starts_with('<') || is_installed(frame.file)) return false;
   // A wheel's debug information names the files of its makers' checkout.
-  if (!frame.file.starts_with('/') && frame.module.find("/site-packages/") != std::string::npos) return false;
+  if (!frame.file.starts_with('/') && is_installed(frame.module)) return false;
   return !frame.file.starts_with("/usr/") || has("/app/") || std::none_of(under_usr.begin(), under_usr.end(), has);
 }
 

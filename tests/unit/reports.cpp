@@ -51,7 +51,8 @@ TEST_CASE("The program's own line is chosen over an installed library's, whereve
 }
 
 TEST_CASE("A wheel's own C++ is not the program's, but an extension that was built here is") {
-  const std::string module = "/env/lib/python3.12/site-packages/package/core.so";
+  const std::string module = GENERATE("/env/lib/python3.12/site-packages/package/core.so",
+                                      "/usr/local/lib/python3.12/dist-packages/package/core.so");
   const std::vector<Frame> python{{.function = "serve", .file = "/env/lib/python3.12/site-packages/server.py"}};
   CHECK(best_frame({{.file = "cupy/cuda/memory.cpp", .module = module}}, python)->function == "serve");
   CHECK(is_own_source({.file = "/home/me/kernels.cu", .module = module}));
