@@ -46,7 +46,8 @@ TEST_CASE("a fenced free and the block's reuse do not stall the host", "[reuse][
 
 TEST_CASE("a finished fence holds nothing back behind later work", "[reuse][gpu]") {
   if (skipped_without_gpu()) return;
-  for (const std::string freed : {"malloc=4M fill=1 free sync", "stream malloc=4M fill=1 free"}) {
+  // The sleep lets the timer's first round pass, which would set the fence in the launch's place.
+  for (const std::string freed : {"malloc=4M fill=1 free sync", "stream malloc=4M fill=1 sleep-ms=20 free"}) {
     const Run run = succeed(fenced(freed + " busy { malloc=4M fill=2 sync-stream waited }"));
     INFO(run.description);
     CHECK(run.printed("waited") == Strings{"no"});
