@@ -2,7 +2,7 @@ project('corral',
   version: '0.2.0',
   license: 'Apache-2.0',
   meson_version: '>=1.0',
-  default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2', 'unity_size=100'])
+  default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2', 'unity_size=1000'])
 
 if host_machine.system() != 'linux' or host_machine.cpu_family() not in ['x86_64', 'aarch64']
   error('corral supports Linux on x86-64 and aarch64 only: arch/ has a file for no other processor')

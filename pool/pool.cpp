@@ -30,7 +30,7 @@ Pool::Freed Pool::free_block(Block& block, Caller caller) {
   return {requested, has_unwanted(caller.now)};
 }
 
-[[gnu::flatten]] Freeing Pool::begin_free(Address address) {
+[[gnu::flatten]] Freeing Pool::look_up_for_free(Address address) {
   const std::lock_guard lock(account_.lock);
   if (!arena_) return {};
   Block* block = arena_->begin_free(address);

@@ -85,7 +85,12 @@ class Pool {
     return {};
   }
 
-  Freeing begin_free(Address address);
+  /// Most pointers of the driver's own pools are told apart without the lock.
+  Freeing begin_free(Address address) {
+    const bool is_near =
+        address >= lowest_.load(std::memory_order_relaxed) && address < highest_.load(std::memory_order_relaxed);
+    return is_near ? look_up_for_free(address) : Freeing{};
+  }
   void cancel_free(const Freeing& freeing);
 
   /// Before the free is finished: the block is not to be reused, and its chunk goes back as soon as it is idle.
@@ -192,6 +197,7 @@ class Pool {
   bool is_overdue(const Chunk& oldest, Time now) const;
   bool has_unwanted(Time now);
   void note_allocation(Block& block, Time now);
+  Freeing look_up_for_free(Address address);
   void note_room(Bytes room);
   void note_free(Block& block, Caller caller);
 
@@ -208,6 +214,7 @@ class Pool {
   unsigned misses_while_full_ = 0;
   Bytes largest_miss_ = 0;
   std::atomic<bool> may_have_blocks_{policy_.pads_direct};
+  std::atomic<Address> lowest_{~Address{0}}, highest_{0};  // Every chunk so far has lain between these.
 };
 
 }  // namespace corral::pool

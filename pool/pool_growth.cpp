@@ -111,6 +111,8 @@ Attempt Pool::acquire(std::unique_lock<AccountLock>& lock, const Order& order, T
 void Pool::add_chunk(Address address, const Order& order, Time now) {
   if (!arena_) return;
   if (order.kind != ChunkKind::direct) may_have_blocks_ = true;
+  lowest_ = std::min(lowest_.load(), address);
+  highest_ = std::max(highest_.load(), address + order.size);
   Chunk chunk{.address = address, .size = order.size, .kind = order.kind, .forwarded = order.forwarded};
   note_allocation(arena_->add_chunk(std::move(chunk), order.request), now);
   account_.health.forwarded += order.forwarded ? 1 : 0;

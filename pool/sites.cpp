@@ -65,7 +65,7 @@ void Sites::charge(std::uint32_t stack, std::int64_t growth) {
   rise(site, groups_[site.group], size, size);
 }
 
-void Sites::note_garbage(const Event& event, std::uint64_t collection) {
+[[gnu::noinline]] void Sites::note_garbage(const Event& event, std::uint64_t collection) {
   Past::Garbage& garbage = pasts_[places_[slot_of(event.tag.stack)] - 1].garbage;
   if (std::exchange(garbage.latest_collection, collection) != collection) {
     ++garbage.collections;

@@ -4,7 +4,7 @@
 
 namespace corral {
 
-void Waits::end(const Wait& wait) noexcept {
+[[gnu::noinline]] void Waits::end(const Wait& wait) noexcept {
   const Time waited = precise_now() - wait.call_.since;
   const std::lock_guard lock(lock_);
   Wait** link = &latest_;

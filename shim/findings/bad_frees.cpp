@@ -31,7 +31,7 @@ bool was_just_freed(Ledger& ledger, Address address) {
 
 }  // namespace
 
-void BadFrees::note_bad_pointer(Thread& thread, ApiCall call, Address address) {
+[[gnu::noinline]] void BadFrees::note_bad_pointer(Thread& thread, ApiCall call, Address address) {
   if (with_.contexts.exiting) return;
   const bool twice = was_just_freed(with_.ledger, address);
   const Use* use = thread.binder.current_use();

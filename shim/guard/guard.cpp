@@ -13,7 +13,7 @@ void Guard::prepare_environment() {
   }
 }
 
-void Guard::note_allocation(pool::Tag tag, bool is_guarded) {
+[[gnu::noinline]] void Guard::note_allocation(pool::Tag tag, bool is_guarded) {
   const Owner owner = stacks.owner_of(tag.stack);
   const LibraryRow& library = row_of(owner.library);
   std::atomic<bool>& told = told_of_[static_cast<std::size_t>(owner.library)];

@@ -73,8 +73,7 @@ CUresult allocate(CallBase& call, Kind kind, Use& use, ApiCall name, Bytes size,
 
 /// A pointer that is not a live block's. Inside a chunk it must not reach the driver, which would free the whole
 /// chunk if it were the first; the driver is given one that is just as wrong.
-[[gnu::noinline]] CUresult free_other(CallBase& call, ApiCall name, Address address, pool::Ownership ownership,
-                                      const std::function<CUresult(Address)>& driver_free) {
+CUresult free_other(CallBase& call, ApiCall name, Address address, pool::Ownership ownership, auto driver_free) {
   const std::optional<Allocation> ended =
       name != ApiCall::free_host ? call.process.ledger.take(Kind::stream_ordered, address) : std::nullopt;
   // Before the free, which may release memory.

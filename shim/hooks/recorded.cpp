@@ -31,8 +31,8 @@ CUresult create_array(Call<Array*, Rest...>& call, Bytes size, Array* array, Res
 
 }  // namespace
 
-CUresult record_creation(CallBase& call, std::optional<ApiCall> name, Kind kind, Address key, Bytes size,
-                         Device* elsewhere, CUmemoryPool pool) {
+[[gnu::flatten]] CUresult record_creation(CallBase& call, std::optional<ApiCall> name, Kind kind, Address key,
+                                          Bytes size, Device* elsewhere, CUmemoryPool pool) {
   Thread& thread = call.thread;
   Ledger& ledger = call.process.ledger;
   Use* use = thread.binder.proven_use();

@@ -64,17 +64,16 @@ CUresult allocate_in_order(CallBase& call, const CUdeviceptr* result, Bytes size
   Device* device = device_for(call, pool, stream);
   const bool is_devices = pool == nullptr || call.process.stream_pools.device_of(pool) != nullptr;
   if (call.outcome != CUDA_SUCCESS) return is_devices ? call.finish(size, device) : call.outcome;
-  if (call.is_capturing(stream))
-    return record_creation(call, ApiCall::malloc_async, Kind::graph_memory, *result, size, device);
-
-  if (const Kind kind = is_devices ? Kind::stream_ordered : kind_at(call.process.driver, *result);
-      kind != Kind::stream_ordered)
-    return record_creation(call, ApiCall::malloc_async, kind, *result, size, device);
-
-  if (device == nullptr && context != nullptr && call.process.contexts.live().size() == 1) device = &context->device;
-  const bool is_followed = device != nullptr && size > 0 && call.process.allocator.pools_by_default();
-  return record_creation(call, ApiCall::malloc_async, Kind::stream_ordered, *result, size, device,
-                         is_followed ? call.process.stream_pools.note_allocation(pool, *device, size, took) : nullptr);
+  const Kind kind = call.is_capturing(stream) ? Kind::graph_memory
+                    : is_devices              ? Kind::stream_ordered
+                                              : kind_at(call.process.driver, *result);
+  CUmemoryPool followed = nullptr;
+  if (kind == Kind::stream_ordered) {
+    if (device == nullptr && context != nullptr && call.process.contexts.live().size() == 1) device = &context->device;
+    if (device != nullptr && size > 0 && call.process.allocator.pools_by_default())
+      followed = call.process.stream_pools.note_allocation(pool, *device, size, took);
+  }
+  return record_creation(call, ApiCall::malloc_async, kind, *result, size, device, followed);
 }
 
 }  // namespace

@@ -42,7 +42,7 @@ Allocation Ledger::Table::remove(Entry& entry, Passage passage) {
   return ended;
 }
 
-void Ledger::add(const Allocation& allocation, Intent intent, Passage passage) {
+[[gnu::flatten]] void Ledger::add(const Allocation& allocation, Intent intent, Passage passage) {
   Table& table = tables_[table_of(allocation.kind)];
   std::unique_lock lock(locks_[table_of(allocation.kind)]);
   allocation.device->account(allocation.kind).sites.make_room(allocation.event.tag.stack);
@@ -66,7 +66,8 @@ void Ledger::add(const Allocation& allocation, Intent intent, Passage passage) {
   allocation.device->meter.note_use();
 }
 
-std::optional<Allocation> Ledger::take(Kind kind, Address address, std::uint64_t collection, Passage passage) {
+[[gnu::flatten]] std::optional<Allocation> Ledger::take(Kind kind, Address address, std::uint64_t collection,
+                                                        Passage passage) {
   Table& table = tables_[table_of(kind)];
   const std::lock_guard lock(locks_[table_of(kind)]);
   Entry* entry = table.live.extract(address);
