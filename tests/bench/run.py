@@ -137,16 +137,19 @@ class Benchmark:
 
     def overhead(self) -> None:
         """What leaving corral on costs a framework that pools for itself."""
-        history, everything, samples = "PyTorch's history", "`CORRAL_STACKS=all`", new_samples()
+        history, everything, nothing = "PyTorch's history", "`CORRAL_STACKS=all`", "`CORRAL_STACKS=off`"
+        samples = new_samples()
         for job in ("generate", "lstm", "resnet", "stencil", "jax"):
             contenders = [Contender(name, self.job(job, 60), self.sync if name == OWN_UNDER_CORRAL else {})
                           for name in (OWN, OWN_UNDER_CORRAL, OWN_AGAIN)]
             if job == "generate":
                 contenders.append(Contender(history, self.job(job, 60, "history"), {}))
                 contenders.append(Contender(everything, self.job(job, 60), {**self.sync, "CORRAL_STACKS": "all"}))
+            if job in ("lstm", "resnet"):
+                contenders.append(Contender(nothing, self.job(job, 60), {**self.sync, "CORRAL_STACKS": "off"}))
             self.measure(samples, contenders)
         print_times("Leaving it on", samples)
-        print_ratios(samples, [(OWN_UNDER_CORRAL, OWN), (OWN_AGAIN, OWN), (everything, OWN), (history, OWN)])
+        print_ratios(samples, [(name, OWN) for name in (OWN_UNDER_CORRAL, OWN_AGAIN, everything, nothing, history)])
 
     def framework_contenders(self, job: str, turns: int) -> list[Contender]:
         own_caches: dict[str, Variables] = {OWN: {}, OWN_UNDER_CORRAL: self.sync, OWN_AGAIN: {}}

@@ -63,6 +63,30 @@ TEST_CASE("a fence takes in no later wait for another context's work", "[reuse][
   CHECK(run.printed("waited") == Strings{"no"});
 }
 
+Run with_slow_fences(const std::string& script) {
+  Command command = fenced("set=0 stream " + script + " vanish");
+  command.environment["LD_PRELOAD"] += ':' + test_program("libslow-fence.so");
+  return succeed(command);
+}
+
+TEST_CASE("frees in a row share a fence, which any work or wait after them sets", "[reuse]") {
+  const auto fences_with = [](const std::string& step) {
+    return with_slow_fences("event repeat=11 { malloc=1M } repeat=10 { free " + step + " }").printed("fence").size();
+  };
+  CHECK(fences_with("") == 0);
+  for (const std::string step : {"work", "clear", "sync", "sync-stream", "wait-event", "green-wait-event"}) {
+    INFO(step);
+    CHECK(fences_with(step) >= 5);  // The timer may come first.
+  }
+}
+
+TEST_CASE("a launch does not pass a fence that another thread is setting", "[reuse]") {
+  const Run run = with_slow_fences(
+      "malloc=4M work sleep-ms=20 free background { set=0 work touch=done } sleep-ms=10 work say=launched await=done");
+  INFO(run.description);
+  CHECK(run.out.ends_with("launched\n"));
+}
+
 TEST_CASE("a loop of fenced frees gets a few spare blocks, and none is reused too early", "[reuse][gpu]") {
   if (skipped_without_gpu()) return;
   const Run run =

@@ -39,6 +39,7 @@ scenario_programs += [
     dependencies: sim_runtime_shared),
   shared_module('interrupting-malloc', 'libraries/interrupting_malloc.cpp'),
   shared_module('made-up-cgroup', 'libraries/made_up_cgroup.cpp'),
+  shared_module('slow-fence', 'libraries/slow_fence.cpp', dependencies: [cuda_headers, dl]),
   shared_module('slow-module-walk', 'libraries/slow_module_walk.cpp', dependencies: dl),
   shared_module('slow-stderr', 'libraries/slow_stderr.cpp'),
   shared_module('thread-tracker', 'libraries/thread_tracker.cpp', dependencies: dl),

@@ -23,6 +23,11 @@ void create_stream(const Step&) {
   must(cudaStreamCreate(&stream));
 }
 
+void wait_in_green_context(const Step&) {
+  static CUgreenCtx green = parity::create_green_context();
+  must(cuGreenCtxWaitEvent(green, latest_event));
+}
+
 void relax_capture_mode(const Step&) {
   cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
   must(cudaThreadExchangeStreamCaptureMode(&mode));
@@ -117,6 +122,8 @@ const Vocabulary work_verbs{
     {"sync", [](const Step&) { must(cudaDeviceSynchronize()); }},
     {"record-busy", [](const Step&) { must(cudaEventRecord(latest_event, busy_stream)); }},
     {"wait-event", [](const Step&) { must(cudaStreamWaitEvent(nullptr, latest_event, 0)); }},
+    {"green-wait-event", wait_in_green_context},
+    {"clear", [](const Step&) { must(cudaMemset(latest_block().start, 0, latest_block().bytes)); }},
     {"sync-stream", [](const Step&) { must(cudaStreamSynchronize(own_stream)); }},
     {"on-stream", on_stream},
     {"event", create_event},

@@ -133,7 +133,7 @@ const auto& entry_points() {
 
       SIM_LIST(cuDeviceGetDevResource, 12040), SIM_LIST(cuDevSmResourceSplitByCount, 12040),
       SIM_LIST(cuDevResourceGenerateDesc, 12040), SIM_LIST(cuGreenCtxCreate, 12040), SIM_LIST(cuGreenCtxDestroy, 12040),
-      SIM_LIST(cuCtxFromGreenCtx, 12040), SIM_LIST(cuGreenCtxStreamCreate, 12050),
+      SIM_LIST(cuCtxFromGreenCtx, 12040), SIM_LIST(cuGreenCtxStreamCreate, 12050), SIM_LIST(cuGreenCtxWaitEvent, 12040),
 
       SIM_LIST(cuMemAlloc, 3020), SIM_LIST(cuMemAllocPitch, 3020), SIM_LIST(cuMemAllocManaged, 6000),
       SIM_LIST(cuMemFree, 3020), SIM_LIST(cuMemGetInfo, 3020), SIM_LIST(cuDeviceGetDefaultMemPool, 11020),

@@ -191,5 +191,9 @@ CUresult cuCtxWaitEvent(CUcontext handle, CUevent event) {
   return enter_whole_context(handle, [&](Context& context) { return follow({&context, Stream::barrier}, event); });
 }
 
+CUresult cuGreenCtxWaitEvent(CUgreenCtx handle, CUevent event) {
+  return cuCtxWaitEvent(reinterpret_cast<CUcontext>(handle), event);
+}
+
 }  // extern "C"
 }  // namespace sim
