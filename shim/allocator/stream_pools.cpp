@@ -4,7 +4,7 @@
 
 namespace corral {
 
-[[gnu::noinline]] Device* StreamPools::device_of(CUmemoryPool pool) const {
+Device* StreamPools::device_of(CUmemoryPool pool) const {
   for (const Context& context : contexts_.live()) {
     if (context.device.meter.has_pool(pool)) return &context.device;
     CUmemoryPool by_default = nullptr;
@@ -15,35 +15,26 @@ namespace corral {
   return nullptr;
 }
 
-/// False if the pool is no GPU's.
-[[gnu::noinline]] bool StreamPools::follow(CUmemoryPool pool) {
-  Device* owner = device_of(pool);
-  if (owner == nullptr) return false;
-  const std::lock_guard lock(lock_);
-  Usage& usage = usage_[owner];
-  Record& record = records_.try_emplace(pool, policy_).first->second;
-  record.device = owner;
-  record.usage = &usage;
-  record.demand.pass_time(now());
-  return true;
-}
-
-[[gnu::flatten]] CUmemoryPool StreamPools::note_allocation(CUmemoryPool pool, const Device& device, Bytes size,
-                                                           std::optional<Time> took) {
+CUmemoryPool StreamPools::note_allocation(CUmemoryPool pool, const Device& device, Bytes size,
+                                          std::optional<Time> took) {
   if (pool == nullptr && contexts_.driver.current_pool(&pool, device.ordinal) != CUDA_SUCCESS) return nullptr;
   std::unique_lock lock(lock_);
   auto entry = records_.find(pool);
-  for (; entry == records_.end(); entry = records_.find(pool)) {
+  if (entry == records_.end()) {
     lock.unlock();
-    if (!follow(pool)) return nullptr;
+    Device* owner = device_of(pool);
+    if (owner == nullptr) return nullptr;
     lock.lock();
+    entry = records_.try_emplace(pool, policy_).first;
+    entry->second.device = owner;
+    entry->second.demand.pass_time(now());
   }
   Record& record = entry->second;
   if (record.is_programs) return nullptr;
   if (took) record.demand.pass_time(now());
   record.demand.note_allocation(size);
 
-  Usage& usage = *record.usage;
+  Usage& usage = usage_[record.device];
   ++usage.reuse.allocations;
   waits_at_free_.store(UINT64_MAX, std::memory_order_relaxed);
   if (!took) return pool;
@@ -57,19 +48,19 @@ namespace corral {
   return pool;
 }
 
-[[gnu::flatten]] void StreamPools::note_free(CUmemoryPool pool, Bytes size) {
+void StreamPools::note_free(CUmemoryPool pool, Bytes size) {
   const std::lock_guard lock(lock_);
   const auto entry = records_.find(pool);
   if (entry == records_.end() || entry->second.is_programs) return;
   Record& record = entry->second;
   record.demand.note_free(size);
   waits_at_free_.store(contexts_.waits.begun(), std::memory_order_relaxed);
-  if (const Bytes wanted = record.crowded ? 0 : wanted_by(record); wanted != record.threshold)
-    set_threshold(pool, record, wanted);
+  set_threshold(pool, record, record.crowded ? 0 : wanted_by(record));
 }
 
 // Outside relaxed mode, these calls would end a capture.
-[[gnu::noinline]] void StreamPools::set_threshold(CUmemoryPool pool, Record& record, Bytes threshold) {
+void StreamPools::set_threshold(CUmemoryPool pool, Record& record, Bytes threshold) {
+  if (threshold == record.threshold) return;
   const RelaxedCapture relaxed(contexts_.driver);
   cuuint64_t value = threshold;
   if (contexts_.driver.set_pool_attribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &value) == CUDA_SUCCESS)
@@ -80,7 +71,7 @@ namespace corral {
 // The threshold takes effect only in a wait, and the program may make none. A trim waits for nothing.
 void StreamPools::release(CUmemoryPool pool, Record& record, Bytes down_to) {
   if (record.highest <= down_to || record.is_programs) return;
-  if (down_to != record.threshold) set_threshold(pool, record, down_to);
+  set_threshold(pool, record, down_to);
   const RelaxedCapture relaxed(contexts_.driver);
   pool::Account& chunks = record.device->account();
   ++chunks.releases_begun;

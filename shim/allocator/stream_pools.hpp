@@ -44,6 +44,17 @@ class StreamPools {
   report::Reuse reuse_on(const Device& device) const;
 
  private:
+  struct Record {
+    explicit Record(const pool::Policy& policy) : demand(policy.idle_time) {}
+
+    pool::Demand demand;
+    Device* device = nullptr;
+    Bytes threshold = 0;  ///< As corral has set it.
+    Bytes highest = 0;    ///< Since the pool was last trimmed.
+    bool is_programs = false;
+    bool crowded = false;
+  };
+
   /// What allocations cost that followed a free and a wait, with nothing kept.
   struct Usage {
     report::Reuse reuse{"stream-ordered"};
@@ -51,26 +62,13 @@ class StreamPools {
     Time regrowth_time{};
   };
 
-  struct Record {
-    explicit Record(const pool::Policy& policy) : demand(policy.idle_time) {}
-
-    pool::Demand demand;
-    Device* device = nullptr;
-    Usage* usage = nullptr;  ///< The device's.
-    Bytes threshold = 0;     ///< As corral has set it.
-    Bytes highest = 0;       ///< Since the pool was last trimmed.
-    bool is_programs = false;
-    bool crowded = false;
-  };
-
-  bool follow(CUmemoryPool pool);
   Bytes wanted_by(const Record& record) const { return record.demand.release_threshold(policy_.max_idle); }
   void set_threshold(CUmemoryPool pool, Record& record, Bytes threshold);
   void release(CUmemoryPool pool, Record& record, Bytes down_to);
 
   const Contexts& contexts_;
   const pool::Policy policy_;
-  mutable SpinLock<> lock_;  // Held through calls on a pool, so that corral never overwrites the program's threshold.
+  mutable Mutex<> lock_;  // Held through calls on a pool, so that corral never overwrites the program's threshold.
   std::map<CUmemoryPool, Record> records_;
   std::map<const Device*, Usage> usage_;
   std::atomic<std::uint64_t> waits_at_free_{UINT64_MAX};  // Until the next allocation.
